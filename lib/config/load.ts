@@ -1,0 +1,117 @@
+import { UsageError } from '../support/errors.js';
+import { checkPipeline, splitDatePrefix } from './pipeline-rules.js';
+import {
+  type Config,
+  PIPELINE_SETTINGS,
+  type Pipeline,
+  PROCESS_SETTINGS,
+  type Setting,
+  type ValuesOf,
+} from './settings.js';
+import { ALL_SETTINGS, CONFIG_VARIABLE, environmentLayer, type Layer, mappingLayer, variableOf } from './sources.js';
+
+export interface ConfigSources {
+  /** Path of a YAML file. */
+  file?: string;
+  env?: NodeJS.ProcessEnv;
+  /** Settings that beat the environment and the file. */
+  overrides?: Record<string, unknown>;
+  /** Keep only the pipeline of this name. */
+  pipeline?: string;
+}
+
+/** One value for all pipelines would silently point them at the same objects or the same destination. */
+const IDENTIFYING = ['name', 'bucket', 'prefix', 'queueUrl', 'streamName', 'webhookUrl'];
+
+/** Flags beat the environment, which beats a pipeline's entry in the file, which beats the file's top level. */
+export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: ConfigSources): Promise<Config> {
+  const path = file ?? env[CONFIG_VARIABLE];
+  const { top, entries } = path ? await fileLayers(path) : { top: {}, entries: [] };
+  const above = { ...(await environmentLayer(env)), ...(await mappingLayer(overrides, 'the options')) };
+  const shared: Layer = { ...top, ...above };
+
+  for (const name of IDENTIFYING) {
+    if (above[name] && entries.length > 1 && entries.some((entry) => entry[name])) {
+      throw new UsageError(`${above[name].from} would replace ${name} in every pipeline of ${path}: unset it`);
+    }
+  }
+  // Checked even without a pipeline, so that no wrong value passes in silence.
+  const { bucket } = resolve(PIPELINE_SETTINGS, shared);
+  const layers = entries.length > 0 ? entries.map((entry) => ({ ...top, ...entry, ...above })) : bucket ? [shared] : [];
+  return { ...resolve(PROCESS_SETTINGS, shared), pipelines: select(layers.map(toPipeline), pipeline) };
+}
+
+async function fileLayers(path: string): Promise<{ top: Layer; entries: Layer[] }> {
+  const { isMapping, readYamlFile } = await import('./yaml-file.js');
+  const content = await readYamlFile(path);
+  const { pipelines = [] } = content;
+  if (!Array.isArray(pipelines) || !pipelines.every(isMapping)) {
+    throw new UsageError(`pipelines in ${path} must be a list, each entry like "- bucket: uploads"`);
+  }
+  const top = await mappingLayer(content, path, ['pipelines']);
+  const entries = [];
+  for (const [index, entry] of pipelines.entries()) {
+    const layer = await mappingLayer(entry, `pipeline ${index + 1} of ${path}`);
+    const misplaced = Object.keys(layer).find((name) => name in PROCESS_SETTINGS);
+    if (misplaced) throw new UsageError(`${layer[misplaced]?.from} applies to all pipelines: move it to the top level`);
+    entries.push(layer);
+  }
+  return { top, entries };
+}
+
+function resolve<T extends Record<string, Setting>>(table: T, layer: Layer): ValuesOf<T> {
+  const values: Record<string, unknown> = {};
+  for (const [name, setting] of Object.entries(table)) {
+    const raw = layer[name]?.raw ?? setting.default;
+    if (raw === undefined) continue;
+    const result = setting.value.safeParse(raw);
+    if (!result.success) {
+      // A mistyped URL may hold a password.
+      const shown = setting.secret || String(raw).includes('@') ? 'not valid' : JSON.stringify(raw);
+      throw new UsageError(`${layer[name]?.from} is ${shown}: ${result.error.issues[0]?.message}`);
+    }
+    values[name] = result.data;
+  }
+  return values as ValuesOf<T>;
+}
+
+function toPipeline(layer: Layer, index: number): Pipeline {
+  const values = resolve(PIPELINE_SETTINGS, layer);
+  const bucket = required(values.bucket, 'bucket', values.name ?? String(index + 1));
+  const pipeline = { ...values, ...splitDatePrefix(values.prefix), bucket, name: values.name ?? bucket };
+  checkPipeline(pipeline);
+  return pipeline;
+}
+
+function select(pipelines: Pipeline[], wanted: string | undefined): Pipeline[] {
+  const names = pipelines.map(({ name }) => name);
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
+  if (repeated) throw new UsageError(`two pipelines are named ${repeated}: give each its own name`);
+  if (wanted === undefined || pipelines.length === 0) return pipelines;
+  if (!names.includes(wanted))
+    throw new UsageError(`no pipeline is named ${wanted}: choose one of ${names.join(', ')}`);
+  return pipelines.filter(({ name }) => name === wanted);
+}
+
+/** A setting that only some commands need is demanded where it is used. */
+export function required<T>(value: T | undefined, name: string, pipeline?: string): T {
+  if (value !== undefined) return value;
+  const variable = ALL_SETTINGS[name]?.alias ?? variableOf(name);
+  const subject = pipeline ? `pipeline ${pipeline} has no ${name}` : `no ${name} is configured`;
+  throw new UsageError(`${subject}: set ${variable}, or ${name} in the --config file`);
+}
+
+/** The configured pipelines, of which there must be at least one. */
+export function allPipelines(config: Config): Pipeline[] {
+  required(config.pipelines[0], 'bucket');
+  return config.pipelines;
+}
+
+/** The pipeline of a command that works on exactly one. */
+export function onePipeline(config: Config): Pipeline {
+  if (config.pipelines.length > 1) {
+    const names = config.pipelines.map(({ name }) => name).join(', ');
+    throw new UsageError(`several pipelines are configured: choose one of ${names} with --pipeline`);
+  }
+  return required(config.pipelines[0], 'bucket');
+}

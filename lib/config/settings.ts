@@ -1,0 +1,219 @@
+import type { z } from 'zod';
+import {
+  choice,
+  duration,
+  flag,
+  httpUrl,
+  integer,
+  listOf,
+  matching,
+  positiveDuration,
+  postgresUrl,
+  rate,
+  text,
+  timeZone,
+} from './values.js';
+
+export interface Setting {
+  value: z.ZodType;
+  about: string;
+  /** As a user would write it. */
+  default?: string;
+  /** A conventional variable, read beside RECONCILER_<SETTING>. */
+  alias?: string;
+  /** Never printed, and can also come from `<setting>File`. */
+  secret?: true;
+}
+
+type Table = Record<string, Setting>;
+
+export type ValuesOf<T extends Table> = {
+  [K in keyof T as T[K] extends { default: string } ? K : never]: z.output<T[K]['value']>;
+} & {
+  [K in keyof T as T[K] extends { default: string } ? never : K]?: z.output<T[K]['value']>;
+};
+
+/** Settings of the whole process. */
+export const PROCESS_SETTINGS = {
+  databaseUrl: { value: postgresUrl, alias: 'DATABASE_URL', secret: true, about: 'Postgres' },
+  databaseCaFile: { value: text, about: 'PEM file of a private CA for Postgres; turns on verified TLS' },
+  migrate: { value: flag, default: 'true', about: 'whether commands that write migrate the schema on start' },
+  relayToken: {
+    value: listOf(text),
+    alias: 'RELAY_TOKEN',
+    secret: true,
+    about: 'the bearer token that the relay demands; several, comma-separated, during a rotation',
+  },
+  relayCertFile: { value: text, about: 'PEM certificate; with `relayKeyFile`, the relay serves HTTPS' },
+  relayKeyFile: { value: text, about: 'PEM private key of that certificate' },
+  monitorToken: {
+    value: listOf(text),
+    secret: true,
+    about: 'the token that the monitor demands; several during a rotation',
+  },
+} as const satisfies Table;
+
+const SCOPE = {
+  name: {
+    value: matching(/^[A-Za-z0-9][\w.-]{0,99}$/, 'up to 100 letters, digits, dots, dashes and underscores'),
+    about: "the pipeline's name; by default the bucket's",
+  },
+  bucket: {
+    value: matching(/^[A-Za-z0-9][\w.:-]{0,254}$/, 'a bucket name alone, without s3:// or a path'),
+    alias: 'S3_BUCKET',
+    about: 'the bucket',
+  },
+  prefix: {
+    value: text,
+    default: '',
+    about: 'only keys that start with this; may hold `{yyyy}`, `{MM}`, `{dd}` and `{HH}`',
+  },
+  suffix: { value: text, default: '', about: 'only keys that end with this' },
+  timeZone: { value: timeZone, default: 'UTC', about: 'the zone of the dates in `prefix`' },
+  events: {
+    value: listOf(choice('created', 'removed')),
+    default: 'created',
+    about: 'what is reconciled: `created`, `removed` or both',
+  },
+  replicas: {
+    value: choice('dismiss', 'emit'),
+    default: 'dismiss',
+    about: '`emit` also announces replicated objects, which MinIO never does',
+  },
+} as const satisfies Table;
+
+const STORE = {
+  endpoint: { value: httpUrl, alias: 'S3_ENDPOINT', about: 'the store; for AWS, `https://s3.<region>.amazonaws.com`' },
+  region: {
+    value: matching(/^[\w-]+$/, 'a region such as us-east-1'),
+    alias: 'S3_REGION',
+    about: "the store's region; by default the one that it names",
+  },
+  accessKey: {
+    value: text,
+    alias: 'S3_ACCESS_KEY',
+    secret: true,
+    about: 'without keys, the AWS credential chain is used',
+  },
+  secretKey: { value: text, alias: 'S3_SECRET_KEY', secret: true, about: 'the secret of `accessKey`' },
+  storeCaFile: { value: text, about: 'PEM file of a private CA for the store' },
+  storeType: {
+    value: choice('minio', 'aws', 'other'),
+    about: '`minio`, `aws` or `other`; by default told from its replies',
+  },
+  storeTimeout: { value: positiveDuration, default: '60s', about: 'the limit for one request to the store' },
+  listConcurrency: { value: integer(1, 256), default: '8', about: 'key ranges that one process lists at a time' },
+  listRate: { value: rate, about: 'the most LIST requests a second from one process' },
+} as const satisfies Table;
+
+const SINK = {
+  queueUrl: { value: httpUrl, alias: 'QUEUE_URL', about: 'an SQS queue; its origin is the endpoint' },
+  streamName: { value: text, about: 'a Kinesis or Yandex Data Streams stream, verbatim' },
+  streamEndpoint: { value: httpUrl, about: "the stream's endpoint; by default AWS's for the region" },
+  webhookUrl: { value: httpUrl, secret: true, about: 'an HTTP consumer' },
+  webhookToken: { value: text, secret: true, about: "sent to the webhook as MinIO's `auth_token` would be" },
+  profile: {
+    value: choice('aws', 'shared-sqs', 'yandex'),
+    default: 'aws',
+    about: "the service's limits: `aws`, `shared-sqs` or `yandex`",
+  },
+  sinkRegion: { value: text, about: "the queue's or stream's region; by default the AWS SDK's" },
+  sinkAccessKey: { value: text, secret: true, about: "without keys, the AWS SDK's usual credentials are used" },
+  sinkSecretKey: { value: text, secret: true, about: 'the secret of `sinkAccessKey`' },
+  sinkCaFile: { value: text, about: 'PEM file of a private CA for the sink' },
+  sinkTimeout: { value: positiveDuration, about: "the limit for one request to the sink; by default the profile's" },
+  sinkRetries: { value: integer(0, 20), about: "transport retries of one send; by default the profile's" },
+  maxRequestBytes: {
+    value: integer(200),
+    about: "a cap on the whole HTTP body of a request to the queue; by default the profile's",
+  },
+  dialect: {
+    value: choice('minio', 'aws'),
+    about: "the form of messages, `minio` or `aws`; by default the store's own",
+  },
+} as const satisfies Table;
+
+const TIMING = {
+  grace: { value: duration, default: '2m', about: 'how long a notification may take before it counts as lost' },
+  overlap: { value: duration, default: '1h', about: 'how far before the watermark a window starts' },
+  maxInterval: { value: positiveDuration, default: '15m', about: 'the promised limit on detection latency' },
+  fullEvery: { value: positiveDuration, default: '24h', about: 'how often a run goes back to coverage start' },
+  lease: {
+    value: positiveDuration,
+    default: '60s',
+    about: "how long a dead process's work waits before another takes it over",
+  },
+} as const satisfies Table;
+
+const REPAIR = {
+  confirm: {
+    value: choice('sink', 'consumer'),
+    default: 'sink',
+    about: 'delivered means accepted by the `sink`, or recorded by the `consumer`',
+  },
+  confirmTimeout: {
+    value: positiveDuration,
+    default: '10m',
+    about: 'the wait before an unconfirmed re-emit is sent again; it doubles each time',
+  },
+  maxAttempts: { value: integer(1, 100), default: '5', about: 'attempts before a gap is `exhausted`' },
+  maxUnconfirmed: { value: integer(1), default: '10000', about: 'the most re-emits that may wait for the consumer' },
+  mode: {
+    value: choice('repair', 'observe'),
+    default: 'repair',
+    about: '`observe` finds and records gaps, and sends nothing',
+  },
+  emitRate: { value: rate, about: 'the most re-emits a second' },
+  holdAbove: {
+    value: integer(0),
+    default: '100000',
+    about: 'more new gaps than this in one scheduled run pause the pipeline',
+  },
+  maxRemovals: {
+    value: integer(0),
+    default: '1000',
+    about: 'more inferred removals than this in one run pause the pipeline',
+  },
+} as const satisfies Table;
+
+const SIGNALS = {
+  minioInstance: { value: text, about: "the `minio_instance` label of metrics; by default the endpoint's host" },
+  minioTarget: {
+    value: text,
+    default: '',
+    about: "the id of MinIO's webhook target for this pipeline, as in `notify_webhook:<id>`",
+  },
+  maxDeliveryAge: {
+    value: positiveDuration,
+    default: '5m',
+    about: 'the longest acceptable time from a write to its forwarding; alerts compare with it',
+  },
+} as const satisfies Table;
+
+/** Settings of one pipeline, under the headings of the manual. */
+export const PIPELINE_SECTIONS = {
+  Scope: SCOPE,
+  Store: STORE,
+  Sink: SINK,
+  Timing: TIMING,
+  Repair: REPAIR,
+  Signals: SIGNALS,
+};
+
+export const PIPELINE_SETTINGS = { ...SCOPE, ...STORE, ...SINK, ...TIMING, ...REPAIR, ...SIGNALS };
+
+export type SinkSettings = ValuesOf<typeof SINK>;
+
+/** Durations are in milliseconds. */
+export interface Pipeline extends ValuesOf<typeof PIPELINE_SETTINGS> {
+  name: string;
+  bucket: string;
+  /** What every key starts with: the setting up to its first date placeholder. */
+  prefix: string;
+  /** The whole setting, when it has date placeholders. */
+  datePrefix?: string;
+}
+
+export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
+  pipelines: Pipeline[];
+}

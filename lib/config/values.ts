@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { parseDuration } from '../support/duration.js';
+
+// Every source gives text (the file is read without YAML's type guessing), so each value has one spelling everywhere.
+
+export const text = z.string({ error: 'expected text' });
+
+function parsed<T>(expected: string, parse: (value: string) => T | undefined) {
+  return z.string({ error: `expected ${expected}` }).transform((value, context) => {
+    const result = parse(value.trim());
+    if (result === undefined) context.addIssue(`expected ${expected}`);
+    return result as T;
+  });
+}
+
+const TEN_YEARS = 3650 * 86_400_000;
+
+function durationFrom(leastMs: number, expected: string) {
+  return parsed(expected, (value) => {
+    const ms = parseDuration(value);
+    return ms !== undefined && ms >= leastMs && ms <= TEN_YEARS ? ms : undefined;
+  });
+}
+
+/** In milliseconds. */
+export const duration = durationFrom(0, 'a duration with a unit, such as 90s, 15m or 24h');
+export const positiveDuration = durationFrom(1, 'a duration above zero with a unit, such as 90s, 15m or 24h');
+
+export function integer(least: number, most = 2_000_000_000) {
+  return parsed(`a whole number from ${least} to ${most}`, (value) =>
+    /^\d+$/.test(value) && Number(value) >= least && Number(value) <= most ? Number(value) : undefined,
+  );
+}
+
+export const rate = parsed('a number above zero', (value) =>
+  /^\d+(\.\d+)?$/.test(value) && Number(value) > 0 ? Number(value) : undefined,
+);
+
+export const flag = z.stringbool({ error: 'expected true or false' });
+
+export function choice<const T extends string>(...choices: T[]) {
+  return parsed(`one of ${choices.join(', ')}`, (value) => choices.find((known) => known === value.toLowerCase()));
+}
+
+/** A YAML list, or comma-separated text. */
+export function listOf<T>(item: z.ZodType<T, string>) {
+  const split = (value: unknown) => (typeof value === 'string' ? value.split(/[,\r\n]+/) : value);
+  return z.preprocess(
+    (value) => {
+      const items = split(value);
+      return Array.isArray(items) ? items.map((each) => (each?.trim ? each.trim() : each)).filter(Boolean) : items;
+    },
+    z.array(item, { error: 'expected a list' }).min(1, 'expected at least one value'),
+  );
+}
+
+export const httpUrl = parsed('a URL that starts with http:// or https://', (value) =>
+  /^https?:\/\//i.test(value) && URL.canParse(value) ? value : undefined,
+);
+
+export const postgresUrl = parsed(
+  'a URL such as postgres://user:password@host:5432/database, with special characters percent-encoded',
+  // A Unix socket URL has a user and no host, which the URL parser alone would refuse.
+  (value) => (/^postgres(ql)?:\/\//.test(value) && URL.canParse(value.replace('@/', '@socket/')) ? value : undefined),
+);
+
+export function matching(pattern: RegExp, expected: string) {
+  return parsed(expected, (value) => (pattern.test(value) ? value : undefined));
+}
+
+export const timeZone = parsed('a time zone such as UTC or Europe/Moscow', (value) => {
+  try {
+    return value === 'UTC' ? value : new Intl.DateTimeFormat('en', { timeZone: value }).resolvedOptions().timeZone;
+  } catch {
+    return undefined;
+  }
+});

@@ -1,0 +1,42 @@
+import { createReadStream } from 'node:fs';
+import { describeError, errorCode, UsageError } from './errors.js';
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'no such file',
+  EISDIR: 'it is a directory',
+  EACCES: 'permission denied',
+  ERR_ENCODING_INVALID_ENCODED_DATA: 'it is not UTF-8 or UTF-16 text; save it as UTF-8',
+};
+
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** Streams a user's file (`-` is standard input) as text: UTF-8 or UTF-16, with any BOM removed. */
+export async function* readTextChunks(path: string): AsyncGenerator<string> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  try {
+    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
+      // Guessing at a legacy code page would change keys in silence.
+      decoder ??= new TextDecoder(encodingOf(chunk), { fatal: true });
+      yield decoder.decode(chunk, { stream: true });
+    }
+    if (decoder) yield decoder.decode();
+  } catch (error) {
+    throw new UsageError(`cannot read ${path}: ${CAUSES[errorCode(error) ?? ''] ?? describeError(error)}`);
+  }
+}
+
+/** A small file, whole. */
+export async function readTextFile(path: string, maxMebibytes = 1): Promise<string> {
+  let text = '';
+  for await (const chunk of readTextChunks(path)) {
+    text += chunk;
+    if (text.length > maxMebibytes * 2 ** 20) {
+      throw new UsageError(`cannot read ${path}: it is larger than the limit of ${maxMebibytes} MiB`);
+    }
+  }
+  return text;
+}
