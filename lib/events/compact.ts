@@ -1,0 +1,65 @@
+type Json = Record<string, unknown>;
+
+const isObject = (value: unknown): value is Json => typeof value === 'object' && value !== null;
+
+function drop(holder: unknown, unwanted: (field: string) => boolean): void {
+  if (!isObject(holder)) return;
+  for (const field of Object.keys(holder).filter(unwanted)) delete holder[field];
+}
+
+const named =
+  (...fields: string[]) =>
+  (field: string) =>
+    fields.includes(field);
+const allBut =
+  (...fields: string[]) =>
+  (field: string) =>
+    !fields.includes(field);
+
+interface Parts {
+  envelope: Json;
+  record: Json;
+  s3: Json;
+}
+
+/** What consumers miss least goes first. What identifies the write, and the mark of a re-emit, always stays. */
+const STEPS: ((parts: Parts) => void)[] = [
+  ({ record }) => {
+    drop(record, named('source'));
+    drop(record.responseElements, (field) => !field.startsWith('x-reconciler-'));
+  },
+  ({ record, s3 }) => {
+    drop(
+      record,
+      allBut('eventVersion', 'eventSource', 'eventName', 'eventTime', 'awsRegion', 'responseElements', 's3'),
+    );
+    drop(s3, allBut('bucket', 'object'));
+    drop(s3.bucket, allBut('name'));
+  },
+  ({ s3 }) => drop(s3.object, named('userMetadata')),
+  ({ s3 }) => drop(s3.object, allBut('key', 'size', 'eTag', 'etag', 'versionId', 'sequencer')),
+  ({ envelope }) => drop(envelope, allBut('Records')),
+];
+
+/** Drops optional fields of a notification until it fits. The result is the smallest form when none does. */
+export function compact(body: string, fits: (body: string) => boolean): string {
+  if (fits(body)) return body;
+  const parts = partsOf(body);
+  let smaller = body;
+  for (const step of parts.length > 0 ? STEPS : []) {
+    parts.forEach(step);
+    smaller = JSON.stringify(parts[0]?.envelope);
+    if (fits(smaller)) break;
+  }
+  return smaller;
+}
+
+/** Nothing for a body of another form, whose fields are not ours to judge. */
+function partsOf(body: string): Parts[] {
+  try {
+    const envelope = JSON.parse(body);
+    return envelope.Records.flatMap((record: Json) => (isObject(record.s3) ? { envelope, record, s3: record.s3 } : []));
+  } catch {
+    return [];
+  }
+}

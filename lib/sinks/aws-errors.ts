@@ -1,0 +1,92 @@
+import { excerpt, networkRejection } from './network.js';
+import { Rejection } from './transport.js';
+
+export const NO_CREDENTIALS =
+  'no credentials were found; set sinkAccessKey and sinkSecretKey, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY';
+
+/** The words that an error about a queue or a stream needs. */
+export interface Service {
+  noun: 'queue' | 'stream';
+  /** The settings or flags that hold its name and its address. */
+  nameSetting: string;
+  endpointSetting: string;
+  /** What the policy must allow. */
+  actions: string;
+  region: string;
+}
+
+interface Refusal {
+  code: string;
+  message?: string;
+  status?: number;
+  /** The service blames this entry of a batch. */
+  senderFault?: boolean;
+}
+
+const THROTTLED = /Throttl|ThroughputExceeded|LimitExceeded|OverLimit|TooManyRequests|SlowDown/;
+const ABSENT = /NonExistentQueue|QueueDoesNotExist|ResourceNotFound/;
+const WRONG_KEYS =
+  /InvalidClientTokenId|UnrecognizedClient|InvalidAccessKey|Signature|InvalidSecurity|AuthFailure|Token/;
+const BAD_MESSAGE = /InvalidMessageContents|TooLong|TooBig|InvalidParameterValue/;
+
+/** What a service's error code means, for a whole request or for one entry. */
+export function refusalOf({ code, message = '', status = 0, senderFault }: Refusal, service: Service): Rejection {
+  const { noun, nameSetting, endpointSetting, region } = service;
+  const said = message && message !== 'UnknownError' ? `${excerpt(code)}: ${excerpt(message)}` : excerpt(code);
+  if (THROTTLED.test(code) || status === 429) {
+    return new Rejection(
+      'throttled',
+      `it is throttling requests (${excerpt(code)}); lower the rate, or raise its quota`,
+    );
+  }
+  if (ABSENT.test(code)) {
+    return new Rejection(
+      'broken',
+      `the ${noun} does not exist; create it, or correct ${nameSetting} or sinkRegion (${region})`,
+    );
+  }
+  if (/^kms/i.test(code)) return new Rejection('broken', `${said}; check the ${noun}'s encryption key and its policy`);
+  // The text of a signature error quotes the request, session token included, so only the code is shown.
+  if (WRONG_KEYS.test(code) || status === 401) {
+    const check = `check sinkAccessKey and sinkSecretKey or the AWS credentials, sinkRegion (${region}) and the clock`;
+    return new Rejection('broken', `it rejected the credentials (${excerpt(code)}); ${check}`);
+  }
+  if (/AccessDenied/.test(code) || status === 403) {
+    return new Rejection('broken', `access was denied; check the credentials, and that they allow ${service.actions}`);
+  }
+  if (BAD_MESSAGE.test(code) || status === 413 || senderFault) {
+    return new Rejection('refused', `it refused the message (${said}); check the ${noun}'s limits and the profile`);
+  }
+  if (status === 0 || status === 408 || status >= 500) {
+    return new Rejection('transient', `it failed (${said}); check that the service is healthy`);
+  }
+  return new Rejection(
+    'broken',
+    `it answered ${said}; check ${[...new Set([nameSetting, endpointSetting])].join(' and ')}`,
+  );
+}
+
+/** What an error of the SDK means. */
+export function awsRejection(error: unknown, service: Service): Rejection {
+  if (error instanceof Rejection) return error;
+  const { name, message, Code, $fault, $metadata, $response } = error as Error & {
+    Code?: string;
+    $fault?: string;
+    $metadata?: { httpStatusCode?: number; clockSkewCorrected?: boolean };
+    $response?: { statusCode?: number };
+  };
+  if (name === 'CredentialsProviderError') return new Rejection('broken', NO_CREDENTIALS);
+  if ($metadata?.clockSkewCorrected) return new Rejection('transient', 'its clock differs from ours; set the clock');
+  const status = $metadata?.httpStatusCode ?? $response?.statusCode;
+  if (status && status >= 300) {
+    const named = $fault && name !== 'Unknown';
+    return refusalOf(named ? { code: Code ?? name, message, status } : { code: `HTTP ${status}`, status }, service);
+  }
+  if (error instanceof SyntaxError || /checksum/i.test(message)) return unconfirmed(service);
+  return networkRejection(error, service.endpointSetting);
+}
+
+/** HTTP 200 alone proves nothing: any web server gives that. */
+export function unconfirmed({ noun, endpointSetting }: Service): Rejection {
+  return new Rejection('transient', `its reply was not that of a ${noun}; check ${endpointSetting}`);
+}
