@@ -1,0 +1,24 @@
+import { fileURLToPath } from 'node:url';
+import { startMinio } from './minio.js';
+import { startPgBouncer } from './pgbouncer.js';
+import { startPostgres } from './postgres.js';
+import { runProgram } from './process.js';
+
+const root = fileURLToPath(new URL('../..', import.meta.url));
+
+/** Builds the binary and starts the shared servers. Test files inherit their addresses through the environment. */
+export default async function setup() {
+  const [minio, postgres] = await Promise.all([
+    startMinio(),
+    startPostgres(),
+    runProgram(process.execPath, ['node_modules/.bin/tsc', '--noCheck'], { cwd: root }),
+  ]);
+  const pgbouncer = process.env.TEST_PGBOUNCER === '1' ? await startPgBouncer(postgres.url) : undefined;
+  process.env.TEST_MINIO_ENDPOINT = minio.endpoint;
+  process.env.TEST_POSTGRES_URL = postgres.url;
+  if (pgbouncer) process.env.TEST_PGBOUNCER_URL = pgbouncer.url;
+
+  return async () => {
+    await Promise.all([pgbouncer?.stop(), minio.stop(), postgres.stop()]);
+  };
+}

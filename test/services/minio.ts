@@ -1,0 +1,156 @@
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { Agent } from 'node:https';
+import { join } from 'node:path';
+import { Client, NotificationConfig, QueueConfig } from 'minio';
+import { uniqueName } from './aws.js';
+import type { Certificates } from './certificates.js';
+import { type Environment, freePort, startServer, temporaryDirectory } from './process.js';
+import { findProgram } from './programs.js';
+
+const ACCESS_KEY = 'test-access-key';
+const SECRET_KEY = 'test-secret-key';
+
+/** The name of the static key that every test MinIO has for SSE-S3 and SSE-KMS. */
+export const KMS_KEY_ID = 'test-key';
+export const WEBHOOK_ID = 'PRIMARY';
+export const WEBHOOK_ARN = `arn:minio:sqs::${WEBHOOK_ID}:webhook`;
+
+export const MINIO_ENV = {
+  MINIO_ROOT_USER: ACCESS_KEY,
+  MINIO_ROOT_PASSWORD: SECRET_KEY,
+  MINIO_UPDATE: 'off',
+  MINIO_BROWSER: 'off',
+  MINIO_KMS_SECRET_KEY: `${KMS_KEY_ID}:${Buffer.alloc(32, 'k').toString('base64')}`,
+};
+
+export interface Webhook {
+  /** The whole URL, such as `http://127.0.0.1:8080/events`. Nothing need listen there yet. */
+  endpoint: string;
+  token?: string;
+  /** `true` for a directory that survives restarts. It is implied by `queueLimit`. */
+  queueDir?: boolean | string;
+  queueLimit?: number;
+}
+
+export interface MinioOptions {
+  /** One of MINIO_RELEASES. */
+  release?: string;
+  env?: Environment;
+  tls?: Certificates;
+  webhook?: Webhook;
+}
+
+export type Store = ReturnType<typeof connectToStore>;
+export type Minio = Awaited<ReturnType<typeof startMinio>>;
+
+/** A client for an S3 server that has the test keys. */
+export function connectToStore(endpoint: string, ca?: string) {
+  const { hostname, port, protocol } = new URL(endpoint);
+  const keys = { accessKey: ACCESS_KEY, secretKey: SECRET_KEY };
+  const client = new Client({
+    endPoint: hostname,
+    port: Number(port),
+    useSSL: protocol === 'https:',
+    region: 'us-east-1',
+    ...keys,
+    ...(ca && { transportAgent: new Agent({ ca, keepAlive: true }) }),
+  });
+  return {
+    endpoint,
+    ...keys,
+    client,
+    /** The product's settings for this store. */
+    env: { S3_ENDPOINT: endpoint, S3_ACCESS_KEY: ACCESS_KEY, S3_SECRET_KEY: SECRET_KEY },
+    /** Makes a bucket and returns its name. */
+    async createBucket(name = uniqueName('bucket'), { versioned = false } = {}) {
+      await client.makeBucket(name);
+      if (versioned) await client.setBucketVersioning(name, { Status: 'Enabled' });
+      return name;
+    },
+  };
+}
+
+/** The MinIO that all test files share. It has no webhook: make a bucket in it, and change nothing else. */
+export function sharedMinio(): Store {
+  const endpoint = process.env.TEST_MINIO_ENDPOINT;
+  if (!endpoint) throw new Error('The shared MinIO exists only under vitest: use startMinio().');
+  return connectToStore(endpoint);
+}
+
+/** A MinIO of the caller's own, with one drive. */
+export async function startMinio({ release, env, tls, webhook }: MinioOptions = {}) {
+  const program = await findProgram('minio', { version: release });
+  const home = temporaryDirectory('minio');
+  const dataDir = join(home, 'data');
+  const certsDir = join(home, 'certs');
+  mkdirSync(dataDir);
+  if (tls) installCertificates(certsDir, tls);
+  const wantsQueue = webhook?.queueDir ?? webhook?.queueLimit !== undefined;
+  const queueDir = wantsQueue === true ? join(home, 'queue') : wantsQueue || undefined;
+  const address = `127.0.0.1:${await freePort()}`;
+  const store = connectToStore(`${tls ? 'https' : 'http'}://${address}`, tls?.ca);
+
+  let settings: Environment = { HOME: home, ...MINIO_ENV, ...(webhook && webhookEnv(webhook, queueDir)), ...env };
+  const launch = () =>
+    startServer(program, ['server', '--address', address, '--certs-dir', certsDir, dataDir], {
+      env: settings,
+      // The health routes answer before buckets and their notification rules are loaded; the banner comes after.
+      readyOutput: /API: http/,
+      ready: () => store.client.listBuckets(),
+    });
+  let server = await launch();
+
+  return {
+    ...store,
+    dataDir,
+    queueDir,
+    /** How many events wait in `queue_dir`. */
+    queuedEvents: () =>
+      queueDir
+        ? readdirSync(queueDir, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile()).length
+        : 0,
+    output: () => server.output(),
+    signal: (signal: NodeJS.Signals) => server.signal(signal),
+    /** Sends a bucket's events to the webhook. */
+    async subscribe(
+      bucket: string,
+      { events = ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'], prefix = '', suffix = '' } = {},
+    ) {
+      const rule = new QueueConfig(WEBHOOK_ARN);
+      for (const event of events) rule.addEvent(event);
+      if (prefix) rule.addFilterPrefix(prefix);
+      if (suffix) rule.addFilterSuffix(suffix);
+      const rules = new NotificationConfig();
+      rules.add(rule);
+      await store.client.setBucketNotification(bucket, rules);
+    },
+    /** SIGKILL. The data stays, for `restart`. */
+    kill: () => server.kill(),
+    /** Stops it if it runs, and starts it on the same port and data, with `changes` to its environment. */
+    async restart(changes: Environment = {}) {
+      await server.stop();
+      settings = { ...settings, ...changes };
+      server = await launch();
+    },
+    /** Ends it for good, and removes its data. */
+    async stop() {
+      await server.kill();
+      await rm(home, { recursive: true, force: true });
+    },
+  };
+}
+
+function webhookEnv({ endpoint, token, queueLimit }: Webhook, queueDir?: string): Environment {
+  const values = { ENABLE: 'on', ENDPOINT: endpoint, AUTH_TOKEN: token, QUEUE_DIR: queueDir, QUEUE_LIMIT: queueLimit };
+  return Object.fromEntries(
+    Object.entries(values).map(([name, value]) => [`MINIO_NOTIFY_WEBHOOK_${name}_${WEBHOOK_ID}`, value?.toString()]),
+  );
+}
+
+function installCertificates(directory: string, { ca, cert, key }: Certificates): void {
+  mkdirSync(join(directory, 'CAs'), { recursive: true });
+  writeFileSync(join(directory, 'public.crt'), cert);
+  writeFileSync(join(directory, 'private.key'), key);
+  writeFileSync(join(directory, 'CAs', 'ca.crt'), ca);
+}

@@ -1,0 +1,15 @@
+import { defineConfig } from 'vitest/config';
+import { DUMMY_AWS_ENV } from './test/services/aws.js';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    globalSetup: 'test/services/global-setup.ts',
+    env: { ...DUMMY_AWS_ENV, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
+    // Tests wait for events, so these only bound a hang. They allow for a loaded machine and a first download.
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
+    teardownTimeout: 60_000,
+    expect: { poll: { timeout: 90_000 } },
+  },
+});
