@@ -27,7 +27,8 @@ function theReaper() {
     const root = mkdtempSync(join(tmpdir(), 'reconciler-test-'));
     chmodSync(root, 0o711);
     const script = fileURLToPath(new URL('reaper.sh', import.meta.url));
-    const child = spawn('bash', [script, root], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    const env = { PATH: `${process.env.PATH}:/usr/bin:/bin` };
+    const child = spawn('bash', [script, root], { env, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
     child.unref();
     reaper = { root, input: (child.stdin as Socket).unref() };
   }
@@ -37,6 +38,11 @@ function theReaper() {
 /** A new directory, which is removed when this process ends. */
 export function temporaryDirectory(name = 'files'): string {
   return mkdtempSync(join(theReaper().root, `${name}-`));
+}
+
+/** For a file that a program insists on putting elsewhere. */
+export function removeWithThisProcess(path: string): void {
+  theReaper().input.write(`remove ${path}\n`);
 }
 
 /** Has a process group ended with `signal` when this process ends. Call the result once it has exited. */

@@ -1,4 +1,5 @@
 import { fileURLToPath } from 'node:url';
+import { dockerAnswers, startMinioContainer, startPostgresContainer } from './containers.js';
 import { startMinio } from './minio.js';
 import { startPgBouncer } from './pgbouncer.js';
 import { startPostgres } from './postgres.js';
@@ -8,9 +9,10 @@ const root = fileURLToPath(new URL('../..', import.meta.url));
 
 /** Builds the binary and starts the shared servers. Test files inherit their addresses through the environment. */
 export default async function setup() {
+  const docker = await dockerAnswers();
   const [minio, postgres] = await Promise.all([
-    startMinio(),
-    startPostgres(),
+    docker ? startMinioContainer().catch(instead(startMinio)) : startMinio(),
+    docker ? startPostgresContainer().catch(instead(startPostgres)) : startPostgres(),
     runProgram(process.execPath, ['node_modules/.bin/tsc', '--noCheck'], { cwd: root }),
   ]);
   const pgbouncer = process.env.TEST_PGBOUNCER === '1' ? await startPgBouncer(postgres.url) : undefined;
@@ -20,5 +22,12 @@ export default async function setup() {
 
   return async () => {
     await Promise.all([pgbouncer?.stop(), minio.stop(), postgres.stop()]);
+  };
+}
+
+function instead<Server>(start: () => Promise<Server>) {
+  return (error: Error) => {
+    console.error(`A container did not start, so a binary takes its place: ${error.message}`);
+    return start();
   };
 }

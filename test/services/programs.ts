@@ -6,8 +6,6 @@ import { INSTALLERS, installedPrefix, installFromCondaForge } from './conda.js';
 
 /** The MinIO releases that conda-forge has, oldest first. */
 export const MINIO_RELEASES = ['2023.08.23', '2024.02.06', '2024.12.18', '2025.01.20'] as const;
-export const DEFAULT_MINIO_RELEASE = '2025.01.20';
-export const NODE_LTS = '24';
 
 interface Source {
   conda?: string;
@@ -19,7 +17,7 @@ interface Source {
 }
 
 const SOURCES = {
-  minio: { conda: 'minio-server', defaultVersion: DEFAULT_MINIO_RELEASE },
+  minio: { conda: 'minio-server', defaultVersion: '2025.01.20' },
   mc: { conda: 'minio-client', identity: /^mc version/ },
   // An ICU collation as a database's default needs Postgres 15.
   postgres: { conda: 'postgresql', debian: 'postgresql', identity: /\(PostgreSQL\) (1[5-9]|[2-9]\d)/ },
@@ -28,7 +26,7 @@ const SOURCES = {
   'kube-apiserver': { conda: 'kubernetes-server' },
   kubectl: { conda: 'kubernetes-client' },
   etcd: { conda: 'etcd', debian: 'etcd-server' },
-  node: { conda: 'nodejs', defaultVersion: NODE_LTS },
+  node: { conda: 'nodejs', defaultVersion: '24' },
   openssl: { conda: 'openssl', debian: 'openssl' },
   pgbouncer: { debian: 'pgbouncer' },
   prometheus: { debian: 'prometheus' },
@@ -44,6 +42,7 @@ export type Program = keyof typeof SOURCES;
  */
 export async function findProgram(name: Program, { version }: { version?: string } = {}): Promise<string> {
   const source: Source = SOURCES[name];
+  if (!source) throw new Error(`Unknown program "${name}": choose one of ${Object.keys(SOURCES).join(', ')}.`);
   for (const path of candidates(name)) {
     if (await fits(path, source, version)) return path;
   }

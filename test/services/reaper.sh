@@ -1,9 +1,14 @@
-# Outlives the process that started it. Reads "watch GROUP SIGNAL" and "forget GROUP" until that process is gone,
-# however it ended, then ends the process groups still watched and removes the directory $1.
+# Outlives the process that started it. Reads "watch GROUP SIGNAL", "forget GROUP" and "remove PATH" until that
+# process is gone, however it ended. Then it ends the process groups still watched, and removes $1 and those paths.
 trap '' INT TERM HUP
 signals=()
-while read -r action group signal; do
-  if [ "$action" = watch ]; then signals[group]=$signal; else unset 'signals[group]'; fi
+paths=("$1")
+while read -r action rest; do
+  case $action in
+    watch) signals[${rest% *}]=${rest#* } ;;
+    forget) unset "signals[$rest]" ;;
+    remove) paths+=("$rest") ;;
+  esac
 done
 
 for group in "${!signals[@]}"; do
@@ -17,4 +22,4 @@ for group in "${!signals[@]}"; do
   done
   kill -s KILL -- "-$group"
 done
-rm -rf -- "$1"
+rm -rf -- "${paths[@]}"
