@@ -56,7 +56,8 @@ export async function describeStream(stream: Stream, abortSignal: AbortSignal): 
   }
 }
 
-/** A shard that was split or merged takes no more records. Yandex gives an open one an end of `0`, or an empty one. */
-export function isOpen(shard: Shard): boolean {
-  return !Number(shard.SequenceNumberRange?.EndingSequenceNumber);
+/** The shards that take records. Yandex marks no end on one that was split or merged, but its children name it. */
+export function openShards(shards: Shard[]): Shard[] {
+  const parents = new Set(shards.flatMap((shard) => [shard.ParentShardId, shard.AdjacentParentShardId]));
+  return shards.filter((shard) => !shard.SequenceNumberRange?.EndingSequenceNumber && !parents.has(shard.ShardId));
 }

@@ -6,7 +6,7 @@ import { awsRejection, refusalOf, unconfirmed } from './aws-errors.js';
 import { within } from './network.js';
 import { limitsOf } from './profiles.js';
 import { MAX_BATCH_BYTES, MAX_BATCH_RECORDS, ShardPacer } from './shard-pacer.js';
-import { connectStream, describeStream, isOpen } from './stream-client.js';
+import { connectStream, describeStream, openShards } from './stream-client.js';
 import { digest, Rejection, type Transport } from './transport.js';
 
 const MAX_RECORD_BYTES = 2 ** 20;
@@ -28,7 +28,7 @@ export async function streamTransport(settings: SinkSettings, streamName: string
   const closing = new AbortController();
   const describe = () =>
     within(limitsOf(settings).timeoutMs, (signal) => describeStream(stream, signal), closing.signal);
-  const shardPacer = new ShardPacer(async () => (await describe()).shards.filter(isOpen));
+  const shardPacer = new ShardPacer(async () => openShards((await describe()).shards));
 
   return {
     destination: stream.name,
@@ -67,7 +67,7 @@ export async function streamTransport(settings: SinkSettings, streamName: string
     async inspect() {
       try {
         const { status, shards, retentionMs } = await describe();
-        const open = count(shards.filter(isOpen).length, 'open shard');
+        const open = count(openShards(shards).length, 'open shard');
         const detail = `${streamName} is ${status}, with ${open} and a retention of ${formatDuration(retentionMs)}`;
         return [{ name: 'stream', result: status === 'ACTIVE' || status === 'UPDATING' ? 'pass' : 'fail', detail }];
       } catch (error) {
