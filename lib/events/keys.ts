@@ -1,0 +1,46 @@
+export interface KeyFilter {
+  prefix: string;
+  suffix: string;
+}
+
+export function matchesFilter(key: string, { prefix, suffix }: KeyFilter): boolean {
+  return key.startsWith(prefix) && key.endsWith(suffix);
+}
+
+/** The order of UTF-8 bytes, which stores and `COLLATE "C"` use. JavaScript's `<` misplaces emoji. */
+export function compareKeys(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
+  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
+
+/** Escapes all but the unreserved characters of RFC 3986. */
+export function percentEncode(text: string): string {
+  return encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+export function formEncode(key: string): string {
+  return percentEncode(key).replaceAll('%20', '+');
+}
+
+/** Undefined when the escapes are broken or do not spell UTF-8. */
+export function formDecode(text: string): string | undefined {
+  if (!text.includes('%') && !text.includes('+')) return text;
+  try {
+    return decodeURIComponent(text.replaceAll('+', ' '));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether Postgres can hold the text unchanged. */
+export function isStorable(text: string): boolean {
+  return !/[\0\p{Surrogate}]/u.test(text);
+}
+
+/** A drill's canaries live in this folder, right below the pipeline's prefix. The ledger's SQL knows the name too. */
+export const CANARY_FOLDER = '.bucket-reconciler-drill/';
+
+export function isCanary(key: string): boolean {
+  return key.includes(CANARY_FOLDER);
+}

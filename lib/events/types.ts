@@ -1,0 +1,60 @@
+export type Kind = 'created' | 'removed';
+
+/** Decides how times and sequencers are read. */
+export type StoreType = 'minio' | 'aws' | 'other';
+
+export type Dialect = 'minio' | 'aws';
+
+/** What a write and an event have in common. Keys are decoded, etags bare, and absent parts empty. */
+export interface Subject {
+  key: string;
+  versionId: string;
+  kind: Kind;
+  etag: string;
+}
+
+/** One creation or removal of one object version. Times are milliseconds since the epoch. */
+export interface Write extends Subject {
+  writtenAt: number;
+  /** Whether it was the key's latest version when it was listed. */
+  current: boolean;
+}
+
+export interface LedgerEvent extends Subject {
+  sequencer: string;
+  eventTime: number;
+  /** Made from a listing (a re-emit, a replay, an adoption), so its event time is exactly one write's listed time. */
+  fromListing: boolean;
+}
+
+/** One event of a notification. */
+export interface ObjectEvent extends Omit<LedgerEvent, 'kind'> {
+  bucket: string;
+  /** Null for an event that neither creates nor removes, such as tagging. */
+  kind: Kind | null;
+  /** Set on a forced replay. */
+  replayId: string;
+  /** The S3 event record: as it arrived, or converted from EventBridge's form. */
+  record: Record<string, unknown>;
+}
+
+/** What a HEAD adds to a listing entry. */
+export interface ObjectDetails {
+  size: number;
+  contentType: string | undefined;
+  userMetadata: Record<string, string>;
+}
+
+/** How far a listed time may be from the true one. */
+export function listingPrecision(store: StoreType): number {
+  return store === 'minio' ? 0 : 1000;
+}
+
+export function bareEtag(etag: string): string {
+  return etag.replace(/^(W\/)?"|"$/g, '');
+}
+
+/** `null` names the one version that a key has without versioning. */
+export function realVersionId(versionId: string | null | undefined): string {
+  return !versionId || versionId === 'null' ? '' : versionId;
+}

@@ -1,0 +1,87 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { bareEtag, listingPrecision, type ObjectDetails, type Write } from '../events/types.js';
+import { refusal, StoreError } from './errors.js';
+import { errorCodeOf } from './http.js';
+import { listVersions } from './list.js';
+import type { Store } from './store.js';
+
+export interface Head extends ObjectDetails {
+  etag: string;
+  /** In milliseconds, but HEAD gives whole seconds only. */
+  modifiedAt: number;
+  replica: boolean;
+}
+
+/** The headers that MinIO repeats in an event's user metadata, beside `X-Amz-Meta-*`. */
+const STORED_HEADERS = /^(content-(type|encoding|language|disposition)|cache-control|expires|x-amz-storage-class)$/;
+
+/** Non-ASCII values come as raw UTF-8, which Node reads as Latin-1, or as RFC 2047 words. */
+function headerText(value: string): string {
+  const bytes = value.replace(/=\?UTF-8\?([bq])\?([^?]*)\?=(?: (?==\?))?/gi, (_word, encoding: string, text: string) =>
+    encoding.toLowerCase() === 'b'
+      ? Buffer.from(text, 'base64').toString('latin1')
+      : text
+          .replaceAll('_', ' ')
+          .replace(/=([\da-f]{2})/gi, (_byte, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
+  );
+  return Buffer.from(bytes, 'latin1').toString();
+}
+
+function userMetadataOf(headers: IncomingHttpHeaders): Record<string, string> {
+  const metadata: Record<string, string> = {};
+  for (const [name, value] of Object.entries(headers)) {
+    if (STORED_HEADERS.test(name)) metadata[name] = headerText(String(value));
+    if (!name.startsWith('x-amz-meta-')) continue;
+    metadata[name.replace(/(^|-)[a-z]/g, (initial) => initial.toUpperCase())] = headerText(String(value));
+  }
+  return metadata;
+}
+
+/** Undefined only when the store confirms that the object is absent. Any other failure is thrown. */
+export async function headObject(store: Store, key: string, versionId?: string): Promise<Head | undefined> {
+  const action = versionId ? 's3:GetObjectVersion' : 's3:GetObject';
+  // 405 says that the version is a delete marker.
+  const accept = versionId ? [404, 405] : [404];
+  const reply = await store.http.request({
+    method: 'HEAD',
+    path: `/${store.bucket}/${key}`,
+    query: { versionId },
+    action,
+    accept,
+  });
+  const { headers, status } = reply;
+  if (status >= 300) {
+    const code = errorCodeOf(reply);
+    // MinIO and AWS sign every reply with a request id, so a 404 without one came from a proxy.
+    const fromStore = store.type === 'other' || headers['x-amz-request-id'];
+    if (fromStore && code !== 'NoSuchBucket') return undefined;
+    throw refusal(status, code, { endpoint: store.http.endpoint, bucket: store.bucket, action });
+  }
+  const modifiedAt = Date.parse(headers['last-modified'] ?? '');
+  if (Number.isNaN(modifiedAt)) throw new StoreError(`the store's HEAD of ${JSON.stringify(key)} has no Last-Modified`);
+  return {
+    etag: bareEtag(headers.etag ?? ''),
+    modifiedAt,
+    size: Number(headers['content-length'] ?? 0),
+    contentType: headers['content-type'],
+    userMetadata: userMetadataOf(headers),
+    replica: headers['x-amz-replication-status'] === 'REPLICA',
+  };
+}
+
+/** Whether a listed write is still there, with the details of a creation. */
+export async function lookUpWrite(store: Store, write: Write): Promise<{ stands: boolean; head?: Head }> {
+  if (write.kind === 'removed') {
+    // HEAD cannot tell a delete marker from nothing.
+    for await (const { kind, versionId, writtenAt } of listVersions(store, write.key)) {
+      if (kind === 'removed' && versionId === write.versionId && writtenAt === write.writtenAt) return { stands: true };
+    }
+    return { stands: false };
+  }
+  const head = await headObject(store, write.key, write.versionId || (store.versioning === 'off' ? undefined : 'null'));
+  if (!head) return { stands: false };
+  const apart = Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt);
+  // A real version cannot change, so its presence is enough.
+  const stands = write.versionId !== '' || (head.etag === write.etag && apart <= listingPrecision(store.type));
+  return { stands, head };
+}

@@ -1,0 +1,67 @@
+import { formDecode, isStorable } from '../events/keys.js';
+import { bareEtag, realVersionId, type Write } from '../events/types.js';
+import { StoreError } from './errors.js';
+import { textOf } from './xml.js';
+
+export interface Listing {
+  writes: Write[];
+  /** The query that asks for the next page; absent on the last one. */
+  next?: Record<string, string | undefined>;
+}
+
+function unreadable(problem: string): never {
+  throw new StoreError(`the store's listing cannot be used: ${problem}`);
+}
+
+function parseEntry(element: string, xml: string, decode: (text: string) => string): Write {
+  const key = decode(textOf(xml, 'Key') || unreadable('an entry has no key'));
+  if (!isStorable(key)) unreadable(`Postgres cannot hold the key ${JSON.stringify(key)}; rename that object`);
+  const writtenAt = Date.parse(textOf(xml, 'LastModified') ?? '');
+  if (Number.isNaN(writtenAt)) unreadable(`${JSON.stringify(key)} has no modification time`);
+  const isVersion = element !== 'Contents';
+  const isMarker = element === 'DeleteMarker';
+  return {
+    key,
+    versionId: isVersion ? realVersionId(textOf(xml, 'VersionId')) : '',
+    kind: isMarker ? 'removed' : 'created',
+    etag: isMarker ? '' : bareEtag(textOf(xml, 'ETag') ?? ''),
+    writtenAt,
+    current: !isVersion || textOf(xml, 'IsLatest') === 'true',
+  };
+}
+
+function nextQuery(xml: string, decode: (text: string) => string): Listing['next'] {
+  const truncated = textOf(xml, 'IsTruncated')?.trim();
+  if (truncated === 'false') return undefined;
+  if (truncated !== 'true') unreadable('it does not say whether more follows');
+  const token = textOf(xml, 'NextContinuationToken');
+  if (token) return { 'continuation-token': token };
+  const keyMarker = textOf(xml, 'NextKeyMarker') || unreadable('it says that more follows, but not where');
+  return { 'key-marker': decode(keyMarker), 'version-id-marker': textOf(xml, 'NextVersionIdMarker') || undefined };
+}
+
+/**
+ * Reads a reply to ListObjectsV2 or ListObjectVersions. General XML parsers are several times slower, and turn the
+ * key `007` into a number. Whatever this does not understand is an error: a skipped entry would be a loss.
+ */
+export function parseListing(xml: string): Listing {
+  if (!/<\/List\w+>$/.test(xml.trimEnd().slice(-40))) unreadable('it is cut short, or is no listing');
+  // Some servers ignore the request to encode keys.
+  const decode = xml.includes('<EncodingType>url<')
+    ? (text: string) =>
+        formDecode(text) ?? unreadable(`the key ${JSON.stringify(text)} is not UTF-8; rename that object`)
+    : (text: string) => text;
+
+  const writes: Write[] = [];
+  const opening = /<(Contents|Version|DeleteMarker)(?:\s[^<>]*)?>/g;
+  for (let match = opening.exec(xml); match; match = opening.exec(xml)) {
+    const element = match[1] as string;
+    const end = xml.indexOf(`</${element}>`, opening.lastIndex);
+    if (end < 0) unreadable('an entry is not closed');
+    writes.push(parseEntry(element, xml.slice(opening.lastIndex, end), decode));
+    opening.lastIndex = end;
+  }
+  if ((xml.match(/<\/(?:\w+:)?Key>/g)?.length ?? 0) !== writes.length) unreadable('it has entries of an unknown form');
+  const next = nextQuery(xml, decode);
+  return next ? { writes, next } : { writes };
+}

@@ -1,0 +1,69 @@
+import type { Pipeline } from '../config/settings.js';
+import type { StoreType } from '../events/types.js';
+import { type Pacer, pacer } from '../support/rate.js';
+import { StoreError } from './errors.js';
+import { openStoreHttp, regionOf, type StoreHttp } from './http.js';
+import type { Reply } from './transport.js';
+import { textOf } from './xml.js';
+
+/** One bucket, and what its store told of itself when it was opened. */
+export interface Store {
+  readonly http: StoreHttp;
+  readonly bucket: string;
+  readonly type: StoreType;
+  /** Empty when the store has none. */
+  readonly region: string;
+  readonly versioning: 'off' | 'enabled' | 'suspended';
+  readonly paceListing: Pacer;
+  close(): void;
+}
+
+const ONE_DAY_NANOS = 86_400e9;
+
+function typeOf({ headers }: Reply, now: number): StoreType {
+  if (headers.server === 'AmazonS3') return 'aws';
+  // A proxy may replace the Server header, but MinIO's request id is its clock in hex nanoseconds.
+  const requestId = String(headers['x-amz-request-id']);
+  const isClock =
+    /^[0-9A-F]{16}$/.test(requestId) && Math.abs(Number.parseInt(requestId, 16) - now * 1e6) < ONE_DAY_NANOS;
+  return String(headers.server).startsWith('MinIO') || (isClock && headers['x-amz-id-2']) ? 'minio' : 'other';
+}
+
+function versioningOf(reply: Reply, endpoint: string): Store['versioning'] {
+  if (reply.status >= 300) return 'off';
+  const xml = reply.body.toString();
+  // A store without versioning may ignore the query and list the bucket.
+  if (!/<(VersioningConfiguration|GetBucketVersioning\w*|ListBucketResult)\b/.test(xml)) {
+    throw new StoreError(
+      `${endpoint} does not answer like an S3 store: check that S3_ENDPOINT is its API, not its console`,
+    );
+  }
+  const status = textOf(xml, 'Status');
+  return status === 'Enabled' ? 'enabled' : status === 'Suspended' ? 'suspended' : 'off';
+}
+
+/** One request proves the endpoint, the keys and the bucket, and gives the store's clock, type and versioning. */
+export async function openStore(pipeline: Pipeline): Promise<Store> {
+  const http = await openStoreHttp(pipeline);
+  try {
+    const reply = await http.request({
+      method: 'GET',
+      path: `/${pipeline.bucket}`,
+      query: { versioning: '' },
+      action: 's3:GetBucketVersioning',
+      accept: [405, 501],
+    });
+    return {
+      http,
+      bucket: pipeline.bucket,
+      type: pipeline.storeType ?? typeOf(reply, http.clock.now()),
+      region: regionOf(reply) ?? '',
+      versioning: versioningOf(reply, http.endpoint),
+      paceListing: pacer(pipeline.listRate),
+      close: http.close,
+    };
+  } catch (error) {
+    http.close();
+    throw error;
+  }
+}
