@@ -3,6 +3,13 @@ export interface KeyFilter {
   suffix: string;
 }
 
+/** The keys under `prefix` in (after, until]. An absent bound is open. */
+export interface KeySpan {
+  prefix: string;
+  after?: string | undefined;
+  until?: string | undefined;
+}
+
 export function matchesFilter(key: string, { prefix, suffix }: KeyFilter): boolean {
   return key.startsWith(prefix) && key.endsWith(suffix);
 }

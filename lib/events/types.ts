@@ -20,7 +20,8 @@ export interface Write extends Subject {
   current: boolean;
 }
 
-export interface LedgerEvent extends Subject {
+/** An event in the ledger, read for one key and version id. */
+export interface LedgerEvent extends Pick<Subject, 'kind' | 'etag'> {
   sequencer: string;
   eventTime: number;
   /** Made from a listing (a re-emit, a replay, an adoption), so its event time is exactly one write's listed time. */
@@ -28,7 +29,7 @@ export interface LedgerEvent extends Subject {
 }
 
 /** One event of a notification. */
-export interface ObjectEvent extends Omit<LedgerEvent, 'kind'> {
+export interface ObjectEvent extends Omit<Subject & LedgerEvent, 'kind'> {
   bucket: string;
   /** Null for an event that neither creates nor removes, such as tagging. */
   kind: Kind | null;

@@ -1,15 +1,8 @@
-import { compareKeys } from '../events/keys.js';
+import { compareKeys, type KeySpan } from '../events/keys.js';
 import type { Write } from '../events/types.js';
 import { StoreError } from './errors.js';
 import { type Listing, parseListing } from './listing-parser.js';
 import type { Store } from './store.js';
-
-/** The keys under `prefix` in (after, until]. An absent bound is open. */
-export interface KeySpan {
-  prefix: string;
-  after?: string | undefined;
-  until?: string | undefined;
-}
 
 export interface Page {
   writes: Write[];

@@ -1,0 +1,89 @@
+import { existsSync } from 'node:fs';
+import { readdir, readFile } from 'node:fs/promises';
+import { sql } from 'kysely';
+import { Failure } from '../support/errors.js';
+import { type Database, row, rows, transaction } from './database.js';
+
+// The compiled file sits one level deeper than its source.
+const FOLDER = ['../../sql/', '../../../sql/'].map((path) => new URL(path, import.meta.url)).find(existsSync) as URL;
+
+const versionOf = (file: string) => Number.parseInt(file, 10);
+
+async function appliedVersions(db: Database): Promise<number[]> {
+  const { present } = await row(
+    db,
+    sql<{ present: boolean }>`SELECT to_regclass('reconciler.migration') IS NOT NULL AS present`,
+  );
+  if (!present) return [];
+  return (await rows(db, sql<{ version: number }>`SELECT version FROM reconciler.migration`)).map(
+    ({ version }) => version,
+  );
+}
+
+async function schemaState(db: Database): Promise<{ empty: boolean; pending: string[] }> {
+  const files = (await readdir(FOLDER)).filter((file) => /^\d+_.*\.sql$/.test(file)).sort();
+  const known = files.map(versionOf);
+  const applied = await appliedVersions(db);
+  if (applied.some((version) => !known.includes(version))) {
+    throw new Failure(
+      `the database has schema version ${Math.max(...applied)}, which is too new for this bucket-reconciler ` +
+        `(it knows up to ${Math.max(...known)}): upgrade bucket-reconciler`,
+    );
+  }
+  return { empty: applied.length === 0, pending: files.filter((file) => !applied.includes(versionOf(file))) };
+}
+
+export async function isEmpty(db: Database): Promise<boolean> {
+  return (await schemaState(db)).empty;
+}
+
+/** For commands that may not migrate: an empty database must not pass for a fresh and healthy one. */
+export async function requireSchema(db: Database): Promise<void> {
+  const { empty, pending } = await schemaState(db);
+  if (empty)
+    throw new Failure('the database has no reconciler schema: check DATABASE_URL, or run "bucket-reconciler migrate"');
+  if (pending.length > 0)
+    throw new Failure(`the database lacks ${pending.join(', ')}: run "bucket-reconciler migrate"`);
+}
+
+/** Applies what is pending, all or nothing, and names it. Processes that start together take turns. */
+export async function migrate(db: Database): Promise<string[]> {
+  if ((await schemaState(db)).pending.length === 0) return [];
+  return transaction(db, async (tx) => {
+    await sql`SELECT pg_advisory_xact_lock(hashtextextended('reconciler.migration', 0))`.execute(tx);
+    await prepare(tx);
+    const { pending } = await schemaState(tx);
+    for (const file of pending) {
+      await sql.raw(await readFile(new URL(file, FOLDER), 'utf8')).execute(tx);
+      await sql`INSERT INTO reconciler.migration (version) VALUES (${versionOf(file)})`.execute(tx);
+    }
+    return pending;
+  });
+}
+
+async function prepare(tx: Database): Promise<void> {
+  const found = await row(
+    tx,
+    sql<{ encoding: string; version: number; hasSchema: boolean }>`
+      SELECT current_setting('server_encoding') AS encoding, current_setting('server_version_num')::integer AS version,
+        EXISTS (SELECT FROM pg_namespace WHERE nspname = 'reconciler') AS "hasSchema"`,
+  );
+  if (found.version < 140_000) throw new Failure('this Postgres is older than 14: use 14 or later');
+  if (found.encoding !== 'UTF8') {
+    throw new Failure(
+      `the database's encoding is ${found.encoding}, which cannot hold every key: create it with ENCODING 'UTF8'`,
+    );
+  }
+  // Even IF NOT EXISTS needs the right to create schemas, which the owner of a ready-made one may lack.
+  if (!found.hasSchema) await sql`CREATE SCHEMA reconciler`.execute(tx);
+  await sql`
+    CREATE TABLE IF NOT EXISTS reconciler.migration (
+      version integer PRIMARY KEY,
+      applied_at timestamptz NOT NULL DEFAULT now()
+    )`.execute(tx);
+}
+
+/** What a command that writes does on start. */
+export async function ensureSchema(db: Database, config: { migrate: boolean }): Promise<void> {
+  await (config.migrate ? migrate(db) : requireSchema(db));
+}

@@ -1,0 +1,125 @@
+import { type RawBuilder, sql } from 'kysely';
+import type { Write } from '../events/types.js';
+import { type Database, row, rows } from './database.js';
+import { gapOfWrite, interval, millis, timestamp, writeRows } from './fragments.js';
+
+/** A gap that is due to be sent. */
+export interface Gap extends Write {
+  id: number;
+  state: 'open' | 'sent';
+  inferred: boolean;
+  /** Null until it is first prepared; the same ever after. */
+  message: string | null;
+  sends: number;
+  /** False while the consumer has recorded nothing since the last send, which is taken for an outage. */
+  usesAttempt: boolean;
+}
+
+/** In the order of their turn. */
+export type Turn = 'first attempts' | 'retries' | 'resends' | 'backfill';
+
+const LAST_SENT = sql.raw('g.sent_at[cardinality(g.sent_at)]');
+
+/** When a consumer last recorded anything. The look is bounded by the oldest send that still waits. */
+export async function consumerSeenAt(db: Database, pipelineId: number): Promise<number | null> {
+  const { seenAt } = await row(
+    db,
+    sql<{ seenAt: number | null }>`
+      SELECT ${millis('max(recorded_at)')} AS "seenAt" FROM reconciler.ledger
+      WHERE pipeline_id = ${pipelineId} AND source IN ('consumer', 'import') AND recorded_at > (
+        SELECT min(${LAST_SENT}) FROM reconciler.gap g WHERE g.pipeline_id = ${pipelineId} AND g.state = 'sent'
+      )`,
+  );
+  return seenAt;
+}
+
+export interface ResendRule {
+  confirmTimeout: number;
+  consumerSeenAt: number | null;
+  /** On the database's clock. What is sent after it is not due again in the same pass. */
+  now: number;
+}
+
+const isOverdue = (rule: ResendRule) =>
+  sql`g.state = 'sent' AND ${LAST_SENT} + ${interval(rule.confirmTimeout)} * 2 ^ g.doublings <= ${timestamp(rule.now)}`;
+
+const consumerWasAlive = (rule: ResendRule) => sql`coalesce(${timestamp(rule.consumerSeenAt)} > ${LAST_SENT}, false)`;
+
+function gapColumns(usesAttempt: RawBuilder<unknown>) {
+  return sql`g.id, g.key, g.version_id AS "versionId", g.kind, g.etag, ${millis('g.written_at')} AS "writtenAt",
+    g.was_current AS current, g.state, g.inferred, g.message, cardinality(g.sent_at) AS sends,
+    ${usesAttempt} AS "usesAttempt"`;
+}
+
+function isInTurn(turn: Turn, rule: ResendRule): RawBuilder<unknown> {
+  if (turn === 'resends') return isOverdue(rule);
+  if (turn !== 'backfill')
+    return sql`g.state = 'open' AND g.origin <> 'backfill' AND (g.attempts = 0) = ${turn === 'first attempts'}`;
+  // An unfinished backfill sends its own gaps, at its own rate.
+  return sql`g.state = 'open' AND g.origin = 'backfill' AND NOT EXISTS (
+    SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.kind = 'backfill' AND r.state = 'running')`;
+}
+
+/** The next due gaps after `after`, oldest write first, which keeps each key's writes in order. */
+export function dueGaps(
+  db: Database,
+  pipelineId: number,
+  { turn, rule, after, limit }: { turn: Turn; rule: ResendRule; after: Gap | undefined; limit: number },
+): Promise<Gap[]> {
+  return rows(
+    db,
+    sql<Gap>`
+      SELECT ${gapColumns(sql`g.state = 'open' OR ${consumerWasAlive(rule)}`)} FROM reconciler.gap g
+      WHERE g.pipeline_id = ${pipelineId} AND ${isInTurn(turn, rule)}
+        AND ${after ? sql`(g.written_at, g.id) > (${timestamp(after.writtenAt)}, ${after.id})` : sql`true`}
+      ORDER BY g.written_at, g.id LIMIT ${limit}`,
+  );
+}
+
+/** The open gaps of these writes, oldest first. */
+export function openGapsOf(db: Database, pipelineId: number, writes: readonly Write[]): Promise<Gap[]> {
+  return rows(
+    db,
+    sql<Gap>`
+      SELECT DISTINCT known.* FROM ${writeRows(writes)} CROSS JOIN LATERAL (
+        SELECT ${gapColumns(sql`true`)} FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND g.state || '' = 'open' OFFSET 0
+      ) known
+      ORDER BY "writtenAt", id`,
+  );
+}
+
+/** Gives up on gaps whose last attempt a working consumer left unconfirmed. */
+export async function exhaustUnconfirmed(
+  db: Database,
+  pipelineId: number,
+  rule: ResendRule,
+  maxAttempts: number,
+): Promise<void> {
+  await sql`
+    UPDATE reconciler.gap SET state = 'exhausted', last_error = 'the consumer recorded other events, but not this one'
+    WHERE id IN (
+      SELECT id FROM reconciler.gap g
+      WHERE g.pipeline_id = ${pipelineId} AND ${isOverdue(rule)} AND ${consumerWasAlive(rule)} AND g.attempts >= ${maxAttempts}
+      FOR UPDATE SKIP LOCKED
+    )`.execute(db);
+}
+
+export interface Unfinished {
+  open: number;
+  sent: number;
+  exhausted: number;
+}
+
+export function countUnfinished(db: Database, pipelineId: number): Promise<Unfinished> {
+  return row(
+    db,
+    sql<Unfinished>`
+      SELECT count(*) FILTER (WHERE state = 'open') AS open, count(*) FILTER (WHERE state = 'sent') AS sent,
+        count(*) FILTER (WHERE state = 'exhausted') AS exhausted
+      FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND state IN ('open', 'sent', 'exhausted')`,
+  );
+}
+
+export async function databaseNow(db: Database): Promise<number> {
+  return (await row(db, sql<{ now: number }>`SELECT ${millis('now()')} AS now`)).now;
+}

@@ -1,0 +1,17 @@
+import { sql } from 'kysely';
+import type { Database } from './database.js';
+
+export interface SetAside {
+  /** What a retry must do: forward it to the sink, or only record it. */
+  purpose: 'forward' | 'record';
+  /** The pipeline that the sender named, if any. */
+  pipeline?: string | undefined;
+  reason: string;
+  body: Buffer;
+}
+
+export async function quarantineMessage(db: Database, { purpose, pipeline, reason, body }: SetAside): Promise<void> {
+  await sql`
+    INSERT INTO reconciler.quarantined_message (purpose, pipeline, reason, body)
+    VALUES (${purpose}, ${pipeline ?? null}, ${reason}, ${body})`.execute(db);
+}

@@ -1,0 +1,65 @@
+import { sql } from 'kysely';
+import type { KeySpan } from '../events/keys.js';
+import { type Database, row, rows, transaction } from './database.js';
+import { acquireLease, type Lease } from './leases.js';
+
+export interface ClaimedRange {
+  number: number;
+  /** What is left of it. */
+  span: KeySpan;
+  lease: Lease;
+}
+
+const LEASE_NAME = sql`'range ' || run_id || '/' || number`;
+const IS_LEASED = sql`EXISTS (SELECT FROM reconciler.lease WHERE name = ${LEASE_NAME} AND expires_at > clock_timestamp())`;
+
+export async function insertRanges(db: Database, runId: number, spans: readonly KeySpan[]): Promise<void> {
+  const column = (name: keyof KeySpan) => spans.map((span) => span[name] ?? null);
+  await sql`
+    INSERT INTO reconciler.key_range (run_id, prefix, after, until, number)
+    SELECT ${runId}, * FROM unnest(${column('prefix')}::text[], ${column('after')}::text[], ${column('until')}::text[]) WITH ORDINALITY
+  `.execute(db);
+}
+
+/** Leases a range that no living process works on. */
+export function claimRange(db: Database, runId: number, leaseMs: number): Promise<ClaimedRange | undefined> {
+  return transaction(db, async (tx) => {
+    const [free] = await rows(
+      tx,
+      sql<{ number: number; prefix: string; after: string | null; until: string | null; name: string }>`
+        SELECT number, prefix, after, until, ${LEASE_NAME} AS name FROM reconciler.key_range
+        WHERE run_id = ${runId} AND NOT done AND NOT ${IS_LEASED}
+        ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED`,
+    );
+    const lease = free && (await acquireLease(tx, free.name, leaseMs));
+    if (!lease) return undefined;
+    return {
+      number: free.number,
+      span: { prefix: free.prefix, after: free.after ?? undefined, until: free.until ?? undefined },
+      lease,
+    };
+  });
+}
+
+/** Commit it with the page's gaps, so that a resumed run neither skips nor repeats a page. */
+export async function advanceRange(
+  db: Database,
+  runId: number,
+  number: number,
+  through: string | undefined,
+  done: boolean,
+): Promise<void> {
+  await sql`
+    UPDATE reconciler.key_range SET after = ${through ?? null}, done = ${done}
+    WHERE run_id = ${runId} AND number = ${number}`.execute(db);
+}
+
+/** How many ranges are not yet listed to their end, and how many of those nobody works on. */
+export function countRangesLeft(db: Database, runId: number): Promise<{ left: number; free: number }> {
+  return row(
+    db,
+    sql<{ left: number; free: number }>`
+      SELECT count(*) AS left, count(*) FILTER (WHERE NOT ${IS_LEASED}) AS free
+      FROM reconciler.key_range WHERE run_id = ${runId} AND NOT done`,
+  );
+}

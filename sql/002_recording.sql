@@ -1,0 +1,166 @@
+CREATE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN to_timestamp(millis / 1000.0::float8);
+
+-- Whether an original and a re-emit of one key and version tell of the same write.
+CREATE FUNCTION reconciler.pairs(version_id text, original_sequencer text, listed_time timestamptz) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN version_id <> '' OR CASE
+  WHEN original_sequencer ~ '^[0-7]?[0-9A-F]{1,15}$'
+  THEN reconciler.from_millis(('x' || lpad(original_sequencer, 16, '0'))::bit(64)::bigint / 1000000) = listed_time
+  ELSE false
+END;
+
+CREATE TYPE reconciler.event AS (
+  key text COLLATE "C",
+  "versionId" text COLLATE "C",
+  etag text COLLATE "C",
+  sequencer text COLLATE "C",
+  kind text COLLATE "C",
+  "eventTime" bigint,
+  "fromListing" boolean,
+  "replayId" text
+);
+
+-- The one way into the ledger for a delivery. Takes a JSON array of events and counts the first deliveries.
+-- The planner settings keep every step an index look-up, also when the plan was made for an empty table.
+CREATE FUNCTION reconciler.record_events(pipeline integer, recorder text, events jsonb) RETURNS integer
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+  -- A drill loses its canary's own event on purpose, whoever reports it.
+  batch reconciler.event[] := ARRAY(
+    SELECT e FROM jsonb_populate_recordset(NULL::reconciler.event, events) e
+    WHERE e."fromListing" OR strpos(e.key, '.bucket-reconciler-drill/') = 0
+  );
+  firsts integer;
+BEGIN
+  -- Gaps come first: the lock on a gap's row makes its original and its re-emit take turns, so that the second
+  -- sees the first in the statement below.
+  UPDATE reconciler.gap g
+  SET state = CASE WHEN found.repairs THEN 'repaired' ELSE g.state END,
+    closed_at = CASE WHEN found.repairs THEN clock_timestamp() ELSE g.closed_at END,
+    attempts = CASE WHEN found.repairs THEN greatest(g.attempts, 1) ELSE g.attempts END,
+    original_seen_at = coalesce(g.original_seen_at, CASE WHEN found.has_original THEN clock_timestamp() END)
+  FROM (
+    SELECT m.id, bool_or(e."fromListing") AS repairs, bool_or(NOT e."fromListing") AS has_original
+    FROM unnest(batch) e
+    JOIN reconciler.gap m
+      ON (m.pipeline_id, m.key, m.version_id) = (pipeline, e.key, e."versionId")
+      AND m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred)
+    WHERE CASE
+      WHEN e."fromListing"
+      THEN m.written_at = reconciler.from_millis(e."eventTime") AND m.state IN ('open', 'sent', 'exhausted')
+      ELSE m.original_seen_at IS NULL AND NOT m.inferred AND reconciler.pairs(m.version_id, e.sequencer, m.written_at)
+    END
+    GROUP BY m.id
+  ) found
+  WHERE g.id = found.id;
+
+  WITH recorded AS (
+    INSERT INTO reconciler.ledger AS l
+      (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, replay_id, source)
+    -- Sorted, so that concurrent batches lock their rows in one order.
+    SELECT DISTINCT ON (e.key, e."versionId", e.etag, e.sequencer, e.kind)
+      pipeline, e.key, e."versionId", e.etag, e.sequencer, e.kind,
+      reconciler.from_millis(e."eventTime"), e."fromListing", e."replayId", recorder
+    FROM unnest(batch) e
+    ORDER BY e.key, e."versionId", e.etag, e.sequencer, e.kind, e."eventTime" DESC
+    ON CONFLICT (pipeline_id, key, version_id, etag, sequencer, kind) DO UPDATE
+    SET source = excluded.source, event_time = excluded.event_time, from_listing = excluded.from_listing,
+      replay_id = excluded.replay_id, recorded_at = excluded.recorded_at
+    -- What the sink accepted is still new to the consumer; so is another replay; and so is a later event of a
+    -- store that gives no sequencers.
+    WHERE (recorder = 'consumer' AND l.source <> 'consumer')
+      OR excluded.replay_id NOT IN ('', l.replay_id)
+      OR (excluded.sequencer = '' AND excluded.event_time > l.event_time)
+      OR (excluded.from_listing AND NOT l.from_listing AND l.source = recorder)
+    RETURNING l.*
+  )
+  SELECT count(*) INTO firsts
+  FROM recorded r
+  WHERE r.replay_id <> '' OR NOT EXISTS (
+    SELECT FROM reconciler.ledger twin
+    WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
+        = (pipeline, r.key, r.version_id, r.etag, r.kind)
+      AND twin.from_listing <> r.from_listing
+      AND (twin.source = 'consumer' OR (recorder <> 'consumer' AND twin.source IN ('sink', 'import')))
+      AND CASE
+        WHEN r.from_listing THEN reconciler.pairs(r.version_id, twin.sequencer, r.event_time)
+        ELSE reconciler.pairs(r.version_id, r.sequencer, twin.event_time)
+      END
+  );
+  RETURN firsts;
+END
+$$;
+
+CREATE FUNCTION reconciler.form_decode(encoded text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT
+AS $$
+BEGIN
+  IF encoded ~ '%(?![0-9A-Fa-f]{2})' THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is not URL-encoded: pass the record as it arrived';
+  END IF;
+  RETURN (
+    SELECT convert_from(string_agg(
+      CASE WHEN part[1] LIKE '\%%' THEN decode(substr(part[1], 2), 'hex') ELSE convert_to(part[1], 'UTF8') END,
+      '' ORDER BY place), 'UTF8')
+    FROM regexp_matches(replace(encoded, '+', ' '), '%..|[^%]+', 'g') WITH ORDINALITY AS parts (part, place)
+  );
+END
+$$;
+
+-- Public. Records one S3 event record in the caller's transaction. False means that it is a duplicate.
+CREATE FUNCTION reconciler.record_delivery(pipeline text, record jsonb) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  object jsonb := record #> '{s3,object}';
+  event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
+  replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  kind text := CASE
+    WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
+    WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
+  END;
+  missing text := CASE
+    WHEN event_name IS NULL THEN 'eventName'
+    WHEN coalesce(record ->> 'eventTime', '') !~ '^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$'
+      THEN 'eventTime'
+    WHEN record #>> '{s3,bucket,name}' IS NULL THEN 's3.bucket.name'
+    WHEN coalesce(object ->> 'key', '') = '' THEN 's3.object.key'
+  END;
+  target reconciler.pipeline;
+BEGIN
+  SELECT * INTO target FROM reconciler.pipeline p WHERE p.name = record_delivery.pipeline;
+  IF NOT FOUND THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
+  ELSIF missing IS NOT NULL THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event record has no valid %s: pass one element of a notification''s Records, as it arrived', missing);
+  ELSIF record #>> '{s3,bucket,name}' <> target.bucket THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event is of bucket %s, but pipeline %s is of bucket %s', record #>> '{s3,bucket,name}', pipeline, target.bucket);
+  END IF;
+  -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
+  IF kind IS NULL THEN
+    RETURN true;
+  END IF;
+
+  RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
+    'key', CASE WHEN record ->> 'eventSource' = 'ceph:s3' THEN object ->> 'key' ELSE reconciler.form_decode(object ->> 'key') END,
+    'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
+    'etag', CASE WHEN kind = 'removed' THEN ''
+      ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
+    'sequencer', upper(coalesce(object ->> 'sequencer', '') COLLATE "C"),
+    'kind', kind,
+    'eventTime', (extract(epoch FROM regexp_replace(record ->> 'eventTime', '(\.\d{3})\d+', '\1')::timestamptz) * 1000)::bigint,
+    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'replayId', replay_id
+  )));
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.record_delivery, reconciler.record_events FROM PUBLIC;
