@@ -1,14 +1,19 @@
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { DUMMY_AWS_ENV } from './aws.js';
-import { type ProcessOptions, startProcess, temporaryDirectory } from './process.js';
+import { type ProcessOptions, runProgram, startProcess, temporaryDirectory } from './process.js';
 
 export { waitFor } from './wait.js';
 
-export const BINARY = fileURLToPath(new URL('../../dist/jobs/main.js', import.meta.url));
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const BINARY = join(ROOT, 'dist/jobs/main.js');
 
 type Options = Pick<ProcessOptions, 'env' | 'stdin' | 'cwd'>;
 
 let emptyHome: string | undefined;
+
+/** Compiles the source. Types are `npm run typecheck`'s to check. */
+export const build = () => runProgram(process.execPath, ['node_modules/.bin/tsc', '--noCheck'], { cwd: ROOT });
 
 /** Starts the built binary. It inherits nothing but PATH; a variable given as `undefined` is left unset. */
 export function start(args: string[], { env, ...options }: Options = {}) {

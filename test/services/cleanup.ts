@@ -19,35 +19,35 @@ export function handOver(...paths: string[]): void {
   for (const path of paths) chownSync(path, uid, gid);
 }
 
-let reaper: { root: string; input: Socket } | undefined;
+let reaper: Socket | undefined;
+let root: string | undefined;
 
 // Exit handlers do not run after SIGKILL, so another process cleans up when its input pipe closes.
-function theReaper() {
+function tellReaper(order: { watch: number; signal: string } | { forget: number } | { remove: string }): void {
   if (!reaper) {
-    const root = mkdtempSync(join(tmpdir(), 'reconciler-test-'));
-    chmodSync(root, 0o711);
-    const script = fileURLToPath(new URL('reaper.sh', import.meta.url));
-    const env = { PATH: `${process.env.PATH}:/usr/bin:/bin` };
-    const child = spawn('bash', [script, root], { env, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    const script = fileURLToPath(new URL('reaper.mjs', import.meta.url));
+    const child = spawn(process.execPath, [script], { env: {}, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
     child.unref();
-    reaper = { root, input: (child.stdin as Socket).unref() };
+    reaper = (child.stdin as Socket).unref();
   }
-  return reaper;
+  reaper.write(`${JSON.stringify(order)}\n`);
 }
+
+/** Has a file or directory removed when this process ends. */
+export const removeWithThisProcess = (path: string) => tellReaper({ remove: path });
 
 /** A new directory, which is removed when this process ends. */
 export function temporaryDirectory(name = 'files'): string {
-  return mkdtempSync(join(theReaper().root, `${name}-`));
-}
-
-/** For a file that a program insists on putting elsewhere. */
-export function removeWithThisProcess(path: string): void {
-  theReaper().input.write(`remove ${path}\n`);
+  if (!root) {
+    root = mkdtempSync(join(tmpdir(), 'reconciler-test-'));
+    removeWithThisProcess(root);
+    chmodSync(root, 0o711);
+  }
+  return mkdtempSync(join(root, `${name}-`));
 }
 
 /** Has a process group ended with `signal` when this process ends. Call the result once it has exited. */
 export function endWithThisProcess(group: number, signal: NodeJS.Signals): () => void {
-  const { input } = theReaper();
-  input.write(`watch ${group} ${signal.replace('SIG', '')}\n`);
-  return () => void input.write(`forget ${group}\n`);
+  tellReaper({ watch: group, signal });
+  return () => tellReaper({ forget: group });
 }

@@ -1,19 +1,20 @@
-import { fileURLToPath } from 'node:url';
+import type { TestProject } from 'vitest/node';
+import { build } from './binary.js';
+import { removeWithThisProcess } from './cleanup.js';
 import { dockerAnswers, startMinioContainer, startPostgresContainer } from './containers.js';
 import { startMinio } from './minio.js';
 import { startPgBouncer } from './pgbouncer.js';
 import { startPostgres } from './postgres.js';
-import { runProgram } from './process.js';
-
-const root = fileURLToPath(new URL('../..', import.meta.url));
 
 /** Builds the binary and starts the shared servers. Test files inherit their addresses through the environment. */
-export default async function setup() {
+export default async function setup(project: TestProject) {
+  // vitest leaves this behind when it is interrupted.
+  removeWithThisProcess(project.tmpDir);
   const docker = await dockerAnswers();
   const [minio, postgres] = await Promise.all([
     docker ? startMinioContainer().catch(instead(startMinio)) : startMinio(),
     docker ? startPostgresContainer().catch(instead(startPostgres)) : startPostgres(),
-    runProgram(process.execPath, ['node_modules/.bin/tsc', '--noCheck'], { cwd: root }),
+    build(),
   ]);
   const pgbouncer = process.env.TEST_PGBOUNCER === '1' ? await startPgBouncer(postgres.url) : undefined;
   process.env.TEST_MINIO_ENDPOINT = minio.endpoint;
