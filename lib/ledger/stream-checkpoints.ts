@@ -1,0 +1,108 @@
+import { sql } from 'kysely';
+import { type Database, row, rows } from './database.js';
+import { interval, millis } from './fragments.js';
+
+export interface StreamHealth {
+  stream: string;
+  /** Since the point up to which the slowest shard has been read. It goes on growing when the reader is dead. */
+  lagMs: number;
+  /** Null when the service does not give it. */
+  retentionMs: number | null;
+  /** When a reader last found that records may have expired unread, in milliseconds since the epoch. */
+  expiredAt: number | null;
+}
+
+/** One row for each stream that `record --stream` has read. */
+export function readStreamHealth(db: Database): Promise<StreamHealth[]> {
+  return rows(
+    db,
+    sql<StreamHealth>`
+      SELECT r.stream, greatest(0, ${millis('now() - min(least(c.read_until, r.described_at))')}) AS "lagMs",
+        ${millis('min(r.retention)')} AS "retentionMs", ${millis('max(r.expired_at)')} AS "expiredAt"
+      FROM reconciler.stream_reader r
+      LEFT JOIN reconciler.stream_checkpoint c ON c.reader_id = r.id AND NOT c.finished
+      GROUP BY r.stream ORDER BY r.stream`,
+  );
+}
+
+export interface DescribedStream {
+  stream: string;
+  /** Sorted. */
+  pipelines: string[];
+  incarnation: string;
+  retentionMs: number | undefined;
+  shardIds: string[];
+}
+
+export interface Checkpoint {
+  readerId: number;
+  shardId: string;
+  sequenceNumber: string | null;
+}
+
+/** Brings a reader's checkpoints in line with its stream, and gives those of the shards that are still to be read. */
+export async function syncShards(tx: Database, described: DescribedStream) {
+  const { stream, pipelines, incarnation, retentionMs, shardIds } = described;
+  // A reader whose pipelines have changed starts over, and its old lag must not alert for ever.
+  const replaced = await rows(
+    tx,
+    sql<{ recreated: boolean }>`
+      DELETE FROM reconciler.stream_reader
+      WHERE stream = ${stream} AND pipelines && ${pipelines} AND (pipelines <> ${pipelines} OR incarnation <> ${incarnation})
+      RETURNING incarnation <> ${incarnation} AS recreated`,
+  );
+  const { id } = await row(
+    tx,
+    sql<{ id: number }>`
+      WITH known AS (SELECT id FROM reconciler.stream_reader WHERE stream = ${stream} AND pipelines = ${pipelines}),
+      added AS (
+        INSERT INTO reconciler.stream_reader (stream, pipelines, incarnation)
+        SELECT ${stream}, ${pipelines}, ${incarnation} WHERE NOT EXISTS (SELECT FROM known) RETURNING id
+      )
+      SELECT id FROM known UNION ALL SELECT id FROM added`,
+  );
+  await sql`
+    INSERT INTO reconciler.stream_checkpoint (reader_id, shard_id, read_until)
+    SELECT id, unnest(${shardIds}::text[]), described_at FROM reconciler.stream_reader WHERE id = ${id}
+    ON CONFLICT DO NOTHING`.execute(tx);
+  await sql`
+    UPDATE reconciler.stream_reader SET retention = ${interval(retentionMs)}, described_at = now()
+    WHERE id = ${id}`.execute(tx);
+  const expired = await noteExpiry(tx, id);
+  await sql`
+    DELETE FROM reconciler.stream_checkpoint WHERE reader_id = ${id} AND shard_id <> ALL (${shardIds})`.execute(tx);
+  const checkpoints = await rows(
+    tx,
+    sql<Checkpoint>`
+      SELECT reader_id AS "readerId", shard_id AS "shardId", sequence_number AS "sequenceNumber"
+      FROM reconciler.stream_checkpoint WHERE reader_id = ${id} AND NOT finished`,
+  );
+  return { checkpoints, expired, recreated: replaced.some(({ recreated }) => recreated) };
+}
+
+/** Whether a shard has gone unread for longer than the stream keeps its records. */
+async function noteExpiry(tx: Database, readerId: number): Promise<boolean> {
+  const noted = await rows(
+    tx,
+    sql`
+      UPDATE reconciler.stream_reader r SET expired_at = now(), answerable_from = now() - retention
+      WHERE id = ${readerId} AND EXISTS (
+        SELECT FROM reconciler.stream_checkpoint c
+        WHERE c.reader_id = r.id AND NOT c.finished AND greatest(c.read_until, r.answerable_from) < now() - r.retention)
+      RETURNING id`,
+  );
+  return noted.length > 0;
+}
+
+/** Belongs in the transaction that records the page's events. */
+export async function saveCheckpoint(
+  tx: Database,
+  { readerId, shardId }: Checkpoint,
+  page: { sequenceNumber: string | undefined; behindMs: number; last: boolean },
+): Promise<void> {
+  await sql`
+    UPDATE reconciler.stream_checkpoint
+    SET sequence_number = ${page.sequenceNumber ?? null}, read_until = now() - ${interval(page.behindMs)},
+      finished = ${page.last}
+    WHERE reader_id = ${readerId} AND shard_id = ${shardId}`.execute(tx);
+}
