@@ -41,3 +41,15 @@ export function transaction<T>(db: Database, work: (tx: Database) => Promise<T>,
     return work(tx);
   });
 }
+
+export async function withDatabase<T>(
+  config: Parameters<typeof openDatabase>[0],
+  work: (db: Database) => Promise<T>,
+): Promise<T> {
+  const db = await openDatabase(config);
+  try {
+    return await work(db);
+  } finally {
+    await db.destroy();
+  }
+}

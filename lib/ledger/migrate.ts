@@ -33,10 +33,6 @@ async function schemaState(db: Database): Promise<{ empty: boolean; pending: str
   return { empty: applied.length === 0, pending: files.filter((file) => !applied.includes(versionOf(file))) };
 }
 
-export async function isEmpty(db: Database): Promise<boolean> {
-  return (await schemaState(db)).empty;
-}
-
 /** For commands that may not migrate: an empty database must not pass for a fresh and healthy one. */
 export async function requireSchema(db: Database): Promise<void> {
   const { empty, pending } = await schemaState(db);
@@ -83,7 +79,8 @@ async function prepare(tx: Database): Promise<void> {
     )`.execute(tx);
 }
 
-/** What a command that writes does on start. */
-export async function ensureSchema(db: Database, config: { migrate: boolean }): Promise<void> {
-  await (config.migrate ? migrate(db) : requireSchema(db));
+/** What a command that writes does on start. A dry run sets up an empty database, but upgrades none. */
+export async function ensureSchema(db: Database, config: { migrate: boolean }, dryRun = false): Promise<void> {
+  const mayMigrate = config.migrate && (!dryRun || (await schemaState(db)).empty);
+  await (mayMigrate ? migrate(db) : requireSchema(db));
 }

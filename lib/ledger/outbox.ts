@@ -53,11 +53,13 @@ function gapColumns(usesAttempt: RawBuilder<unknown>) {
 
 function isInTurn(turn: Turn, rule: ResendRule): RawBuilder<unknown> {
   if (turn === 'resends') return isOverdue(rule);
-  if (turn !== 'backfill')
-    return sql`g.state = 'open' AND g.origin <> 'backfill' AND (g.attempts = 0) = ${turn === 'first attempts'}`;
-  // An unfinished backfill sends its own gaps, at its own rate.
-  return sql`g.state = 'open' AND g.origin = 'backfill' AND NOT EXISTS (
-    SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.kind = 'backfill' AND r.state = 'running')`;
+  const belongs =
+    turn === 'backfill'
+      ? sql`g.origin = 'backfill'`
+      : sql`g.origin <> 'backfill' AND (g.attempts = 0) = ${turn === 'first attempts'}`;
+  // A scheduled run that still lists may yet be held, and an unfinished backfill sends its own gaps at its own rate.
+  return sql`g.state = 'open' AND ${belongs}
+    AND NOT EXISTS (SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.state = 'running')`;
 }
 
 /** The next due gaps after `after`, oldest write first, which keeps each key's writes in order. */
@@ -82,8 +84,9 @@ export function openGapsOf(db: Database, pipelineId: number, writes: readonly Wr
     db,
     sql<Gap>`
       SELECT DISTINCT known.* FROM ${writeRows(writes)} CROSS JOIN LATERAL (
-        SELECT ${gapColumns(sql`true`)} FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND g.state || '' = 'open' OFFSET 0
+        SELECT ${gapColumns(sql`true`)} FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0
       ) known
+      WHERE state = 'open'
       ORDER BY "writtenAt", id`,
   );
 }

@@ -54,12 +54,8 @@ export async function advanceRange(
     WHERE run_id = ${runId} AND number = ${number}`.execute(db);
 }
 
-/** How many ranges are not yet listed to their end, and how many of those nobody works on. */
-export function countRangesLeft(db: Database, runId: number): Promise<{ left: number; free: number }> {
-  return row(
-    db,
-    sql<{ left: number; free: number }>`
-      SELECT count(*) AS left, count(*) FILTER (WHERE NOT ${IS_LEASED}) AS free
-      FROM reconciler.key_range WHERE run_id = ${runId} AND NOT done`,
-  );
+/** How many ranges are not yet listed to their end. */
+export async function countRangesLeft(db: Database, runId: number): Promise<number> {
+  const query = sql<{ count: number }>`SELECT count(*) FROM reconciler.key_range WHERE run_id = ${runId} AND NOT done`;
+  return (await row(db, query)).count;
 }

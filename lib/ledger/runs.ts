@@ -48,20 +48,18 @@ export async function findUnfinishedRun<Plan>(db: Database, pipelineId: number):
   return run;
 }
 
-/** Undefined when another process has just started a scheduled run of the pipeline. */
-export async function insertRun<Plan>(
+export function insertRun<Plan>(
   db: Database,
   pipelineId: number,
   { kind, from, to, plan }: Pick<Run<Plan>, 'kind' | 'from' | 'to' | 'plan'>,
-): Promise<Run<Plan> | undefined> {
-  const [run] = await rows(
+): Promise<Run<Plan>> {
+  return row(
     db,
     sql<Run<Plan>>`
       INSERT INTO reconciler.run (pipeline_id, kind, state, window_start, window_end, plan)
       VALUES (${pipelineId}, ${kind}, 'running', ${timestamp(from)}, ${timestamp(to)}, ${JSON.stringify(plan)})
-      ON CONFLICT DO NOTHING RETURNING ${RUN}`,
+      RETURNING ${RUN}`,
   );
-  return run;
 }
 
 /** The row of a run that could not even fix its window. */

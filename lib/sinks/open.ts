@@ -10,12 +10,18 @@ export async function openSink(pipeline: Pipeline): Promise<Sink> {
   return new Dispatcher(await transportOf(pipeline), limitsOf(pipeline));
 }
 
-async function transportOf(pipeline: Pipeline): Promise<Transport<unknown>> {
-  const { name, queueUrl, streamName, webhookUrl } = pipeline;
-  if (queueUrl) return (await import('./queue.js')).queueTransport(pipeline, queueUrl);
-  if (streamName) return (await import('./stream.js')).streamTransport(pipeline, streamName);
-  if (webhookUrl) return (await import('./webhook.js')).webhookTransport(pipeline, webhookUrl);
+/** Refuses a pipeline that has nowhere to send, without loading anything. */
+export function requireSink({ name, queueUrl, streamName, webhookUrl }: Pipeline): string {
+  const destination = queueUrl ?? streamName ?? webhookUrl;
+  if (destination) return destination;
   throw new UsageError(
     `pipeline ${name} has no sink: set QUEUE_URL, RECONCILER_STREAM_NAME or RECONCILER_WEBHOOK_URL, or the same in the --config file`,
   );
+}
+
+async function transportOf(pipeline: Pipeline): Promise<Transport<unknown>> {
+  const destination = requireSink(pipeline);
+  if (pipeline.queueUrl) return (await import('./queue.js')).queueTransport(pipeline, destination);
+  if (pipeline.streamName) return (await import('./stream.js')).streamTransport(pipeline, destination);
+  return (await import('./webhook.js')).webhookTransport(pipeline, destination);
 }

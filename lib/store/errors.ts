@@ -1,7 +1,9 @@
 import { describeError, errorCode, Failure, isCertificateError } from '../support/errors.js';
 
+export const UNREACHABLE = 'Unreachable';
+
 export class StoreError extends Failure {
-  /** S3's error code, or the system's. */
+  /** S3's error code, or UNREACHABLE. */
   readonly code: string;
 
   constructor(message: string, code = '') {
@@ -48,5 +50,5 @@ export function unreachable(error: unknown, { endpoint }: Attempted): StoreError
     ? 'if it uses a private CA, set RECONCILER_STORE_CA_FILE'
     : 'check S3_ENDPOINT, and that the store is up';
   const cause = errorCode(error) === 'EPROTO' ? 'it does not speak TLS' : describeError(error);
-  return new StoreError(`cannot reach the store at ${endpoint} (${cause}): ${advice}`, errorCode(error));
+  return new StoreError(`cannot reach the store at ${endpoint} (${cause}): ${advice}`, UNREACHABLE);
 }

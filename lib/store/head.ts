@@ -12,6 +12,8 @@ export interface Head extends ObjectDetails {
   replica: boolean;
 }
 
+export const HEAD_CONCURRENCY = 16;
+
 /** The headers that MinIO repeats in an event's user metadata, beside `X-Amz-Meta-*`. */
 const STORED_HEADERS = /^(content-(type|encoding|language|disposition)|cache-control|expires|x-amz-storage-class)$/;
 

@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import { signV4 } from 'minio/dist/esm/signing.mjs';
 import { readCaFile } from '../config/ca-file.js';
 import { required } from '../config/load.js';
 import type { Pipeline } from '../config/settings.js';
 import { DEFAULT_REGION } from '../events/dialect.js';
 import { percentEncode } from '../events/keys.js';
+import { sha256 } from '../support/digest.js';
 import { isCertificateError, UsageError } from '../support/errors.js';
 import { backoff, pause } from '../support/rate.js';
 import { StoreClock } from './clock.js';
@@ -37,7 +37,6 @@ const RETRIES = 3;
 /** A store that asks us to slow down is alive, so it gets more patience. */
 const THROTTLED_RETRIES = 7;
 
-const sha256 = (body: string | Buffer) => createHash('sha256').update(body).digest('hex');
 const EMPTY_HASH = sha256('');
 
 function encodeTarget({ path, query = {} }: StoreRequest): string {

@@ -1,0 +1,30 @@
+import type { RunOptions, RunSummary } from './reconcile/summary.js';
+
+export { parseNotification } from './events/parse.js';
+export type { ObjectEvent } from './events/types.js';
+export { recordDelivery } from './ledger/record-delivery.js';
+export type { RunSummary };
+
+export interface ReconcileOptions extends RunOptions {
+  /** Path of a YAML file. */
+  config?: string;
+  /** Settings by name, spelt as in that file. They beat the environment, which beats the file. */
+  settings?: Record<string, string | number | boolean | string[]>;
+  /** Only the pipeline of this name. */
+  pipeline?: string;
+}
+
+/** What `bucket-reconciler reconcile` does. It resolves even when a pipeline failed: look at each summary's `ok`. */
+export async function reconcile({
+  config,
+  settings,
+  pipeline,
+  ...options
+}: ReconcileOptions = {}): Promise<RunSummary[]> {
+  // Loaded here, so that a consumer that only records pays for none of it.
+  const [{ loadConfig }, { reconcileAll }] = await Promise.all([
+    import('./config/load.js'),
+    import('./reconcile/reconcile.js'),
+  ]);
+  return reconcileAll(await loadConfig({ file: config, env: process.env, overrides: settings, pipeline }), options);
+}

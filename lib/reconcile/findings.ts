@@ -1,0 +1,48 @@
+import { isCanary } from '../events/keys.js';
+import type { Write } from '../events/types.js';
+import { logAction } from '../ledger/actions.js';
+import type { Database } from '../ledger/database.js';
+import { type Finding, insertGaps } from '../ledger/findings.js';
+import { pausePipeline } from '../ledger/pipelines.js';
+import { addToRun, type Run, type RunCounts } from '../ledger/runs.js';
+import type { Job } from './job.js';
+import type { Plan } from './window.js';
+
+export function scheduledFinding(write: Write, { checkedUntil }: Plan, storeNow: number): Finding {
+  return {
+    ...write,
+    origin: isCanary(write.key) ? 'drill' : 'scheduled',
+    inferred: false,
+    latency: storeNow - write.writtenAt,
+    // An earlier run did not see it, so it appeared at some unknown time after its stamp.
+    latencyIsBound: checkedUntil !== null && write.writtenAt < checkedUntil,
+  };
+}
+
+/**
+ * Commits a scheduled run's findings and counts, and gives the run's state. The brake is pulled in the same
+ * transaction, so no crash can leave a flood unheld; and only as a limit is crossed, so that `resume` stands.
+ */
+export async function commitFindings(
+  tx: Database,
+  { pipeline, pipelineId }: Job,
+  runId: number,
+  findings: readonly Finding[],
+  counts: Partial<RunCounts> = {},
+): Promise<Run['state']> {
+  const added = await insertGaps(tx, { pipelineId, runId, maxInterval: pipeline.maxInterval }, findings);
+  const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
+  const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
+  const removals = findings[0]?.inferred ? added.length : 0;
+  const total = await addToRun(tx, runId, { ...counts, gaps: added.length, removals, worstLatency });
+
+  const crosses = (now: number, by: number, limit: number) => now > limit && now - by <= limit;
+  const reason = crosses(total.removals, removals, pipeline.maxRemovals)
+    ? `run ${runId} inferred more than ${pipeline.maxRemovals} removals (maxRemovals)`
+    : crosses(total.gaps, added.length, pipeline.holdAbove) &&
+      `run ${runId} found more than ${pipeline.holdAbove} gaps (holdAbove)`;
+  if (reason && (await pausePipeline(tx, pipelineId, reason, true))) {
+    await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
+  }
+  return total.state;
+}

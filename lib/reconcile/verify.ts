@@ -1,0 +1,86 @@
+import pLimit from 'p-limit';
+import { isCovered } from '../events/cover.js';
+import { ENDS_MARKER, GAP_MARKER } from '../events/markers.js';
+import { unendedCreation } from '../events/removal.js';
+import type { LedgerEvent, ObjectDetails, StoreType } from '../events/types.js';
+import { eventsOf } from '../ledger/events-of.js';
+import type { Closing, Prepared, Setback } from '../ledger/gap-updates.js';
+import type { Gap } from '../ledger/outbox.js';
+import { StoreError, UNREACHABLE } from '../store/errors.js';
+import { HEAD_CONCURRENCY, headObject, lookUpWrite } from '../store/head.js';
+import { composer, sequencersToPass } from './compose.js';
+import type { Job } from './job.js';
+
+export interface Verdicts {
+  closings: Closing[];
+  ready: Prepared[];
+  /** The store could not say, so these stay as they are. */
+  unknown: Setback[];
+  storeIsDown: boolean;
+}
+
+type Verdict = { closing: Omit<Closing, 'id'> } | { details?: ObjectDetails | undefined } | { error: StoreError };
+
+/** How the ledger alone closes a gap, if it does. Once a gap is sent, its original no longer closes it. */
+export function closingByLedger(
+  gap: Gap,
+  events: readonly LedgerEvent[],
+  store: StoreType,
+): Closing['state'] | undefined {
+  if (!gap.inferred) return gap.state === 'open' && isCovered(gap, events, store) ? 'late' : undefined;
+  const creation = unendedCreation(gap, events, store);
+  if (!creation) return gap.state === 'open' ? 'late' : undefined;
+  return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt ? undefined : 'superseded';
+}
+
+async function judge({ store, pipeline }: Job, gap: Gap, events: readonly LedgerEvent[]): Promise<Verdict> {
+  const state = closingByLedger(gap, events, store.type);
+  if (state) return { closing: { state } };
+  try {
+    // A removal is checked before every send, because a stale one could destroy a consumer's data.
+    if (gap.inferred) return (await headObject(store, gap.key)) ? { closing: { state: 'superseded' } } : {};
+    if (gap.message !== null && gap.state === 'sent') return {};
+    const { stands, head } = await lookUpWrite(store, gap);
+    if (!stands) return { closing: { state: 'superseded' } };
+    if (head?.replica && pipeline.replicas === 'dismiss') return { closing: { state: 'dismissed', reason: 'replica' } };
+    return { details: head };
+  } catch (error) {
+    if (error instanceof StoreError) return { error };
+    throw error;
+  }
+}
+
+/** Reads the ledger again, then each object, and renders the message of every gap that still stands. */
+export async function verifyGaps(job: Job, gaps: readonly Gap[]): Promise<Verdicts> {
+  const [events, highest] = await Promise.all([eventsOf(job.db, job.pipelineId, gaps), sequencersToPass(job, gaps)]);
+  let outage: Verdict | undefined;
+  const judged = await pLimit(HEAD_CONCURRENCY).map(gaps, async (gap, index) => {
+    const verdict = outage ?? (await judge(job, gap, events[index] ?? []));
+    if ('error' in verdict && verdict.error.code === UNREACHABLE) outage = verdict;
+    return verdict;
+  });
+  const compose = composer(job);
+  const verdicts: Verdicts = { closings: [], ready: [], unknown: [], storeIsDown: outage !== undefined };
+  for (const [index, verdict] of judged.entries()) {
+    const gap = gaps[index] as Gap;
+    const { id, inferred } = gap;
+    if ('closing' in verdict) verdicts.closings.push({ id, ...verdict.closing });
+    else if ('error' in verdict) verdicts.unknown.push({ id, error: verdict.error.message, usesAttempt: false });
+    else {
+      const markers = { [GAP_MARKER]: String(id), ...(inferred && { [ENDS_MARKER]: gap.etag }) };
+      const creationInLedger = (events[index] ?? []).some(
+        (event) => event.kind === 'created' && event.eventTime === gap.writtenAt && !event.fromListing,
+      );
+      const draft = {
+        write: gap,
+        details: verdict.details,
+        markers,
+        inferred,
+        creationInLedger,
+        highest: highest[index] ?? '',
+      };
+      verdicts.ready.push({ id, ...compose(draft) });
+    }
+  }
+  return verdicts;
+}
