@@ -1,6 +1,6 @@
 import { UsageError } from '../support/errors.js';
-import { nearest } from '../support/text.js';
 import { readTextFile } from '../support/text-file.js';
+import { nearest } from './nearest.js';
 import { PIPELINE_SETTINGS, PROCESS_SETTINGS, type Setting } from './settings.js';
 
 /** Raw values by setting name, each with where the user wrote it. */

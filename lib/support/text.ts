@@ -1,5 +1,3 @@
-import { closest, distance } from 'fastest-levenshtein';
-
 /** Spells out control and direction characters, so that a key cannot drive a terminal or forge a line. */
 export function printable(text: string): string {
   return text.replace(
@@ -11,12 +9,4 @@ export function printable(text: string): string {
 /** `1 gap`, `20,000 gaps`. */
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;
-}
-
-/** The known name that a misspelt one most likely meant. */
-export function nearest(name: string, known: readonly string[]): string | undefined {
-  const fold = (text: string) => text.toLowerCase().replace(/[-_]/g, '');
-  const folded = known.map(fold);
-  const best = closest(fold(name), folded);
-  return best && distance(fold(name), best) <= Math.max(2, name.length / 4) ? known[folded.indexOf(best)] : undefined;
 }

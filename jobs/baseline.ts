@@ -1,0 +1,45 @@
+import { allPipelines, onePipeline } from '../lib/config/load.js';
+import { withDatabase } from '../lib/ledger/database.js';
+import { ensureSchema } from '../lib/ledger/migrate.js';
+import { type Adoption, baseline as adoptOlder, assumeDelivered } from '../lib/reconcile/baseline.js';
+import { withJob } from '../lib/reconcile/open-job.js';
+import { UsageError } from '../lib/support/errors.js';
+import { parseTime } from '../lib/support/parse-time.js';
+import { count } from '../lib/support/text.js';
+import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
+import { formatTime, printResult } from './cli/output.js';
+
+type Options = CommonOptions & OperatorOptions & { from?: string; to?: string; tz: string };
+
+function spanOf({ from, to, tz, reason }: Options): { from: number; to: number } | undefined {
+  if (from === undefined && to === undefined) return undefined;
+  if (from === undefined || to === undefined || reason === undefined) {
+    throw new UsageError('to take a span as delivered, give all of --from, --to and --reason');
+  }
+  const now = Date.now();
+  const span = { from: parseTime(from, '--from', now, tz), to: parseTime(to, '--to', now, tz) };
+  if (span.from >= span.to) throw new UsageError('--from must be earlier than --to');
+  return span;
+}
+
+export default async function baseline(options: Options): Promise<void> {
+  const [span, operator, signal] = [spanOf(options), operatorOf(options), stopSignal()];
+  const config = await configOf(options);
+  const pipelines = span ? [onePipeline(config)] : allPipelines(config);
+  const results: (Adoption & { pipeline: string })[] = [];
+  await withDatabase(config, async (db) => {
+    await ensureSchema(db, config);
+    for (const pipeline of pipelines) {
+      const adoption = await withJob(db, pipeline, { signal }, (job) =>
+        span ? assumeDelivered(job, span, operator) : adoptOlder(job, operator),
+      );
+      results.push({ pipeline: pipeline.name, ...adoption });
+    }
+  });
+  const lines = results.map(({ pipeline, listed, adopted, dismissed }) =>
+    span
+      ? `${pipeline}: took ${count(adopted, 'write')} from ${formatTime(span.from)} to ${formatTime(span.to)} UTC as delivered, and dismissed ${count(dismissed, 'open gap')}`
+      : `${pipeline}: listed ${count(listed, 'object')} and adopted ${adopted.toLocaleString('en-US')}; full runs now have no lower bound`,
+  );
+  printResult(options, { pipelines: results }, lines);
+}

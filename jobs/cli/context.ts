@@ -1,0 +1,57 @@
+import { userInfo } from 'node:os';
+import { loadConfig } from '../../lib/config/load.js';
+import type { Config } from '../../lib/config/settings.js';
+import type { Operator } from '../../lib/ledger/actions.js';
+import { UsageError } from '../../lib/support/errors.js';
+
+/** The flags that every command has. */
+export interface CommonOptions {
+  config?: string;
+  pipeline?: string;
+  set?: string[];
+  json?: boolean;
+}
+
+/** `more` holds the settings that the command has flags of its own for. */
+export function configOf(
+  { config, pipeline, set = [] }: CommonOptions,
+  more: Record<string, unknown> = {},
+): Promise<Config> {
+  const pairs = set.map((pair) => {
+    const at = pair.indexOf('=');
+    if (at < 1) throw new UsageError('--set takes NAME=VALUE, such as --set maxInterval=15m');
+    return [pair.slice(0, at), pair.slice(at + 1)];
+  });
+  const given = Object.entries(more).filter(([, value]) => value !== undefined);
+  return loadConfig({ file: config, env: process.env, overrides: Object.fromEntries([...pairs, ...given]), pipeline });
+}
+
+export interface OperatorOptions {
+  by?: string;
+  reason?: string;
+}
+
+function loginName(): string {
+  try {
+    return process.env.SUDO_USER ?? userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+export function operatorOf({ by, reason }: OperatorOptions): Operator {
+  if (reason?.trim() === '') throw new UsageError('--reason is empty: say why');
+  return { actor: by || loginName(), reason };
+}
+
+/** Aborts on the first SIGTERM or Ctrl-C, so that the work in flight can be committed. A second one kills. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  const stop = () => {
+    process.off('SIGTERM', stop).off('SIGINT', stop);
+    controller.abort();
+  };
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+  return controller.signal;
+}

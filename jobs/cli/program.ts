@@ -1,0 +1,90 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+
+// Every command and flag is declared here. A command's code is loaded only when it runs, which keeps --help quick.
+
+export const program = new Command('bucket-reconciler')
+  .description('Finds the bucket notifications that MinIO or S3 lost, and sends them again.')
+  .exitOverride()
+  .option('-V, --version', 'print the version')
+  .on('option:version', () => {
+    process.stdout.write(`${createRequire(import.meta.url)('../../../package.json').version}\n`);
+    process.exit(0);
+  })
+  .enablePositionalOptions();
+
+/** A job's default export takes the command's arguments, then its options. */
+type Load = () => Promise<{ default: (...parameters: never[]) => Promise<void> }>;
+
+function command(usage: string, description: string, load: Load, parent = program): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .option('-c, --config <file>', 'YAML file of settings')
+    .option('-p, --pipeline <name>', 'only this pipeline')
+    .option('--set <name=value>', 'any setting; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+    .action(async (...parameters) => (await load()).default(...(parameters.slice(0, -1) as never[])));
+}
+
+const JSON_FLAG = ['--json', 'print the result as JSON'] as const;
+const BY_FLAG = ['--by <name>', 'who acts, for the log; by default your login name'] as const;
+const REASON_FLAG = ['--reason <text>', 'why, for the log'] as const;
+const ZONE_FLAG = ['--tz <zone>', 'the zone of times that have no offset', 'UTC'] as const;
+
+program.commandsGroup('Repair:');
+
+command('reconcile', 'find lost notifications and send them again: the scheduled job', () => import('../reconcile.js'))
+  .option('--full', 'check everything since coverage start')
+  .option('--grace <duration>', 'leave writes younger than this to the next run')
+  .option('--dry-run', 'show what would be sent; store and send nothing')
+  .option(...JSON_FLAG);
+
+program.commandsGroup('Feed the ledger:');
+
+command(
+  'relay',
+  "serve MinIO's webhook: forward events to the sink, and record them",
+  () => import('../relay.js'),
+).option('--listen <host:port>', 'where to listen', '127.0.0.1:8080');
+
+command(
+  'record <file>',
+  'put delivered events in the ledger, from JSON or JSON Lines; - is standard input',
+  () => import('../record.js'),
+).option(...JSON_FLAG);
+
+program.commandsGroup('Look:');
+
+program.commandsGroup('Act:');
+
+command('pause', 'stop sending re-emits; detection goes on', async () => ({
+  default: (await import('../pause.js')).pause,
+}))
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
+command('resume', 'send re-emits again, after a pause or a hold', async () => ({
+  default: (await import('../pause.js')).resume,
+}))
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
+program.commandsGroup('Check:');
+
+program.commandsGroup('Upkeep:');
+
+command(
+  'migrate',
+  'create or upgrade the schema, and register the configured pipelines',
+  () => import('../migrate.js'),
+).option(...JSON_FLAG);
+
+command('baseline', 'take objects older than coverage start as delivered', () => import('../baseline.js'))
+  .option('--from <time>', 'after a restore from backup: take the writes from this time as delivered instead')
+  .option('--to <time>', 'the end of that span, not included')
+  .option(...ZONE_FLAG)
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);

@@ -1,0 +1,19 @@
+import { registerAll } from '../lib/intake/registry.js';
+import { withDatabase } from '../lib/ledger/database.js';
+import { migrate as applyMigrations } from '../lib/ledger/migrate.js';
+import { type CommonOptions, configOf } from './cli/context.js';
+import { printResult } from './cli/output.js';
+
+export default async function migrate(options: CommonOptions): Promise<void> {
+  const config = await configOf(options);
+  await withDatabase(config, async (db) => {
+    const applied = await applyMigrations(db);
+    await registerAll(db, config);
+    const pipelines = config.pipelines.map(({ name }) => name);
+    printResult(options, { applied, pipelines }, [
+      ...applied.map((file) => `applied ${file}`),
+      'the schema is up to date',
+      ...pipelines.map((name) => `pipeline ${name} is registered`),
+    ]);
+  });
+}

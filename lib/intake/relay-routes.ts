@@ -1,0 +1,131 @@
+import type { IncomingMessage } from 'node:http';
+import { labelsOf } from '../config/labels.js';
+import type { Config, Pipeline } from '../config/settings.js';
+import { quarantineMessage, type SetAside } from '../ledger/quarantine.js';
+import { recordEvents, recordForwarded } from '../ledger/record.js';
+import { requireSink } from '../sinks/open.js';
+import type { Sink } from '../sinks/sink.js';
+import { type Answer, type Handler, isOneOf, readBody } from '../support/http-server.js';
+import { log } from '../support/log.js';
+import { forwardEvent, isDroppedForDrill } from './forward.js';
+import type { RelayLedger } from './relay-ledger.js';
+import type { RelayMetrics } from './relay-metrics.js';
+import { type Routed, reasonToQuarantine, routeMessage } from './route.js';
+
+const MAX_BODY_BYTES = 2 ** 20;
+
+export interface Relay {
+  config: Config;
+  sinks: Map<Pipeline, Sink>;
+  ledger: RelayLedger;
+  metrics: RelayMetrics;
+}
+
+const refuse = (status: number, error: string, headers?: Answer['headers']): Answer => ({
+  status,
+  body: { error },
+  headers,
+});
+
+async function forward({ sinks, ledger, metrics }: Relay, routed: Routed): Promise<void> {
+  const { pipeline, event } = routed;
+  if (isDroppedForDrill(routed))
+    return log.info({ pipeline: pipeline.name, key: event.key }, "dropped a drill's event");
+  const labels = labelsOf(pipeline);
+  try {
+    requireSink(pipeline);
+    await forwardEvent(sinks.get(pipeline) as Sink, routed);
+  } catch (error) {
+    metrics.failed.inc(labels);
+    throw error;
+  }
+  metrics.forwarded.inc(labels);
+  metrics.eventAge.observe(labels, Math.max(0, Date.now() - event.eventTime) / 1000);
+  if (pipeline.confirm !== 'sink' || event.kind === null) return;
+  await ledger.tryWrite(
+    async () => recordForwarded(ledger.db, await ledger.idOf(pipeline), [event]),
+    () => metrics.unrecorded.inc(labels),
+  );
+}
+
+/** Any failure is thrown, and so answered 5xx: MinIO then keeps the event and sends it again. */
+async function forwardAll(relay: Relay, routed: Routed[]): Promise<object> {
+  const outcomes = await Promise.allSettled(routed.map((each) => forward(relay, each)));
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  return { forwarded: routed.length };
+}
+
+async function recordAll({ ledger }: Relay, routed: Routed[], setAside: boolean): Promise<object> {
+  const records = [];
+  for (const { pipeline, event } of routed) {
+    const first =
+      event.kind === null || (await recordEvents(ledger.db, await ledger.idOf(pipeline), 'consumer', [event])) > 0;
+    records.push({ key: event.key, first });
+  }
+  // A consumer may skip the message only when all of it is known to be a duplicate.
+  return { first: setAside || records.length === 0 || records.some(({ first }) => first), records };
+}
+
+async function quarantine({ ledger, metrics }: Relay, message: SetAside): Promise<void> {
+  const { reason, body } = message;
+  metrics.quarantined.inc();
+  log.warn({ reason }, 'quarantined a message');
+  await ledger.tryWrite(
+    () => quarantineMessage(ledger.db, message),
+    () =>
+      log.error({ reason, body: body.toString() }, 'could not store a quarantined message; this line is its only copy'),
+  );
+}
+
+function isAuthorized({ headers }: IncomingMessage, tokens: string[] | undefined): boolean {
+  const given = headers.authorization ?? '';
+  // MinIO sends a token of two words as it is.
+  return !tokens || isOneOf(given.replace(/^Bearer +/i, ''), tokens) || (given.includes(' ') && isOneOf(given, tokens));
+}
+
+async function takeMessage(
+  relay: Relay,
+  request: IncomingMessage,
+  url: URL,
+  purpose: SetAside['purpose'],
+): Promise<Answer> {
+  // Some MinIO releases probe a target with HEAD.
+  if (request.method === 'HEAD') return { status: 200, body: '' };
+  if (request.method !== 'POST') return refuse(405, 'use POST', { allow: 'POST' });
+  if (!isAuthorized(request, relay.config.relayToken))
+    return refuse(401, 'wrong or missing bearer token', { 'www-authenticate': 'Bearer' });
+  const named = url.searchParams.get('pipeline') ?? undefined;
+  const pipelines = relay.config.pipelines.filter(({ name }) => name === (named ?? name));
+  if (pipelines.length === 0) return refuse(404, `no pipeline is named ${named}`);
+  const body = await readBody(request, MAX_BODY_BYTES);
+  if (!body) return refuse(413, 'the body is over the limit of 1 MiB');
+
+  const routing = routeMessage(body.toString(), pipelines, purpose);
+  const reason = reasonToQuarantine(routing);
+  const result = await (purpose === 'forward'
+    ? forwardAll(relay, routing.routed)
+    : recordAll(relay, routing.routed, reason !== undefined));
+  if (reason === undefined) return { status: 200, body: result };
+  // An error would make MinIO send it again for ever, with every later event waiting behind it.
+  await quarantine(relay, { purpose, pipeline: named, reason, body });
+  return { status: 202, body: { ...result, quarantined: reason } };
+}
+
+export function relayRoutes(relay: Relay): Handler {
+  const { registry } = relay.metrics;
+  return async (request, url) => {
+    switch (url.pathname) {
+      case '/events':
+        return takeMessage(relay, request, url, 'forward');
+      case '/deliveries':
+        return takeMessage(relay, request, url, 'record');
+      // It depends on neither Postgres nor the sink, since a restart would mend neither.
+      case '/healthz':
+        return { status: 200, body: 'ok\n' };
+      case '/metrics':
+        return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
+      default:
+        return refuse(404, 'the routes are /events, /deliveries, /healthz and /metrics');
+    }
+  };
+}

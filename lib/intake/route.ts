@@ -1,0 +1,56 @@
+import type { Pipeline } from '../config/settings.js';
+import { matchesFilter } from '../events/keys.js';
+import { readNotification } from '../events/parse.js';
+import type { ObjectEvent } from '../events/types.js';
+
+export interface Routed {
+  pipeline: Pipeline;
+  event: ObjectEvent;
+}
+
+export interface Routing {
+  routed: Routed[];
+  /** Events whose bucket and key match no pipeline. */
+  unmatched: ObjectEvent[];
+  /** What could not be read, or could not be attributed. */
+  problems: string[];
+}
+
+/**
+ * Matches each event of a message with its pipelines. An event is forwarded to all of them, but a delivery to one
+ * pipeline's consumer says nothing of another's, so for recording the match must be the only one.
+ */
+export function routeMessage(message: unknown, pipelines: readonly Pipeline[], purpose: 'forward' | 'record'): Routing {
+  const { events, problems } = readNotification(message);
+  const routing: Routing = { routed: [], unmatched: [], problems };
+  for (const event of events) {
+    const matches = pipelines.filter(
+      (pipeline) => pipeline.bucket === event.bucket && matchesFilter(event.key, pipeline),
+    );
+    if (matches.length === 0) routing.unmatched.push(event);
+    else if (purpose === 'forward' || matches.length === 1)
+      routing.routed.push(...matches.map((pipeline) => ({ pipeline, event })));
+    else
+      problems.push(
+        `the event fits the pipelines ${matches.map(({ name }) => name).join(' and ')}: name the one that it was delivered to`,
+      );
+  }
+  return routing;
+}
+
+/** Why a message must be set aside, if it must. */
+export function reasonToQuarantine({ problems, unmatched: [stray] }: Routing): string | undefined {
+  return (
+    problems[0] ??
+    (stray && `no pipeline takes key ${JSON.stringify(stray.key)} of bucket ${JSON.stringify(stray.bucket)}`)
+  );
+}
+
+export function byPipeline(routed: readonly Routed[]): Map<Pipeline, ObjectEvent[]> {
+  const groups = new Map<Pipeline, ObjectEvent[]>();
+  for (const { pipeline, event } of routed) {
+    if (!groups.has(pipeline)) groups.set(pipeline, []);
+    groups.get(pipeline)?.push(event);
+  }
+  return groups;
+}

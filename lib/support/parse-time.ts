@@ -1,0 +1,52 @@
+import { DateTime, FixedOffsetZone, Info } from 'luxon';
+import { parseDuration } from './duration.js';
+import { UsageError } from './errors.js';
+
+const DAY = String.raw`today|yesterday|(?<year>\d{4})[-/.]?(?<month>\d\d)[-/.]?(?<day>\d\d)`;
+const CLOCK = String.raw`(?<hour>\d\d?)(?::?(?<minute>\d\d)(?::?(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?)?`;
+const OFFSET = String.raw`z|utc|gmt|(?<offset>[+-]\d\d(?::?\d\d)?)`;
+const MOMENT = new RegExp(`^(?<date>${DAY})(?:(?:t| +)${CLOCK})?(?: *(?<zone>${OFFSET}))?$`);
+
+const FORMS = 'write it like 2026-03-10, "2026-03-10 14:00", 2026-03-10T14:00:00+03:00, 2h or yesterday';
+
+/** A time as people type it, in milliseconds. `zone` applies unless the text has an offset. `name` is for errors. */
+export function parseTime(text: string, name: string, now: number, zone = 'UTC'): number {
+  const refuse = (reason: string): never => {
+    throw new UsageError(`${name} ${JSON.stringify(text)} ${reason}`);
+  };
+  if (!Info.normalizeZone(zone).isValid)
+    throw new UsageError(`--tz ${zone} is no time zone: use one such as UTC or Europe/Moscow`);
+  const typed = text.trim().toLowerCase();
+  if (typed === 'now') return now;
+  const ago = parseDuration(typed.replace(/^-| ago$/, ''));
+  if (ago !== undefined) return ago <= now ? now - ago : refuse('is before 1970');
+  if (/^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b/.test(typed)) {
+    return refuse('is ambiguous, since either number could be the month: put the year first, as in 2026-03-10');
+  }
+  const parts = MOMENT.exec(typed)?.groups ?? refuse(`is not a time: ${FORMS}`);
+
+  const own =
+    parts.zone && FixedOffsetZone.parseSpecifier(`utc${parts.offset?.replace(/^(...)(\d\d)$/, '$1:$2') ?? ''}`);
+  const options = { zone: own || zone };
+  const relative = DateTime.fromMillis(now, options).minus({ days: parts.date === 'yesterday' ? 1 : 0 });
+  const wanted = {
+    year: Number(parts.year ?? relative.year),
+    month: Number(parts.month ?? relative.month),
+    day: Number(parts.day ?? relative.day),
+    hour: Number(parts.hour ?? 0),
+    minute: Number(parts.minute ?? 0),
+    second: Number(parts.second ?? 0),
+    millisecond: Number((parts.fraction ?? '').padEnd(3, '0').slice(0, 3)),
+  };
+  const time = DateTime.fromObject(wanted, options);
+  if (!time.isValid) return refuse('is not on the calendar or the clock');
+  // A date alone means the start of that day, whatever the clock then shows.
+  if (parts.hour === undefined) return time.startOf('day').toMillis();
+  if (time.hour !== wanted.hour % 24 || time.minute !== wanted.minute) {
+    return refuse(`does not exist in ${zone}, because the clock skipped it: give an offset, or use UTC`);
+  }
+  const readings = time.getPossibleOffsets().map((reading) => reading.toFormat('ZZ'));
+  if (readings.length > 1)
+    return refuse(`is ambiguous in ${zone}, because the clock was set back: add ${readings.join(' or ')}`);
+  return time.toMillis();
+}
