@@ -28,3 +28,16 @@ export function printError(message: string): void {
 export function formatTime(time: number | string | Date): string {
   return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
 }
+
+/** Lines whose cells stand in columns. */
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, cell.length);
+  return cells.map((row) =>
+    row
+      .map((cell, at) => cell.padEnd(widths[at] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}

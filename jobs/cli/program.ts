@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 
 // Every command and flag is declared here. A command's code is loaded only when it runs, which keeps --help quick.
 
@@ -72,6 +72,24 @@ command('resume', 'send re-emits again, after a pause or a hold', async () => ({
   .option(...JSON_FLAG);
 
 program.commandsGroup('Check:');
+
+command('audit', "compare MinIO's delivery of notifications with a contract file", () => import('../audit.js'))
+  .option('--contract <file>', 'the contract')
+  .option('--mc-config <file>', 'the output of "mc admin config get" for notify_webhook and api; - is standard input')
+  .addOption(new Option('--init', 'draft the contract from the live server').conflicts(['report', 'json']))
+  .addOption(new Option('--report', 'print the Markdown section for an operations README').conflicts('json'))
+  .option(...JSON_FLAG);
+
+command('capacity', "check that MinIO's queue bridges an outage of its target", () => import('../capacity.js'))
+  .option('--contract <file>', 'take from this contract what no flag gives')
+  .option('--peak-rate <rate>', 'events a second at the busiest time; by default measured in the ledger')
+  .option('--max-outage <duration>', 'the longest time without a delivery, such as 1h')
+  .option('--drain-rate <rate>', 'events a second that the target takes from one node')
+  .option('--storage <size>', 'disk for the queue on one node, such as 2GiB')
+  .option('--queue-limit <events>', "the target's queue_limit")
+  .option('--rehearse <binary>', 'also measure it, on a disposable server from this MinIO binary')
+  .option('--full-scale', 'rehearse the whole outage and the whole queue, however long it takes')
+  .option(...JSON_FLAG);
 
 program.commandsGroup('Upkeep:');
 

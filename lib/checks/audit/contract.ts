@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { nearest } from '../../config/nearest.js';
 import { choice, flag, integer, listOf, matching, positiveDuration } from '../../config/values.js';
 import { isMapping, readYamlFile } from '../../config/yaml-file.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
-import { nearest, printable } from '../../support/text.js';
+import { printable } from '../../support/text.js';
 import { CAPACITY_VALUES, type CapacityInputs, parseInput } from '../capacity/inputs.js';
 
 const either = (expected: string, ...options: z.ZodType<string>[]) =>

@@ -3,9 +3,9 @@ import { planRows } from '../capacity/explain.js';
 import { scenarioRows, synchronousRows } from '../capacity/rehearsal/describe.js';
 import type { Contract } from './contract.js';
 import { type Evidence, formatTime } from './evidence.js';
-import { type Finding, overall, type Result } from './finding.js';
+import { type Finding, findingRows, overall, type Result, shout } from './finding.js';
 
-export interface Clause {
+interface Clause {
   id: string;
   title: string;
   result: Result;
@@ -22,14 +22,11 @@ function table([heading = [], ...body]: string[][]): string {
   return [heading, heading.map(() => '---'), ...body].map(line).join('\n');
 }
 
-const shout = (result: Result) => (result === 'pass' ? result : result.toUpperCase());
-
 function section({ id, title, result, findings }: Clause): string[] {
-  const rows = findings.map((finding) => [finding.property, shout(finding.result), finding.evidence]);
-  return [`### ${id}, ${title}: ${shout(result)}`, table([['check', 'result', 'evidence'], ...rows])];
+  return [`### ${id}, ${title}: ${shout(result)}`, table(findingRows(findings))];
 }
 
-export function clausesOf(audit: Finding[], { capacity, rehearsal, drills }: Evidence): [Clause, Clause, Clause] {
+function clausesOf(audit: Finding[], { capacity, rehearsal, drills }: Evidence): [Clause, Clause, Clause] {
   const clause = (id: string, title: string, findings: Finding[]) => ({
     id,
     title,
@@ -44,7 +41,7 @@ export function clausesOf(audit: Finding[], { capacity, rehearsal, drills }: Evi
 }
 
 /** A section for an operations README. */
-export function renderReport(contract: Contract, audit: Finding[], evidence: Evidence, now: number): string {
+export function renderReport(contract: Contract, audit: Finding[], evidence: Evidence, now: number) {
   const clauses = clausesOf(audit, evidence);
   const [configuration, capacity, detection] = clauses;
   const [assessment, rehearsal] = [evidence.capacity.detail, evidence.rehearsal.detail];
@@ -65,5 +62,5 @@ export function renderReport(contract: Contract, audit: Finding[], evidence: Evi
     'The drill shows that the scheduled job finds and repairs a lost event. ' +
       'This report does not check that the alert rules are loaded, or that they reach anyone.',
   ];
-  return `${blocks.filter(Boolean).join('\n\n')}\n`;
+  return { lines: blocks.filter(Boolean).join('\n\n').split('\n'), result: overall(clauses) };
 }

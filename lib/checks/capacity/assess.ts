@@ -1,6 +1,7 @@
-import type { Pipeline } from '../../config/settings.js';
+import type { Config, Pipeline } from '../../config/settings.js';
 import { saveCheckResult } from '../../ledger/check-results.js';
-import type { Database } from '../../ledger/database.js';
+import { type Database, withDatabase } from '../../ledger/database.js';
+import { ensureSchema, requireSchema } from '../../ledger/migrate.js';
 import { busiestSpan } from '../../ledger/peak-rate.js';
 import { findPipeline } from '../../ledger/pipelines.js';
 import { formatDuration } from '../../support/duration.js';
@@ -31,6 +32,7 @@ export function contractInputs({ capacity, stated }: Contract): Partial<Capacity
 
 /** A short outage can fall wholly inside a short burst, so the span is never longer than the outage. */
 async function measurePeak(db: Database, pipelines: Pipeline[], maxOutage: number) {
+  await requireSchema(db);
   const seconds = Math.max(1, Math.floor(Math.min(maxOutage, PEAK_SPAN_MS) / 1000));
   const names = pipelines.map(({ name }) => name);
   const busiest = await busiestSpan(db, names, { seconds, withinMs: PEAK_WITHIN_MS });
@@ -43,15 +45,7 @@ async function measurePeak(db: Database, pipelines: Pipeline[], maxOutage: numbe
   };
 }
 
-export interface CapacitySources {
-  flags: CapacityFlags;
-  contract?: Contract;
-  pipelines: Pipeline[];
-  /** Opened only when the peak must be measured. */
-  ledger?: () => Promise<Database>;
-}
-
-async function gatherInputs({ flags, contract, pipelines, ledger }: CapacitySources) {
+async function gatherInputs(config: Config, flags: CapacityFlags, contract?: Contract) {
   const given = { ...(contract && contractInputs(contract)) };
   const notes = [];
   for (const name of Object.keys(CAPACITY_VALUES) as (keyof CapacityInputs)[]) {
@@ -61,7 +55,7 @@ async function gatherInputs({ flags, contract, pipelines, ledger }: CapacitySour
     given.queueLimit = USUAL.defaultQueueLimit;
     notes.push(`A queue_limit of 0 stands for ${number(given.queueLimit)} on the known releases.`);
   }
-  const canMeasure = ledger && pipelines.length > 0;
+  const canMeasure = config.databaseUrl && config.pipelines.length > 0;
   const needed = [...(canMeasure ? [] : (['peakRate'] as const)), 'maxOutage', 'drainRate', 'queueLimit'] as const;
   const missing = needed.filter((name) => given[name] === undefined);
   if (missing.length > 0) {
@@ -72,8 +66,8 @@ async function gatherInputs({ flags, contract, pipelines, ledger }: CapacitySour
     );
   }
   const inputs = given as CapacityInputs;
-  if (given.peakRate === undefined && ledger) {
-    const { rate, note } = await measurePeak(await ledger(), pipelines, inputs.maxOutage);
+  if (given.peakRate === undefined) {
+    const { rate, note } = await withDatabase(config, (db) => measurePeak(db, config.pipelines, inputs.maxOutage));
     inputs.peakRate = rate;
     notes.push(note);
   }
@@ -81,28 +75,34 @@ async function gatherInputs({ flags, contract, pipelines, ledger }: CapacitySour
 }
 
 /** Flags beat the contract; the ledger gives a peak that neither has. */
-export async function assessCapacity(sources: CapacitySources) {
-  const { inputs, notes } = await gatherInputs(sources);
+export async function assessCapacity(config: Config, flags: CapacityFlags, contract?: Contract) {
+  const { inputs, notes } = await gatherInputs(config, flags, contract);
   const plan = planCapacity(inputs);
   return {
     passed: plan.shortfalls.length === 0,
     inputs,
     plan,
     problems: shortfallsOf(inputs, plan),
-    overflow: overflowEffect(sources.contract?.stated.overflow),
+    overflow: overflowEffect(contract?.stated.overflow),
     atLeastOnce: false,
     notes: [...notes, ...cautionsOf(inputs, plan)],
   };
 }
 
-/** Keeps a result for the report. It registers no pipeline, since that would start its coverage. */
-export async function keepResult(
-  db: Database,
-  pipelines: Pipeline[],
-  kind: 'capacity' | 'rehearsal',
-  detail: { passed: boolean },
+/** Keeps the results for the report, if there is a database. It registers no pipeline, which would start its coverage. */
+export async function keepResults(
+  config: Config,
+  results: Record<'capacity' | 'rehearsal', { passed: boolean } | undefined>,
 ): Promise<void> {
-  const ids = new Set<number | undefined>(pipelines.length > 0 ? [] : [undefined]);
-  for (const pipeline of pipelines) ids.add((await findPipeline(db, pipeline))?.id);
-  for (const pipelineId of ids) await saveCheckResult(db, { kind, pipelineId, passed: detail.passed, detail });
+  if (!config.databaseUrl) return;
+  await withDatabase(config, async (db) => {
+    await ensureSchema(db, config);
+    const ids = new Set<number | undefined>(config.pipelines.length > 0 ? [] : [undefined]);
+    for (const pipeline of config.pipelines) ids.add((await findPipeline(db, pipeline))?.id);
+    for (const kind of ['capacity', 'rehearsal'] as const) {
+      const detail = results[kind];
+      if (!detail) continue;
+      for (const pipelineId of ids) await saveCheckResult(db, { kind, pipelineId, passed: detail.passed, detail });
+    }
+  });
 }
