@@ -55,6 +55,12 @@ command(
 
 program.commandsGroup('Look:');
 
+command('monitor', 'serve the read-only status page, and metrics', () => import('../monitor.js')).option(
+  '--listen <host:port>',
+  'where to listen',
+  '127.0.0.1:9464',
+);
+
 program.commandsGroup('Act:');
 
 command('pause', 'stop sending re-emits; detection goes on', async () => ({
