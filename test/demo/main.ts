@@ -1,0 +1,83 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs, styleText } from 'node:util';
+import pg from 'pg';
+import { run, start } from '../services/binary.js';
+import { freePort } from '../services/process.js';
+import { type Queue, startSqs } from '../services/sqs.js';
+import { startEmbeddedStage } from './embedded.js';
+import { startRealStage } from './real.js';
+import { BUCKET, RELAY_TOKEN, type Stage } from './stage.js';
+
+const KEYS = Array.from({ length: 50 }, (_, index) => `invoice-${String(index + 1).padStart(2, '0')}.pdf`);
+
+const heading = (text: string) => console.log(`\n${styleText('bold', text)}`);
+const say = (text: string) => console.log(text.trimEnd().replace(/^/gm, '   '));
+
+async function tellStory(stage: Stage, queue: Queue, relayAddress: string): Promise<void> {
+  const env = { ...stage.env, S3_BUCKET: BUCKET, QUEUE_URL: queue.url, RELAY_TOKEN, RECONCILER_GRACE: '1s' };
+  async function reconcile(): Promise<string> {
+    const { code, stdout, stderr } = await run(['reconcile'], { env });
+    if (code !== 0) throw new Error(`reconcile exited with ${code}:\n${stdout}${stderr}`);
+    return stdout;
+  }
+  console.log(`On loopback: ${stage.description}.`);
+  await reconcile(); // The first run starts the coverage.
+
+  heading(`1. ${KEYS.length} objects are written while the relay is down. Every PUT succeeds.`);
+  for (const key of KEYS) await stage.client.putObject(BUCKET, key, `contents of ${key}`);
+  // The grace must pass on the store's clock, which is read in whole seconds.
+  const gracePassed = sleep(2100);
+  const relay = start(['relay', '--listen', relayAddress], { env });
+  await relay.waitUntil(async () => (await fetch(`http://${relayAddress}/healthz`)).ok);
+  await stage.deliverBacklog();
+  await relay.stop();
+  const delivered = (await queue.drain()).length;
+  say(`The relay comes back and ${delivered} events reach the queue. ${KEYS.length - delivered} are lost, silently.`);
+
+  await gracePassed;
+  heading('2. bucket-reconciler reconcile');
+  say(await reconcile());
+
+  heading('3. The queue has the missing events, and each loss is on record.');
+  const keys = await queue.keys();
+  say(
+    `${keys.length} events for ${new Set(keys).size} objects: ${delivered} original, ${keys.length - delivered} re-emitted.`,
+  );
+  say(await firstGaps(stage.env.DATABASE_URL));
+
+  heading('4. bucket-reconciler reconcile, again');
+  say(await reconcile());
+
+  if (String((await queue.keys()).sort()) !== String(KEYS))
+    throw new Error('The queue does not hold one event for each object.');
+  console.log(`\n${styleText('green', 'Every object has exactly one event in the queue.')}`);
+}
+
+async function firstGaps(connectionString?: string): Promise<string> {
+  const client = new pg.Client({ connectionString });
+  await client.connect();
+  const { rows } = await client
+    .query(
+      'SELECT key, state, extract(epoch FROM detection_latency)::float AS seconds FROM reconciler.gaps ORDER BY key',
+    )
+    .finally(() => client.end());
+  const shown = rows
+    .slice(0, 3)
+    .map(({ key, state, seconds }) => `${key}  ${state}  found after ${seconds.toFixed(1)} s`);
+  return [...shown, `... and ${rows.length - shown.length} more in the view reconciler.gaps`].join('\n');
+}
+
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+try {
+  const { real } = parseArgs({ options: { real: { type: 'boolean' } } }).values;
+  const sqs = await startSqs();
+  const relayAddress = `127.0.0.1:${await freePort()}`;
+  const webhookUrl = `http://${relayAddress}/events`;
+  const stage = await (real ? startRealStage(webhookUrl) : startEmbeddedStage(webhookUrl, sqs.endpoint));
+  await tellStory(stage, await sqs.createQueue('events'), relayAddress);
+  await Promise.all([stage.stop(), sqs.stop()]);
+} catch (error) {
+  console.error((error as Error).message);
+  // Whatever was started ends with this process.
+  process.exit(1);
+}
