@@ -1,4 +1,4 @@
-import { appendFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
@@ -28,17 +28,26 @@ export function createDatabase(): Promise<Database> {
   return createDatabaseOn(TEST_POSTGRES_URL, { through: TEST_PGBOUNCER_URL });
 }
 
-/** A Postgres of the caller's own. With `tls` it accepts nothing but TLS connections. */
-export async function startPostgres({ tls, settings }: { tls?: Certificates; settings?: Record<string, string> } = {}) {
+interface PostgresOptions {
+  /** It then accepts nothing but TLS connections. */
+  tls?: Certificates;
+  settings?: Record<string, string>;
+  /** An existing directory in which the data outlasts the server. */
+  keepIn?: string;
+}
+
+/** A Postgres of the caller's own. */
+export async function startPostgres({ tls, settings, keepIn }: PostgresOptions = {}) {
   const program = await findProgram('postgres');
-  const home = temporaryDirectory('postgres');
+  const home = keepIn ?? temporaryDirectory('postgres');
   const dataDir = join(home, 'data');
   const passwordFile = join(home, 'password');
   writeFileSync(passwordFile, POSTGRES_PASSWORD);
   handOver(home, passwordFile);
   const options = { cwd: home, unprivileged: true };
   const access = ['--username=postgres', '--auth=scram-sha-256', `--pwfile=${passwordFile}`];
-  await runProgram(join(dirname(program), 'initdb'), [...INITDB_ARGS, ...access, '--no-sync', dataDir], options);
+  if (!existsSync(dataDir))
+    await runProgram(join(dirname(program), 'initdb'), [...INITDB_ARGS, ...access, '--no-sync', dataDir], options);
   if (tls) requireTls(dataDir, tls);
 
   const port = await freePort();
@@ -66,8 +75,9 @@ export async function startPostgres({ tls, settings }: { tls?: Certificates; set
       await server.stop();
       server = await launch();
     },
-    /** Ends it for good, and removes its data. */
+    /** Ends it for good, and removes its data unless that is to be kept. */
     async stop() {
+      if (keepIn) return void (await server.stop());
       await server.kill();
       await rm(home, { recursive: true, force: true });
     },
