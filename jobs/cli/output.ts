@@ -1,5 +1,7 @@
 import { printable } from '../../lib/support/text.js';
 
+export { formatTime } from '../../lib/support/text.js';
+
 /** Results go to stdout. Every line is made safe for a terminal, since any may hold a key. */
 export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
@@ -22,11 +24,6 @@ export function printNote(line: string): void {
 
 export function printError(message: string): void {
   printNote(`error: ${message}`);
-}
-
-/** `2026-03-10 14:00:00`, in UTC. */
-export function formatTime(time: number | string | Date): string {
-  return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
 }
 
 /** Lines whose cells stand in columns. */

@@ -33,6 +33,11 @@ async function schemaState(db: Database): Promise<{ empty: boolean; pending: str
   return { empty: applied.length === 0, pending: files.filter((file) => !applied.includes(versionOf(file))) };
 }
 
+/** False for a database that was never migrated. */
+export async function hasSchema(db: Database): Promise<boolean> {
+  return (await appliedVersions(db)).length > 0;
+}
+
 /** For commands that may not migrate: an empty database must not pass for a fresh and healthy one. */
 export async function requireSchema(db: Database): Promise<void> {
   const { empty, pending } = await schemaState(db);

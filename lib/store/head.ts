@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { bareEtag, listingPrecision, type ObjectDetails, type Write } from '../events/types.js';
+import { bareEtag, listingPrecision, type ObjectDetails, realVersionId, type Write } from '../events/types.js';
 import { refusal, StoreError } from './errors.js';
 import { errorCodeOf } from './http.js';
 import { listVersions } from './list.js';
@@ -7,6 +7,7 @@ import type { Store } from './store.js';
 
 export interface Head extends ObjectDetails {
   etag: string;
+  versionId: string;
   /** In milliseconds, but HEAD gives whole seconds only. */
   modifiedAt: number;
   replica: boolean;
@@ -63,6 +64,7 @@ export async function headObject(store: Store, key: string, versionId?: string):
   if (Number.isNaN(modifiedAt)) throw new StoreError(`the store's HEAD of ${JSON.stringify(key)} has no Last-Modified`);
   return {
     etag: bareEtag(headers.etag ?? ''),
+    versionId: realVersionId(headers['x-amz-version-id']?.toString()),
     modifiedAt,
     size: Number(headers['content-length'] ?? 0),
     contentType: headers['content-type'],

@@ -10,3 +10,8 @@ export function printable(text: string): string {
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;
 }
+
+/** `2026-03-10 14:00:00`, in UTC. */
+export function formatTime(time: number | string | Date): string {
+  return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
+}

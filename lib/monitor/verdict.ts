@@ -1,0 +1,164 @@
+import { type Coverage, coveredSince } from '../events/coverage.js';
+import { matchesFilter } from '../events/keys.js';
+import type { PipelineHealth } from '../ledger/health.js';
+import type { Delivery, GapHistory } from '../ledger/key-history.js';
+import type { Step } from '../support/command-line.js';
+import { formatTime } from '../support/text.js';
+import { stepOf } from './health.js';
+import type { KnownWrite } from './key-writes.js';
+
+export const VERDICT_LABELS = {
+  confirmed: 'confirmed by the consumer',
+  accepted: 'accepted by the queue',
+  imported: 'recorded from a copy of the events',
+  adopted: 'adopted',
+  assumed: 'assumed delivered',
+  lost: 'lost',
+  dismissed: 'dismissed',
+  outside_filter: 'outside the filter',
+  before_coverage: 'older than coverage',
+  not_checked: 'not checked yet',
+  no_such_key: 'no such key',
+  no_record: 'no record',
+} as const;
+
+export interface Judgement {
+  verdict: keyof typeof VERDICT_LABELS;
+  /** Why, in a sentence or two. */
+  because: string;
+  next: Step[];
+}
+
+export interface Circumstances {
+  health: PipelineHealth;
+  coverage: Coverage[];
+  /** No listing shows the key. */
+  hidden: boolean;
+}
+
+/** The strongest proof first. */
+const PROOFS: [Delivery['source'], Judgement['verdict'], (at: string) => string][] = [
+  ['consumer', 'confirmed', (at) => `The consumer recorded its event at ${at}.`],
+  ['import', 'imported', (at) => `Its event was in a file, queue or stream that "record" read at ${at}.`],
+  [
+    'sink',
+    'accepted',
+    (at) => `The sink accepted its event at ${at}. Whether the consumer handled it is not on record.`,
+  ],
+  ['assumed', 'assumed', (at) => `No event is on record. An operator took it as delivered at ${at}.`],
+  [
+    'adopted',
+    'adopted',
+    (at) => `No event is on record. It is older than coverage, and "baseline" adopted it at ${at}.`,
+  ],
+];
+
+const utc = (time: number | Date) => `${formatTime(time)} UTC`;
+
+/** The narrowest backfill that takes in the write. A hidden key is found only by name. */
+function sendStep({ key, writtenAt }: KnownWrite, { health, hidden }: Circumstances, force = false): Step {
+  const purpose = force ? 'to send it all the same' : 'send it now';
+  const command = force ? 'backfill --force' : 'backfill';
+  const span = ['--from', new Date(writtenAt).toISOString(), '--to', new Date(writtenAt + 1).toISOString()];
+  return stepOf(health.pipeline, purpose, command, '--key', key, ...(hidden ? [] : span));
+}
+
+function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement | undefined {
+  for (const [source, verdict, tell] of PROOFS) {
+    const proof = write.deliveries.findLast((delivery) => delivery.source === source);
+    if (!proof) continue;
+    const repaired = write.gap?.state === 'repaired' ? 'Its notification was lost, and was sent again. ' : '';
+    const unproven = verdict === 'adopted' || verdict === 'assumed';
+    const next = unproven ? [sendStep(write, circumstances, true)] : [];
+    return { verdict, because: repaired + tell(utc(proof.recordedAt)), next };
+  }
+  return undefined;
+}
+
+function byGap(gap: GapHistory, { pipeline, pauseReason, mode }: PipelineHealth): Judgement {
+  const error = gap.lastError ? ` Last error: ${gap.lastError}.` : '';
+  const retry = (purpose: string) => stepOf(pipeline, purpose, `gaps retry --state ${gap.state} --id ${gap.id}`);
+  const lastSent = utc(gap.sentAt.at(-1) ?? gap.closedAt ?? gap.detectedAt);
+  const lost = (because: string, ...next: Step[]): Judgement => ({ verdict: 'lost', because, next });
+  switch (gap.state) {
+    case 'open':
+      if (pauseReason !== null) {
+        const resume = stepOf(pipeline, 'let the next run send every open gap', 'resume');
+        return lost(`Its notification was lost. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
+      }
+      if (mode === 'observe') return lost('Its notification was lost. The mode is observe, so it is not sent.');
+      return lost(
+        `Its notification was lost, and is not yet sent again.${error}`,
+        gap.origin === 'backfill'
+          ? stepOf(pipeline, 'see whether the backfill that found it has stopped', 'status')
+          : stepOf(pipeline, 'send it without waiting for the next run', 'reconcile'),
+      );
+    case 'exhausted':
+      return lost(
+        `Its notification was lost, and every attempt is used up.${error}`,
+        retry('once the cause is mended'),
+      );
+    case 'superseded':
+      return lost('Its notification was lost, and the object changed or vanished before it could be sent again.');
+    case 'dismissed': {
+      if (gap.reason === 'replica') {
+        const because = 'It is a replica, which MinIO never announces. With "replicas: emit", runs send those.';
+        return { verdict: 'dismissed', because, next: [retry('after that setting is changed')] };
+      }
+      const because = `No delivery is on record, and its gap was dismissed: ${gap.reason}.`;
+      return { verdict: 'dismissed', because, next: [retry('to send it after all')] };
+    }
+    case 'sent': {
+      const because = `Its notification was lost. The sink accepted a re-emit at ${lastSent}, but the consumer has NOT recorded it: check the consumer.`;
+      return { verdict: 'accepted', because, next: [] };
+    }
+    default:
+      return {
+        verdict: 'accepted',
+        because: `Its gap was closed as ${gap.state}; the ledger's row is pruned.`,
+        next: [],
+      };
+  }
+}
+
+export function outsideFilter({ prefix, suffix }: PipelineHealth): Judgement {
+  const parts = [prefix && `start with ${JSON.stringify(prefix)}`, suffix && `end with ${JSON.stringify(suffix)}`];
+  const because = `The pipeline takes only keys that ${parts.filter(Boolean).join(' and ')}, so no run checks this one.`;
+  return { verdict: 'outside_filter', because, next: [] };
+}
+
+/** Neither a delivery nor a gap tells of the write. */
+function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
+  const { health, coverage, hidden } = circumstances;
+  if (!matchesFilter(write.key, health)) return outsideFilter(health);
+  if (!health.events.includes(write.kind)) {
+    const because = `The pipeline reconciles only ${health.events.join(' and ')} events.`;
+    return { verdict: 'outside_filter', because, next: [] };
+  }
+  const next = [sendStep(write, circumstances)];
+  const since = coveredSince(write.key, write.kind, coverage);
+  if (write.writtenAt < since) {
+    const because = `No delivery is on record, but it was written before coverage began, so runs leave it alone. It may well have been delivered.`;
+    return { verdict: 'before_coverage', because, next };
+  }
+  if (health.watermark === null || write.writtenAt >= health.watermark) {
+    const reach =
+      health.watermark === null ? 'no run has finished' : `runs have checked up to ${utc(health.watermark)}`;
+    const because = `No delivery is on record, and ${reach}. Its event may still be on its way.`;
+    if (hidden) return { verdict: 'not_checked', because, next };
+    return { verdict: 'not_checked', because, next: [stepOf(health.pipeline, 'check now', 'reconcile')] };
+  }
+  const why = hidden
+    ? 'no run can find it'
+    : 'no run has found it: it appeared with an old time, which only a full run looks for';
+  return { verdict: 'lost', because: `No delivery is on record, and ${why}.`, next };
+}
+
+/** Did this write get through? */
+export function judgeWrite(write: KnownWrite, circumstances: Circumstances): Judgement {
+  const delivered = byDelivery(write, circumstances);
+  if (delivered) return delivered;
+  // The store's word is newer than a gap that was closed on evidence which did not last.
+  const outdated = write.stored && (write.gap?.state === 'superseded' || write.gap?.state === 'late');
+  return write.gap && !outdated ? byGap(write.gap, circumstances.health) : byAbsence(write, circumstances);
+}

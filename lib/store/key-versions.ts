@@ -1,0 +1,30 @@
+import type { Write } from '../events/types.js';
+import { StoreError } from './errors.js';
+import { headObject } from './head.js';
+import { listVersions } from './list.js';
+import type { Store } from './store.js';
+
+export interface KeyVersions {
+  /** Newest first. Empty when the key does not exist. */
+  writes: Write[];
+  /** Only HEAD finds it, as when MinIO hides `a/b` behind an object `a`. Its time then has whole seconds. */
+  hidden: boolean;
+}
+
+/** The store's ways to say that no object can have such a name. */
+const IMPOSSIBLE_KEY = /^(XMinioInvalid(Object|Resource)Name|KeyTooLongError)$/;
+
+/** What the store has of one key. The listing comes first, since only it has the exact time and older versions. */
+export async function versionsOf(store: Store, key: string, most = Infinity): Promise<KeyVersions> {
+  const writes: Write[] = [];
+  try {
+    for await (const write of listVersions(store, key)) if (writes.push(write) >= most) break;
+    const head = writes.length === 0 && (await headObject(store, key));
+    if (!head) return { writes, hidden: false };
+    const { versionId, etag, modifiedAt } = head;
+    return { writes: [{ key, versionId, kind: 'created', etag, writtenAt: modifiedAt, current: true }], hidden: true };
+  } catch (error) {
+    if (error instanceof StoreError && IMPOSSIBLE_KEY.test(error.code)) return { writes: [], hidden: false };
+    throw error;
+  }
+}
