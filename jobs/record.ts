@@ -2,14 +2,27 @@ import { allPipelines } from '../lib/config/load.js';
 import { recordFile } from '../lib/intake/record-file.js';
 import { registerAll } from '../lib/intake/registry.js';
 import { withDatabase } from '../lib/ledger/database.js';
-import { Failure } from '../lib/support/errors.js';
+import { Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
 import { type CommonOptions, configOf } from './cli/context.js';
 import { printNote, printResult } from './cli/output.js';
 
 const PROBLEMS_SHOWN = 100;
 
-export default async function record(file: string, options: CommonOptions): Promise<void> {
+type Options = CommonOptions & { queue?: string; stream?: string; share?: string };
+
+export default async function record(file: string | undefined, options: Options): Promise<void> {
+  const { queue, stream, share } = options;
+  if ([file, queue, stream].filter(Boolean).length !== 1) {
+    throw new UsageError('record reads one source: give a file, - for standard input, --queue URL or --stream NAME');
+  }
+  if (share !== undefined && !stream) throw new UsageError('--share applies only to --stream: leave it out');
+  if (file) return fromFile(file, options);
+  const { fromQueue, fromStream } = await import('./record-live.js');
+  return queue ? fromQueue(queue, options) : fromStream(stream as string, options);
+}
+
+async function fromFile(file: string, options: CommonOptions): Promise<void> {
   const config = await configOf(options);
   const buckets = allPipelines(config).map(({ bucket, prefix }) => `${bucket}/${prefix}`);
   let shown = 0;

@@ -48,10 +48,14 @@ command(
 ).option('--listen <host:port>', 'where to listen', '127.0.0.1:8080');
 
 command(
-  'record <file>',
-  'put delivered events in the ledger, from JSON or JSON Lines; - is standard input',
+  'record [file]',
+  'put delivered events in the ledger, from JSON or JSON Lines (- is standard input), a queue or a stream',
   () => import('../record.js'),
-).option(...JSON_FLAG);
+)
+  .option('--queue <url>', 'read and empty a dedicated SQS queue, until stopped')
+  .option('--stream <name>', 'read a Kinesis or Yandex stream, until stopped')
+  .option('--share <percent>', "the most of each shard's read capacity to use (default: 50)")
+  .option(...JSON_FLAG);
 
 program.commandsGroup('Look:');
 

@@ -45,8 +45,9 @@ export function transaction<T>(db: Database, work: (tx: Database) => Promise<T>,
 export async function withDatabase<T>(
   config: Parameters<typeof openDatabase>[0],
   work: (db: Database) => Promise<T>,
+  timeouts?: DatabaseTimeouts,
 ): Promise<T> {
-  const db = await openDatabase(config);
+  const db = await openDatabase(config, timeouts);
   try {
     return await work(db);
   } finally {

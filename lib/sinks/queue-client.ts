@@ -13,6 +13,9 @@ export interface Queue {
   service: Service;
 }
 
+/** The size of a request's body, or of a part of it. */
+export const jsonBytes = (value: unknown) => Buffer.byteLength(JSON.stringify(value));
+
 /** Makes no request. `setting` is where the URL came from, and `actions` what will be done with it, for errors. */
 export async function connectQueue(settings: SinkSettings, queueUrl: string, setting: string, actions: string) {
   const url = publicUrl(queueUrl).replace(/\/+$/, '');

@@ -6,7 +6,7 @@ import { pacer } from '../support/rate.js';
 import { awsRejection, refusalOf, unconfirmed } from './aws-errors.js';
 import { understandGoAws } from './goaws.js';
 import { limitsOf } from './profiles.js';
-import { connectQueue } from './queue-client.js';
+import { connectQueue, jsonBytes } from './queue-client.js';
 import { inspectQueue } from './queue-findings.js';
 import { digest, Rejection, type Transport } from './transport.js';
 
@@ -15,8 +15,6 @@ interface Entry {
   MessageGroupId?: string;
   MessageDeduplicationId?: string;
 }
-
-const jsonBytes = (value: unknown) => Buffer.byteLength(JSON.stringify(value));
 
 /** SQS allows only the characters of XML, and some of its imitators none above U+FFFF. Escaped, the JSON is the same. */
 function queueSafe(json: string): string {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { sha256 } from '../support/digest.js';
 import type { Message, SinkFinding } from './sink.js';
 
 /** Why a request, or one entry of it, was not accepted. The message gives the cause and the remedy. */
@@ -38,5 +38,5 @@ export interface Transport<Entry> {
 
 /** A short id that is legal as a message group, a deduplication id and a partition key, whatever it is made from. */
 export function digest(...parts: string[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
+  return sha256(JSON.stringify(parts)).slice(0, 32);
 }

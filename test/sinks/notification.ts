@@ -1,7 +1,7 @@
 /** A re-emit with every field that MinIO sends. */
-export const notification = (key: string) => ({
+export const notification = (key: string, bucket = 'data') => ({
   EventName: 's3:ObjectCreated:Put',
-  Key: `data/${key}`,
+  Key: `${bucket}/${key}`,
   Records: [
     {
       eventVersion: '2.0',
@@ -21,7 +21,7 @@ export const notification = (key: string) => ({
       s3: {
         s3SchemaVersion: '1.0',
         configurationId: 'Config',
-        bucket: { name: 'data', ownerIdentity: { principalId: 'uploader' }, arn: 'arn:aws:s3:::data' },
+        bucket: { name: bucket, ownerIdentity: { principalId: 'uploader' }, arn: 'arn:aws:s3:::data' },
         object: {
           key: encodeURIComponent(key),
           size: 1,
