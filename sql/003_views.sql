@@ -51,3 +51,58 @@ CROSS JOIN LATERAL (
     CASE WHEN now() - p.last_full_at >= p.full_every + p.max_interval THEN 'full_run_overdue' END
   ], NULL) AS problems
 ) health;
+
+-- A gap counts in the hour of its write. When the time of the write is only bounded, it counts in the hour of its finding.
+CREATE FUNCTION reconciler.gap_hour(written_at timestamptz, detected_at timestamptz, latency_is_bound boolean)
+RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN date_bin('1 hour', CASE WHEN latency_is_bound THEN detected_at ELSE written_at END, to_timestamp(0));
+
+-- Many gaps share an entry of these indexes, which keeps them small and cheap to add to.
+CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, reconciler.gap_hour(written_at, detected_at, latency_is_bound));
+CREATE INDEX gap_detected ON reconciler.gap (detected_at);
+
+-- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
+CREATE VIEW reconciler.gap_stats AS
+SELECT p.name AS pipeline, s.hour, cover.checked,
+  known.zero + s.gaps AS gaps, known.zero + s.unfinished AS unfinished, known.zero + s.repaired AS repaired,
+  known.zero + s.late AS late, known.zero + s.superseded AS superseded, known.zero + s.dismissed AS dismissed,
+  known.zero + s.breached AS breached, s.latency_p50, s.latency_p95, s.latency_p99, s.latency_max,
+  coalesce(s.max_interval, p.max_interval) AS max_interval,
+  known.zero + s.bound_gaps AS bound_gaps, s.bound_latency_max, s.backfill_gaps
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
+CROSS JOIN LATERAL (
+  SELECT hour,
+    count(*) FILTER (WHERE scheduled) AS gaps,
+    count(*) FILTER (WHERE scheduled AND state IN ('open', 'sent', 'exhausted')) AS unfinished,
+    count(*) FILTER (WHERE scheduled AND state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE scheduled AND state = 'late') AS late,
+    count(*) FILTER (WHERE scheduled AND state = 'superseded') AS superseded,
+    count(*) FILTER (WHERE scheduled AND state = 'dismissed') AS dismissed,
+    count(*) FILTER (WHERE scheduled AND NOT bound AND latency > max_interval) AS breached,
+    percentile_disc(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE scheduled AND NOT bound) AS latency_p50,
+    percentile_disc(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE scheduled AND NOT bound) AS latency_p95,
+    percentile_disc(0.99) WITHIN GROUP (ORDER BY latency) FILTER (WHERE scheduled AND NOT bound) AS latency_p99,
+    max(latency) FILTER (WHERE scheduled AND NOT bound) AS latency_max,
+    min(max_interval) FILTER (WHERE scheduled) AS max_interval,
+    count(*) FILTER (WHERE scheduled AND bound) AS bound_gaps,
+    max(latency) FILTER (WHERE scheduled AND bound) AS bound_latency_max,
+    count(*) FILTER (WHERE NOT scheduled) AS backfill_gaps
+  FROM (
+    SELECT reconciler.gap_hour(g.written_at, g.detected_at, g.latency_is_bound) AS hour, g.origin = 'scheduled' AS scheduled,
+      g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
+    FROM reconciler.gap g
+    -- Neither is a loss: a drill drops its event on purpose, and MinIO never announces a replica.
+    WHERE g.pipeline_id = p.id AND g.origin <> 'drill' AND (g.state, g.reason) IS DISTINCT FROM ('dismissed', 'replica')
+    UNION ALL
+    SELECT hour, NULL, NULL, NULL, NULL, NULL
+    FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour
+  ) counted
+  GROUP BY hour
+) s
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN p.watermark IS NULL THEN 0 ELSE greatest(0,
+    date_part('epoch', least(s.hour + '1 hour', p.watermark) - greatest(s.hour, start.since)) / 3600) END AS checked
+) cover
+-- Where nobody looked, the counts are unknown and not zero.
+CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps > 0 THEN 0 END AS zero) known;

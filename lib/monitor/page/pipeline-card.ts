@@ -1,0 +1,98 @@
+import type { PipelineHealth } from '../../ledger/health.js';
+import type { GapSlot, RunSlot } from '../../ledger/history.js';
+import { formatDuration } from '../../support/duration.js';
+import { count } from '../../support/text.js';
+import { type Diagnosis, diagnose, diagnoseUnregistered } from '../health.js';
+import { gapChart, latencyChart, runStrip } from './charts.js';
+import { type Content, type Html, html, link } from './html.js';
+import { badge, notice, number } from './layout.js';
+import { type Axis, type Span, utc } from './plot.js';
+import { nextSteps } from './steps.js';
+
+function problemsNotice(diagnoses: Diagnosis[]): Content {
+  const problems = diagnoses.map(({ cause, next }) => html`<div><p>${cause}</p>${nextSteps(next)}</div>`);
+  return problems.length > 0 && notice('bad', problems);
+}
+
+function figure(label: string, value: string, detail: Content, alarming = false): Html {
+  return html`<div><dt>${label}</dt><dd class="${alarming && 'bad'}">${value}<small>${detail}</small></dd></div>`;
+}
+
+/** By the watermark's age, which a store whose clock runs ahead cannot flatter. */
+function checkedSpan({ coverageStart, watermarkAge }: PipelineHealth, { now }: Axis): Span | undefined {
+  const to = now - (watermarkAge ?? Infinity);
+  return to > coverageStart ? { from: coverageStart, to } : undefined;
+}
+
+const total = (slots: GapSlot[], name: 'gaps' | 'breached' | 'boundGaps' | 'backfillGaps') =>
+  slots.reduce((sum, slot) => sum + slot[name], 0);
+
+function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
+  const { pipeline, problems, watermark, watermarkAge, maxInterval, openGaps, sentGaps, exhaustedGaps } = health;
+  const gaps = total(slots, 'gaps');
+  const breached = total(slots, 'breached');
+  const looked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
+  const latencies = slots.flatMap(({ worstLatency }) => worstLatency ?? []);
+  const limit = `limit ${formatDuration(maxInterval)}`;
+  return html`<dl class="figures">
+    ${
+      watermark === null
+        ? figure('Checked up to', 'never', limit, true)
+        : figure(
+            'Checked up to',
+            `${formatDuration(Math.max(0, watermarkAge ?? 0))} ago`,
+            utc(watermark, 'MMM d HH:mm:ss'),
+            problems.includes('watermark_late'),
+          )
+    }
+    ${figure(`Gaps in ${axis.label}`, looked ? number(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline })}">list the gaps</a>`)}
+    ${figure(
+      'Unfinished now',
+      number(openGaps + sentGaps + exhaustedGaps),
+      `${number(openGaps)} open, ${number(sentGaps)} sent, ${number(exhaustedGaps)} exhausted`,
+      problems.includes('gaps_unfinished') || problems.includes('gaps_exhausted'),
+    )}
+    ${figure(
+      'Worst detection latency',
+      latencies.length > 0 ? formatDuration(Math.max(...latencies)) : 'none measured',
+      breached > 0 ? `${count(breached, 'gap')} over the limit of ${formatDuration(maxInterval)}` : limit,
+      breached > 0,
+    )}
+  </dl>`;
+}
+
+function keptApart(slots: GapSlot[]): Content {
+  const bound = total(slots, 'boundGaps');
+  const backfill = total(slots, 'backfillGaps');
+  const notes = [
+    bound > 0 && `Not in the latencies: ${count(bound, 'gap')} with only an upper bound.`,
+    backfill > 0 && `In neither chart: ${count(backfill, 'gap')} found by backfill.`,
+  ].filter(Boolean);
+  return notes.length > 0 && html`<p class="soft">${notes.join(' ')}</p>`;
+}
+
+export function pipelineCard(health: PipelineHealth, axis: Axis, slots: GapSlot[], runs: RunSlot[]): Html {
+  const { pipeline, bucket, prefix, suffix, healthy, watermark, mode, pauseReason, held } = health;
+  const series = { axis, slots, checked: checkedSpan(health, axis) };
+  return html`<section class="card" aria-label="${pipeline}">
+    <header class="row">
+      <h2>${pipeline}</h2>
+      ${healthy ? badge('good', 'healthy') : badge('bad', watermark === null ? 'never run' : 'unhealthy')}
+      ${mode === 'observe' && badge('warn', 'observes only')}
+      <span class="key soft end">s3://${bucket}/${prefix}${suffix && `*${suffix}`}</span>
+    </header>
+    ${problemsNotice(diagnose(health))}
+    ${pauseReason !== null && !held && notice('warn', `Paused, so gaps are found but not sent: ${pauseReason}`)}
+    ${figures(health, axis, slots)}
+    <div class="charts">${gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
+    ${runStrip(axis, runs)}
+    ${keptApart(slots)}
+  </section>`;
+}
+
+export function unregisteredCard(pipeline: string): Html {
+  return html`<section class="card" aria-label="${pipeline}">
+    <header class="row"><h2>${pipeline}</h2>${badge('bad', 'never run')}</header>
+    ${problemsNotice([diagnoseUnregistered(pipeline)])}
+  </section>`;
+}
