@@ -51,7 +51,8 @@ async function runRehearsal({ inputs }: Assessment, options: RehearsalOptions): 
 
 export default async function capacity(options: CapacityOptions): Promise<void> {
   const { rehearse: binary, fullScale } = options;
-  if (fullScale && binary === undefined) throw new UsageError('--full-scale is for a rehearsal: add --rehearse BINARY');
+  if (binary === '' || (fullScale && !binary))
+    throw new UsageError('name the MinIO binary to rehearse with: --rehearse BINARY');
   const loaded = await configOf(options);
   const contract = options.contract === undefined ? undefined : await readContract(options.contract);
   // Without a contract, every pipeline counts: a peak that is too high errs on the safe side.

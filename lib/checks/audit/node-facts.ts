@@ -41,7 +41,7 @@ export function factsByNode(target: string, { info }: Observation, mcConfig?: Mc
     ? "the --mc-config output disagrees with the server's environment: take it again"
     : config
       ? 'the --mc-config output lacks it: it needs both notify_webhook and api'
-      : NEEDS_MC_CONFIG;
+      : (refused ?? NEEDS_MC_CONFIG);
 
   return nodes.map((node) => {
     const isDown = !refused && !node.release;

@@ -59,7 +59,7 @@ export function renderReport(contract: Contract, audit: Finding[], evidence: Evi
     rehearsal && table(scenarioRows(rehearsal)),
     rehearsal && table(synchronousRows(rehearsal)),
     ...section(detection),
-    'The drill shows that the scheduled job finds and repairs a lost event. ' +
+    'A passed drill shows that the scheduled job finds and repairs a lost event. ' +
       'This report does not check that the alert rules are loaded, or that they reach anyone.',
   ];
   return { lines: blocks.filter(Boolean).join('\n\n').split('\n'), result: overall(clauses) };

@@ -7,9 +7,10 @@ import { type CapacityPlan, ENTRY_BYTES } from './plan.js';
 export const number = (value: number) => value.toLocaleString('en-US', { maximumFractionDigits: 3 });
 export const perSecond = (rate: number) => `${rate.toLocaleString('en-US', { maximumSignificantDigits: 6 })}/s`;
 
+/** Rounded up, so that a size given as advice is enough. */
 export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${number(Math.round((bytes / 1024 ** power) * 10) / 10)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+  return `${number(Math.ceil((bytes / 1024 ** power) * 10) / 10)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
 const NOT_AT_LEAST_ONCE =

@@ -1,0 +1,70 @@
+import { readdirSync } from 'node:fs';
+import { describe, test } from 'vitest';
+import { contractWith } from '../checks/audit/fixtures.js';
+import { run, start, waitFor } from '../services/binary.js';
+import { createDatabase } from '../services/postgres.js';
+import { temporaryDirectory } from '../services/process.js';
+import { DEFAULT_MINIO_RELEASE, findProgram } from '../services/programs.js';
+
+const capacity = { peakRate: 10, maxOutage: '4s', drainRate: 50, storage: '1GiB' };
+
+async function rehearsal(contract: string, release: string = DEFAULT_MINIO_RELEASE) {
+  return ['capacity', '--contract', contract, '--rehearse', await findProgram('minio', { version: release })];
+}
+
+describe('the rehearsal', { concurrent: true }, () => {
+  test('measures every scenario, leaves nothing behind, and becomes evidence for its release alone', async ({
+    expect,
+  }) => {
+    const env = { TMPDIR: temporaryDirectory(), DATABASE_URL: (await createDatabase()).url };
+    const contract = contractWith({ queueLimit: 200, capacity });
+    const { code, stdout } = await run([...(await rehearsal(contract)), '--json'], { env });
+    const { rehearsal: measured } = JSON.parse(stdout);
+
+    expect(measured).toMatchObject({
+      release: 'RELEASE.2025-01-20T14-49-07Z',
+      shortened: false,
+      outage: { holds: true, lost: 0 },
+      overflow: { holds: true, written: 300, queued: 200, lost: 100, oldestLost: 0 },
+      restart: { holds: true, queued: 200, lost: 0 },
+    });
+    expect(measured.overflow.diskBytes).toBeLessThanOrEqual(200 * 4096);
+    expect(measured.overflow.fileBytes).toBeGreaterThan(200 * 500);
+    expect(measured.synchronous.map((row) => [row.situation, row.queueDir, row.succeeded, row.delivered])).toEqual([
+      ['target up', true, 20, 20],
+      ['target down', true, 20, 20],
+      ['queue full', true, 20, 0],
+      ['during recovery', true, 20, 20],
+      ['target down', false, 20, 0],
+      ['target back, taking 100ms', false, 20, 20],
+    ]);
+    expect(measured.synchronous.at(-1).medianMs).toBeGreaterThanOrEqual(99);
+    expect([code, readdirSync(env.TMPDIR)]).toEqual([0, []]);
+
+    const report = async (path: string) => (await run(['audit', '--report', '--contract', path], { env })).stdout;
+    expect(await report(contract)).toMatch(/### INF-DAT-018, .*: pass\n[^#]*\| filling and draining \| pass \|/);
+    const upgraded = contractWith({ release: 'RELEASE.2025-04-22T22-12-26Z' }, contract);
+    expect(await report(upgraded)).toContain(
+      '| rehearsal | UNVERIFIED | stale: the stored result is for another release',
+    );
+  });
+
+  test('shows the loss that the arithmetic predicts, on the oldest release', async ({ expect }) => {
+    const { code, stdout } = await run(await rehearsal(contractWith({ queueLimit: 10, capacity }), '2023.08.23'));
+    expect(stdout).toMatch(/peak across an outage +fail +4s down .*: 10 queued; .* [1-9]\d+ of \d+ lost/);
+    expect(stdout).toMatch(/FAIL: the queue limit is too small.*\nFAIL: a scenario of the rehearsal does not hold/);
+    expect(code).toBe(3);
+  });
+
+  test('cleans up when it is stopped', async ({ expect }) => {
+    const env = { TMPDIR: temporaryDirectory() };
+    const running = start([...(await rehearsal(contractWith({}))), '--full-scale'], { env });
+    await waitFor(() => readdirSync(env.TMPDIR, { recursive: true }).some((name) => String(name).endsWith('.event')));
+    process.kill(running.pid, 'SIGTERM');
+    expect(await running.exited).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('the rehearsal was stopped'),
+    });
+    expect(readdirSync(env.TMPDIR)).toEqual([]);
+  });
+});
