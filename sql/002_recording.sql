@@ -2,10 +2,16 @@ CREATE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN to_timestamp(millis / 1000.0::float8);
 
--- Whether an original and a re-emit of one key and version tell of the same write.
-CREATE FUNCTION reconciler.pairs(version_id text, original_sequencer text, listed_time timestamptz) RETURNS boolean
+-- Whether an original and a re-emit of one key, version, etag and kind tell of the same write. A wrong yes would make
+-- a consumer skip an event, so removals need more: deleting a delete marker repeats its version id, later, and an
+-- inferred removal has no time of its own.
+CREATE FUNCTION reconciler.pairs(
+  kind text, version_id text, original_sequencer text, original_time timestamptz, listed_time timestamptz
+) RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN version_id <> '' OR CASE
+RETURN CASE
+  WHEN kind = 'removed' THEN version_id <> '' AND original_time < listed_time + interval '2 seconds'
+  WHEN version_id <> '' THEN true
   WHEN original_sequencer ~ '^[0-7]?[0-9A-F]{1,15}$'
   THEN reconciler.from_millis(('x' || lpad(original_sequencer, 16, '0'))::bit(64)::bigint / 1000000) = listed_time
   ELSE false
@@ -45,15 +51,20 @@ BEGIN
     attempts = CASE WHEN found.repairs THEN greatest(g.attempts, 1) ELSE g.attempts END,
     original_seen_at = coalesce(g.original_seen_at, CASE WHEN found.has_original THEN clock_timestamp() END)
   FROM (
-    SELECT m.id, bool_or(e."fromListing") AS repairs, bool_or(NOT e."fromListing") AS has_original
+    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing") AS has_original
     FROM unnest(batch) e
     JOIN reconciler.gap m
       ON (m.pipeline_id, m.key, m.version_id) = (pipeline, e.key, e."versionId")
       AND m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred)
     WHERE CASE
       WHEN e."fromListing"
-      THEN m.written_at = reconciler.from_millis(e."eventTime") AND m.state IN ('open', 'sent', 'exhausted')
-      ELSE m.original_seen_at IS NULL AND NOT m.inferred AND reconciler.pairs(m.version_id, e.sequencer, m.written_at)
+      THEN m.written_at = reconciler.from_millis(e."eventTime")
+        -- A consumer takes its turn even when the sink's acceptance has closed the gap.
+        AND (m.state IN ('open', 'sent', 'exhausted') OR recorder = 'consumer')
+      -- So does an original that the relay has seen already.
+      ELSE (m.original_seen_at IS NULL OR recorder = 'consumer')
+        AND reconciler.pairs(m.kind, m.version_id, e.sequencer, reconciler.from_millis(e."eventTime"), m.written_at)
     END
     GROUP BY m.id
   ) found
@@ -88,8 +99,8 @@ BEGIN
       AND twin.from_listing <> r.from_listing
       AND (twin.source = 'consumer' OR (recorder <> 'consumer' AND twin.source IN ('sink', 'import')))
       AND CASE
-        WHEN r.from_listing THEN reconciler.pairs(r.version_id, twin.sequencer, r.event_time)
-        ELSE reconciler.pairs(r.version_id, r.sequencer, twin.event_time)
+        WHEN r.from_listing THEN reconciler.pairs(r.kind, r.version_id, twin.sequencer, twin.event_time, r.event_time)
+        ELSE reconciler.pairs(r.kind, r.version_id, r.sequencer, r.event_time, twin.event_time)
       END
   );
   RETURN firsts;
@@ -112,6 +123,36 @@ BEGIN
 END
 $$;
 
+-- The first field of an S3 event record that the TypeScript parser would refuse too, if any.
+CREATE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (
+  SELECT field
+  FROM (VALUES
+    ('eventVersion', false, 'string', '^2\.', NULL),
+    ('eventSource', false, 'string', '', NULL),
+    ('eventName', true, 'string', '', NULL),
+    ('eventTime', true, 'string',
+      '^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):[0-5]\d)$', NULL),
+    ('responseElements', false, 'object', '', NULL),
+    ('responseElements.x-reconciler-gap', false, 'string', '^[ -~]*$', 64),
+    ('responseElements.x-reconciler-replay', false, 'string', '^[ -~]*$', 64),
+    ('s3.bucket.name', true, 'string', '.', NULL),
+    ('s3.object.key', true, 'string', '.', NULL),
+    ('s3.object.eTag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.etag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.versionId', false, 'string', '^[ -~]*$', 1024),
+    ('s3.object.sequencer', false, 'string', '^[ -~]*$', 64)
+  ) rule (field, required, type, pattern, longest)
+  CROSS JOIN LATERAL (SELECT record #>> string_to_array(field, '.') AS content) found
+  WHERE CASE
+    WHEN content IS NULL THEN required
+    ELSE jsonb_typeof(record #> string_to_array(field, '.')) <> type
+      OR content COLLATE "C" !~ pattern OR length(content) > longest
+  END
+  LIMIT 1
+);
+
 -- Public. Records one S3 event record in the caller's transaction. False means that it is a duplicate.
 CREATE FUNCTION reconciler.record_delivery(pipeline text, record jsonb) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -124,25 +165,26 @@ DECLARE
     WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
     WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
   END;
-  missing text := CASE
-    WHEN event_name IS NULL THEN 'eventName'
-    WHEN coalesce(record ->> 'eventTime', '') !~ '^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$'
-      THEN 'eventTime'
-    WHEN record #>> '{s3,bucket,name}' IS NULL THEN 's3.bucket.name'
-    WHEN coalesce(object ->> 'key', '') = '' THEN 's3.object.key'
-  END;
+  invalid text := reconciler.invalid_field(record);
+  key text;
+  event_time timestamptz;
   target reconciler.pipeline;
 BEGIN
   SELECT * INTO target FROM reconciler.pipeline p WHERE p.name = record_delivery.pipeline;
   IF NOT FOUND THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
       'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
-  ELSIF missing IS NOT NULL THEN
+  ELSIF invalid IS NOT NULL THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
-      'the event record has no valid %s: pass one element of a notification''s Records, as it arrived', missing);
+      'the event record has no valid %s: pass one element of a notification''s Records, as it arrived', invalid);
   ELSIF record #>> '{s3,bucket,name}' <> target.bucket THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
       'the event is of bucket %s, but pipeline %s is of bucket %s', record #>> '{s3,bucket,name}', pipeline, target.bucket);
+  END IF;
+  event_time := regexp_replace(record ->> 'eventTime', '(\.\d{3})\d+', '\1');
+  key := CASE WHEN record ->> 'eventSource' = 'ceph:s3' THEN object ->> 'key' ELSE reconciler.form_decode(object ->> 'key') END;
+  IF octet_length(key) > 1024 THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
   END IF;
   -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
   IF kind IS NULL THEN
@@ -150,13 +192,13 @@ BEGIN
   END IF;
 
   RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
-    'key', CASE WHEN record ->> 'eventSource' = 'ceph:s3' THEN object ->> 'key' ELSE reconciler.form_decode(object ->> 'key') END,
+    'key', key,
     'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
     'etag', CASE WHEN kind = 'removed' THEN ''
       ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
     'sequencer', upper(coalesce(object ->> 'sequencer', '') COLLATE "C"),
     'kind', kind,
-    'eventTime', (extract(epoch FROM regexp_replace(record ->> 'eventTime', '(\.\d{3})\d+', '\1')::timestamptz) * 1000)::bigint,
+    'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
     'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
     'replayId', replay_id
   )));

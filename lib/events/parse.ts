@@ -9,7 +9,9 @@ import { bareEtag, type Kind, type ObjectEvent, realVersionId } from './types.js
 const MAX_KEY_BYTES = 1024;
 const CREATION = /^(s3:)?ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$/;
 const REMOVAL = /^(s3:)?(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))/;
-const TIME = /^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+const TIME = /^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):[0-5]\d)$/;
+/** `Date.parse` would take 30 February for a day in March. */
+const DAY = z.iso.date();
 
 /** The lengths keep a ledger row within what a Postgres index can hold. */
 const token = (maxLength: number) =>
@@ -20,10 +22,13 @@ const token = (maxLength: number) =>
     .nullish();
 
 const recordShape = z.object({
-  eventVersion: z.string().startsWith('2.').optional(),
-  eventSource: z.string().optional(),
+  eventVersion: z.string().startsWith('2.').nullish(),
+  eventSource: z.string().nullish(),
   eventName: z.string(),
-  eventTime: z.string().regex(TIME),
+  eventTime: z
+    .string()
+    .regex(TIME)
+    .refine((time) => DAY.safeParse(time.slice(0, 10)).success),
   responseElements: z.object({ [GAP_MARKER]: token(64), [REPLAY_MARKER]: token(64) }).nullish(),
   s3: z.object({
     bucket: z.object({ name: z.string().min(1) }),
@@ -52,7 +57,6 @@ function parseRecord(record: unknown): ObjectEvent {
   if (key === undefined || !isStorable(key)) throw new NotificationError('the key is not URL-encoded UTF-8 text');
   if (Buffer.byteLength(key) > MAX_KEY_BYTES) throw new NotificationError(`the key is over ${MAX_KEY_BYTES} bytes`);
   const eventTime = Date.parse(parsed.data.eventTime.replace(' ', 'T'));
-  if (Number.isNaN(eventTime)) throw new NotificationError('the event record has no valid eventTime');
   const kind = kindOf(eventName);
   const replayId = responseElements?.[REPLAY_MARKER] ?? '';
   return {
