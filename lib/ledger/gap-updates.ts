@@ -52,11 +52,16 @@ export async function storeMessages(db: Database, prepared: readonly Prepared[])
   return new Map(stored.map(({ id, message }) => [id, message]));
 }
 
-export async function markSent(db: Database, sent: readonly { id: number; usesAttempt: boolean }[]): Promise<void> {
+/** Gives the ids of the gaps that it marked, whose rows are now locked. */
+export async function markSent(
+  db: Database,
+  sent: readonly { id: number; usesAttempt: boolean }[],
+): Promise<Set<number>> {
   const assignments = sql`state = 'sent', sent_at = g.sent_at || clock_timestamp(), last_error = NULL,
     attempts = g.attempts + u."usesAttempt"::integer,
     doublings = CASE WHEN g.state = 'sent' THEN least(g.doublings + 1, ${MAX_DOUBLINGS}) ELSE 0 END`;
-  await update(db, sent, '"usesAttempt" boolean', assignments);
+  const marked = await update<{ id: number }>(db, sent, '"usesAttempt" boolean', assignments);
+  return new Set(marked.map(({ id }) => id));
 }
 
 export interface Setback {

@@ -117,17 +117,18 @@ class Sender {
     const { db, pipeline, pipelineId } = this.#job;
     const [accepted, failed] = [this.#accepted.splice(0), this.#failed.splice(0)];
     const result = await fenced(db, this.#sending.lease, async (tx) => {
-      await markSent(
+      const marked = await markSent(
         tx,
         accepted.map(({ id, usesAttempt }) => ({ id, usesAttempt })),
       );
       await markFailed(tx, failed, pipeline.maxAttempts);
-      if (accepted.length > 0 && pipeline.confirm === 'sink') {
+      if (marked.size > 0 && pipeline.confirm === 'sink') {
+        // The others are being recorded by a consumer, and waiting for it could deadlock its transaction.
         await recordEvents(
           tx,
           pipelineId,
           'sink',
-          accepted.flatMap(({ body }) => parseNotification(body)),
+          accepted.flatMap(({ id, body }) => (marked.has(id) ? parseNotification(body) : [])),
         );
       }
       if (accepted.length > 0) await addToRun(tx, this.#sending.runId, { sent: accepted.length });
