@@ -87,7 +87,7 @@ export async function pausePipeline(db: Database, id: number, reason: string, he
   const changed = await rows(
     db,
     sql`UPDATE reconciler.pipeline SET paused_at = now(), pause_reason = ${reason}, held = ${held}
-        WHERE id = ${id} AND (paused_at IS NULL OR (${held} AND NOT held)) RETURNING id`,
+        WHERE id = ${id} AND (paused_at IS NULL OR ${held}) RETURNING id`,
   );
   return changed.length > 0;
 }

@@ -24,6 +24,20 @@ export async function currentBrake({ db, pipeline, pipelineId }: Job): Promise<B
   return undefined;
 }
 
+/** Holds the pipeline. One `resume` releases every limit that was crossed, so the reason names each of them. */
+export async function hold(
+  tx: Database,
+  pipelineId: number,
+  limit: 'holdAbove' | 'maxRemovals',
+  what: string,
+): Promise<void> {
+  const { held, pauseReason } = await readPipeline(tx, pipelineId);
+  if (held && pauseReason?.includes(limit)) return;
+  const reason = `${what} (${limit})`;
+  await pausePipeline(tx, pipelineId, held ? `${pauseReason}, and ${reason}` : reason, true);
+  await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
+}
+
 /** A person's pause or resume, logged with who and why. False when the pipeline already was so. */
 export function setPaused(db: Database, pipelineId: number, paused: boolean, operator: Operator): Promise<boolean> {
   return transaction(db, async (tx) => {

@@ -1,10 +1,9 @@
 import { isCanary } from '../events/keys.js';
 import type { Write } from '../events/types.js';
-import { logAction } from '../ledger/actions.js';
 import type { Database } from '../ledger/database.js';
 import { type Finding, insertGaps } from '../ledger/findings.js';
-import { pausePipeline } from '../ledger/pipelines.js';
 import { addToRun, type Run, type RunCounts } from '../ledger/runs.js';
+import { hold } from './brakes.js';
 import type { Job } from './job.js';
 import type { Plan } from './window.js';
 
@@ -37,12 +36,9 @@ export async function commitFindings(
   const total = await addToRun(tx, runId, { ...counts, gaps: added.length, removals, worstLatency });
 
   const crosses = (now: number, by: number, limit: number) => now > limit && now - by <= limit;
-  const reason = crosses(total.removals, removals, pipeline.maxRemovals)
-    ? `run ${runId} inferred more than ${pipeline.maxRemovals} removals (maxRemovals)`
-    : crosses(total.gaps, added.length, pipeline.holdAbove) &&
-      `run ${runId} found more than ${pipeline.holdAbove} gaps (holdAbove)`;
-  if (reason && (await pausePipeline(tx, pipelineId, reason, true))) {
-    await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
-  }
+  if (crosses(total.removals, removals, pipeline.maxRemovals))
+    await hold(tx, pipelineId, 'maxRemovals', `run ${runId} inferred more than ${pipeline.maxRemovals} removals`);
+  if (crosses(total.gaps, added.length, pipeline.holdAbove))
+    await hold(tx, pipelineId, 'holdAbove', `run ${runId} found more than ${pipeline.holdAbove} gaps`);
   return total.state;
 }
