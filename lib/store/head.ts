@@ -73,19 +73,25 @@ export async function headObject(store: Store, key: string, versionId?: string):
   };
 }
 
+async function isStillListed(store: Store, write: Write): Promise<boolean> {
+  for await (const { kind, versionId, etag, writtenAt } of listVersions(store, write.key)) {
+    if (kind === write.kind && versionId === write.versionId && etag === write.etag && writtenAt === write.writtenAt)
+      return true;
+  }
+  return false;
+}
+
 /** Whether a listed write is still there, with the details of a creation. */
 export async function lookUpWrite(store: Store, write: Write): Promise<{ stands: boolean; head?: Head }> {
-  if (write.kind === 'removed') {
-    // HEAD cannot tell a delete marker from nothing.
-    for await (const { kind, versionId, writtenAt } of listVersions(store, write.key)) {
-      if (kind === 'removed' && versionId === write.versionId && writtenAt === write.writtenAt) return { stands: true };
-    }
-    return { stands: false };
-  }
+  // HEAD cannot tell a delete marker from nothing.
+  if (write.kind === 'removed') return { stands: await isStillListed(store, write) };
   const head = await headObject(store, write.key, write.versionId || (store.versioning === 'off' ? undefined : 'null'));
   if (!head) return { stands: false };
-  const apart = Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt);
   // A real version cannot change, so its presence is enough.
-  const stands = write.versionId !== '' || (head.etag === write.etag && apart <= listingPrecision(store.type));
-  return { stands, head };
+  if (write.versionId) return { stands: true, head };
+  const sameEtag = head.etag === write.etag;
+  const sameTime =
+    Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt) <= listingPrecision(store.type);
+  // A store or proxy whose HEAD spells one of the two otherwise than its listing would have every gap superseded.
+  return { stands: sameEtag === sameTime ? sameEtag : await isStillListed(store, write), head };
 }
