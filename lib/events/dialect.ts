@@ -10,6 +10,8 @@ export const DEFAULT_REGION = 'us-east-1';
 const AWS_NAMES = new Map([
   ['ObjectCreated:PutTagging', 'ObjectTagging:Put'],
   ['ObjectCreated:DeleteTagging', 'ObjectTagging:Delete'],
+  ['ObjectCreated:PutRetention', 'ObjectRetention:Put'],
+  ['ObjectCreated:PutLegalHold', 'ObjectLegalHold:Put'],
 ]);
 
 function inDialect({ key, record }: Addressed, dialect: Dialect, region: string | undefined): Fields {
