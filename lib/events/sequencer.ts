@@ -2,6 +2,8 @@ import { NANOS_PER_MS, sequencerValue } from './order.js';
 import type { StoreType, Write } from './types.js';
 
 const OPAQUE_WIDTH = 18;
+/** Before 2023-10-24, MinIO lists an upload at its start, and gives its event the sequencer of its end. */
+const LONGEST_UPLOAD_MS = 3_600_000;
 
 const hex = (value: bigint) => value.toString(16).toUpperCase();
 const larger = (a: bigint, b: bigint) => (a > b ? a : b);
@@ -17,10 +19,20 @@ export function reemitSequencer(write: Write, highest: string, store: StoreType)
   return hex(write.versionId ? ownTime : larger(ownTime, next));
 }
 
+export interface EndedCreation {
+  /** Whether the ledger has the store's own event of it, and so its sequencer. */
+  hasOriginal: boolean;
+  /** Any newer creation has a later time than this. */
+  goneAfter: number;
+}
+
 /** The sequencer of an inferred removal: right after the creation that it ends, so that a newer creation wins. */
-export function removalSequencer(removal: Write, highest: string, creationInLedger: boolean, store: StoreType): string {
-  const next = (sequencerValue(highest) ?? 0n) + 1n;
+export function removalSequencer(removal: Write, highest: string, creation: EndedCreation, store: StoreType): string {
   if (store !== 'minio') return reemitSequencer(removal, highest, store);
-  // A creation that only a listing saw has a sequencer somewhere in its millisecond.
-  return hex(creationInLedger ? next : larger(next, BigInt(removal.writtenAt + 1) * NANOS_PER_MS));
+  const next = (sequencerValue(highest) ?? 0n) + 1n;
+  if (creation.hasOriginal) return hex(next);
+  // The consumer may hold an original that the ledger lacks, and would ignore a removal that sorts before it.
+  const { writtenAt } = removal;
+  const past = Math.max(writtenAt + 1, Math.min(writtenAt + LONGEST_UPLOAD_MS, creation.goneAfter));
+  return hex(larger(next, BigInt(past) * NANOS_PER_MS));
 }

@@ -44,7 +44,9 @@ export async function noteLiveKeys(db: Database, pipelineId: number, sighting: S
     SELECT ${pipelineId}, key, true FROM reconciler.ledger
     WHERE ${isUnlisted} AND version_id = '' AND event_time >= ${timestamp(sighting.since)}
     GROUP BY key
-    HAVING (array_agg(kind ORDER BY event_time DESC, sequencer DESC))[1] = 'created'
+    -- Which order counts depends on the store, so either makes a candidate.
+    HAVING 'created' IN ((array_agg(kind ORDER BY event_time DESC, sequencer DESC))[1],
+      (array_agg(kind ORDER BY length(sequencer) DESC, sequencer DESC))[1])
     ON CONFLICT DO NOTHING`.execute(db);
 }
 
@@ -72,7 +74,7 @@ export interface HeadResults {
   /** On the store's clock. */
   at: number;
   present: string[];
-  absent: string[];
+  newlyAbsent: string[];
   /** Keys whose removal was delivered, or that are no longer ours to watch. */
   settled: string[];
 }
@@ -80,11 +82,11 @@ export interface HeadResults {
 export async function noteHeadResults(
   db: Database,
   pipelineId: number,
-  { at, present, absent, settled }: HeadResults,
+  { at, present, newlyAbsent, settled }: HeadResults,
 ): Promise<void> {
   const among = (keys: string[]) => sql`pipeline_id = ${pipelineId} AND key = ANY (${keys}::text[])`;
   await sql`
     WITH hidden AS (UPDATE reconciler.live_key SET absent_since = NULL, live_at = ${timestamp(at)} WHERE ${among(present)}),
-    gone AS (UPDATE reconciler.live_key SET absent_since = ${timestamp(at)} WHERE ${among(absent)} AND absent_since IS NULL)
+    gone AS (UPDATE reconciler.live_key SET absent_since = ${timestamp(at)} WHERE ${among(newlyAbsent)})
     DELETE FROM reconciler.live_key WHERE ${among(settled)}`.execute(db);
 }

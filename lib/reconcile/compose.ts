@@ -1,5 +1,5 @@
 import { type Reemit, renderReemit } from '../events/render.js';
-import { reemitSequencer, removalSequencer } from '../events/sequencer.js';
+import { type EndedCreation, reemitSequencer, removalSequencer } from '../events/sequencer.js';
 import { listingPrecision, type Write } from '../events/types.js';
 import { highestSequencers } from '../ledger/events-of.js';
 import type { Job } from './job.js';
@@ -17,10 +17,10 @@ export function sequencersToPass({ db, pipelineId, store }: Job, writes: readonl
   });
 }
 
-export interface Draft extends Pick<Reemit, 'write' | 'details' | 'markers' | 'inferred'> {
+export interface Draft extends Pick<Reemit, 'write' | 'details' | 'markers'> {
   highest: string;
-  /** For an inferred removal: whether the ledger has the creation that it ends. */
-  creationInLedger?: boolean;
+  /** Only for an inferred removal. */
+  ends?: EndedCreation | undefined;
 }
 
 /** Gives a function that renders messages. Hand it each key's writes oldest first, so that their sequencers rise. */
@@ -30,13 +30,16 @@ export function composer({ pipeline, store }: Job): (draft: Draft) => { message:
   const rendering = { dialect, region, versioningSuspended: store.versioning === 'suspended' };
   const given = new Map<string, string>();
   return (draft) => {
-    const { write } = draft;
+    const { write, ends } = draft;
     const earlier = store.type === 'minio' ? '' : (given.get(write.key) ?? '');
     const highest = earlier.padStart(64, '0') > draft.highest.padStart(64, '0') ? earlier : draft.highest;
-    const sequencer = draft.inferred
-      ? removalSequencer(write, highest, draft.creationInLedger ?? false, store.type)
+    const sequencer = ends
+      ? removalSequencer(write, highest, ends, store.type)
       : reemitSequencer(write, highest, store.type);
     given.set(write.key, sequencer);
-    return { sequencer, message: renderReemit({ ...draft, bucket: store.bucket, sequencer }, rendering) };
+    return {
+      sequencer,
+      message: renderReemit({ ...draft, inferred: ends !== undefined, bucket: store.bucket, sequencer }, rendering),
+    };
   };
 }

@@ -39,9 +39,18 @@ async function suspectRemovals(job: Job, { plan }: ScheduledRun, since: number, 
       settled.push(key);
       continue;
     }
+    // An absence from before the key was written again says nothing of this creation.
+    const writtenAgain = creation !== listed && creation.writtenAt > (absentSince ?? Infinity);
     const latency = store.http.clock.now() - Math.max(creation.writtenAt, liveAt ?? -Infinity);
     const removal = { ...creation, key, versionId: '', kind: 'removed', current: true } as const;
-    suspects.push({ ...removal, origin: 'scheduled', inferred: true, latency, latencyIsBound: true, absentSince });
+    suspects.push({
+      ...removal,
+      origin: 'scheduled',
+      inferred: true,
+      latency,
+      latencyIsBound: true,
+      absentSince: writtenAgain ? null : absentSince,
+    });
   }
   const states = await gapStatesOf(db, pipelineId, suspects);
   return { settled, suspects: suspects.filter((_, index) => states[index] !== 'open' && wouldSend(states[index])) };
@@ -67,7 +76,7 @@ export async function inferRemovals(job: Job, run: ScheduledRun, lease: Lease): 
     const results: HeadResults = {
       at,
       settled,
-      absent: absent.map(({ key }) => key),
+      newlyAbsent: absent.filter(({ absentSince }) => absentSince === null).map(({ key }) => key),
       present: present.map(({ key }) => key),
     };
     // The window ends one grace before the run began.

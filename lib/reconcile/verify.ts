@@ -6,6 +6,7 @@ import type { LedgerEvent, ObjectDetails, StoreType } from '../events/types.js';
 import { eventsOf } from '../ledger/events-of.js';
 import type { Closing, Prepared, Setback } from '../ledger/gap-updates.js';
 import type { Gap } from '../ledger/outbox.js';
+import { HEADER_PRECISION_MS } from '../store/clock.js';
 import { StoreError, UNREACHABLE } from '../store/errors.js';
 import { HEAD_CONCURRENCY, headObject, lookUpWrite } from '../store/head.js';
 import { composer, sequencersToPass } from './compose.js';
@@ -53,6 +54,8 @@ async function judge({ store, pipeline }: Job, gap: Gap, events: readonly Ledger
 /** Reads the ledger again, then each object, and renders the message of every gap that still stands. */
 export async function verifyGaps(job: Job, gaps: readonly Gap[]): Promise<Verdicts> {
   const [events, highest] = await Promise.all([eventsOf(job.db, job.pipelineId, gaps), sequencersToPass(job, gaps)]);
+  // Taken before any HEAD. The grace allows for what the store's nodes and its Date header are apart.
+  const goneAfter = job.store.http.clock.now() - HEADER_PRECISION_MS - job.pipeline.grace;
   let outage: Verdict | undefined;
   const judged = await pLimit(HEAD_CONCURRENCY).map(gaps, async (gap, index) => {
     const verdict = outage ?? (await judge(job, gap, events[index] ?? []));
@@ -68,17 +71,11 @@ export async function verifyGaps(job: Job, gaps: readonly Gap[]): Promise<Verdic
     else if ('error' in verdict) verdicts.unknown.push({ id, error: verdict.error.message, usesAttempt: false });
     else {
       const markers = { [GAP_MARKER]: String(id), ...(inferred && { [ENDS_MARKER]: gap.etag }) };
-      const creationInLedger = (events[index] ?? []).some(
+      const hasOriginal = (events[index] ?? []).some(
         (event) => event.kind === 'created' && event.eventTime === gap.writtenAt && !event.fromListing,
       );
-      const draft = {
-        write: gap,
-        details: verdict.details,
-        markers,
-        inferred,
-        creationInLedger,
-        highest: highest[index] ?? '',
-      };
+      const ends = inferred ? { hasOriginal, goneAfter } : undefined;
+      const draft = { write: gap, details: verdict.details, markers, ends, highest: highest[index] ?? '' };
       verdicts.ready.push({ id, ...compose(draft) });
     }
   }

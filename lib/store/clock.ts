@@ -1,4 +1,4 @@
-const HEADER_PRECISION_MS = 1000;
+export const HEADER_PRECISION_MS = 1000;
 
 /** The store's time, followed through the Date header of its replies. The pod's own clock may be far off. */
 export class StoreClock {
