@@ -92,26 +92,22 @@ export class StreamRecorder {
 
   private async followShards(lease: Lease): Promise<void> {
     const { stream, pipelines } = this;
-    const { createdAt, retentionMs, shards } = await this.source.describe(this.stop);
-    const incarnation = String(createdAt?.getTime());
-    if (incarnation !== this.incarnation) await this.stopShards();
-    this.incarnation = incarnation;
+    const described = await this.source.describe(this.stop);
+    if (described.incarnation !== this.incarnation) await this.stopShards();
+    this.incarnation = described.incarnation;
 
-    const shardIds = shards.flatMap(({ ShardId }) => ShardId ?? []);
     // The checkpoint of a shard that ends during the next transaction would be stale.
     const busy = new Set(this.reading.keys());
     const { checkpoints, expired, recreated } = await fenced(this.db, lease, (tx) =>
-      syncShards(tx, { stream, pipelines, incarnation, retentionMs: retentionMs || undefined, shardIds }),
+      syncShards(tx, { stream, pipelines, ...described }),
     );
     if (recreated) log.warn({ stream }, 'the stream was recreated: reading starts over');
     if (expired) {
-      log.error(
-        { stream },
-        'a shard went unread for longer than the retention: the events that expired will be sent again as gaps',
-      );
+      log.error({ stream }, 'records may have expired unread: their events will be sent again as gaps');
+      await this.stopShards();
+      busy.clear();
     }
-    for (const checkpoint of checkpoints.filter(({ shardId }) => !busy.has(shardId)))
-      this.startShard(lease, checkpoint);
+    for (const checkpoint of checkpoints) if (!busy.has(checkpoint.shardId)) this.startShard(lease, checkpoint);
 
     if (performance.now() - this.reportedAt < REPORT_EVERY_MS) return;
     this.reportedAt = performance.now();

@@ -32,6 +32,8 @@ export interface DescribedStream {
   incarnation: string;
   retentionMs: number | undefined;
   shardIds: string[];
+  /** By shard, the number of the oldest record that is kept, where records are numbered without holes. */
+  oldestOffsets: Record<string, string>;
 }
 
 export interface Checkpoint {
@@ -68,7 +70,7 @@ export async function syncShards(tx: Database, described: DescribedStream) {
   await sql`
     UPDATE reconciler.stream_reader SET retention = ${interval(retentionMs)}, described_at = now()
     WHERE id = ${id}`.execute(tx);
-  const expired = await noteExpiry(tx, id);
+  const expired = await noteExpiry(tx, id, described.oldestOffsets);
   await sql`
     DELETE FROM reconciler.stream_checkpoint WHERE reader_id = ${id} AND shard_id <> ALL (${shardIds})`.execute(tx);
   const checkpoints = await rows(
@@ -80,16 +82,22 @@ export async function syncShards(tx: Database, described: DescribedStream) {
   return { checkpoints, expired, recreated: replaced.some(({ recreated }) => recreated) };
 }
 
-/** Whether a shard has gone unread for longer than the stream keeps its records. */
-async function noteExpiry(tx: Database, readerId: number): Promise<boolean> {
+/** Whether the stream has dropped what a shard's checkpoint points at. Such a shard goes on from its oldest record. */
+async function noteExpiry(tx: Database, readerId: number, oldestOffsets: Record<string, string>): Promise<boolean> {
   const noted = await rows(
     tx,
     sql`
-      UPDATE reconciler.stream_reader r SET expired_at = now(), answerable_from = now() - retention
-      WHERE id = ${readerId} AND EXISTS (
-        SELECT FROM reconciler.stream_checkpoint c
-        WHERE c.reader_id = r.id AND NOT c.finished AND greatest(c.read_until, r.answerable_from) < now() - r.retention)
-      RETURNING id`,
+      WITH overtaken AS (
+        UPDATE reconciler.stream_checkpoint c SET sequence_number = NULL
+        FROM reconciler.stream_reader r
+        WHERE r.id = ${readerId} AND c.reader_id = r.id AND NOT c.finished AND (
+          greatest(c.read_until, r.answerable_from) < now() - r.retention
+          OR c.sequence_number::numeric + 1 < (${JSON.stringify(oldestOffsets)}::jsonb ->> c.shard_id)::numeric)
+        RETURNING c.reader_id
+      )
+      UPDATE reconciler.stream_reader
+      SET expired_at = now(), answerable_from = greatest(answerable_from, now() - retention)
+      WHERE id IN (SELECT reader_id FROM overtaken) RETURNING id`,
   );
   return noted.length > 0;
 }

@@ -32,6 +32,20 @@ export async function openStreamSource(settings: SinkSettings, streamName: strin
   const request = requester(stream, settings);
   const bytesPerSecond = SHARD_BYTES_PER_SECOND * share;
 
+  async function describe(stop: AbortSignal) {
+    const { createdAt, retentionMs, shards } = await request((signal) => describeStream(stream, signal), stop);
+    const starts = shards.map(
+      ({ ShardId = '', SequenceNumberRange: range }) => [ShardId, range?.StartingSequenceNumber ?? ''] as const,
+    );
+    return {
+      incarnation: String(createdAt?.getTime()),
+      retentionMs: retentionMs || undefined,
+      shardIds: starts.map(([id]) => id),
+      // Yandex's sequence numbers are offsets, and a shard's start moves as records expire. AWS's are long and opaque.
+      oldestOffsets: Object.fromEntries(starts.filter(([, start]) => /^\d{1,20}$/.test(start))),
+    };
+  }
+
   async function iteratorAfter(ShardId: string, sequenceNumber: string | undefined, abortSignal: AbortSignal) {
     const command = new GetShardIteratorCommand({
       StreamName: streamName,
@@ -85,7 +99,7 @@ export async function openStreamSource(settings: SinkSettings, streamName: strin
 
   return {
     streamName,
-    describe: (stop: AbortSignal) => request((signal) => describeStream(stream, signal), stop),
+    describe,
     pages,
     close: () => client.destroy(),
   };

@@ -19,7 +19,7 @@ beforeAll(async () => {
 async function reader() {
   const stream = uniqueName('stream');
   const described = { stream, pipelines: ['p'], incarnation: '1', retentionMs: 24 * HOUR, shardIds: ['a'] };
-  const sync = (changes = {}) => syncShards(db, { ...described, ...changes });
+  const sync = (changes = {}) => syncShards(db, { ...described, oldestOffsets: {}, ...changes });
   const [checkpoint] = (await sync()).checkpoints;
   const save = (page = {}) =>
     saveCheckpoint(db, checkpoint, { sequenceNumber: '7', behindMs: 0, last: false, ...page });
@@ -56,6 +56,15 @@ test.each([[['a']], [['b']]])(
     expect((await health()).expiredAt).toBeGreaterThan(Date.now() - HOUR);
   },
 );
+
+test('so is an oldest offset that has passed the checkpoint, whatever the time', async () => {
+  const { sync } = await reader();
+  expect(await sync({ oldestOffsets: { a: '8' } })).toMatchObject({ expired: false });
+  expect(await sync({ oldestOffsets: { a: '9' } })).toMatchObject({
+    expired: true,
+    checkpoints: [{ sequenceNumber: null }],
+  });
+});
 
 test('records that were old when the reader first started are lag, and no loss', async () => {
   const { sync, save, lagHours } = await reader();

@@ -134,6 +134,7 @@ describe('errors', () => {
   test.each([
     [awsError('QueueDoesNotExist'), /the queue does not exist; create it, or correct QUEUE_URL/],
     [awsError('SignatureDoesNotMatch', 403, 'token:\nSECRET'), /rejected the credentials.*sinkRegion \(us-east-1\)/],
+    [{ status: 400, body: { Type: 'Not Found', Code: 'AWS.SimpleQueueService.NonExistentQueue' } }, /does not exist/],
     [awsError('AccessDeniedException'), /access was denied.*sqs:SendMessage/],
     [{ status: 404, body: '<html>\nSECRET' }, /answered HTTP 404; check QUEUE_URL$/],
   ])('%j is one line with a remedy, and is not retried', async (reply, expected) => {

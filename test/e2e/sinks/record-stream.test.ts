@@ -91,7 +91,7 @@ test('a checkpoint moves only with its rows, and expiry is reported', async () =
   await db.query(`
     UPDATE reconciler.stream_reader SET answerable_from = now() - interval '25h';
     UPDATE reconciler.stream_checkpoint SET read_until = now() - interval '25h'`);
-  await reader.waitForOutput(/unread for longer than the retention/);
+  await reader.waitForOutput(/expired unread/);
   await db.query('ALTER TABLE reconciler.ledger DROP CONSTRAINT refuse');
   await reader.waitUntil(recorded(5));
 });
