@@ -64,6 +64,11 @@ export function useScenes() {
       launch,
       put: (key: string, content = 'x', headers: Record<string, string> = {}) =>
         store.client.putObject(bucket, key, Buffer.from(content), Buffer.byteLength(content), headers),
+      /** Writes as MinIO's replication does, with the modification time of a source. */
+      async putBackDated(key: string, time: Date) {
+        const headers = { 'X-Minio-Source-Mtime': time.toISOString() };
+        await store.client.makeRequestAsyncOmit({ method: 'PUT', bucketName: bucket, objectName: key, headers }, 'x');
+      },
       remove: (key: string, versionId?: string) =>
         store.client.removeObject(bucket, key, versionId ? { versionId } : {}),
       /** One run's summary, with its exit code. */

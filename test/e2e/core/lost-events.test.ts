@@ -39,3 +39,24 @@ test('the 30 events that overflow a queue_limit of 20 are re-emitted, each with 
   expect(await reconcile()).toMatchObject({ code: 0, checked: 50, gaps: 0, sent: 0 });
   expect(await queue.keys()).toHaveLength(50);
 });
+
+test('after MinIO is killed with events in memory, one run leaves an event in the queue for every object', async () => {
+  const listen = `127.0.0.1:${await freePort()}`;
+  const store = await startMinio({ webhook: { endpoint: `http://${listen}/events` } });
+  onTestFinished(store.stop);
+  const { bucket, db, queue, put, reconcile, startRelay } = await scene({ store });
+  const relay = await startRelay(listen);
+  await store.subscribe(bucket);
+  await put('delivered');
+  await expect.poll(() => db.query('SELECT key FROM reconciler.deliveries')).toHaveLength(1);
+
+  relay.signal('SIGSTOP');
+  for (const key of numbered(50)) await put(key);
+  await store.kill();
+  await relay.kill();
+  await store.restart();
+  expect(await queue.keys()).toEqual(['delivered']);
+
+  expect(await reconcile()).toMatchObject({ code: 0, gaps: 50, sent: 50 });
+  expect((await queue.keys()).sort()).toEqual(['delivered', ...numbered(50)]);
+});

@@ -1,0 +1,42 @@
+import { expect, test } from 'vitest';
+import { loadConfig } from '../../lib/config/load.js';
+import { filterOf, isInWindow, planRun } from '../../lib/reconcile/window.js';
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const NOW = 1000 * HOUR;
+const END = NOW - 2 * MINUTE;
+
+const [pipeline] = (await loadConfig({ overrides: { bucket: 'b' } })).pipelines;
+
+function plan({ since = 0, baselined = false, forceFull = false, precision = 0, ...state }) {
+  return planRun(pipeline, {
+    state: { watermark: END - 5 * MINUTE, checkedFilter: filterOf(pipeline), fullRunAge: HOUR, ...state },
+    coverage: [{ prefix: '', suffix: '', kind: 'created', since, baselined }],
+    precision,
+    storeNow: NOW,
+    forceFull,
+  });
+}
+
+test.each([
+  ['starts one overlap before the watermark', {}, 'window', END - 5 * MINUTE - HOUR],
+  ['never starts before coverage', { since: END - 10 * MINUTE, baselined: true }, 'window', END - 10 * MINUTE],
+  ['allows for coarse listing times', { since: END - MINUTE, precision: 1000 }, 'window', END - MINUTE - 1000],
+  ['is not empty when the watermark lies ahead', { watermark: NOW + 5 * HOUR }, 'window', END - HOUR],
+  ['is full at first', { watermark: null, fullRunAge: null, since: 7 }, 'full', 7],
+  ['is full when one is due', { fullRunAge: 24 * HOUR }, 'full', 0],
+  ['is full after a change of filter', { checkedFilter: { ...filterOf(pipeline), prefix: 'a/' } }, 'full', 0],
+  ['has no lower bound when full after a baseline', { forceFull: true, baselined: true }, 'full', null],
+])('the window %s', (_name, circumstances, kind, from) => {
+  expect(plan(circumstances)).toMatchObject({ kind, from, to: END });
+});
+
+test('a window holds its start and not its end', () => {
+  expect([9, 10, 19, 20].map((writtenAt) => isInWindow({ writtenAt }, { from: 10, to: 20 }))).toEqual([
+    false,
+    true,
+    true,
+    false,
+  ]);
+});
