@@ -14,6 +14,8 @@ CREATE TABLE reconciler.pipeline (
   mode text NOT NULL,
   max_interval interval NOT NULL,
   full_every interval NOT NULL,
+  minio_instance text NOT NULL DEFAULT '',
+  minio_target text NOT NULL DEFAULT '',
   -- Learned from the store; it decides how sequencers are read.
   store_type text,
   -- The end of the last window that was checked completely, on the store's clock.

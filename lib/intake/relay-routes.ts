@@ -40,7 +40,7 @@ async function forward({ sinks, ledger, metrics }: Relay, routed: Routed): Promi
     throw error;
   }
   metrics.forwarded.inc(labels);
-  metrics.eventAge.observe(labels, Math.max(0, Date.now() - event.eventTime) / 1000);
+  metrics.observeAge(pipeline, Date.now() - event.eventTime);
   if (pipeline.confirm !== 'sink' || event.kind === null) return;
   await ledger.tryWrite(
     async () => recordForwarded(ledger.db, await ledger.idOf(pipeline), [event]),

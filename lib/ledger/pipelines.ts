@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { labelsOf } from '../config/labels.js';
 import type { Pipeline } from '../config/settings.js';
 import type { StoreType } from '../events/types.js';
 import { UsageError } from '../support/errors.js';
@@ -51,7 +52,7 @@ export function registerPipeline(db: Database, pipeline: Pipeline): Promise<numb
   const { name, bucket, prefix, suffix, events } = pipeline;
   return transaction(db, async (tx) => {
     await sql`
-      INSERT INTO reconciler.pipeline (name, bucket, prefix, suffix, events, confirm, mode, max_interval, full_every)
+      INSERT INTO reconciler.pipeline (name, bucket, ${SETTINGS})
       SELECT ${name}, ${bucket}, ${settingsOf(pipeline)}
       WHERE NOT EXISTS (SELECT FROM reconciler.pipeline WHERE name = ${name})
       ON CONFLICT DO NOTHING`.execute(tx);
@@ -64,8 +65,13 @@ export function registerPipeline(db: Database, pipeline: Pipeline): Promise<numb
   });
 }
 
-function settingsOf({ prefix, suffix, events, confirm, mode, maxInterval, fullEvery }: Pipeline) {
-  return sql`${prefix}, ${suffix}, ${events}::text[], ${confirm}, ${mode}, ${interval(maxInterval)}, ${interval(fullEvery)}`;
+const SETTINGS = sql`prefix, suffix, events, confirm, mode, max_interval, full_every, minio_instance, minio_target`;
+
+function settingsOf(pipeline: Pipeline) {
+  const { prefix, suffix, events, confirm, mode, maxInterval, fullEvery } = pipeline;
+  const labels = labelsOf(pipeline);
+  return sql`${prefix}, ${suffix}, ${events}::text[], ${confirm}, ${mode}, ${interval(maxInterval)}, ${interval(fullEvery)},
+    ${labels.minio_instance}, ${labels.target_id}`;
 }
 
 /** Only the scheduled job does this, so that a command typed with other settings does not change what health means. */
@@ -77,7 +83,7 @@ export async function publishSettings(
 ): Promise<void> {
   await sql`
     UPDATE reconciler.pipeline
-    SET (prefix, suffix, events, confirm, mode, max_interval, full_every) = (${settingsOf(pipeline)}),
+    SET (${SETTINGS}) = (${settingsOf(pipeline)}),
       store_type = coalesce(${storeType ?? null}, store_type)
     WHERE id = ${id}`.execute(db);
 }

@@ -2,6 +2,7 @@ import type { Config } from '../config/settings.js';
 import type { Database } from '../ledger/database.js';
 import type { Handler } from '../support/http-server.js';
 import { ASK_FOR_TOKEN, isAuthorized } from './authorize.js';
+import { metricsRoute } from './metrics.js';
 import { explainPage } from './page/explain-page.js';
 import { gapsPage } from './page/gap-list.js';
 import { overviewPage } from './page/overview.js';
@@ -16,6 +17,7 @@ export interface Monitor {
 
 export function monitorRoutes(monitor: Monitor): Handler {
   const scope = { configured: monitor.config.pipelines.map(({ name }) => name), only: monitor.only };
+  const scrape = metricsRoute(monitor);
   return async ({ method, headers }, url) => {
     if (method !== 'GET' && method !== 'HEAD')
       return { status: 405, body: 'the monitor is read-only: use GET\n', headers: { allow: 'GET, HEAD' } };
@@ -29,6 +31,8 @@ export function monitorRoutes(monitor: Monitor): Handler {
         return answerWithPage(monitor.db, scope, url.searchParams, gapsPage);
       case '/explain':
         return answerWithPage(monitor.db, scope, url.searchParams, explainPage);
+      case '/metrics':
+        return scrape();
       default:
         return { status: 404, body: 'the routes are /, /gaps, /explain, /metrics and /healthz\n' };
     }

@@ -1,0 +1,71 @@
+import { AggregatorRegistry } from 'prom-client';
+import { labelsOf } from '../config/labels.js';
+import type { Config, Pipeline } from '../config/settings.js';
+import type { Database } from '../ledger/database.js';
+import { requireSchema } from '../ledger/migrate.js';
+import { countClosedGaps, type PipelineSignals, readPipelineSignals, readSharedSignals } from '../ledger/signals.js';
+import { readStreamHealth } from '../ledger/stream-checkpoints.js';
+import type { Answer } from '../support/http-server.js';
+import { metricFamilies } from './metrics-catalog.js';
+
+/** A result is kept this many times as long as it took to get, which bounds the share of the database's time. */
+const REUSE_FACTOR = 100;
+
+/** Scrapes that overlap share one query. A failure is never kept. */
+function sparingly<T>(query: () => Promise<T>): () => Promise<T> {
+  let result: Promise<T>;
+  let keepUntil = 0;
+  return () => {
+    const startedAt = performance.now();
+    if (startedAt < keepUntil) return result;
+    keepUntil = Number.POSITIVE_INFINITY;
+    result = query();
+    result.then(
+      () => (keepUntil = startedAt + (performance.now() - startedAt) * REUSE_FACTOR),
+      () => (keepUntil = 0),
+    );
+    return result;
+  };
+}
+
+/** A configured pipeline that the database has never heard of must alert like one that never ran. */
+function unregistered(pipeline: Pipeline): PipelineSignals {
+  const { bucket, storeType = '', confirm, mode, maxInterval } = pipeline;
+  return {
+    labels: labelsOf(pipeline),
+    info: { bucket, store_type: storeType, confirm, mode },
+    healthy: false,
+    problems: ['never_run'],
+    paused: false,
+    watermarkAge: null,
+    fullRunAge: null,
+    maxInterval,
+    unfinished: { open: 0, sent: 0, exhausted: 0 },
+    oldestUnfinishedAge: null,
+    drillAge: null,
+    drill: null,
+    gapTotals: [],
+    runTotals: [],
+  };
+}
+
+/** Any failed query is thrown, so that the scrape fails and no zero stands in for what could not be read. */
+export function metricsRoute({ db, config, only }: { db: Database; config: Config; only: string | undefined }) {
+  const closedGaps = sparingly(() => countClosedGaps(db));
+  return async (): Promise<Answer> => {
+    await requireSchema(db);
+    const [registered, closed, shared, streams] = await Promise.all([
+      readPipelineSignals(db),
+      closedGaps(),
+      readSharedSignals(db),
+      readStreamHealth(db),
+    ]);
+    const missing = config.pipelines.filter(({ name }) => !registered.some(({ labels }) => labels.pipeline === name));
+    const pipelines = [...registered, ...missing.map(unregistered)].filter(
+      ({ labels }) => labels.pipeline === (only ?? labels.pipeline),
+    );
+    // The one way to give prom-client a histogram that was counted elsewhere.
+    const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, streams, ...shared })]);
+    return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
+  };
+}
