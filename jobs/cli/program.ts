@@ -101,6 +101,12 @@ command('capacity', "check that MinIO's queue bridges an outage of its target", 
   .option('--full-scale', 'rehearse the whole outage and the whole queue, however long it takes')
   .option(...JSON_FLAG);
 
+command(
+  'drill',
+  'lose one event on purpose, and time how long the scheduled job takes to repair it',
+  () => import('../drill.js'),
+).option(...JSON_FLAG);
+
 program.commandsGroup('Upkeep:');
 
 command(

@@ -1,0 +1,51 @@
+import { randomBytes } from 'node:crypto';
+import { CANARY_FOLDER, type KeyFilter } from '../../events/keys.js';
+import { listPages } from '../../store/list.js';
+import type { Store } from '../../store/store.js';
+
+const CONTENT = 'A canary of "bucket-reconciler drill". It holds no data, and is removed when the drill ends.\n';
+
+/** The key tells when its drill is over, so that a later drill can tell a leftover from a canary in use. */
+export function canaryKey({ prefix, suffix }: KeyFilter, endsAt: number): string {
+  return `${prefix}${CANARY_FOLDER}${Math.ceil(endsAt / 1000)}-${randomBytes(4).toString('hex')}${suffix}`;
+}
+
+/** False for anything that a drill did not name. */
+function isLeftover(name: string, now: number): boolean {
+  return Number(/^(\d{10})-[\da-f]{8}/.exec(name)?.[1]) * 1000 < now;
+}
+
+export interface Version {
+  key: string;
+  versionId: string;
+}
+
+export async function writeCanary(store: Store, key: string): Promise<Version> {
+  const path = `/${store.bucket}/${key}`;
+  const { headers } = await store.http.request({ method: 'PUT', path, body: CONTENT, action: 's3:PutObject' });
+  return { key, versionId: String(headers['x-amz-version-id'] ?? '') };
+}
+
+/** By version where the bucket has versions, so that no delete marker stays. */
+export async function removeVersion(store: Store, { key, versionId }: Version): Promise<void> {
+  const version = store.versioning === 'off' ? undefined : versionId || 'null';
+  await store.http.request({
+    method: 'DELETE',
+    path: `/${store.bucket}/${key}`,
+    query: { versionId: version },
+    action: version ? 's3:DeleteObjectVersion' : 's3:DeleteObject',
+  });
+}
+
+/** Removes every version of `ownKey`, and the canaries of drills that were killed. Gives the keys of the latter. */
+export async function sweepCanaries(store: Store, { prefix }: KeyFilter, ownKey: string): Promise<string[]> {
+  const folder = prefix + CANARY_FOLDER;
+  const found: Version[] = [];
+  for await (const { writes } of listPages(store, { prefix: folder })) {
+    found.push(
+      ...writes.filter(({ key }) => key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now())),
+    );
+  }
+  for (const version of found) await removeVersion(store, version);
+  return [...new Set(found.map(({ key }) => key))].filter((key) => key !== ownKey);
+}

@@ -1,0 +1,141 @@
+import { allPipelines } from '../../config/load.js';
+import type { Config, Pipeline } from '../../config/settings.js';
+import { type DrillDetail, saveCheckResult } from '../../ledger/check-results.js';
+import { DatabaseFailure } from '../../ledger/connection.js';
+import { type Database, withDatabase } from '../../ledger/database.js';
+import {
+  type CanaryGap,
+  type DrillTarget,
+  dismissCanaryGaps,
+  findCanaryGap,
+  readDrillTarget,
+} from '../../ledger/drills.js';
+import { requireSchema } from '../../ledger/migrate.js';
+import { findPipeline } from '../../ledger/pipelines.js';
+import { openStore, type Store } from '../../store/store.js';
+import { describeError, Failure, UsageError } from '../../support/errors.js';
+import { pause } from '../../support/rate.js';
+import { canaryKey, removeVersion, sweepCanaries, type Version, writeCanary } from './canary.js';
+import { failureOf, isSettled } from './verdict.js';
+
+const POLL_MS = 500;
+
+export interface DrillReport extends DrillDetail {
+  pipeline: string;
+  passed: boolean;
+  /** What kept the drill from being carried out, stored or cleaned up. */
+  error: string | null;
+  leftoversRemoved: number;
+}
+
+export interface DrillOptions {
+  signal: AbortSignal;
+  onWaiting(report: DrillReport): void;
+}
+
+interface Drill extends DrillOptions {
+  db: Database;
+  pipeline: Pipeline;
+  target: DrillTarget;
+  report: DrillReport;
+}
+
+/** The drill only watches. Were it to reconcile, it would pass with the CronJob suspended. */
+async function awaitRepair({ db, target, report, signal }: Drill): Promise<CanaryGap | undefined> {
+  const deadline = performance.now() + target.maxInterval;
+  for (;;) {
+    const last = performance.now() >= deadline;
+    const gap = await findCanaryGap(db, target.id, report.key).catch((error) => {
+      // A failover of Postgres need not spoil the drill.
+      if (last || !(error instanceof DatabaseFailure)) throw error;
+      return undefined;
+    });
+    if (last || isSettled(gap)) return gap;
+    await pause(POLL_MS, signal);
+    if (signal.aborted) throw new Failure('stopped by a signal; no result was stored');
+  }
+}
+
+async function cleanUp({ db, target, report }: Drill, store: Store, written: Version | undefined): Promise<void> {
+  try {
+    // Not left to the sweep: a canary that no listing shows is just what a drill may have found.
+    if (written) await removeVersion(store, written);
+    const leftovers = await sweepCanaries(store, target, report.key);
+    report.leftoversRemoved = leftovers.length;
+    await dismissCanaryGaps(db, store.bucket, [report.key, ...leftovers]);
+  } catch (error) {
+    const problem = `the clean-up failed, and the next drill will try again: ${describeError(error)}`;
+    report.error = report.error && written ? `${report.error}; ${problem}` : (report.error ?? problem);
+  }
+}
+
+async function loseAndWatch(drill: Drill): Promise<void> {
+  const { db, pipeline, target, report } = drill;
+  const store = await openStore(pipeline);
+  let written: Version | undefined;
+  try {
+    report.key = canaryKey(target, store.http.clock.now() + target.maxInterval);
+    written = await writeCanary(store, report.key);
+    drill.onWaiting(report);
+    const gap = await awaitRepair(drill);
+    const { pauseReason } = await readDrillTarget(db, target.id);
+    report.failure = failureOf(gap, { ...target, pauseReason });
+    report.passed = report.failure === null;
+    if (gap?.scheduled) Object.assign(report, { detectionMs: gap.detectionMs, repairMs: gap.repairMs });
+  } catch (error) {
+    report.error = describeError(error);
+  }
+  await cleanUp(drill, store, written);
+  store.close();
+}
+
+async function drillPipeline(db: Database, pipeline: Pipeline, target: DrillTarget, options: DrillOptions) {
+  const report: DrillReport = {
+    pipeline: pipeline.name,
+    passed: false,
+    key: '',
+    detectionMs: null,
+    repairMs: null,
+    maxIntervalMs: target.maxInterval,
+    failure: null,
+    error: null,
+    leftoversRemoved: 0,
+  };
+  const noteError = (error: unknown) => (report.error ??= describeError(error));
+  await loseAndWatch({ db, pipeline, target, report, ...options }).catch(noteError);
+  const { key, detectionMs, repairMs, maxIntervalMs, passed, failure, error } = report;
+  // A drill that could not be carried out has failed, and must alert. One that was stopped says nothing either way.
+  if (passed || failure || !options.signal.aborted) {
+    const detail: DrillDetail = {
+      key,
+      detectionMs,
+      repairMs,
+      maxIntervalMs,
+      failure: passed ? null : (failure ?? error),
+    };
+    await saveCheckResult(db, { kind: 'drill', pipelineId: target.id, passed, detail }).catch(noteError);
+  }
+  return report;
+}
+
+async function targetOf(db: Database, pipeline: Pipeline): Promise<DrillTarget> {
+  const known = await findPipeline(db, pipeline);
+  if (!known)
+    throw new UsageError(`pipeline ${pipeline.name} has never run: start the scheduled job, then run the drill`);
+  return readDrillTarget(db, known.id);
+}
+
+/** Drills every configured pipeline at once. The limit and the filter are the scheduled job's, not this command's. */
+export function drillAll(config: Config, options: DrillOptions): Promise<DrillReport[]> {
+  const pipelines = allPipelines(config);
+  return withDatabase(config, async (db) => {
+    await requireSchema(db);
+    const all = await Promise.all(
+      pipelines.map(async (pipeline) => ({ pipeline, target: await targetOf(db, pipeline) })),
+    );
+    const drillable = all.filter(({ target }) => target.events.includes('created'));
+    if (drillable.length === 0)
+      throw new UsageError('a drill loses a creation, and no pipeline reconciles those: add created to events');
+    return Promise.all(drillable.map(({ pipeline, target }) => drillPipeline(db, pipeline, target, options)));
+  });
+}
