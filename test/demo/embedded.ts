@@ -15,7 +15,8 @@ export async function startEmbeddedStage(webhookUrl: string, storeEndpoint: stri
   await createBucket(BUCKET);
   return {
     description: 'an embedded Postgres, S3 store and SQS queue',
-    env: { ...env, DATABASE_URL: `postgres://postgres@127.0.0.1:${port}/postgres` },
+    // PGlite is one session shared by all connections, and can mix up queries that wait side by side.
+    env: { ...env, DATABASE_URL: `postgres://postgres@127.0.0.1:${port}/postgres`, RECONCILER_LIST_CONCURRENCY: '1' },
     client,
     async deliverBacklog() {
       for (const object of await client.listObjectsV2(BUCKET, '', true).take(QUEUE_LIMIT).toArray()) {
