@@ -11,19 +11,24 @@ export default async function setup(project: TestProject) {
   // vitest leaves this behind when it is interrupted.
   removeWithThisProcess(project.tmpDir);
   const docker = await dockerAnswers();
-  const [minio, postgres] = await Promise.all([
-    docker ? startMinioContainer().catch(instead(startMinio)) : startMinio(),
-    docker ? startPostgresContainer().catch(instead(startPostgres)) : startPostgres(),
-    build(),
-  ]);
-  const pgbouncer = process.env.TEST_PGBOUNCER === '1' ? await startPgBouncer(postgres.url) : undefined;
-  process.env.TEST_MINIO_ENDPOINT = minio.endpoint;
-  process.env.TEST_POSTGRES_URL = postgres.url;
-  if (pgbouncer) process.env.TEST_PGBOUNCER_URL = pgbouncer.url;
+  const minio = docker ? startMinioContainer().catch(instead(startMinio)) : startMinio();
+  const postgres = docker ? startPostgresContainer().catch(instead(startPostgres)) : startPostgres();
+  const pgbouncer = process.env.TEST_PGBOUNCER === '1' ? postgres.then(({ url }) => startPgBouncer(url)) : undefined;
+  async function teardown() {
+    await Promise.allSettled([pgbouncer, minio, postgres].map(async (server) => (await server)?.stop()));
+  }
 
-  return async () => {
-    await Promise.all([pgbouncer?.stop(), minio.stop(), postgres.stop()]);
-  };
+  try {
+    await Promise.all([minio, postgres, pgbouncer, build()]);
+  } catch (error) {
+    // A server that did start would keep vitest from exiting.
+    await teardown();
+    throw error;
+  }
+  process.env.TEST_MINIO_ENDPOINT = (await minio).endpoint;
+  process.env.TEST_POSTGRES_URL = (await postgres).url;
+  if (pgbouncer) process.env.TEST_PGBOUNCER_URL = (await pgbouncer).url;
+  return teardown;
 }
 
 function instead<Server>(start: () => Promise<Server>) {
