@@ -4,26 +4,24 @@ import { ensureSchema } from '../lib/ledger/migrate.js';
 import { type Adoption, baseline as adoptOlder, assumeDelivered } from '../lib/reconcile/baseline.js';
 import { withJob } from '../lib/reconcile/open-job.js';
 import { UsageError } from '../lib/support/errors.js';
-import { parseTime } from '../lib/support/parse-time.js';
 import { count } from '../lib/support/text.js';
 import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
 import { formatTime, printResult } from './cli/output.js';
+import { type SpanOptions, spanOf } from './cli/span.js';
 
-type Options = CommonOptions & OperatorOptions & { from?: string; to?: string; tz: string };
+type Options = CommonOptions & OperatorOptions & SpanOptions;
 
-function spanOf({ from, to, tz, reason }: Options): { from: number; to: number } | undefined {
+function assumedSpan(options: Options): { from: number; to: number } | undefined {
+  const { from, to } = spanOf(options);
   if (from === undefined && to === undefined) return undefined;
-  if (from === undefined || to === undefined || reason === undefined) {
+  if (from === undefined || to === undefined || options.reason === undefined) {
     throw new UsageError('to take a span as delivered, give all of --from, --to and --reason');
   }
-  const now = Date.now();
-  const span = { from: parseTime(from, '--from', now, tz), to: parseTime(to, '--to', now, tz) };
-  if (span.from >= span.to) throw new UsageError('--from must be earlier than --to');
-  return span;
+  return { from, to };
 }
 
 export default async function baseline(options: Options): Promise<void> {
-  const [span, operator, signal] = [spanOf(options), operatorOf(options), stopSignal()];
+  const [span, operator, signal] = [assumedSpan(options), operatorOf(options), stopSignal()];
   const config = await configOf(options);
   const pipelines = span ? [onePipeline(config)] : allPipelines(config);
   const results: (Adoption & { pipeline: string })[] = [];

@@ -55,3 +55,9 @@ export function stopSignal(): AbortSignal {
   process.on('SIGTERM', stop).on('SIGINT', stop);
   return controller.signal;
 }
+
+/** The value of a flag that takes an id or a count. */
+export function wholeNumber(text: string, flag: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new UsageError(`${flag} is ${JSON.stringify(text)}: expected a whole number above zero`);
+}

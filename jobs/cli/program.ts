@@ -31,6 +31,26 @@ const BY_FLAG = ['--by <name>', 'who acts, for the log; by default your login na
 const REASON_FLAG = ['--reason <text>', 'why, for the log'] as const;
 const ZONE_FLAG = ['--tz <zone>', 'the zone of times that have no offset', 'UTC'] as const;
 
+/** Comma-separated, and may be repeated. */
+const asList = (text: string, earlier: string[] = []) => [...earlier, ...text.split(',').map((item) => item.trim())];
+
+function withGapFilter(target: Command, states: string): Command {
+  return target
+    .option('--state <states>', states, asList)
+    .option('--prefix <text>', 'only keys that start with this')
+    .option('--from <time>', 'only writes from this time: 2026-03-10, "2026-03-10 14:00", 2h, yesterday')
+    .option('--to <time>', 'only writes before this time')
+    .option(...ZONE_FLAG)
+    .option('--breached', 'only gaps that were found later than maxInterval')
+    .option('--id <ids>', 'only these gaps', asList);
+}
+
+/** A filter before the subcommand's name would go to its parent, and the action would then apply to everything. */
+function refuseEarlyFlags(parent: Command, child: Command): void {
+  const early = parent.options.find((option) => parent.getOptionValueSource(option.attributeName()) === 'cli');
+  if (early) parent.error(`error: put ${early.long} after "${parent.name()} ${child.name()}"`);
+}
+
 program.commandsGroup('Repair:');
 
 command('reconcile', 'find lost notifications and send them again: the scheduled job', () => import('../reconcile.js'))
@@ -58,6 +78,53 @@ command(
   .option(...JSON_FLAG);
 
 program.commandsGroup('Look:');
+
+command(
+  'status',
+  'say whether each pipeline is healthy, why not, and what to run',
+  () => import('../status.js'),
+).option(...JSON_FLAG);
+
+const gaps = command(
+  'gaps',
+  'list lost notifications, the last found first; retry or dismiss them',
+  () => import('../gaps.js'),
+);
+withGapFilter(gaps, 'any of open, sent, repaired, late, superseded, exhausted, dismissed')
+  .option('--limit <rows>', 'at most this many; by default 50 in a table on a terminal, and otherwise all')
+  .addOption(new Option('--csv', 'print the result as CSV').conflicts('json'))
+  .option(...JSON_FLAG)
+  .hook('preSubcommand', refuseEarlyFlags);
+
+withGapFilter(
+  command(
+    'retry',
+    'let the next run send gaps again',
+    async () => ({ default: (await import('../gap-actions.js')).retry }),
+    gaps,
+  ),
+  'any of exhausted, dismissed, sent; by default exhausted',
+)
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
+withGapFilter(
+  command(
+    'dismiss',
+    'close gaps without sending them',
+    async () => ({ default: (await import('../gap-actions.js')).dismiss }),
+    gaps,
+  ),
+  'any of open, sent, exhausted; by default all three',
+)
+  .requiredOption(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
+command('explain <key>', 'did this file get through? A timeline and a verdict', () => import('../explain.js')).option(
+  ...JSON_FLAG,
+);
 
 command('monitor', 'serve the read-only status page, and metrics', () => import('../monitor.js')).option(
   '--listen <host:port>',

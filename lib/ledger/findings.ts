@@ -3,7 +3,8 @@ import type { Write } from '../events/types.js';
 import { type Database, rows } from './database.js';
 import { gapOfWrite, interval, millis, writeRows } from './fragments.js';
 
-export type GapState = 'open' | 'sent' | 'repaired' | 'late' | 'superseded' | 'exhausted' | 'dismissed';
+export const GAP_STATES = ['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed'] as const;
+export type GapState = (typeof GAP_STATES)[number];
 export type GapOrigin = 'scheduled' | 'backfill' | 'drill';
 
 /** An uncovered write, as a run found it. */

@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import type { Database } from './database.js';
+import { type Database, row } from './database.js';
 
 export interface SetAside {
   /** What a retry must do: forward it to the sink, or only record it. */
@@ -14,4 +14,8 @@ export async function quarantineMessage(db: Database, { purpose, pipeline, reaso
   await sql`
     INSERT INTO reconciler.quarantined_message (purpose, pipeline, reason, body)
     VALUES (${purpose}, ${pipeline ?? null}, ${reason}, ${body})`.execute(db);
+}
+
+export async function countQuarantined(db: Database): Promise<number> {
+  return (await row(db, sql<{ count: number }>`SELECT count(*) FROM reconciler.quarantined_message`)).count;
 }

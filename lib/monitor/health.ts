@@ -1,3 +1,4 @@
+import type { Backfill } from '../ledger/backfills.js';
 import type { PipelineHealth } from '../ledger/health.js';
 import type { Step } from '../support/command-line.js';
 import { formatDuration } from '../support/duration.js';
@@ -12,7 +13,7 @@ export interface Diagnosis {
   next: Step[];
 }
 
-type Wording = Omit<Diagnosis, 'problem'>;
+export type Wording = Omit<Diagnosis, 'problem'>;
 
 /** A step of one pipeline. `command` is split at its spaces; `values` are added as they are. */
 export function stepOf(pipeline: string, purpose: string, command: string, ...values: string[]): Step {
@@ -99,4 +100,32 @@ export function diagnose(health: PipelineHealth): Diagnosis[] {
     problem,
     ...(WORDINGS[problem]?.(health) ?? { cause: `${problem}.`, next: getRunning(health.pipeline) }),
   }));
+}
+
+/** How to deal with a backfill that has stopped before its end. */
+export function backfillSteps(pipeline: string, id: number): Step[] {
+  return [
+    stepOf(pipeline, 'go on with it', `backfill --resume ${id}`),
+    stepOf(pipeline, 'or give it up', `backfill --cancel ${id}`),
+  ];
+}
+
+/** What is no problem of health, but an operator should know. */
+export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]): Wording[] {
+  const { pipeline, pauseReason, held, lastRun, healthy } = health;
+  return [
+    pauseReason !== null &&
+      !held && {
+        cause: `Paused ${pauseReason}. Gaps are found, and none is sent.`,
+        next: [stepOf(pipeline, 'send again', 'resume')],
+      },
+    health.mode === 'observe' && { cause: 'The mode is observe. Gaps are found, and none is sent.', next: [] },
+    healthy && lastRun?.error && { cause: lastRunStory(health), next: getRunning(pipeline) },
+    ...backfills
+      .filter((backfill) => backfill.pipeline === pipeline)
+      .map(({ id, alive, sent }) => ({
+        cause: `Backfill ${id} ${alive ? 'is running' : 'has stopped before its end'}, with ${count(sent, 'event')} sent.`,
+        next: alive ? [] : backfillSteps(pipeline, id),
+      })),
+  ].filter((remark) => typeof remark === 'object' && remark !== null);
 }

@@ -1,0 +1,50 @@
+import { withDatabase } from '../lib/ledger/database.js';
+import { ACTION_STATES, actOnGaps, type GapAction } from '../lib/ledger/gap-actions.js';
+import { readPipeline } from '../lib/ledger/pipelines.js';
+import { stepOf } from '../lib/monitor/health.js';
+import type { Step } from '../lib/support/command-line.js';
+import { UsageError } from '../lib/support/errors.js';
+import { count } from '../lib/support/text.js';
+import { type CommonOptions, configOf, type OperatorOptions, operatorOf } from './cli/context.js';
+import { type GapFilterOptions, gapFilterOf } from './cli/gap-filter.js';
+import { printResult } from './cli/output.js';
+import { stepLines } from './cli/steps.js';
+import { targetPipeline } from './cli/target.js';
+
+type Options = CommonOptions & OperatorOptions & GapFilterOptions;
+
+function outcome(action: GapAction, name: string, gaps: number, paused: boolean): [string, Step] {
+  const some = count(gaps, 'gap');
+  if (action === 'dismiss') {
+    const look = stepOf(name, 'see them; "gaps retry --state dismissed" takes them back', 'gaps --state dismissed');
+    return [`dismissed ${some}, which will not be sent.`, look];
+  }
+  if (paused) return [`reopened ${some}, but the pipeline is paused.`, stepOf(name, 'let the next run send', 'resume')];
+  return [`reopened ${some}, which the next run sends.`, stepOf(name, 'to send now', 'reconcile')];
+}
+
+async function act(action: GapAction, options: Options): Promise<void> {
+  const { allowed, usual } = ACTION_STATES[action];
+  const [filter, operator] = [gapFilterOf(options, allowed), operatorOf(options)];
+  if (action === 'dismiss' && Object.values(filter).every((part) => part === undefined)) {
+    throw new UsageError(
+      `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,
+    );
+  }
+  const config = await configOf(options);
+  await withDatabase(config, async (db) => {
+    const { id, name } = await targetPipeline(db, config, options.pipeline);
+    const gaps = await actOnGaps(db, id, action, filter, operator);
+    const [text, step]: [string, Step] =
+      gaps > 0
+        ? outcome(action, name, gaps, (await readPipeline(db, id)).pauseReason !== null)
+        : [
+            `nothing changed: no ${(filter.states ?? usual).join(' or ')} gap matches.`,
+            stepOf(name, 'see all', 'gaps'),
+          ];
+    printResult(options, { pipeline: name, action, gaps }, [`${name}: ${text}`, ...stepLines(options, [step])]);
+  });
+}
+
+export const retry = act.bind(null, 'retry');
+export const dismiss = act.bind(null, 'dismiss');

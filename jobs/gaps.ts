@@ -1,0 +1,108 @@
+import { type Database, withDatabase } from '../lib/ledger/database.js';
+import { countGaps, type GapFilter, type GapRow, searchGaps } from '../lib/ledger/gap-search.js';
+import type { PipelineHealth } from '../lib/ledger/health.js';
+import { registeredPipelines } from '../lib/monitor/visible-pipelines.js';
+import { csvLine } from '../lib/support/csv.js';
+import { formatDuration } from '../lib/support/duration.js';
+import { count } from '../lib/support/text.js';
+import { type CommonOptions, configOf, wholeNumber } from './cli/context.js';
+import { type GapFilterOptions, gapFilterOf } from './cli/gap-filter.js';
+import { formatTime, printNote } from './cli/output.js';
+import { nextCommand } from './cli/steps.js';
+import { jsonArray, streamLines } from './cli/stream.js';
+
+type Options = CommonOptions & GapFilterOptions & { csv?: boolean; limit?: string };
+type Pages = AsyncIterable<GapRow[]>;
+
+const PAGE_SIZE = 2000;
+const SCREENFUL = 50;
+
+// biome-ignore format: a list reads best as one
+const CSV_COLUMNS: (keyof GapRow)[] = [
+  'id', 'pipeline', 'bucket', 'key', 'versionId', 'kind', 'etag', 'state', 'origin', 'writtenAt', 'detectedAt',
+  'closedAt', 'originalSeenAt', 'attempts', 'lastError', 'reason', 'detectionLatencySeconds', 'latencyIsBound',
+  'maxIntervalSeconds', 'breached',
+];
+
+async function* pagesOf(db: Database, filter: GapFilter, most: number): Pages {
+  for (let before: number | undefined, left = most; left > 0; left -= PAGE_SIZE) {
+    const page = await searchGaps(db, filter, { before, limit: Math.min(left, PAGE_SIZE) });
+    if (page.length > 0) yield page;
+    if (page.length < PAGE_SIZE) return;
+    before = page.at(-1)?.id;
+  }
+}
+
+async function printAsJson(pages: Pages): Promise<void> {
+  const array = jsonArray();
+  for await (const page of pages) await array.add(page);
+  await array.end();
+}
+
+async function printAsCsv(pages: Pages): Promise<void> {
+  await streamLines([csvLine(CSV_COLUMNS.map((name) => name.replace(/[A-Z]/g, '_$&').toLowerCase()))]);
+  for await (const page of pages) await streamLines(page.map((gap) => csvLine(CSV_COLUMNS.map((name) => gap[name]))));
+}
+
+function cellsOf(gap: GapRow): string[] {
+  const latency = `${gap.latencyIsBound ? '<=' : ''}${formatDuration(gap.detectionLatencySeconds * 1000)}`;
+  const remark = gap.state === 'dismissed' ? gap.reason : gap.closedAt === null && gap.lastError;
+  return [
+    String(gap.id),
+    gap.pipeline,
+    gap.state,
+    gap.kind,
+    gap.origin,
+    formatTime(gap.writtenAt),
+    gap.breached ? `${latency} OVER` : latency,
+    String(gap.attempts),
+    remark ? `${gap.key}  (${remark})` : gap.key,
+  ];
+}
+
+/** The widths are fixed beforehand, and the key comes last, so that rows can be printed as they are read. */
+async function printAsTable(pages: Pages, names: string[]): Promise<void> {
+  let line: ((cells: string[]) => string) | undefined;
+  for await (const page of pages) {
+    if (!line) {
+      const widest = Math.max(8, ...names.map(({ length }) => length));
+      const widths = [Math.max(2, String(page[0]?.id).length), widest, 10, 7, 9, 19, 14, 5, 0];
+      line = (cells) =>
+        cells
+          .map((cell, at) => cell.padEnd(widths[at] ?? 0))
+          .filter((_, at) => at !== 1 || names.length > 1)
+          .join('  ');
+      await streamLines([
+        line(['ID', 'PIPELINE', 'STATE', 'KIND', 'ORIGIN', 'WRITTEN (UTC)', 'FOUND AFTER', 'TRIES', 'KEY']),
+      ]);
+    }
+    await streamLines(page.map(cellsOf).map(line));
+  }
+  if (!line) printNote('No gap matches.');
+}
+
+/** No gap in the list is good news only for the time that runs have checked. */
+function warnOfUnchecked(options: Options, pipelines: PipelineHealth[]): void {
+  for (const { pipeline, problems } of pipelines) {
+    if (!problems.includes('never_run') && !problems.includes('watermark_late')) continue;
+    const status = nextCommand(options, ['status', '--pipeline', pipeline]);
+    printNote(`warning: the runs of ${pipeline} are behind, so some gaps may not be found yet. See: ${status}`);
+  }
+}
+
+export default async function gaps(options: Options): Promise<void> {
+  const wanted = gapFilterOf(options);
+  const forEyes = process.stdout.isTTY && !options.json && !options.csv;
+  const limit = options.limit === undefined ? (forEyes ? SCREENFUL : Infinity) : wholeNumber(options.limit, '--limit');
+  const config = await configOf(options);
+  await withDatabase(config, async (db) => {
+    const pipelines = await registeredPipelines(db, config, options.pipeline);
+    const filter = { ...wanted, pipelines: pipelines.map(({ pipeline }) => pipeline) };
+    const pages = pagesOf(db, filter, limit);
+    await (options.json ? printAsJson(pages) : options.csv ? printAsCsv(pages) : printAsTable(pages, filter.pipelines));
+    const total = limit === Infinity ? 0 : await countGaps(db, filter);
+    if (total > limit)
+      printNote(`These are the last ${limit} of ${count(total, 'gap')}. For all, add --limit ${total}`);
+    warnOfUnchecked(options, pipelines);
+  });
+}
