@@ -2,8 +2,9 @@ import { readdirSync } from 'node:fs';
 import { describe, test } from 'vitest';
 import { contractWith } from '../checks/audit/fixtures.js';
 import { run, start, waitFor } from '../services/binary.js';
+import { startMinio } from '../services/minio.js';
 import { createDatabase } from '../services/postgres.js';
-import { temporaryDirectory } from '../services/process.js';
+import { freePort, temporaryDirectory } from '../services/process.js';
 import { DEFAULT_MINIO_RELEASE, findProgram } from '../services/programs.js';
 
 const capacity = { peakRate: 10, maxOutage: '4s', drainRate: 50, storage: '1GiB' };
@@ -15,9 +16,16 @@ async function rehearsal(contract: string, release: string = DEFAULT_MINIO_RELEA
 describe('the rehearsal', { concurrent: true }, () => {
   test('measures every scenario, leaves nothing behind, and becomes evidence for its release alone', async ({
     expect,
+    onTestFinished,
   }) => {
-    const env = { TMPDIR: temporaryDirectory(), DATABASE_URL: (await createDatabase()).url };
-    const contract = contractWith({ queueLimit: 200, capacity });
+    const webhook = { endpoint: `http://127.0.0.1:${await freePort()}`, queueLimit: 200 };
+    const minio = await startMinio({ webhook, env: { MINIO_API_SYNC_EVENTS: 'off' } });
+    onTestFinished(() => minio.stop());
+    await minio.subscribe(await minio.createBucket('uploads'));
+    const database = await createDatabase();
+    const env = { ...minio.env, S3_BUCKET: 'uploads', TMPDIR: temporaryDirectory(), DATABASE_URL: database.url };
+    const contract = contractWith({ queueLimit: 200, queueStorage: minio.queueDir, capacity });
+    await run(['migrate'], { env });
     const { code, stdout } = await run([...(await rehearsal(contract)), '--json'], { env });
     const { rehearsal: measured } = JSON.parse(stdout);
 
@@ -41,10 +49,17 @@ describe('the rehearsal', { concurrent: true }, () => {
     expect(measured.synchronous.at(-1).medianMs).toBeGreaterThanOrEqual(99);
     expect([code, readdirSync(env.TMPDIR)]).toEqual([0, []]);
 
-    const report = async (path: string) => (await run(['audit', '--report', '--contract', path], { env })).stdout;
-    expect(await report(contract)).toMatch(/### INF-DAT-018, .*: pass\n[^#]*\| filling and draining \| pass \|/);
+    await database.query(
+      `INSERT INTO reconciler.check_result (kind, pipeline_id, passed, detail)
+       SELECT 'drill', id, true, '{"detectionMs": 1000, "maxIntervalMs": 900000}' FROM reconciler.pipeline`,
+    );
+    const report = (path: string) => run(['audit', '--report', '--contract', path], { env });
+    expect(await report(contract)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('| filling and draining | pass |'),
+    });
     const upgraded = contractWith({ release: 'RELEASE.2025-04-22T22-12-26Z' }, contract);
-    expect(await report(upgraded)).toContain(
+    expect((await report(upgraded)).stdout).toContain(
       '| rehearsal | UNVERIFIED | stale: the stored result is for another release',
     );
   });

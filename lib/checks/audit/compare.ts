@@ -35,7 +35,9 @@ function auditProperty(property: Property, contract: Contract, nodes: NodeFacts[
   }
   const releases = [...new Set(nodes.map(({ delivery }) => delivery.release))].join(' and ');
   const basis = FROM_THE_SERVER.includes(property) ? `on ${count(nodes.length, 'node')}` : `as known of ${releases}`;
-  return finding('pass', `${stated}, ${basis}`);
+  // No API tells what is mounted there.
+  const condition = property === 'survivesRestart' && stated === 'true' ? ', while queue_dir itself is kept' : '';
+  return finding('pass', `${stated}, ${basis}${condition}`);
 }
 
 function auditLimitations({ limitations: stated }: Contract, nodes: NodeFacts[]): Finding {

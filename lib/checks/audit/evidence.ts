@@ -2,6 +2,7 @@ import type { Pipeline } from '../../config/settings.js';
 import { type CheckKind, type CheckResult, type DrillDetail, latestCheckResults } from '../../ledger/check-results.js';
 import type { Database } from '../../ledger/database.js';
 import { formatDuration } from '../../support/duration.js';
+import { formatTime } from '../../support/text.js';
 import { type Assessment, contractInputs } from '../capacity/assess.js';
 import { perSecond } from '../capacity/explain.js';
 import type { Rehearsal } from '../capacity/rehearsal/rehearse.js';
@@ -31,8 +32,6 @@ interface Demand<Detail> {
   doubt?(detail: Detail): string | false | undefined;
 }
 
-export const formatTime = (ms: number) => `${new Date(ms).toISOString().slice(0, 16).replace('T', ' ')} UTC`;
-
 function judge<Detail>(latest: CheckResult<Detail> | undefined, demand: Demand<Detail>): Finding & { detail?: Detail } {
   const { property, command, otherwise, staleAfterMs = Number.POSITIVE_INFINITY } = demand;
   if (!latest) {
@@ -40,7 +39,7 @@ function judge<Detail>(latest: CheckResult<Detail> | undefined, demand: Demand<D
     return { property, result: 'unverified', evidence: `${why}; run ${command}` };
   }
   const { detail } = latest;
-  const when = `on ${formatTime(latest.checkedAt)}: ${demand.describe(detail)}`;
+  const when = `on ${formatTime(latest.checkedAt)} UTC: ${demand.describe(detail)}`;
   if (!latest.passed) return { property, result: 'fail', evidence: `failed ${when}`, detail };
   const doubt =
     latest.ageMs > staleAfterMs ? `stale: older than ${formatDuration(staleAfterMs)}` : demand.doubt?.(detail);

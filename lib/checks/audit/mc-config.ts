@@ -11,8 +11,6 @@ export interface McConfig {
   environment: Record<string, string>;
 }
 
-export const MC_COMMANDS = 'mc admin config get ALIAS notify_webhook; mc admin config get ALIAS api';
-
 const jsonReply = z.object({
   config: z.array(
     z.object({
@@ -34,7 +32,11 @@ const jsonReply = z.object({
 const OVERRIDE = /^#\s*(MINIO_[^\s=]+)=(.*)$/;
 // `export` comments out a target that is off.
 const SUBSYSTEM = /^(?:#\s*)?(api|notify_webhook(?::\S+)?)((?:\s+\w+=.*)?)$/;
+/** From a brace at the start of a line to its end, or to the first unindented brace. A pasted prompt is passed over. */
+const JSON_DOCUMENT = /^\{(?:.+|(?:\n[ \t].*)*\n\})/gm;
 const PAIR = /\s(\w+)=(?:"([^"]*)"|(\S*))/g;
+
+type Keep = (name: string, settings: Record<string, string>) => void;
 
 function readLines(text: string, config: McConfig, keep: Keep): void {
   for (const line of text.split('\n').map((each) => each.trim())) {
@@ -48,7 +50,7 @@ function readLines(text: string, config: McConfig, keep: Keep): void {
 
 /** `--json` prints one document a call: on one line into a pipe, indented on a terminal. */
 function readDocuments(text: string, config: McConfig, keep: Keep): void {
-  for (const document of text.split(/\n(?=\{)/)) {
+  for (const document of text.match(JSON_DOCUMENT) ?? []) {
     for (const { subSystem, target, kv } of jsonReply.parse(JSON.parse(document)).config) {
       const pairs = kv ?? [];
       for (const { envOverride } of pairs) if (envOverride) config.environment[envOverride.name] = envOverride.value;
@@ -60,8 +62,6 @@ function readDocuments(text: string, config: McConfig, keep: Keep): void {
   }
 }
 
-type Keep = (name: string, settings: Record<string, string>) => void;
-
 /** No error quotes the file, since an export holds secrets. */
 export async function readMcConfig(path: string): Promise<McConfig> {
   const text = stripVTControlCharacters(await readTextFile(path))
@@ -70,9 +70,7 @@ export async function readMcConfig(path: string): Promise<McConfig> {
     .replaceAll('\uFEFF', '')
     .trim();
   const source = path === '-' ? 'standard input' : path;
-  const notMcOutput = new UsageError(
-    `${source} holds no notify_webhook or api settings: give the output of ${MC_COMMANDS}`,
-  );
+  const remedy = 'give the output of mc admin config get ALIAS notify_webhook; mc admin config get ALIAS api';
   const config: McConfig = { stored: new Map(), environment: {} };
   const keep: Keep = (name, settings) => {
     const earlier = config.stored.get(name);
@@ -82,10 +80,14 @@ export async function readMcConfig(path: string): Promise<McConfig> {
     config.stored.set(name, settings);
   };
   try {
-    (text.startsWith('{') ? readDocuments : readLines)(text, config, keep);
+    (/^\{/m.test(text) ? readDocuments : readLines)(text, config, keep);
   } catch (error) {
-    throw error instanceof UsageError ? error : notMcOutput;
+    throw error instanceof UsageError
+      ? error
+      : new UsageError(`${source} has JSON that is not mc's settings: ${remedy}`);
   }
-  if (![...config.stored.keys()].some((name) => SUBSYSTEM.test(name))) throw notMcOutput;
+  if (![...config.stored.keys()].some((name) => SUBSYSTEM.test(name))) {
+    throw new UsageError(`${source} holds no notify_webhook or api settings: ${remedy}`);
+  }
   return config;
 }

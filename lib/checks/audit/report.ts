@@ -1,8 +1,8 @@
-import { printable } from '../../support/text.js';
+import { formatTime, printable } from '../../support/text.js';
 import { planRows } from '../capacity/explain.js';
 import { scenarioRows, synchronousRows } from '../capacity/rehearsal/describe.js';
 import type { Contract } from './contract.js';
-import { type Evidence, formatTime } from './evidence.js';
+import type { Evidence } from './evidence.js';
 import { type Finding, findingRows, overall, type Result, shout } from './finding.js';
 
 interface Clause {
@@ -48,7 +48,7 @@ export function renderReport(contract: Contract, audit: Finding[], evidence: Evi
   const limitations = Object.entries(contract.limitations).map(([name, failure]) => [name, failure || 'NOT DESCRIBED']);
   const blocks = [
     '## Delivery of MinIO bucket notifications',
-    `Checked on ${formatTime(now)} by \`bucket-reconciler audit --report\`, against ${escaped(contract.path)}. ` +
+    `Checked on ${formatTime(now)} UTC by \`bucket-reconciler audit --report\`, against ${escaped(contract.path)}. ` +
       'Unverified is not a pass.',
     table([['clause', 'result'], ...clauses.map(({ id, title, result }) => [`${id}, ${title}`, shout(result)])]),
     ...section(configuration),

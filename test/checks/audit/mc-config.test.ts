@@ -33,6 +33,16 @@ test.for([
   expect(await setupOf('_', content)).toMatchObject({ enabled: false });
 });
 
+test('reads JSON on one line or indented, among pasted prompts', async () => {
+  const reply = (subSystem, key, value) => ({ config: [{ subSystem, kv: [{ key, value }] }] });
+  const documents = [
+    JSON.stringify(reply('api', 'sync_events', 'on'), null, 1),
+    JSON.stringify(reply('notify_webhook', 'queue_limit', '7')),
+  ];
+  const pasted = documents.map((document) => `$ mc admin config get --json\n${document}\n`).join('');
+  expect(await setupOf('_', pasted)).toMatchObject({ synchronous: true, queueLimit: 7 });
+});
+
 test('what the output leaves out is unknown', async () => {
   expect(await setupOf('relay', 'api requests_max=0')).toEqual({});
   expect(await setupOf('relay', 'notify_webhook:relay endpoint=http://relay')).toEqual({ enabled: true });
@@ -46,7 +56,7 @@ test.for(['', 'mc: <ERROR> Access Denied. secret', '{"status":"error","secret":1
   'refuses %j without quoting it',
   async (content) => {
     const { message } = await readMcConfig(fileWith(content)).catch((error) => error);
-    expect(message).toMatch(/holds no notify_webhook or api settings: give the output of mc admin config get/);
+    expect(message).toMatch(/settings: give the output of mc admin config get/);
     expect(message).not.toContain('secret');
   },
 );
