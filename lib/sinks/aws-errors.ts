@@ -1,3 +1,4 @@
+import { errorCode } from '../support/errors.js';
 import { excerpt, networkRejection } from './network.js';
 import { Rejection } from './transport.js';
 
@@ -76,6 +77,9 @@ export function awsRejection(error: unknown, service: Service): Rejection {
     $response?: { statusCode?: number };
   };
   if (name === 'CredentialsProviderError') return new Rejection('broken', NO_CREDENTIALS);
+  if (errorCode(error) === 'ERR_INVALID_CHAR') {
+    return new Rejection('broken', 'the access key holds a line break or another stray character; correct it');
+  }
   if ($metadata?.clockSkewCorrected) return new Rejection('transient', 'its clock differs from ours; set the clock');
   const status = $metadata?.httpStatusCode ?? $response?.statusCode;
   if (status && status >= 300) {

@@ -157,6 +157,12 @@ describe('errors', () => {
     expect(gateway.requests[0].headers.authorization).toMatch(/Credential=own\/\d+\/us-east-1\//);
   });
 
+  test('a line break after the access key is named', async () => {
+    const { settings } = await destinations.queue();
+    onlyAwsEnvironment({ AWS_ACCESS_KEY_ID: 'key\n', AWS_SECRET_ACCESS_KEY: 'secret' });
+    await expect((await sinkWith(settings)).send(message('m'))).rejects.toThrow(/access key holds a line break/);
+  });
+
   test('a pipeline without a sink is a usage error', async () => {
     await expect(sinkWith({})).rejects.toMatchObject({ exitCode: 2, message: expect.stringContaining('QUEUE_URL') });
   });
