@@ -58,8 +58,15 @@ export async function migrate(db: Database): Promise<string[]> {
       await sql.raw(await readFile(new URL(file, FOLDER), 'utf8')).execute(tx);
       await sql`INSERT INTO reconciler.migration (version) VALUES (${versionOf(file)})`.execute(tx);
     }
+    await grantRights(tx);
     return pending;
   });
+}
+
+/** Where cron/roles.sql was run, it left a procedure that gives each role its rights on what is new. */
+async function grantRights(tx: Database): Promise<void> {
+  const installed = await rows(tx, sql`SELECT WHERE to_regprocedure('reconciler.grant_rights()') IS NOT NULL`);
+  if (installed.length > 0) await sql`CALL reconciler.grant_rights()`.execute(tx);
 }
 
 async function prepare(tx: Database): Promise<void> {

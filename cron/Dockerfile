@@ -1,0 +1,23 @@
+# From the repository's root: docker build -f cron/Dockerfile -t bucket-reconciler .
+FROM node:24-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
+COPY tsconfig.json ./
+COPY jobs jobs
+COPY lib lib
+RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN mkdir bin && chmod +x dist/jobs/main.js && ln -s ../dist/jobs/main.js bin/bucket-reconciler
+
+FROM node:24-slim
+WORKDIR /app
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+COPY --from=build /app/bin bin
+COPY package.json ./
+COPY sql sql
+ENV NODE_ENV=production PATH=/app/bin:$PATH
+# A number, so that Kubernetes can tell that it is not root.
+USER 1000:1000
+ENTRYPOINT ["bucket-reconciler"]
+CMD ["--help"]
