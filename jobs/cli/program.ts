@@ -59,6 +59,34 @@ command('reconcile', 'find lost notifications and send them again: the scheduled
   .option('--dry-run', 'show what would be sent; store and send nothing')
   .option(...JSON_FLAG);
 
+const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'force', 'dryRun'];
+
+command(
+  'backfill',
+  'send what the ledger lacks of a window, a prefix or a list of keys',
+  () => import('../backfill.js'),
+)
+  .option('--from <time>', 'writes from this time: 2026-03-10, "2026-03-10 14:00", 2h, yesterday')
+  .option('--to <time>', 'writes before this time; at the latest one grace ago')
+  .option(...ZONE_FLAG)
+  .option('--prefix <text>', 'only keys that start with this')
+  .option('--key <key>', 'only this key; may be repeated', (key, keys: string[] = []) => [...keys, key])
+  .addOption(
+    new Option(
+      '--keys-from <file>',
+      'only these keys: one a line, or a CSV with a key column; - is standard input',
+    ).conflicts('key'),
+  )
+  .option('--force', 'replay everything in the window, delivered or not')
+  .option('--rate <events>', 'the most events a second; by default emitRate')
+  .option('--dry-run', 'list the keys that would be sent; store and send nothing')
+  .option('-y, --yes', 'do not ask')
+  .addOption(new Option('--resume <id>', 'go on with a backfill that has stopped').conflicts(NEW_BACKFILL))
+  .addOption(new Option('--cancel <id>', 'give up a backfill').conflicts([...NEW_BACKFILL, 'resume', 'rate']))
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
 program.commandsGroup('Feed the ledger:');
 
 command(

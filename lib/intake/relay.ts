@@ -3,7 +3,7 @@ import { allPipelines } from '../config/load.js';
 import type { Config, Pipeline } from '../config/settings.js';
 import { DatabaseFailure } from '../ledger/connection.js';
 import { openDatabase } from '../ledger/database.js';
-import { openSink } from '../sinks/open.js';
+import { hasSink, openSink } from '../sinks/open.js';
 import type { Sink } from '../sinks/sink.js';
 import { describeError, UsageError } from '../support/errors.js';
 import { type Address, isLoopback, type ServeOptions, serve } from '../support/http-server.js';
@@ -31,8 +31,8 @@ async function readTls({ relayCertFile, relayKeyFile }: Config): Promise<ServeOp
 }
 
 /** A pipeline that only observes needs no sink: its relay then takes `POST /deliveries` alone. */
-function needsSink({ mode, queueUrl, streamName, webhookUrl }: Pipeline): boolean {
-  return mode === 'repair' || Boolean(queueUrl ?? streamName ?? webhookUrl);
+function needsSink(pipeline: Pipeline): boolean {
+  return pipeline.mode === 'repair' || hasSink(pipeline);
 }
 
 /** Serves MinIO's webhook until the signal aborts. */

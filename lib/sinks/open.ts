@@ -10,12 +10,16 @@ export async function openSink(pipeline: Pipeline): Promise<Sink> {
   return new Dispatcher(await transportOf(pipeline), limitsOf(pipeline));
 }
 
+const destinationOf = ({ queueUrl, streamName, webhookUrl }: Pipeline) => queueUrl ?? streamName ?? webhookUrl;
+
+export const hasSink = (pipeline: Pipeline) => destinationOf(pipeline) !== undefined;
+
 /** Refuses a pipeline that has nowhere to send, without loading anything. */
-export function requireSink({ name, queueUrl, streamName, webhookUrl }: Pipeline): string {
-  const destination = queueUrl ?? streamName ?? webhookUrl;
+export function requireSink(pipeline: Pipeline): string {
+  const destination = destinationOf(pipeline);
   if (destination) return destination;
   throw new UsageError(
-    `pipeline ${name} has no sink: set QUEUE_URL, RECONCILER_STREAM_NAME or RECONCILER_WEBHOOK_URL, or the same in the --config file`,
+    `pipeline ${pipeline.name} has no sink: set QUEUE_URL, RECONCILER_STREAM_NAME or RECONCILER_WEBHOOK_URL, or the same in the --config file`,
   );
 }
 

@@ -6,6 +6,11 @@ export function printable(text: string): string {
   );
 }
 
+/** The reverse of `printable`, unless the text held such escapes to begin with. */
+export function fromPrintable(text: string): string {
+  return text.replace(/\\u([\da-f]{4})/g, (_escape, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+}
+
 /** `1 gap`, `20,000 gaps`. */
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;

@@ -1,0 +1,73 @@
+import { onePipeline } from '../lib/config/load.js';
+import type { Config } from '../lib/config/settings.js';
+import { rate as rateValue } from '../lib/config/values.js';
+import { type Backfill, cancelBackfill, findBackfill } from '../lib/ledger/backfills.js';
+import { type Database, withDatabase } from '../lib/ledger/database.js';
+import { ensureSchema } from '../lib/ledger/migrate.js';
+import { readRun } from '../lib/ledger/runs.js';
+import type { BackfillRun } from '../lib/reconcile/backfill/run.js';
+import { withJob } from '../lib/reconcile/open-job.js';
+import { openSink } from '../lib/sinks/open.js';
+import { formatDuration } from '../lib/support/duration.js';
+import { UsageError } from '../lib/support/errors.js';
+import { count } from '../lib/support/text.js';
+import type { Options } from './backfill/options.js';
+import { sendAndReport } from './backfill/send.js';
+import { start } from './backfill/start.js';
+import { configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
+import { printNote, printResult } from './cli/output.js';
+import { spanOf } from './cli/span.js';
+
+function rateOf({ rate }: Options): number | undefined {
+  const { success, data } = rateValue.optional().safeParse(rate);
+  if (!success) throw new UsageError(`--rate is ${JSON.stringify(rate)}: expected events a second, such as 50 or 0.5`);
+  return data;
+}
+
+async function unfinished(db: Database, options: Options, flag: 'resume' | 'cancel'): Promise<Backfill> {
+  const id = wholeNumber(options[flag] ?? '', `--${flag}`);
+  const found = await findBackfill(db, id);
+  if (!found || found.pipeline !== (options.pipeline ?? found.pipeline)) {
+    const where = options.pipeline ? `pipeline ${options.pipeline}` : 'this database';
+    throw new UsageError(`${where} has no backfill ${id}: "bucket-reconciler status" lists the unfinished ones`);
+  }
+  if (found.state !== 'running')
+    throw new UsageError(`backfill ${id} has ended (${found.state}): there is nothing to ${flag}`);
+  return found;
+}
+
+async function cancel(options: Options, db: Database): Promise<void> {
+  const found = await unfinished(db, options, 'cancel');
+  const { id, pipeline, sent } = found;
+  const unsent = await cancelBackfill(db, found, operatorOf(options));
+  printResult(options, { pipeline, runId: id, state: 'cancelled', sent }, [
+    `${pipeline}: backfill ${id} is cancelled, with ${count(sent, 'event')} sent and ${count(unsent, 'unsent gap')} deleted`,
+  ]);
+}
+
+async function resume(options: Options, db: Database, config: Config, rate: number | undefined): Promise<void> {
+  const { id, alive, pipeline: name } = await unfinished(db, options, 'resume');
+  const pipeline = config.pipelines.find((each) => each.name === name);
+  if (!pipeline) throw new UsageError(`backfill ${id} is of pipeline ${name}: run this with that pipeline's settings`);
+  if (alive)
+    printNote(
+      `Another process has backfill ${id}. If it has died, this one takes over within ${formatDuration(pipeline.lease)}.`,
+    );
+  const sink = await openSink(pipeline);
+  await withJob(db, pipeline, { signal: stopSignal() }, async (job) =>
+    sendAndReport(options, job, await readRun<BackfillRun['plan']>(db, id), { sink, rate }),
+  ).finally(() => sink.close());
+}
+
+export default async function backfill(options: Options): Promise<void> {
+  // Times are read again on the store's clock. This refuses a wrong one before anything is contacted.
+  spanOf(options);
+  const rate = rateOf(options);
+  const config = await configOf(options);
+  const fresh = options.resume === undefined && options.cancel === undefined ? onePipeline(config) : undefined;
+  await withDatabase(config, async (db) => {
+    await ensureSchema(db, config, options.dryRun);
+    if (fresh) await start(options, db, fresh, { rate, signal: stopSignal() });
+    else await (options.cancel === undefined ? resume(options, db, config, rate) : cancel(options, db));
+  });
+}

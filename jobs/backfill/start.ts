@@ -1,0 +1,103 @@
+import type { Pipeline } from '../../lib/config/settings.js';
+import type { Write } from '../../lib/events/types.js';
+import type { Database } from '../../lib/ledger/database.js';
+import { findPipeline } from '../../lib/ledger/pipelines.js';
+import { type BackfillPlan, planBackfill } from '../../lib/reconcile/backfill/plan.js';
+import { type Preview, previewBackfill } from '../../lib/reconcile/backfill/preview.js';
+import { startBackfill } from '../../lib/reconcile/backfill/run.js';
+import type { Source } from '../../lib/reconcile/backfill/sources.js';
+import { currentBrake } from '../../lib/reconcile/brakes.js';
+import type { Job } from '../../lib/reconcile/job.js';
+import { withJob } from '../../lib/reconcile/open-job.js';
+import { hasSink, openSink } from '../../lib/sinks/open.js';
+import { Failure, UsageError } from '../../lib/support/errors.js';
+import { count } from '../../lib/support/text.js';
+import { operatorOf } from '../cli/context.js';
+import { printNote, printResult } from '../cli/output.js';
+import { spanOf } from '../cli/span.js';
+import { jsonArray, streamLines } from '../cli/stream.js';
+import { confirm, Progress } from '../cli/terminal.js';
+import type { Options } from './options.js';
+import { previewAsJson, previewLines } from './preview-text.js';
+import { sendAndReport } from './send.js';
+
+async function sourceOf({ key, keysFrom }: Options, { bucket }: Pipeline): Promise<{ source: Source; keys?: string }> {
+  if (key === undefined && keysFrom === undefined) return { source: { type: 'listing' } };
+  const { keyOf, readKeyList } = await import('../../lib/reconcile/backfill/key-list.js');
+  const list = keysFrom === undefined ? undefined : await readKeyList(keysFrom, bucket);
+  const keys = list?.keys ?? [...new Set(key?.map((text) => keyOf(text, bucket, `--key ${JSON.stringify(text)}`)))];
+  const origin = list ? `from ${keysFrom === '-' ? 'standard input' : keysFrom}, read as ${list.form}` : 'by name';
+  return { source: { type: 'keys', keys }, keys: `${count(keys.length, 'key')} ${origin}` };
+}
+
+/** A dry run prints what it would send as it goes: keys alone, which `--keys-from` reads, or writes as JSON. */
+async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Preview> {
+  const progress = new Progress();
+  const array = options.dryRun && options.json ? jsonArray('{"writes": [') : undefined;
+  const asJson = ({ key, versionId, kind, writtenAt }: Write) => ({
+    key,
+    versionId,
+    kind,
+    writtenAt: new Date(writtenAt),
+  });
+  const preview = await previewBackfill(job, plan, async (due, { listed, toSend }) => {
+    if (options.dryRun && due.length > 0) {
+      progress.clear();
+      await (array ? array.add(due.map(asJson)) : streamLines([...new Set(due.map(({ key }) => key))]));
+    }
+    progress.show(`counting: ${count(listed, 'write')} seen, ${toSend.toLocaleString('en-US')} to send`);
+  }).finally(() => progress.clear());
+  await array?.end(`], ${JSON.stringify(previewAsJson(job, plan, preview)).slice(1)}`);
+  return preview;
+}
+
+async function requireGoAhead(options: Options, job: Job, { toSend }: Preview): Promise<void> {
+  const brake = (await findPipeline(job.db, job.pipeline)) && (await currentBrake(job));
+  if (brake) throw new Failure(`nothing was sent, because ${brake.reason}`);
+  const answer = options.yes || (await confirm(`Send ${count(toSend, 'event')}?`, job.signal));
+  if (answer === undefined) throw new UsageError('nothing was sent, because there is no terminal to ask on: add --yes');
+  if (!answer) throw new Failure('nothing was sent');
+}
+
+/** Shows what a new backfill would do, asks, and does it. Nothing is stored before the answer. */
+export async function start(
+  options: Options,
+  db: Database,
+  pipeline: Pipeline,
+  { rate, signal }: { rate: number | undefined; signal: AbortSignal },
+): Promise<void> {
+  const operator = operatorOf(options);
+  const { source, keys } = await sourceOf(options, pipeline);
+  const sink = options.dryRun && !hasSink(pipeline) ? undefined : await openSink(pipeline);
+  await withJob(db, pipeline, { signal, dryRun: true }, async (looking) => {
+    const span = spanOf(options, looking.store.http.clock.now());
+    const plan = planBackfill(looking, {
+      ...span,
+      prefix: options.prefix,
+      source,
+      force: options.force ?? false,
+      rate,
+    });
+    const preview = await scan(options, looking, plan);
+    const destination = sink?.destination ?? 'none is configured';
+    for (const line of previewLines(options, looking, plan, preview, { destination, keys })) printNote(line);
+    const more = previewAsJson(looking, plan, preview);
+
+    if (sink && !options.dryRun && preview.toSend > 0) {
+      await requireGoAhead(options, looking, preview);
+      await withJob(db, pipeline, { signal }, async (job) => {
+        const run = await startBackfill(job, { ...plan, expected: preview.toSend }, operator);
+        await sendAndReport(options, job, run, { sink, more });
+      });
+    } else if (!options.dryRun) {
+      const result = { ...more, runId: null, state: 'succeeded', sent: 0, error: null };
+      printResult(options, result, [`${pipeline.name}: nothing to send`]);
+    }
+    if (preview.unusable.length > 0) {
+      throw new Failure(
+        `${count(preview.unusable.length, 'key')} could not be used, as listed above. Give keys as the store lists them: ` +
+          'not URL-encoded, without a leading slash, and in a CSV below a header named "key"',
+      );
+    }
+  }).finally(() => sink?.close());
+}
