@@ -29,7 +29,9 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
   (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
   p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
   unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
-  p.paused_at, p.pause_reason, p.held
+  p.paused_at, p.pause_reason, p.held,
+  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
+    AS last_run_id
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
 CROSS JOIN LATERAL (
@@ -52,14 +54,22 @@ CROSS JOIN LATERAL (
   ], NULL) AS problems
 ) health;
 
--- A gap counts in the hour of its write. When the time of the write is only bounded, it counts in the hour of its finding.
-CREATE FUNCTION reconciler.gap_hour(written_at timestamptz, detected_at timestamptz, latency_is_bound boolean)
+-- A gap counts in the hour of its write; when a run could only bound that time, in the hour of its finding.
+CREATE FUNCTION reconciler.gap_hour(origin text, is_bound boolean, written_at timestamptz, detected_at timestamptz)
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN date_bin('1 hour', CASE WHEN latency_is_bound THEN detected_at ELSE written_at END, to_timestamp(0));
+RETURN date_bin('1 hour', CASE WHEN is_bound AND origin = 'scheduled' THEN detected_at ELSE written_at END, to_timestamp(0));
 
--- Many gaps share an entry of these indexes, which keeps them small and cheap to add to.
-CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, reconciler.gap_hour(written_at, detected_at, latency_is_bound));
+-- It holds all that gap_stats reads, since a gap's row is wide with its message. No look-up of a key meets its condition,
+-- so a planner without statistics cannot mistake it for a way to find one.
+CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, reconciler.gap_hour(origin, latency_is_bound, written_at, detected_at))
+  INCLUDE (written_at, detected_at, detection_latency, max_interval, latency_is_bound, origin, state)
+  WHERE origin <> 'drill' AND (state <> 'dismissed' OR reason IS DISTINCT FROM 'replica');
 CREATE INDEX gap_detected ON reconciler.gap (detected_at);
+-- A B-tree could be chosen to find one write, which is slow when many share a time.
+CREATE INDEX gap_written ON reconciler.gap USING brin (written_at timestamptz_minmax_multi_ops) WITH (autosummarize);
+-- Without these, a search for what is rare would read every gap. A gap that is found in time and repaired enters neither.
+CREATE INDEX gap_breached ON reconciler.gap (id) WHERE detection_latency > max_interval;
+CREATE INDEX gap_closed_unsent ON reconciler.gap (state, id) WHERE state IN ('late', 'superseded', 'dismissed');
 
 -- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
 CREATE VIEW reconciler.gap_stats AS
@@ -89,11 +99,12 @@ CROSS JOIN LATERAL (
     max(latency) FILTER (WHERE scheduled AND bound) AS bound_latency_max,
     count(*) FILTER (WHERE NOT scheduled) AS backfill_gaps
   FROM (
-    SELECT reconciler.gap_hour(g.written_at, g.detected_at, g.latency_is_bound) AS hour, g.origin = 'scheduled' AS scheduled,
-      g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
+    SELECT reconciler.gap_hour(g.origin, g.latency_is_bound, g.written_at, g.detected_at) AS hour,
+      g.origin = 'scheduled' AS scheduled, g.state,
+      g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
     FROM reconciler.gap g
     -- Neither is a loss: a drill drops its event on purpose, and MinIO never announces a replica.
-    WHERE g.pipeline_id = p.id AND g.origin <> 'drill' AND (g.state, g.reason) IS DISTINCT FROM ('dismissed', 'replica')
+    WHERE g.pipeline_id = p.id AND g.origin <> 'drill' AND (g.state <> 'dismissed' OR g.reason IS DISTINCT FROM 'replica')
     UNION ALL
     SELECT hour, NULL, NULL, NULL, NULL, NULL
     FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour

@@ -42,8 +42,7 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
         ${millis('now() - oldest_unfinished_at')} AS "oldestUnfinishedAge", pause_reason AS "pauseReason", held,
         (
           SELECT json_build_object('id', id, 'state', state, 'age', ${millis('now() - started_at')}, 'error', error)
-          FROM reconciler.runs r WHERE r.pipeline = p.pipeline AND r.kind <> 'backfill'
-          ORDER BY started_at DESC LIMIT 1
+          FROM reconciler.runs r WHERE r.id = p.last_run_id
         ) AS "lastRun"
       FROM reconciler.pipelines p ORDER BY pipeline`,
   );

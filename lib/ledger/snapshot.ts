@@ -8,7 +8,10 @@ export function readSnapshot<T>(db: Database, timeoutMs: number, work: (tx: Data
     .setIsolationLevel('repeatable read')
     .setAccessMode('read only')
     .execute(async (tx) => {
-      await sql`SELECT set_config('statement_timeout', ${String(timeoutMs)}, true)`.execute(tx);
+      // Compiling these queries takes longer than running them.
+      await sql`SELECT set_config('statement_timeout', ${String(timeoutMs)}, true), set_config('jit', 'off', true)`.execute(
+        tx,
+      );
       return work(tx);
     });
 }
