@@ -1,12 +1,12 @@
 import type { PipelineHealth } from '../../ledger/health.js';
 import type { GapSlot, RunSlot } from '../../ledger/history.js';
 import { formatDuration } from '../../support/duration.js';
-import { count } from '../../support/text.js';
+import { count, formatTime } from '../../support/text.js';
 import { type Diagnosis, diagnose, diagnoseUnregistered } from '../health.js';
 import { gapChart, latencyChart, runStrip } from './charts.js';
 import { type Content, type Html, html, link } from './html.js';
 import { badge, notice, number } from './layout.js';
-import { type Axis, type Span, utc } from './plot.js';
+import type { Axis, Span } from './plot.js';
 import { nextSteps } from './steps.js';
 
 function problemsNotice(diagnoses: Diagnosis[]): Content {
@@ -41,7 +41,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
         : figure(
             'Checked up to',
             `${formatDuration(Math.max(0, watermarkAge ?? 0))} ago`,
-            utc(watermark, 'MMM d HH:mm:ss'),
+            formatTime(watermark),
             problems.includes('watermark_late'),
           )
     }

@@ -1,4 +1,4 @@
-import { DateTime } from 'luxon';
+import { formatTime } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
 
 // Charts have no viewBox. Across they are in percent and down in pixels, so text keeps its size on any screen.
@@ -35,10 +35,11 @@ export function across({ from, length }: Axis, time: number): number {
   return Math.round(Math.min(1, Math.max(0, (time - from) / length)) * 10_000) / 100;
 }
 
-export const utc = (time: number, format: string) =>
-  DateTime.fromMillis(time, { zone: 'utc', locale: 'en-US' }).toFormat(format);
+/** `25 Dec`. */
+const dayOf = (time: number) => new Date(time).toUTCString().slice(5, 11).replace(/^0/, '');
+const clockOf = (time: number) => formatTime(time).slice(11, 16);
 
-export const spanLabel = ({ from, to }: Span) => `${utc(from, 'MMM d HH:mm')} to ${utc(to, 'MMM d HH:mm')}`;
+export const spanLabel = ({ from, to }: Span) => `${dayOf(from)} ${clockOf(from)} to ${dayOf(to)} ${clockOf(to)}`;
 
 export interface Box extends Span {
   style: string;
@@ -62,7 +63,7 @@ export function gridLine(y: number, label: string): Html {
 export function timeLabels(axis: Axis, y: number): Content {
   const labels = [];
   for (let time = Math.ceil(axis.from / axis.tick) * axis.tick; time < axis.to; time += axis.tick) {
-    const label = utc(time, time % DAY === 0 ? 'MMM d' : 'HH:mm');
+    const label = time % DAY === 0 ? dayOf(time) : clockOf(time);
     labels.push(html`<text x="${across(axis, time)}%" y="${y}" text-anchor="middle">${label}</text>`);
   }
   return labels;
