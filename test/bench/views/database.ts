@@ -1,0 +1,39 @@
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { sql } from 'kysely';
+import { openDatabase } from '../../../lib/ledger/database.js';
+import { migrate } from '../../../lib/ledger/migrate.js';
+import { sha256 } from '../../../lib/support/digest.js';
+import { startPostgres } from '../../services/postgres.js';
+
+const HOME = join(tmpdir(), 'bucket-reconciler-bench-views');
+const STAMP = join(HOME, 'seeded');
+/** The queries look back from now, so older data would let them off lightly. */
+const FRESH_FOR_MS = 2 * 3_600_000;
+
+const read = (path: string) => readFileSync(new URL(path, import.meta.url), 'utf8');
+
+function isSeeded(fingerprint: string): boolean {
+  const stamp = statSync(STAMP, { throwIfNoEntry: false });
+  return !!stamp && Date.now() - stamp.mtimeMs < FRESH_FOR_MS && readFileSync(STAMP, 'utf8') === fingerprint;
+}
+
+/** A Postgres with default memory settings that holds seed.sql. The data is kept, and reused while the SQL is the same. */
+export async function seededDatabase() {
+  const migrations = readdirSync(new URL('../../../sql/', import.meta.url)).map((file) => read(`../../../sql/${file}`));
+  const fingerprint = sha256([...migrations, read('seed.sql')].join());
+  const seeded = isSeeded(fingerprint);
+  if (!seeded) rmSync(HOME, { recursive: true, force: true });
+  mkdirSync(HOME, { recursive: true });
+  const server = await startPostgres({ keepIn: HOME });
+  const db = await openDatabase({ databaseUrl: server.url }, { queryTimeoutMs: 3_600_000 });
+  if (!seeded) {
+    console.error(`Seeding about 4 GB in ${HOME}, which takes a few minutes.`);
+    await migrate(db);
+    await sql.raw(read('seed.sql')).execute(db);
+    await sql`VACUUM ANALYZE`.execute(db);
+    writeFileSync(STAMP, fingerprint);
+  }
+  return { db, stop: () => db.destroy().then(server.stop) };
+}
