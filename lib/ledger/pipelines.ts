@@ -13,6 +13,8 @@ export interface PipelineState {
   /** Null until a run has met the store. */
   storeType: StoreType | null;
   watermark: number | null;
+  /** Time since the watermark, on the database's clock. */
+  watermarkAge: number | null;
   checkedFilter: unknown;
   /** Time since the last full run began, on the database's clock. */
   fullRunAge: number | null;
@@ -22,6 +24,7 @@ export interface PipelineState {
 }
 
 const STATE = sql`id, name, bucket, store_type AS "storeType", ${millis('watermark')} AS watermark,
+  ${millis('now() - watermark_by_database')} AS "watermarkAge",
   checked_filter AS "checkedFilter", ${millis('now() - last_full_at')} AS "fullRunAge",
   pause_reason AS "pauseReason", held`;
 

@@ -11,7 +11,7 @@ import { describeWindow, noteLatency, type RunSummary } from './summary.js';
 import { planRun } from './window.js';
 
 const SAMPLE_SIZE = 20;
-const NEVER_RUN = { watermark: null, checkedFilter: null, fullRunAge: null };
+const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fullRunAge: null };
 
 /** Finds what a run would send, and stores nothing. Inferring a removal takes two runs, so it shows none. */
 export async function dryRun(job: Job, forceFull: boolean, summary: RunSummary): Promise<void> {

@@ -29,6 +29,8 @@ export type PlannedRun = Pick<ScheduledRun, 'kind' | 'from' | 'to' | 'plan'>;
 
 /** The store's clock is known to a second, so a window looks back at least that far. */
 const LEAST_OVERLAP_MS = 1000;
+/** Two readings of the store's clock against the database's may differ this much for no reason. */
+const CLOCK_NOISE_MS = 5000;
 
 export function filterOf({ prefix, suffix, events }: Pipeline): WriteFilter {
   return { prefix, suffix, events: [...new Set(events)].sort() };
@@ -47,18 +49,25 @@ export function isBeforeCoverage(write: Write, { coverage, precision }: Pick<Pla
 }
 
 export interface Circumstances {
-  state: Pick<PipelineState, 'watermark' | 'checkedFilter' | 'fullRunAge'>;
+  state: Pick<PipelineState, 'watermark' | 'watermarkAge' | 'checkedFilter' | 'fullRunAge'>;
   coverage: Coverage[];
   precision: number;
   storeNow: number;
   forceFull: boolean;
 }
 
+/** A store's clock that once ran ahead has left a watermark that claims too much. The database's clock shows it. */
+function trueWatermark({ watermark, watermarkAge }: Circumstances['state'], storeNow: number): number | null {
+  const byAge = storeNow - (watermarkAge ?? 0);
+  return watermark !== null && watermark - byAge > CLOCK_NOISE_MS ? byAge : watermark;
+}
+
 export function planRun(
   pipeline: Pipeline,
   { state, coverage, precision, storeNow, forceFull }: Circumstances,
 ): PlannedRun {
-  const { watermark, fullRunAge } = state;
+  const { fullRunAge } = state;
+  const watermark = trueWatermark(state, storeNow);
   const filter = filterOf(pipeline);
   const to = storeNow - pipeline.grace;
   const coverageStart = Math.min(...coverage.map(({ since }) => since)) - precision;
@@ -71,7 +80,7 @@ export function planRun(
   if (forceFull || watermark === null || fullRunAge === null || fullRunAge >= pipeline.fullEvery || !sameFilter) {
     return { kind: 'full', from: coverage.some(({ baselined }) => baselined) ? null : coverageStart, to, plan };
   }
-  // The watermark lies ahead when grace has grown, or the store's clock was set back.
+  // The watermark lies ahead when grace has grown.
   const from = Math.min(watermark, to) - Math.max(pipeline.overlap, LEAST_OVERLAP_MS);
   return { kind: 'window', from: Math.max(from, coverageStart), to, plan };
 }
