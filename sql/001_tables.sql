@@ -122,6 +122,8 @@ CREATE TABLE reconciler.gap (
   latency_is_bound boolean NOT NULL,
   max_interval interval NOT NULL,
   closed_at timestamptz,
+  -- It was closed unsent, and then a run found it again.
+  reopened boolean NOT NULL DEFAULT false,
   -- Why it was dismissed.
   reason text,
   original_seen_at timestamptz,

@@ -33,7 +33,7 @@ export async function insertGaps(db: Database, finder: Finder, findings: readonl
   // A write that is found again was closed on evidence that did not last, so it reopens. And a scheduled run takes
   // over what a backfill left open, so that a slow or stopped backfill delays no repair.
   await sql`
-    UPDATE reconciler.gap SET state = 'open', closed_at = NULL, run_id = ${runId}
+    UPDATE reconciler.gap SET state = 'open', reopened = reopened OR state <> 'open', closed_at = NULL, run_id = ${runId}
     WHERE id IN (
       SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
         SELECT g.id FROM reconciler.gap g

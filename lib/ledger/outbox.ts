@@ -8,6 +8,8 @@ export interface Gap extends Write {
   id: number;
   state: 'open' | 'sent';
   inferred: boolean;
+  /** It was closed unsent, and then a run found it again. */
+  reopened: boolean;
   /** Null until it is first prepared; the same ever after. */
   message: string | null;
   sends: number;
@@ -47,7 +49,7 @@ const consumerWasAlive = (rule: ResendRule) => sql`coalesce(${timestamp(rule.con
 
 function gapColumns(usesAttempt: RawBuilder<unknown>) {
   return sql`g.id, g.key, g.version_id AS "versionId", g.kind, g.etag, ${millis('g.written_at')} AS "writtenAt",
-    g.was_current AS current, g.state, g.inferred, g.message, cardinality(g.sent_at) AS sends,
+    g.was_current AS current, g.state, g.inferred, g.reopened, g.message, cardinality(g.sent_at) AS sends,
     ${usesAttempt} AS "usesAttempt"`;
 }
 

@@ -8,7 +8,7 @@ import type { Closing, Prepared, Setback } from '../ledger/gap-updates.js';
 import type { Gap } from '../ledger/outbox.js';
 import { HEADER_PRECISION_MS } from '../store/clock.js';
 import { StoreError, UNREACHABLE } from '../store/errors.js';
-import { HEAD_CONCURRENCY, headObject, lookUpWrite } from '../store/head.js';
+import { HEAD_CONCURRENCY, headObject, isStillListed, lookUpWrite } from '../store/head.js';
 import { composer, sequencersToPass } from './compose.js';
 import type { Job } from './job.js';
 
@@ -34,6 +34,12 @@ export function closingByLedger(
   return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt ? undefined : 'superseded';
 }
 
+function contradiction({ key }: Gap): StoreError {
+  return new StoreError(
+    `the store lists ${JSON.stringify(key)}, but its HEAD does not show that write: check the object, and any cache before the store`,
+  );
+}
+
 async function judge({ store, pipeline }: Job, gap: Gap, events: readonly LedgerEvent[]): Promise<Verdict> {
   const state = closingByLedger(gap, events, store.type);
   if (state) return { closing: { state } };
@@ -42,6 +48,8 @@ async function judge({ store, pipeline }: Job, gap: Gap, events: readonly Ledger
     if (gap.inferred) return (await headObject(store, gap.key)) ? { closing: { state: 'superseded' } } : {};
     if (gap.message !== null && gap.state === 'sent') return {};
     const { stands, head } = await lookUpWrite(store, gap);
+    // To supersede it in every run would look healthy, while a listed object never reaches the sink.
+    if (!stands && gap.reopened && (await isStillListed(store, gap))) throw contradiction(gap);
     if (!stands) return { closing: { state: 'superseded' } };
     if (head?.replica && pipeline.replicas === 'dismiss') return { closing: { state: 'dismissed', reason: 'replica' } };
     return { details: head };

@@ -73,7 +73,7 @@ export async function headObject(store: Store, key: string, versionId?: string):
   };
 }
 
-async function isStillListed(store: Store, write: Write): Promise<boolean> {
+export async function isStillListed(store: Store, write: Write): Promise<boolean> {
   for await (const { kind, versionId, etag, writtenAt } of listVersions(store, write.key)) {
     if (kind === write.kind && versionId === write.versionId && etag === write.etag && writtenAt === write.writtenAt)
       return true;
