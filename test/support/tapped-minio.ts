@@ -38,15 +38,20 @@ export function useTappedMinio(release?: string) {
       await nextMillisecond();
       return record;
     }
+    /** The client's `putObject` would take MinIO's own headers for user metadata. */
+    async function putExactly(objectName: string, content: string, headers: Record<string, string>) {
+      await client.makeRequestAsyncOmit({ method: 'PUT', bucketName: bucket, objectName, headers }, content);
+    }
     return {
       client,
+      putExactly,
       endpoint,
       accessKey,
       secretKey,
       bucket,
       eventOf,
       put: (key: string, content = 'x', headers: Record<string, string> = {}) =>
-        eventOf(() => client.putObject(bucket, key, Buffer.from(content), Buffer.byteLength(content), headers)),
+        eventOf(() => putExactly(key, content, headers)),
       remove: (key: string, versionId?: string) =>
         eventOf(() => client.removeObject(bucket, key, versionId ? { versionId } : {})),
       setVersioning: (Status: 'Enabled' | 'Suspended') => client.setBucketVersioning(bucket, { Status }),

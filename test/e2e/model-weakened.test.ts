@@ -1,0 +1,19 @@
+import fc from 'fast-check';
+import { expect, test, vi } from 'vitest';
+import { checkHistory, histories } from '../support/model.js';
+import { useRigs } from '../support/rig.js';
+import { useTappedMinio } from '../support/tapped-minio.js';
+
+vi.mock('../../lib/events/cover.js', () => ({
+  isCovered: (write, events) => events.some(({ kind, etag }) => kind === write.kind && etag === write.etag),
+}));
+
+const rig = useRigs();
+const tappedBucket = useTappedMinio();
+
+test('the model, with its usual seed and length, fails when key and etag are taken to cover a write', async () => {
+  const property = fc.asyncProperty(histories, (history) => checkHistory(history, tappedBucket, rig));
+  const { failed, errorInstance } = await fc.check(property, { seed: 1, numRuns: 10, endOnFailure: true });
+  expect(failed).toBe(true);
+  expect(String(errorInstance)).toContain("the consumer's state");
+});

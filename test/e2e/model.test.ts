@@ -1,0 +1,22 @@
+import fc from 'fast-check';
+import { describe, test } from 'vitest';
+import { checkHistory, histories, modelParameters } from '../support/model.js';
+import { useRigs } from '../support/rig.js';
+import { useTappedMinio } from '../support/tapped-minio.js';
+
+const rig = useRigs();
+const parameters = modelParameters(10);
+
+describe.for([
+  ['2025.01.20', 0],
+  ['2023.08.23', 1],
+] as const)('on MinIO %s', ([release, seedOffset]) => {
+  const tappedBucket = useTappedMinio(release);
+
+  test("after any history, a consumer that orders by sequencer has the bucket's state", {
+    timeout: parameters.numRuns * 30_000,
+  }, async () => {
+    const property = fc.asyncProperty(histories, (history) => checkHistory(history, tappedBucket, rig));
+    await fc.assert(property, { ...parameters, seed: parameters.seed + seedOffset });
+  });
+});
