@@ -1,8 +1,14 @@
+import type { PipelineHealth } from '../ledger/health.js';
 import type { ClosedGaps, GapTotal, PipelineSignals, SharedSignals } from '../ledger/signals.js';
 import type { StreamHealth } from '../ledger/stream-checkpoints.js';
 
+/** A pipeline that is only configured has no measurements. */
+export type Observed = Partial<PipelineHealth & PipelineSignals> &
+  Pick<PipelineHealth, 'bucket' | 'confirm' | 'mode' | 'maxInterval' | 'healthy' | 'problems'> &
+  Pick<PipelineSignals, 'labels' | 'gapTotals' | 'runTotals'>;
+
 export interface Snapshot extends SharedSignals {
-  pipelines: PipelineSignals[];
+  pipelines: Observed[];
   closed: ClosedGaps[];
   streams: StreamHealth[];
 }
@@ -24,11 +30,11 @@ const sum = (values: number[]) => values.reduce((total, value) => total + value,
 const gapsIn = (totals: GapTotal[]) => sum(totals.map(({ gaps }) => gaps));
 
 /** Only a scheduled run's exact latencies say how well the promise is kept. */
-const exact = ({ gapTotals }: PipelineSignals) =>
+const exact = ({ gapTotals }: Observed) =>
   gapTotals.filter(({ origin, latency_is_bound }) => origin === 'scheduled' && !latency_is_bound);
-const breaches = (pipeline: PipelineSignals) => exact(pipeline).filter(({ breached }) => breached);
+const breaches = (pipeline: Observed) => exact(pipeline).filter(({ breached }) => breached);
 
-function gapsFound(pipeline: PipelineSignals): Sample[] {
+function gapsFound(pipeline: Observed): Sample[] {
   const from = (wanted: string) => gapsIn(pipeline.gapTotals.filter(({ origin }) => origin === wanted));
   return [
     { labels: { finding: 'exact' }, value: gapsIn(exact(pipeline)) },
@@ -37,11 +43,12 @@ function gapsFound(pipeline: PipelineSignals): Sample[] {
   ];
 }
 
-function gapsByState({ unfinished, labels }: PipelineSignals, closed: ClosedGaps[]): Sample[] {
+function gapsByState({ openGaps, sentGaps, exhaustedGaps, labels }: Observed, closed: ClosedGaps[]): Sample[] {
+  const unfinished = { open: openGaps, sent: sentGaps, exhausted: exhaustedGaps };
   const counted = (wanted: string) =>
     closed.find(({ pipeline, state }) => pipeline === labels.pipeline && state === wanted)?.gaps ?? 0;
   return [
-    ...Object.entries(unfinished).map(([state, value]) => ({ labels: { state }, value })),
+    ...Object.entries(unfinished).map(([state, value = 0]) => ({ labels: { state }, value })),
     ...CLOSED_STATES.map((state) => ({ labels: { state }, value: counted(state) })),
   ];
 }
@@ -60,7 +67,7 @@ function latencyHistogram(totals: GapTotal[], buckets: number[]): Sample[] {
   ];
 }
 
-function runResults({ runTotals }: PipelineSignals): Sample[] {
+function runResults({ runTotals }: Observed): Sample[] {
   return RUN_KINDS.flatMap((kind) =>
     RUN_RESULTS.map((result) => ({
       labels: { kind, result },
@@ -90,7 +97,9 @@ export function metricFamilies({ pipelines, closed, streams, now, quarantined, l
   const stream = metricsOf(streams, (health) => ({ stream: health.stream }));
   const whole = metricsOf([quarantined], () => ({}));
   return [
-    pipeline('gauge', 'pipeline_info', 'Always 1.', ({ info }) => [{ labels: info, value: 1 }]),
+    pipeline('gauge', 'pipeline_info', 'Always 1.', ({ bucket, storeType, confirm, mode }) => [
+      { labels: { bucket, store_type: storeType ?? '', confirm, mode }, value: 1 },
+    ]),
     pipeline('gauge', 'healthy', '1 when the pipeline has no problem.', ({ healthy }) => Number(healthy)),
     pipeline('gauge', 'problem', '1 for each reason why it is not healthy.', ({ problems }) =>
       [...new Set([...PROBLEMS, ...problems])].map((problem) => ({
@@ -98,7 +107,7 @@ export function metricFamilies({ pipelines, closed, streams, now, quarantined, l
         value: Number(problems.includes(problem)),
       })),
     ),
-    pipeline('gauge', 'paused', '1 while it is paused or held.', ({ paused }) => Number(paused)),
+    pipeline('gauge', 'paused', '1 while it is paused or held.', (p) => Number(typeof p.pauseReason === 'string')),
     pipeline('gauge', 'max_interval_seconds', 'The setting maxInterval.', (p) => seconds(p.maxInterval)),
     pipeline('gauge', 'watermark_age_seconds', 'Time since the end of the last window that was checked.', (p) =>
       seconds(p.watermarkAge ?? NEVER),
@@ -122,7 +131,9 @@ export function metricFamilies({ pipelines, closed, streams, now, quarantined, l
     pipeline('gauge', 'drill_age_seconds', 'Time since the last drill, or else since registration.', (p) =>
       seconds(p.drillAge),
     ),
-    pipeline('gauge', 'drill_passed', '1 when the last drill passed.', ({ drill }) => drill && Number(drill.passed)),
+    pipeline('gauge', 'drill_passed', '1 when the last drill passed.', ({ drill }) =>
+      drill ? Number(drill.passed) : null,
+    ),
     pipeline('gauge', 'drill_detection_seconds', "The last drill's time to find its gap.", ({ drill }) =>
       seconds(drill?.detail.detectionMs),
     ),

@@ -2,11 +2,13 @@ import { AggregatorRegistry } from 'prom-client';
 import { labelsOf } from '../config/labels.js';
 import type { Config, Pipeline } from '../config/settings.js';
 import type { Database } from '../ledger/database.js';
+import { readHealth } from '../ledger/health.js';
 import { requireSchema } from '../ledger/migrate.js';
-import { countClosedGaps, type PipelineSignals, readPipelineSignals, readSharedSignals } from '../ledger/signals.js';
+import { countClosedGaps, readPipelineSignals, readSharedSignals } from '../ledger/signals.js';
 import { readStreamHealth } from '../ledger/stream-checkpoints.js';
 import type { Answer } from '../support/http-server.js';
-import { metricFamilies } from './metrics-catalog.js';
+import { diagnoseUnregistered } from './health.js';
+import { metricFamilies, type Observed } from './metrics-catalog.js';
 
 /** A result is kept this many times as long as it took to get, which bounds the share of the database's time. */
 const REUSE_FACTOR = 100;
@@ -29,24 +31,26 @@ function sparingly<T>(query: () => Promise<T>): () => Promise<T> {
 }
 
 /** A configured pipeline that the database has never heard of must alert like one that never ran. */
-function unregistered(pipeline: Pipeline): PipelineSignals {
-  const { bucket, storeType = '', confirm, mode, maxInterval } = pipeline;
+function unregistered(pipeline: Pipeline): Observed {
   return {
     labels: labelsOf(pipeline),
-    info: { bucket, store_type: storeType, confirm, mode },
+    bucket: pipeline.bucket,
+    storeType: pipeline.storeType ?? null,
+    confirm: pipeline.confirm,
+    mode: pipeline.mode,
+    maxInterval: pipeline.maxInterval,
     healthy: false,
-    problems: ['never_run'],
-    paused: false,
-    watermarkAge: null,
-    fullRunAge: null,
-    maxInterval,
-    unfinished: { open: 0, sent: 0, exhausted: 0 },
-    oldestUnfinishedAge: null,
-    drillAge: null,
-    drill: null,
+    problems: [diagnoseUnregistered(pipeline.name).problem],
     gapTotals: [],
     runTotals: [],
   };
+}
+
+async function observeRegistered(db: Database): Promise<Observed[]> {
+  const [health, signals] = await Promise.all([readHealth(db), readPipelineSignals(db)]);
+  return health.flatMap((state) =>
+    signals.filter(({ labels }) => labels.pipeline === state.pipeline).map((more) => ({ ...state, ...more })),
+  );
 }
 
 /** Any failed query is thrown, so that the scrape fails and no zero stands in for what could not be read. */
@@ -55,7 +59,7 @@ export function metricsRoute({ db, config, only }: { db: Database; config: Confi
   return async (): Promise<Answer> => {
     await requireSchema(db);
     const [registered, closed, shared, streams] = await Promise.all([
-      readPipelineSignals(db),
+      observeRegistered(db),
       closedGaps(),
       readSharedSignals(db),
       readStreamHealth(db),
