@@ -7,7 +7,7 @@ import { startProcess } from './process.js';
 
 export const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 
-function cacheDirectory(): string {
+export function cacheDirectory(): string {
   // As root, Postgres runs under another account, which cannot read root's home.
   const caches = isRoot ? '/var/cache' : process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
   return process.env.TEST_PROGRAM_CACHE || join(caches, 'bucket-reconciler-tests');

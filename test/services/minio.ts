@@ -39,6 +39,8 @@ export interface MinioOptions {
   env?: Environment;
   tls?: Certificates;
   webhook?: Webhook;
+  /** A drive that outlives the server. */
+  drive?: string;
 }
 
 export type Store = ReturnType<typeof connectToStore>;
@@ -79,12 +81,12 @@ export function sharedMinio(): Store {
 }
 
 /** A MinIO of the caller's own, with one drive. */
-export async function startMinio({ release, env, tls, webhook }: MinioOptions = {}) {
+export async function startMinio({ release, env, tls, webhook, drive }: MinioOptions = {}) {
   const program = await findProgram('minio', { version: release });
   const home = temporaryDirectory('minio');
-  const dataDir = join(home, 'data');
+  const dataDir = drive ?? join(home, 'data');
   const certsDir = join(home, 'certs');
-  mkdirSync(dataDir);
+  mkdirSync(dataDir, { recursive: true });
   if (tls) installCertificates(certsDir, tls);
   const wantsQueue = webhook?.queueDir ?? webhook?.queueLimit !== undefined;
   const queueDir = wantsQueue === true ? join(home, 'queue') : wantsQueue || undefined;

@@ -1,0 +1,69 @@
+import assert from 'node:assert/strict';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
+import { cacheDirectory } from '../services/conda.js';
+import { type Minio, startMinio } from '../services/minio.js';
+
+/** Seeded objects stay here between runs. */
+const HOME = join(cacheDirectory(), 'bench');
+const ORIGINALS = 'originals';
+export const BATCH = 1000;
+
+export const padded = (number: number, width = 4) => String(number).padStart(width, '0');
+const nameOf = (index: number) => `object-${padded(index)}.json`;
+const contentOf = (index: number) => JSON.stringify({ index });
+
+/** The scanner would walk the seeded objects in the background, on the cores that are being measured. */
+export const startSeededMinio = () => startMinio({ drive: join(HOME, 'drive'), env: { MINIO_SCANNER_SPEED: 'slowest' } });
+
+async function originals(minio: Minio): Promise<Buffer[]> {
+  const indexes = Array.from({ length: BATCH }, (_, index) => index);
+  const fileOf = (index: number) => join(minio.dataDir, ORIGINALS, nameOf(index), 'xl.meta');
+  if (!(await minio.client.bucketExists(ORIGINALS))) await minio.createBucket(ORIGINALS);
+  const lacking = indexes.filter((index) => !existsSync(fileOf(index)));
+  await pLimit(8).map(lacking, (index) => minio.client.putObject(ORIGINALS, nameOf(index), contentOf(index)));
+  return indexes.map((index) => readFileSync(fileOf(index)));
+}
+
+/**
+ * Gives a bucket 1,000 objects under each prefix. MinIO keeps a small object in one file that does not hold its name,
+ * so copies of 1,000 objects that were really PUT are real objects, made many times faster. Each prefix is read back.
+ */
+export async function seed(minio: Minio, bucket: string, prefixes: string[]): Promise<void> {
+  const receipt = join(HOME, `${bucket}.json`);
+  if (existsSync(receipt) && readFileSync(receipt, 'utf8') === JSON.stringify(prefixes)) return;
+  console.error(`Seeding ${prefixes.length * BATCH} objects into ${join(minio.dataDir, bucket)}`);
+  const files = await originals(minio);
+  if (!(await minio.client.bucketExists(bucket))) await minio.createBucket(bucket);
+  const root = join(minio.dataDir, bucket);
+  rmSync(receipt, { force: true });
+  for (const entry of readdirSync(root)) rmSync(join(root, entry), { recursive: true });
+
+  for (const [turn, prefix] of prefixes.entries()) {
+    for (const [index, file] of files.entries()) {
+      const directory = join(root, prefix + nameOf(index));
+      mkdirSync(directory, { recursive: true });
+      writeFileSync(join(directory, 'xl.meta'), file);
+    }
+    const sample = turn % BATCH;
+    assert.equal(await text(await minio.client.getObject(bucket, prefix + nameOf(sample))), contentOf(sample));
+  }
+  writeFileSync(receipt, JSON.stringify(prefixes));
+}
+
+const numbered = (amount: number, prefixOf: (number: string) => string) =>
+  Array.from({ length: amount }, (_, number) => prefixOf(padded(number)));
+
+const DAY = 86_400_000;
+const dayFolder = (ago: number) =>
+  `events/${new Date(Date.now() - ago * DAY).toISOString().slice(0, 10).replaceAll('-', '/')}/`;
+
+/** Each bucket's prefixes. */
+export const BUCKETS = {
+  'folders-100k': numbered(100, (number) => `folder-${number}/`),
+  'folders-1m': numbered(1000, (number) => `folder-${number}/`),
+  'flat-100k': numbered(100, (number) => `${number}-`),
+  'days-365': Array.from({ length: 365 }, (_, ago) => dayFolder(ago)),
+};
