@@ -100,6 +100,18 @@ CREATE TABLE reconciler.key_range (
   PRIMARY KEY (run_id, number)
 );
 
+-- Where the last listing found keys, so that the next can be split evenly. Only a hint: any rows, or none, are safe.
+-- A row describes the keys after the row before it, up to its own.
+CREATE TABLE reconciler.split_point (
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  key text COLLATE "C" NOT NULL,
+  writes bigint NOT NULL,
+  -- The deepest folder that holds them all, and how many of its entries they are.
+  folder text NOT NULL,
+  entries bigint NOT NULL,
+  PRIMARY KEY (pipeline_id, key)
+);
+
 -- A write that no ledger event covers. It is also the outbox: the message is committed before it is sent.
 CREATE TABLE reconciler.gap (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

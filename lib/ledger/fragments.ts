@@ -1,4 +1,5 @@
 import { type RawBuilder, sql } from 'kysely';
+import type { KeySpan } from '../events/keys.js';
 import type { Write } from '../events/types.js';
 
 // The code keeps times and durations as milliseconds; the database as timestamptz and interval.
@@ -37,4 +38,8 @@ export function gapOfWrite(pipelineId: number): RawBuilder<boolean> {
 /** A prefix is text and no pattern. As a range it can use an index: no key is longer than 256 of the last character. */
 export function hasPrefix(column: string, prefix: string): RawBuilder<boolean> {
   return sql`${sql.ref(column)} BETWEEN ${prefix} AND ${prefix + '\u{10FFFF}'.repeat(256)}`;
+}
+
+export function keyInSpan({ prefix, after = '', until }: KeySpan): RawBuilder<boolean> {
+  return sql`${hasPrefix('key', prefix)} AND key > ${after} AND ${until === undefined ? sql`true` : sql`key <= ${until}`}`;
 }

@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import type { KeySpan } from '../events/keys.js';
 import type { Write } from '../events/types.js';
 import { type Database, rows } from './database.js';
-import { hasPrefix, millis, timestamp, writeRows } from './fragments.js';
+import { keyInSpan, millis, timestamp, writeRows } from './fragments.js';
 
 export interface Sighting {
   /** Listed completely. */
@@ -19,8 +19,7 @@ export interface Sighting {
 /** Notes which keys of a span are live, and marks those that were seen live before but are not listed now. */
 export async function noteLiveKeys(db: Database, pipelineId: number, sighting: Sighting): Promise<void> {
   const { span, suffix, listed } = sighting;
-  const isUnlisted = sql`pipeline_id = ${pipelineId} AND ${hasPrefix('key', span.prefix)}
-    AND key > ${span.after ?? ''} AND ${span.until === undefined ? sql`true` : sql`key <= ${span.until}`}
+  const isUnlisted = sql`pipeline_id = ${pipelineId} AND ${keyInSpan(span)}
     AND right(key, length(${suffix})) = ${suffix} AND key NOT IN (SELECT key FROM listed)`;
   await sql`
     WITH listed AS (SELECT * FROM ${writeRows(listed)}),

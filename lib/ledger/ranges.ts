@@ -24,20 +24,21 @@ export async function insertRanges(db: Database, runId: number, spans: readonly 
 /** Leases a range that no living process works on. */
 export function claimRange(db: Database, runId: number, leaseMs: number): Promise<ClaimedRange | undefined> {
   return transaction(db, async (tx) => {
-    const [free] = await rows(
-      tx,
-      sql<{ number: number; prefix: string; after: string | null; until: string | null; name: string }>`
-        SELECT number, prefix, after, until, ${LEASE_NAME} AS name FROM reconciler.key_range
-        WHERE run_id = ${runId} AND NOT done AND NOT ${IS_LEASED}
-        ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED`,
-    );
-    const lease = free && (await acquireLease(tx, free.name, leaseMs));
-    if (!lease) return undefined;
-    return {
-      number: free.number,
-      span: { prefix: free.prefix, after: free.after ?? undefined, until: free.until ?? undefined },
-      lease,
-    };
+    // Another process may take a range between the look and the lease.
+    for (let tried = 0; ; ) {
+      const [free] = await rows(
+        tx,
+        sql<{ number: number; prefix: string; after: string | null; until: string | null; name: string }>`
+          SELECT number, prefix, after, until, ${LEASE_NAME} AS name FROM reconciler.key_range
+          WHERE run_id = ${runId} AND number > ${tried} AND NOT done AND NOT ${IS_LEASED}
+          ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED`,
+      );
+      if (!free) return undefined;
+      const { number, prefix, after, until, name } = free;
+      const lease = await acquireLease(tx, name, leaseMs);
+      if (lease) return { number, span: { prefix, after: after ?? undefined, until: until ?? undefined }, lease };
+      tried = number;
+    }
   });
 }
 

@@ -3,10 +3,10 @@ import { logAction, type Operator } from '../ledger/actions.js';
 import { adoptWrites, dismissSpan } from '../ledger/adopt.js';
 import { markBaselined, readCoverage } from '../ledger/coverage.js';
 import { transaction } from '../ledger/database.js';
-import { listPages } from '../store/list.js';
-import { Failure } from '../support/errors.js';
 import { uncovered } from './compare.js';
 import type { Job } from './job.js';
+import { listRanges } from './list-ranges.js';
+import { rangesOfPrefix } from './plan-ranges.js';
 import { filterOf, isBeforeCoverage, isInWindow, passesFilter } from './window.js';
 
 export interface Adoption {
@@ -24,16 +24,15 @@ async function adoptListed(
 ): Promise<Adoption> {
   const filter = filterOf(job.pipeline);
   const adoption = { listed: 0, adopted: 0, dismissed: 0 };
-  for await (const { writes } of listPages(job.store, { prefix: filter.prefix })) {
-    if (job.signal.aborted)
-      throw new Failure('stopped by a signal before everything was listed: run the baseline again');
+  await listRanges(job, await rangesOfPrefix(job, filter.prefix), async ({ writes }) => {
     const lacking = await uncovered(
       job,
       writes.filter((write) => passesFilter(write, filter) && wanted(write)),
     );
+    const adopted = await adoptWrites(job.db, job.pipelineId, source, lacking);
     adoption.listed += writes.length;
-    adoption.adopted += await adoptWrites(job.db, job.pipelineId, source, lacking);
-  }
+    adoption.adopted += adopted;
+  });
   return adoption;
 }
 

@@ -1,12 +1,13 @@
+import { compareKeys } from '../events/keys.js';
 import { listingPrecision } from '../events/types.js';
 import { readCoverage } from '../ledger/coverage.js';
 import { gapStatesOf, wouldSend } from '../ledger/findings.js';
 import { findPipeline } from '../ledger/pipelines.js';
-import { listPages } from '../store/list.js';
-import { Failure } from '../support/errors.js';
 import { comparePage } from './compare.js';
 import { scheduledFinding } from './findings.js';
 import type { Job } from './job.js';
+import { listRanges } from './list-ranges.js';
+import { planRanges } from './plan-ranges.js';
 import { describeWindow, noteLatency, type RunSummary } from './summary.js';
 import { planRun } from './window.js';
 
@@ -28,8 +29,7 @@ export async function dryRun(job: Job, forceFull: boolean, summary: RunSummary):
   });
   Object.assign(summary, describeWindow(run));
 
-  for await (const { writes } of listPages(store, { prefix })) {
-    if (job.signal.aborted) throw new Failure('stopped by a signal before everything was listed');
+  await listRanges(job, await planRanges(job, run), async ({ writes }) => {
     const { missing, counts } = await comparePage(job, run, writes);
     const states = await gapStatesOf(db, pipelineId, missing);
     summary.listed += counts.listed;
@@ -40,5 +40,6 @@ export async function dryRun(job: Job, forceFull: boolean, summary: RunSummary):
       if (!latencyIsBound) noteLatency(summary, latency);
       if (summary.gaps++ < SAMPLE_SIZE) summary.sampleKeys.push(write.key);
     }
-  }
+  });
+  summary.sampleKeys.sort(compareKeys);
 }

@@ -1,11 +1,13 @@
 import { fenced, holding, LeaseLost } from '../ledger/leases.js';
 import { noteLiveKeys } from '../ledger/live-keys.js';
 import { advanceRange, type ClaimedRange, claimRange } from '../ledger/ranges.js';
+import { replaceSplitPoints } from '../ledger/split-points.js';
 import { listPages } from '../store/list.js';
 import { comparePage } from './compare.js';
 import { commitFindings, scheduledFinding } from './findings.js';
 import type { Job } from './job.js';
 import { removalsSince } from './removals.js';
+import { SplitPointSurvey } from './split-points.js';
 import type { ScheduledRun } from './window.js';
 
 /** Each page's gaps are committed with its last key, so a killed run loses only the page in flight. */
@@ -13,7 +15,9 @@ async function scanRange(job: Job, run: ScheduledRun, range: ClaimedRange): Prom
   const { db, pipelineId, store } = job;
   const { filter, listedBefore } = run.plan;
   const since = removalsSince(job, run);
+  const survey = new SplitPointSurvey(range.span);
   for await (const { writes, span, last } of listPages(store, range.span)) {
+    survey.add(writes);
     const { missing, counts } = await comparePage(job, run, writes);
     const findings = missing.map((write) => scheduledFinding(write, run.plan, store.http.clock.now()));
     const state = await fenced(db, range.lease, async (tx) => {
@@ -21,6 +25,7 @@ async function scanRange(job: Job, run: ScheduledRun, range: ClaimedRange): Prom
         const listed = writes.filter(({ key }) => key.endsWith(filter.suffix));
         await noteLiveKeys(tx, pipelineId, { span, suffix: filter.suffix, listed, since, listedBefore });
       }
+      if (last) await replaceSplitPoints(tx, pipelineId, range.span, survey.points);
       await advanceRange(tx, run.id, range.number, span.until, last);
       return commitFindings(tx, job, run.id, findings, counts);
     });

@@ -13,6 +13,12 @@ function unreadable(problem: string): never {
   throw new StoreError(`the store's listing cannot be used: ${problem}`);
 }
 
+/** Some servers ignore the request to encode keys. */
+function keyDecoder(xml: string): (text: string) => string {
+  if (!xml.includes('<EncodingType>url<')) return (text) => text;
+  return (text) => formDecode(text) ?? unreadable(`the key ${JSON.stringify(text)} is not UTF-8; rename that object`);
+}
+
 function parseEntry(element: string, xml: string, decode: (text: string) => string): Write {
   const key = decode(textOf(xml, 'Key') || unreadable('an entry has no key'));
   if (!isStorable(key)) unreadable(`Postgres cannot hold the key ${JSON.stringify(key)}; rename that object`);
@@ -46,12 +52,7 @@ function nextQuery(xml: string, decode: (text: string) => string): Listing['next
  */
 export function parseListing(xml: string): Listing {
   if (!/<\/List\w+>$/.test(xml.trimEnd().slice(-40))) unreadable('it is cut short, or is no listing');
-  // Some servers ignore the request to encode keys.
-  const decode = xml.includes('<EncodingType>url<')
-    ? (text: string) =>
-        formDecode(text) ?? unreadable(`the key ${JSON.stringify(text)} is not UTF-8; rename that object`)
-    : (text: string) => text;
-
+  const decode = keyDecoder(xml);
   const writes: Write[] = [];
   const opening = /<(Contents|Version|DeleteMarker)(?:\s[^<>]*)?>/g;
   for (let match = opening.exec(xml); match; match = opening.exec(xml)) {
@@ -64,4 +65,10 @@ export function parseListing(xml: string): Listing {
   if ((xml.match(/<\/(?:\w+:)?Key>/g)?.length ?? 0) !== writes.length) unreadable('it has entries of an unknown form');
   const next = nextQuery(xml, decode);
   return next ? { writes, next } : { writes };
+}
+
+/** The folders in a reply to a listing with a delimiter. */
+export function parseFolders(xml: string): string[] {
+  const names = xml.split('<CommonPrefixes>').flatMap((part, index) => (index > 0 && textOf(part, 'Prefix')) || []);
+  return names.map(keyDecoder(xml)).filter(isStorable);
 }
