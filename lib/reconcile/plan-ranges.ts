@@ -3,7 +3,6 @@ import { readSplitPoints } from '../ledger/split-points.js';
 import { StoreError } from '../store/errors.js';
 import { exploreSplitPoints } from '../store/explore.js';
 import { listsInByteOrder } from '../store/list.js';
-import { looksLikeToken } from '../store/paging.js';
 import { datePrefixes } from './date-prefixes.js';
 import type { Job } from './job.js';
 import { chooseSplitKeys } from './split-points.js';
@@ -11,7 +10,7 @@ import type { PlannedRun } from './window.js';
 
 /** The first range has no start and the last no end, so they hold every key of the prefix, whatever the hints. */
 function splitAt(prefix: string, hints: readonly string[]): KeySpan[] {
-  const keys = hints.filter((key) => key.startsWith(prefix) && !looksLikeToken(key));
+  const keys = hints.filter((key) => key.startsWith(prefix));
   return [undefined, ...keys].map((after, index) => ({ prefix, after, until: keys[index] }));
 }
 

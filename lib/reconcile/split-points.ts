@@ -1,8 +1,8 @@
 import type { KeySpan } from '../events/keys.js';
 import type { Write } from '../events/types.js';
 import type { SplitPoint } from '../ledger/split-points.js';
-import { commonFolder, spreadOf } from '../store/folders.js';
-import { PAGE_SIZE } from '../store/list.js';
+import { commonFolder, foldersOf, spreadOf } from '../store/folders.js';
+import { PAGE_SIZE } from '../store/request-listing.js';
 
 const MAX_POINTS_PER_RANGE = 64;
 /** MinIO takes as long to read a directory of this many entries as to list a page, and reads it for every start. */
@@ -11,7 +11,12 @@ const UNSPLIT_FOLDER_ENTRIES = 20_000;
 function merged(first: SplitPoint, second: SplitPoint): SplitPoint {
   const folder = commonFolder(first.folder, second.folder);
   const entriesOf = (point: SplitPoint) => (point.folder === folder ? point.entries : 0);
-  return { key: second.key, writes: first.writes + second.writes, folder, entries: entriesOf(first) + entriesOf(second) };
+  return {
+    key: second.key,
+    writes: first.writes + second.writes,
+    folder,
+    entries: entriesOf(first) + entriesOf(second),
+  };
 }
 
 /** Notes evenly spaced points while a range is listed, in bounded memory however long it is. */
@@ -45,13 +50,7 @@ export class SplitPointSurvey {
 function largeFolders(points: readonly SplitPoint[]): (key: string) => string | undefined {
   const sizes = new Map<string, number>();
   for (const { folder, entries } of points) sizes.set(folder, entries + (sizes.get(folder) ?? 0));
-  return (key) => {
-    for (let end = 0; ; ) {
-      if ((sizes.get(key.slice(0, end)) ?? 0) > UNSPLIT_FOLDER_ENTRIES) return key.slice(0, end);
-      end = key.indexOf('/', end) + 1;
-      if (end === 0) return undefined;
-    }
-  };
+  return (key) => ['', ...foldersOf(key)].find((folder) => (sizes.get(folder) ?? 0) > UNSPLIT_FOLDER_ENTRIES);
 }
 
 /**

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { compareKeys, isStorable } from '../events/keys.js';
 import { commonLength } from './folders.js';
-import { requestListing } from './list.js';
 import { parseFolders, parseListing } from './listing-parser.js';
+import { requestListing } from './request-listing.js';
 import type { Store } from './store.js';
 
 const MAX_DEPTH = 6;
@@ -19,10 +19,7 @@ function guessedNames(folder: string, names: readonly string[]): string[] {
   const letters = [...new Set(names.flatMap((name) => name.slice(folder.length).match(/[0-9A-Za-z]/g) ?? []))];
   const guesses: string[] = [];
   for (let at = folder.length; at <= commonLength(first, last); at++) {
-    const was = last.charAt(at);
-    // A digit is most likely part of a number or of a hexadecimal id.
-    const alike = /[0-9a-f]/i.test(was) && at < folder.length + 2 ? letters : letters.filter((letter) => letter <= '9');
-    guesses.push(...alike.filter((letter) => letter > was).map((letter) => last.slice(0, at) + letter));
+    guesses.push(...letters.filter((letter) => letter > last.charAt(at)).map((letter) => last.slice(0, at) + letter));
   }
   return guesses.filter(isStorable);
 }

@@ -13,6 +13,14 @@ export function commonFolder(a: string, b: string): string {
   return shared.slice(0, shared.lastIndexOf('/') + 1);
 }
 
+/** A key's folders that are longer than a prefix of it, outermost first. */
+export function foldersOf(key: string, prefix = ''): string[] {
+  const folders: string[] = [];
+  for (let slash = key.indexOf('/', prefix.length); slash >= 0; slash = key.indexOf('/', slash + 1))
+    folders.push(key.slice(0, slash + 1));
+  return folders;
+}
+
 /** The deepest folder that holds a sorted run of keys, and how often the run steps to another of its entries. */
 export interface Spread {
   folder: string;

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { cacheDirectory } from '../services/conda.js';
 import { type Minio, startMinio } from '../services/minio.js';
+import { objectFile, writeObjectFile } from '../support/copied-objects.js';
 
 /** Seeded objects stay here between runs. */
 const HOME = join(cacheDirectory(), 'bench');
@@ -16,21 +17,19 @@ const nameOf = (index: number) => `object-${padded(index)}.json`;
 const contentOf = (index: number) => JSON.stringify({ index });
 
 /** The scanner would walk the seeded objects in the background, on the cores that are being measured. */
-export const startSeededMinio = () => startMinio({ drive: join(HOME, 'drive'), env: { MINIO_SCANNER_SPEED: 'slowest' } });
+export const startSeededMinio = () =>
+  startMinio({ drive: join(HOME, 'drive'), env: { MINIO_SCANNER_SPEED: 'slowest' } });
 
 async function originals(minio: Minio): Promise<Buffer[]> {
   const indexes = Array.from({ length: BATCH }, (_, index) => index);
-  const fileOf = (index: number) => join(minio.dataDir, ORIGINALS, nameOf(index), 'xl.meta');
+  const fileOf = (index: number) => objectFile(minio, ORIGINALS, nameOf(index));
   if (!(await minio.client.bucketExists(ORIGINALS))) await minio.createBucket(ORIGINALS);
   const lacking = indexes.filter((index) => !existsSync(fileOf(index)));
   await pLimit(8).map(lacking, (index) => minio.client.putObject(ORIGINALS, nameOf(index), contentOf(index)));
   return indexes.map((index) => readFileSync(fileOf(index)));
 }
 
-/**
- * Gives a bucket 1,000 objects under each prefix. MinIO keeps a small object in one file that does not hold its name,
- * so copies of 1,000 objects that were really PUT are real objects, made many times faster. Each prefix is read back.
- */
+/** Gives a bucket, under each prefix, copies of 1,000 objects that were really PUT. One of each lot is read back. */
 export async function seed(minio: Minio, bucket: string, prefixes: string[]): Promise<void> {
   const receipt = join(HOME, `${bucket}.json`);
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === JSON.stringify(prefixes)) return;
@@ -42,11 +41,7 @@ export async function seed(minio: Minio, bucket: string, prefixes: string[]): Pr
   for (const entry of readdirSync(root)) rmSync(join(root, entry), { recursive: true });
 
   for (const [turn, prefix] of prefixes.entries()) {
-    for (const [index, file] of files.entries()) {
-      const directory = join(root, prefix + nameOf(index));
-      mkdirSync(directory, { recursive: true });
-      writeFileSync(join(directory, 'xl.meta'), file);
-    }
+    for (const [index, file] of files.entries()) writeObjectFile(minio, bucket, prefix + nameOf(index), file);
     const sample = turn % BATCH;
     assert.equal(await text(await minio.client.getObject(bucket, prefix + nameOf(sample))), contentOf(sample));
   }

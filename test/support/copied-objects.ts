@@ -1,0 +1,25 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Minio } from '../services/minio.js';
+
+// MinIO keeps a small object in one file that does not hold its name. A copy of that file is an object like any other,
+// and is made ten times faster than a PUT.
+
+export const objectFile = ({ dataDir }: Minio, bucket: string, key: string) => join(dataDir, bucket, key, 'xl.meta');
+
+export function writeObjectFile(minio: Minio, bucket: string, key: string, content: Buffer): void {
+  const file = objectFile(minio, bucket, key);
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, content);
+}
+
+/** PUTs the first key, and copies it to the others. */
+export async function putMany(minio: Minio, bucket: string, [first, ...others]: string[]): Promise<void> {
+  await minio.client.putObject(bucket, first, 'x');
+  const content = readFileSync(objectFile(minio, bucket, first));
+  for (const key of others) writeObjectFile(minio, bucket, key, content);
+}
+
+/** `numbered(2, 'a/')` is `a/00000` and `a/00001`. */
+export const numbered = (amount: number, prefix = '') =>
+  Array.from({ length: amount }, (_, number) => prefix + String(number).padStart(5, '0'));
