@@ -18,9 +18,9 @@ const environmentOf = ({ queueUrl, streamName, streamEndpoint, webhookUrl }: Rec
 const keysIn = (bodies) => bodies.map(({ Records }) => Records[0].s3.object.key);
 const postEvent = (relay, event) => fetch(`${relay.url}/events`, { method: 'POST', body: JSON.stringify(event) });
 
-test.each(['fifo', 'stream', 'webhook'] as const)('the relay and reconcile deliver to a %s', async (kind) => {
+test.each(['fifo', 'stream', 'webhook'] as const)('the relay, reconcile and backfill deliver to a %s', async (kind) => {
   const { settings, gateway, bodies } = await destinations[kind]();
-  const { bucket, put, reconcile, startRelay } = await scene({ env: environmentOf(settings) });
+  const { bucket, put, cli, reconcile, startRelay } = await scene({ env: environmentOf(settings) });
   await put('lost');
   const relay = await startRelay(undefined, { RECONCILER_SINK_RETRIES: '0' });
 
@@ -29,8 +29,11 @@ test.each(['fifo', 'stream', 'webhook'] as const)('the relay and reconcile deliv
   gateway.behave();
   expect((await postEvent(relay, notification('live', bucket))).ok).toBe(true);
   expect(await reconcile()).toMatchObject({ code: 0, gaps: 1, sent: 1 });
+  await put('missed');
+  expect(await cli(['backfill', '--from', '1h', '--yes'])).toMatchObject({ code: 0 });
+  expect(await cli(['backfill', '--key', 'lost', '--force', '--yes'])).toMatchObject({ code: 0 });
 
-  expect(keysIn(await bodies())).toEqual(['live', 'lost']);
+  expect(keysIn(await bodies())).toEqual(['live', 'lost', 'missed', 'lost']);
   expect((await bodies())[0]).toEqual(notification('live', bucket));
 });
 
