@@ -160,7 +160,47 @@ command('monitor', 'serve the read-only status page, and metrics', () => import(
   '127.0.0.1:9464',
 );
 
+command(
+  'doctor',
+  'test each connection and permission, the clocks, the bucket rules and the timing',
+  () => import('../doctor.js'),
+).option(...JSON_FLAG);
+
 program.commandsGroup('Act:');
+
+const MESSAGES_FLAG = ['--id <ids>', 'only these messages', asList] as const;
+
+const quarantine = command(
+  'quarantine',
+  'list the messages that were set aside; retry or discard them',
+  () => import('../quarantine.js'),
+)
+  .option('--id <ids>', 'only these messages, each with its body', asList)
+  .option(...JSON_FLAG)
+  .hook('preSubcommand', refuseEarlyFlags);
+
+command(
+  'retry',
+  'forward or record those that a pipeline takes now',
+  async () => ({ default: (await import('../quarantine.js')).retry }),
+  quarantine,
+)
+  .option(...MESSAGES_FLAG)
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
+
+command(
+  'discard',
+  'delete messages for good',
+  async () => ({ default: (await import('../quarantine.js')).discard }),
+  quarantine,
+)
+  .option(...MESSAGES_FLAG)
+  .addOption(new Option('--all', 'every message').conflicts('id'))
+  .requiredOption(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);
 
 command('pause', 'stop sending re-emits; detection goes on', async () => ({
   default: (await import('../pause.js')).pause,

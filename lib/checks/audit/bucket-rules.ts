@@ -1,3 +1,5 @@
+import type { Pipeline } from '../../config/settings.js';
+import type { NotificationRule } from '../../store/notification-rules.js';
 import type { Finding } from './finding.js';
 import type { BucketRules } from './observe.js';
 
@@ -11,15 +13,26 @@ export function webhookId(arn: string): string | undefined {
   return /^arn:minio:sqs:[^:]*:([^:]+):webhook$/.exec(arn)?.[1];
 }
 
+const findingOf =
+  ({ name }: Pipeline) =>
+  (result: Finding['result'], evidence: string): Finding => ({ property: `rules:${name}`, result, evidence });
+
 /** Whether the bucket sends the target an event for every write of the pipeline. */
 export function auditBucketRules({ pipeline, rules }: BucketRules, target: string): Finding {
-  const { name, bucket, prefix, suffix, events } = pipeline;
-  const finding = (result: Finding['result'], evidence: string) => ({ property: `rules:${name}`, result, evidence });
+  const { bucket } = pipeline;
+  const finding = findingOf(pipeline);
   if (!rules) return finding('unverified', `allow the access key s3:GetBucketNotification on bucket ${bucket}`);
   const ours = rules.filter((rule) => webhookId(rule.target) === target);
   if (ours.length === 0)
     return finding('fail', `bucket ${bucket} has no rule for target ${target}: add one with mc event add`);
 
+  return matchRules(pipeline, ours, target);
+}
+
+/** Whether one target's rules announce every write of the pipeline. */
+export function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string): Finding {
+  const { bucket, prefix, suffix, events } = pipeline;
+  const finding = findingOf(pipeline);
   const wide = ours.filter((rule) => prefix.startsWith(rule.prefix) && suffix.endsWith(rule.suffix));
   const announced = new Set(wide.flatMap((rule) => rule.events));
   const silent = events

@@ -32,7 +32,7 @@ export function pipelinesOfTarget(pipelines: Pipeline[], target: string | undefi
   return fed;
 }
 
-function unlessDenied(error: unknown): undefined {
+export function unlessDenied(error: unknown): undefined {
   if (!(error instanceof StoreError && error.code === 'AccessDenied')) throw error;
 }
 

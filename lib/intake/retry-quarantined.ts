@@ -1,0 +1,71 @@
+import type { Pipeline } from '../config/settings.js';
+import type { Operator } from '../ledger/actions.js';
+import type { Database } from '../ledger/database.js';
+import { type Quarantined, quarantinedPages, releaseQuarantined } from '../ledger/quarantine.js';
+import { recordEvents } from '../ledger/record.js';
+import { openSink } from '../sinks/open.js';
+import { type Sink, SinkError } from '../sinks/sink.js';
+import { forwardEvent, isDroppedForDrill } from './forward.js';
+import { recordRouted } from './record-file.js';
+import type { PipelineIds } from './registry.js';
+import { type Routed, reasonToQuarantine, routeMessage } from './route.js';
+
+export interface Retry {
+  /** Only these messages. */
+  ids: number[] | undefined;
+  /** Whose delivery a message is, where it fits several pipelines and its sender named none. */
+  deliveredTo: string | undefined;
+  operator: Operator;
+  /** Hears of each message that stays. */
+  onKept(id: number, reason: string): void;
+}
+
+/** Routes messages by today's configuration. One leaves quarantine only after all its events are handled. */
+export async function retryQuarantined(db: Database, pipelineIds: PipelineIds, retry: Retry): Promise<number> {
+  const sinks = new Map<Pipeline, Sink>();
+
+  async function forward(routed: Routed): Promise<void> {
+    const { pipeline, event } = routed;
+    if (isDroppedForDrill(routed)) return;
+    const sink = sinks.get(pipeline) ?? (await openSink(pipeline));
+    sinks.set(pipeline, sink);
+    await forwardEvent(sink, routed);
+    if (pipeline.confirm === 'sink') await recordEvents(db, pipelineIds.get(pipeline) as number, 'sink', [event]);
+  }
+
+  /** Gives the reason why it must stay, if it must. */
+  async function handle({ purpose, pipeline, body }: Quarantined): Promise<string | undefined> {
+    const named = pipeline ?? (purpose === 'record' ? retry.deliveredTo : undefined);
+    const candidates = [...pipelineIds.keys()].filter(({ name }) => name === (named ?? name));
+    const routing = routeMessage(body.toString(), candidates, purpose);
+    const reason = reasonToQuarantine(routing);
+    if (reason) return reason;
+    try {
+      if (purpose === 'record') await recordRouted(db, pipelineIds, routing.routed);
+      else for (const routed of routing.routed) await forward(routed);
+      return undefined;
+    } catch (error) {
+      if (error instanceof SinkError && error.refused) return error.message;
+      throw error;
+    }
+  }
+
+  let released = 0;
+  try {
+    for await (const page of quarantinedPages(db, retry.ids)) {
+      const handled: number[] = [];
+      try {
+        for (const message of page) {
+          const reason = await handle(message);
+          if (reason) retry.onKept(message.id, reason);
+          else handled.push(message.id);
+        }
+      } finally {
+        released += await releaseQuarantined(db, handled, 'retry', retry.operator);
+      }
+    }
+    return released;
+  } finally {
+    for (const sink of sinks.values()) sink.close();
+  }
+}
