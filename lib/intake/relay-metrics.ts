@@ -53,6 +53,8 @@ export function relayMetrics(pipelines: readonly Pipeline[]) {
     forwarded: counter('forwarded_total', 'Events that the sink accepted.'),
     failed: counter('failed_total', 'Events that the sink did not accept; MinIO was told to send them again.'),
     unrecorded: counter('unrecorded_total', 'Forwarded events that did not reach the ledger, and will be sent again.'),
-    quarantined: new Counter(common('quarantined_total', 'Messages that were malformed or matched no pipeline.')),
+    quarantined: new Counter(
+      common('quarantined_total', 'Messages that were malformed, of no pipeline, or refused for good.'),
+    ),
   };
 }

@@ -5,12 +5,14 @@ import { quarantineMessage, type SetAside } from '../ledger/quarantine.js';
 import { recordEvents, recordForwarded } from '../ledger/record.js';
 import { requireSink } from '../sinks/open.js';
 import type { Sink } from '../sinks/sink.js';
+import { describeError } from '../support/errors.js';
 import { type Answer, type Handler, isOneOf, readBody } from '../support/http-server.js';
 import { log } from '../support/log.js';
 import { forwardEvent, isDroppedForDrill } from './forward.js';
+import type { Refusals } from './refusals.js';
 import type { RelayLedger } from './relay-ledger.js';
 import type { RelayMetrics } from './relay-metrics.js';
-import { type Routed, reasonToQuarantine, routeMessage } from './route.js';
+import { type Routed, type Routing, reasonToQuarantine, routeMessage } from './route.js';
 
 const MAX_BODY_BYTES = 2 ** 20;
 
@@ -19,6 +21,7 @@ export interface Relay {
   sinks: Map<Pipeline, Sink>;
   ledger: RelayLedger;
   metrics: RelayMetrics;
+  refusals: Refusals;
 }
 
 const refuse = (status: number, error: string, headers?: Answer['headers']): Answer => ({
@@ -48,22 +51,31 @@ async function forward({ sinks, ledger, metrics }: Relay, routed: Routed): Promi
   );
 }
 
-/** Any failure is thrown, and so answered 5xx: MinIO then keeps the event and sends it again. */
-async function forwardAll(relay: Relay, routed: Routed[]): Promise<object> {
-  const outcomes = await Promise.allSettled(routed.map((each) => forward(relay, each)));
-  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
-  return { forwarded: routed.length };
+/** The body of an answer. `quarantined` says why the message must be set aside, if it must. */
+type Outcome = Record<string, unknown> & { quarantined: string | undefined };
+
+/** A failure is thrown, and so answered 5xx: MinIO then keeps the event and sends it again. */
+async function forwardAll(relay: Relay, routing: Routing, body: Buffer): Promise<Outcome> {
+  const outcomes = await Promise.allSettled(routing.routed.map((each) => forward(relay, each)));
+  const failures = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : []));
+  if (failures.length > 0 && !relay.refusals.isHopeless(body, failures)) throw failures[0];
+  return {
+    forwarded: outcomes.length - failures.length,
+    quarantined: failures.length > 0 ? describeError(failures[0]) : reasonToQuarantine(routing),
+  };
 }
 
-async function recordAll({ ledger }: Relay, routed: Routed[], setAside: boolean): Promise<object> {
+async function recordAll({ ledger }: Relay, routing: Routing): Promise<Outcome> {
   const records = [];
-  for (const { pipeline, event } of routed) {
+  for (const { pipeline, event } of routing.routed) {
     const first =
       event.kind === null || (await recordEvents(ledger.db, await ledger.idOf(pipeline), 'consumer', [event])) > 0;
     records.push({ key: event.key, first });
   }
+  const quarantined = reasonToQuarantine(routing);
   // A consumer may skip the message only when all of it is known to be a duplicate.
-  return { first: setAside || records.length === 0 || records.some(({ first }) => first), records };
+  const first = quarantined !== undefined || records.length === 0 || records.some((record) => record.first);
+  return { first, records, quarantined };
 }
 
 async function quarantine({ ledger, metrics }: Relay, message: SetAside): Promise<void> {
@@ -101,14 +113,11 @@ async function takeMessage(
   if (!body) return refuse(413, 'the body is over the limit of 1 MiB');
 
   const routing = routeMessage(body.toString(), pipelines, purpose);
-  const reason = reasonToQuarantine(routing);
-  const result = await (purpose === 'forward'
-    ? forwardAll(relay, routing.routed)
-    : recordAll(relay, routing.routed, reason !== undefined));
-  if (reason === undefined) return { status: 200, body: result };
+  const outcome = await (purpose === 'forward' ? forwardAll(relay, routing, body) : recordAll(relay, routing));
+  if (outcome.quarantined === undefined) return { status: 200, body: outcome };
   // An error would make MinIO send it again for ever, with every later event waiting behind it.
-  await quarantine(relay, { purpose, pipeline: named, reason, body });
-  return { status: 202, body: { ...result, quarantined: reason } };
+  await quarantine(relay, { purpose, pipeline: named, reason: outcome.quarantined, body });
+  return { status: 202, body: outcome };
 }
 
 export function relayRoutes(relay: Relay): Handler {

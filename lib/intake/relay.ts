@@ -9,6 +9,7 @@ import { describeError, UsageError } from '../support/errors.js';
 import { type Address, isLoopback, type ServeOptions, serve } from '../support/http-server.js';
 import { pause } from '../support/rate.js';
 import { readTextFile } from '../support/text-file.js';
+import { Refusals } from './refusals.js';
 import { RelayLedger } from './relay-ledger.js';
 import { relayMetrics } from './relay-metrics.js';
 import { relayRoutes } from './relay-routes.js';
@@ -52,7 +53,11 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
     await ledger.register().catch((error) => {
       if (!(error instanceof DatabaseFailure)) throw error;
     });
-    await serve(relayRoutes({ config, sinks, ledger, metrics: relayMetrics(pipelines) }), { address, tls, signal });
+    await serve(relayRoutes({ config, sinks, ledger, metrics: relayMetrics(pipelines), refusals: new Refusals() }), {
+      address,
+      tls,
+      signal,
+    });
   } finally {
     for (const sink of sinks.values()) sink.close();
     await Promise.race([ledger.db.destroy(), pause(1000)]);

@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { startGateway } from '../../services/gateway.js';
 import { startMinio } from '../../services/minio.js';
 import { freePort } from '../../services/process.js';
 import { useScenes } from '../../support/scene.js';
@@ -63,6 +64,27 @@ test('a failure of the sink is answered 5xx and recorded nowhere', async () => {
   const { bucket, db, queue, startRelay } = await scene();
   const { url } = await startRelay(undefined, { QUEUE_URL: `${queue.url}-absent` });
   expect(await post(url, notification(bucket, 'a'))).toBe(503);
+  expect(await db.query('SELECT FROM reconciler.deliveries')).toEqual([]);
+});
+
+test('an outage is 5xx however long it lasts, but a message that the sink keeps refusing is quarantined', async () => {
+  const consumer = await startGateway();
+  onTestFinished(consumer.stop);
+  const env = { QUEUE_URL: undefined, RECONCILER_WEBHOOK_URL: consumer.url, RECONCILER_SINK_RETRIES: '0' };
+  const { bucket, db, startRelay } = await scene({ env });
+  const { url } = await startRelay();
+  async function answersWhen(status: number, times: number) {
+    consumer.behave(() => ({ status }));
+    const answers = [];
+    while (answers.length < times) answers.push(await post(url, notification(bucket, 'a')));
+    return answers;
+  }
+
+  expect(await answersWhen(401, 12)).toEqual(Array(12).fill(503));
+  expect(await answersWhen(400, 10)).toEqual([...Array(9).fill(503), 202]);
+  await expect
+    .poll(() => db.query('SELECT reason FROM reconciler.quarantined_message'))
+    .toEqual([{ reason: expect.stringContaining('400') }]);
   expect(await db.query('SELECT FROM reconciler.deliveries')).toEqual([]);
 });
 

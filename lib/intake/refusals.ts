@@ -1,0 +1,23 @@
+import { SinkError } from '../sinks/sink.js';
+import { sha256 } from '../support/digest.js';
+
+/** MinIO sends a message again every 3 seconds, so this is about half a minute. */
+const PATIENCE = 10;
+const MESSAGES_REMEMBERED = 1000;
+
+/** Tells a message that the sink will never take, which would block MinIO's queue for good, from a passing failure. */
+export class Refusals {
+  readonly #counts = new Map<string, number>();
+
+  /** Notes one failed attempt. An outage never makes a message hopeless, however long it lasts. */
+  isHopeless(body: Buffer, failures: readonly unknown[]): boolean {
+    if (!failures.every((failure) => failure instanceof SinkError && failure.refused)) return false;
+    const id = sha256(body);
+    const refusals = (this.#counts.get(id) ?? 0) + 1;
+    this.#counts.delete(id);
+    if (refusals >= PATIENCE) return true;
+    if (this.#counts.size >= MESSAGES_REMEMBERED) this.#counts.clear();
+    this.#counts.set(id, refusals);
+    return false;
+  }
+}
