@@ -33,12 +33,14 @@ export async function commitFindings(
   const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
   const removals = findings[0]?.inferred ? added.length : 0;
-  const total = await addToRun(tx, runId, { ...counts, gaps: added.length, removals, worstLatency });
+  // A drill's gap is no loss, and must never pull the brake.
+  const gaps = added.filter(({ origin }) => origin !== 'drill').length;
+  const total = await addToRun(tx, runId, { ...counts, gaps, removals, worstLatency });
 
   const crosses = (now: number, by: number, limit: number) => now > limit && now - by <= limit;
   if (crosses(total.removals, removals, pipeline.maxRemovals))
     await hold(tx, pipelineId, 'maxRemovals', `run ${runId} inferred more than ${pipeline.maxRemovals} removals`);
-  if (crosses(total.gaps, added.length, pipeline.holdAbove))
+  if (crosses(total.gaps, gaps, pipeline.holdAbove))
     await hold(tx, pipelineId, 'holdAbove', `run ${runId} found more than ${pipeline.holdAbove} gaps`);
   return total.state;
 }

@@ -37,15 +37,11 @@ export async function removeVersion(store: Store, { key, versionId }: Version): 
   });
 }
 
-/** Removes every version of `ownKey`, and the canaries of drills that were killed. Gives the keys of the latter. */
-export async function sweepCanaries(store: Store, { prefix }: KeyFilter, ownKey: string): Promise<string[]> {
+/** Every listed version of `ownKey`, and of the canaries that earlier drills left behind. */
+export async function listSpentCanaries(store: Store, { prefix }: KeyFilter, ownKey: string): Promise<Version[]> {
   const folder = prefix + CANARY_FOLDER;
-  const found: Version[] = [];
-  for await (const { writes } of listPages(store, { prefix: folder })) {
-    found.push(
-      ...writes.filter(({ key }) => key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now())),
-    );
-  }
-  for (const version of found) await removeVersion(store, version);
-  return [...new Set(found.map(({ key }) => key))].filter((key) => key !== ownKey);
+  const isSpent = ({ key }: Version) => key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now());
+  const spent: Version[] = [];
+  for await (const { writes } of listPages(store, { prefix: folder })) spent.push(...writes.filter(isSpent));
+  return spent;
 }

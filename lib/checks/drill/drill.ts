@@ -15,7 +15,7 @@ import { findPipeline } from '../../ledger/pipelines.js';
 import { openStore, type Store } from '../../store/store.js';
 import { describeError, Failure, UsageError } from '../../support/errors.js';
 import { pause } from '../../support/rate.js';
-import { canaryKey, removeVersion, sweepCanaries, type Version, writeCanary } from './canary.js';
+import { canaryKey, listSpentCanaries, removeVersion, type Version, writeCanary } from './canary.js';
 import { failureOf, isSettled } from './verdict.js';
 
 const POLL_MS = 500;
@@ -56,17 +56,22 @@ async function awaitRepair({ db, target, report, signal }: Drill): Promise<Canar
   }
 }
 
+/** No failed step stops the others: a canary under object lock must not keep the older ones in place. */
 async function cleanUp({ db, target, report }: Drill, store: Store, written: Version | undefined): Promise<void> {
-  try {
-    // Not left to the sweep: a canary that no listing shows is just what a drill may have found.
-    if (written) await removeVersion(store, written);
-    const leftovers = await sweepCanaries(store, target, report.key);
-    report.leftoversRemoved = leftovers.length;
-    await dismissCanaryGaps(db, store.bucket, [report.key, ...leftovers]);
-  } catch (error) {
-    const problem = `the clean-up failed, and the next drill will try again: ${describeError(error)}`;
-    report.error = report.error && written ? `${report.error}; ${problem}` : (report.error ?? problem);
-  }
+  let problem: string | undefined;
+  const attempt = <T>(step: Promise<T>) =>
+    step.catch((error) => {
+      problem ??= `the clean-up failed, and the next drill will try again: ${describeError(error)}`;
+    });
+  // Not left to the listing: a canary that no listing shows is just what a drill may have found.
+  if (written) await attempt(removeVersion(store, written));
+  const removed = new Set([report.key]);
+  for (const version of (await attempt(listSpentCanaries(store, target, report.key))) ?? [])
+    await attempt(removeVersion(store, version).then(() => removed.add(version.key)));
+  await attempt(dismissCanaryGaps(db, store.bucket, [...removed]));
+  report.leftoversRemoved = removed.size - 1;
+  // What kept the canary from being written is the cause of this too.
+  if (problem && (written || !report.error)) report.error = report.error ? `${report.error}; ${problem}` : problem;
 }
 
 async function loseAndWatch(drill: Drill): Promise<void> {

@@ -1,22 +1,9 @@
 import { expect, test } from 'vitest';
 import { failureOf } from '../../../lib/checks/drill/verdict.js';
-import { type Scene, useScenes } from '../../support/scene.js';
+import { results, startDrill, versionsIn } from '../../support/drill.js';
+import { useScenes } from '../../support/scene.js';
 
 const scene = useScenes();
-
-async function startDrill({ launch }: Scene, env = {}) {
-  const child = launch(['drill', '--json'], env);
-  const [, key] = await child.waitForOutput(/wrote (.*); waiting/);
-  const outcome = async () => {
-    const { code, stdout, stderr } = await child.exited;
-    return { code, stderr, ...JSON.parse(stdout).pipelines[0] };
-  };
-  return { child, key, outcome };
-}
-
-const versionsIn = async ({ store, bucket }: Scene) =>
-  (await store.client.listObjects(bucket, '', true, { IncludeVersion: true }).toArray()).map(({ name }) => name);
-const results = ({ db }: Scene) => db.query('SELECT passed, detail FROM reconciler.check_result ORDER BY id');
 
 test.each(['off', 'Enabled', 'Suspended'])(
   'passes once a run has repaired it, and leaves nothing (versioning %s)',
@@ -25,7 +12,11 @@ test.each(['off', 'Enabled', 'Suspended'])(
     if (Status !== 'off') await world.store.client.setBucketVersioning(world.bucket, { Status });
     const { key, outcome } = await startDrill(world);
     expect(key).toMatch(/^in box\/\.bucket-reconciler-drill\/.*\.csv$/);
-    expect(await world.reconcile()).toMatchObject({ sent: 1, worstLatencySeconds: null });
+    expect(await world.reconcile(['--set', 'holdAbove=0'])).toMatchObject({
+      gaps: 0,
+      sent: 1,
+      worstLatencySeconds: null,
+    });
 
     const report = await outcome();
     expect(report).toMatchObject({ code: 0, passed: true, maxIntervalMs: 900_000, error: null });

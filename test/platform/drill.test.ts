@@ -1,0 +1,72 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { uniqueName } from '../services/aws.js';
+import { sharedMinio, startMinio } from '../services/minio.js';
+import { startPostgres } from '../services/postgres.js';
+import { freePort } from '../services/process.js';
+import { results, startDrill, versionsIn } from '../support/drill.js';
+import { useScenes } from '../support/scene.js';
+
+const scene = useScenes();
+
+test("with a live relay, the consumer gets only the re-emit, and the drill waits for the consumer's record", async () => {
+  const listen = `127.0.0.1:${await freePort()}`;
+  const store = await startMinio({ webhook: { endpoint: `http://${listen}/events` } });
+  onTestFinished(store.stop);
+  const world = await scene({ store, env: { RECONCILER_CONFIRM: 'consumer', RECONCILER_EVENTS: 'created,removed' } });
+  const relay = await world.startRelay(listen);
+  await store.subscribe(world.bucket);
+  const { outcome } = await startDrill(world);
+  await relay.waitForOutput(/dropped a drill's event/);
+  await world.reconcile();
+  const [reEmit] = await world.queue.bodies();
+  expect(await results(world)).toEqual([]);
+
+  await fetch(`${relay.url}/deliveries`, { method: 'POST', body: JSON.stringify(reEmit) });
+  expect(await outcome()).toMatchObject({ code: 0, passed: true });
+  await expect
+    .poll(async () => (await world.queue.records()).map(({ eventName }) => eventName))
+    .toEqual(['s3:ObjectCreated:Put', 's3:ObjectRemoved:Delete']);
+  await world.reconcile();
+  await world.reconcile();
+  expect(await world.gaps()).toMatchObject([{ origin: 'drill', kind: 'created', state: 'repaired' }]);
+});
+
+test('a date-prefixed pipeline passes, through a restart of Postgres', async () => {
+  const postgres = await startPostgres();
+  onTestFinished(postgres.stop);
+  const world = await scene({
+    db: await postgres.createDatabase(),
+    env: { RECONCILER_PREFIX: 'logs/{yyyy}/{MM}/{dd}/' },
+  });
+  await world.reconcile();
+  const { outcome } = await startDrill(world);
+  await postgres.restart();
+  expect(await world.reconcile()).toMatchObject({ full: false, sent: 1 });
+  expect(await outcome()).toMatchObject({ code: 0, passed: true });
+});
+
+test('a backfill that gets there first earns no pass', async () => {
+  const world = await scene();
+  const { key, outcome } = await startDrill(world);
+  expect(await world.cli(['backfill', '--prefix', key, '--yes'])).toMatchObject({ code: 0 });
+  expect(await outcome()).toMatchObject({ code: 3, passed: false, failure: expect.stringContaining('backfill') });
+  expect(await versionsIn(world)).toEqual([]);
+});
+
+test('a canary that object lock keeps is an error, but the verdict stands and leftovers still go', async () => {
+  const { client } = sharedMinio();
+  const bucket = uniqueName('locked');
+  await client.makeBucket(bucket, '', { ObjectLocking: true });
+  await client.putObject(bucket, '.bucket-reconciler-drill/1700000000-0123abcd', 'x');
+  await client.setObjectLockConfig(bucket, { mode: 'GOVERNANCE', unit: 'Days', validity: 1 });
+  const world = await scene({ env: { S3_BUCKET: bucket } });
+  const { outcome } = await startDrill(world);
+  await world.reconcile();
+  expect(await outcome()).toMatchObject({
+    code: 1,
+    passed: true,
+    leftoversRemoved: 1,
+    error: expect.stringContaining('the clean-up failed'),
+  });
+  expect(await results(world)).toMatchObject([{ passed: true }]);
+});
