@@ -98,6 +98,9 @@ button.second { background: none; color: var(--accent) }
   h1 { font-size: 19px }
   .card { padding: 14px }
   .row > .end { margin-left: 0 }
+  .notice p + p { margin-top: 6px }
+  form label { width: 100% }
+  form select, form button { flex: 1 1 40% }
   .figures { grid-template-columns: 1fr 1fr; gap: 12px }
   .figures dd { font-size: 17px }
   .charts, .timeline li { grid-template-columns: minmax(0, 1fr) }
