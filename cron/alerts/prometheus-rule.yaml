@@ -26,7 +26,7 @@ spec:
                 < 0.5 * (increase(minio_notify_target_total_events[2m]) - increase(minio_notify_target_failed_events[2m]))
             )
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: Events wait on {{ $labels.server }} for target {{ $labels.target_id }}, and the queue does not shrink.
             threshold: more than 0 events wait
@@ -43,7 +43,7 @@ spec:
               )
             )
           for: 1m
-          labels: {severity: warning, owner: storage}
+          labels: { severity: warning, owner: storage }
           annotations:
             summary: The queue of target {{ $labels.target_id }} on {{ $labels.server }} is {{ $value | humanizePercentage }} full.
             threshold: over 0.5 of the limit; or over 0.05, and full within 1800 s
@@ -63,7 +63,7 @@ spec:
               )
               or (minio_notify_target_queue_length >= scalar(reconciler:minio_queue_limit) unless minio_notify_target_failed_events)
             )
-          labels: {severity: warning, owner: storage}
+          labels: { severity: warning, owner: storage }
           annotations:
             summary: MinIO on {{ $labels.server }} is losing events.
             threshold: more than 0 events dropped or skipped
@@ -78,7 +78,7 @@ spec:
               rate(reconciler_relay_failed_total[2m]) + rate(reconciler_relay_forwarded_total[2m])
             ) > 0.1
           for: 3m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The sink of {{ $labels.pipeline }} does not accept {{ $value | humanizePercentage }} of the relay's sends.
             threshold: over 0.1 of sends fail
@@ -90,7 +90,7 @@ spec:
             max by (pipeline, minio_instance, target_id) (
               max_over_time(reconciler_relay_worst_event_age_seconds[2m]) / reconciler_relay_max_delivery_age_seconds
             ) > 0.8
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: Events of {{ $labels.pipeline }} take {{ $value | humanizePercentage }} of maxDeliveryAge to reach the sink.
             threshold: over 0.8 of maxDeliveryAge
@@ -99,7 +99,7 @@ spec:
 
         - alert: RelayEventsUnrecorded
           expr: sum by (pipeline, minio_instance, target_id) (increase(reconciler_relay_unrecorded_total[10m])) > 0
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The relay forwards events of {{ $labels.pipeline }} that it cannot record, so they will be sent twice.
             threshold: more than 0 events
@@ -120,7 +120,7 @@ spec:
               resets(minio_notify_target_queue_length[2m]) > 0 or increase(reconciler_relay_forwarded_total[2m]) > 0
             )
             unless on (minio_instance) ALERTS{alertname=~"MinioDeliveryStalled|RelayDeliveryFailing"}
-          labels: {severity: info, owner: pipeline}
+          labels: { severity: info, owner: pipeline }
           annotations:
             summary: "{{ $labels.minio_instance }} delivers events again."
             threshold: more than 0 events delivered after a failure
@@ -133,7 +133,7 @@ spec:
         - alert: ReconcilerNeverRan
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="never_run"}) > 0
           for: 15m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: No run of {{ $labels.pipeline }} has ever checked a window.
             threshold: 0 complete runs
@@ -143,7 +143,7 @@ spec:
         - alert: ReconcilerLate
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="watermark_late"}) > 0
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: Writes of {{ $labels.pipeline }} have gone unchecked for longer than maxInterval.
             threshold: the watermark's age is 1 maxInterval (900 s by default) or more
@@ -153,7 +153,7 @@ spec:
         - alert: ReconcilerFullRunOverdue
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="full_run_overdue"}) > 0
           for: 15m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The full run of {{ $labels.pipeline }} is overdue.
             threshold: its age is fullEvery plus maxInterval (87300 s by default) or more
@@ -163,7 +163,7 @@ spec:
         # An age, and not the increase of a counter: that would miss a breach while the monitor was down or replaced.
         - alert: ReconcilerLatencyBreached
           expr: min by (pipeline, minio_instance, target_id) (reconciler_last_breach_age_seconds) < 3600
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: A lost event of {{ $labels.pipeline }} was found later than maxInterval.
             threshold: 1 breach or more
@@ -173,7 +173,7 @@ spec:
         - alert: ReconcilerHeld
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="held"}) > 0
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: A brake holds {{ $labels.pipeline }}, and nothing is re-emitted until someone resumes it.
             threshold: over holdAbove gaps (100000 by default) or maxRemovals removals (1000) in one run
@@ -183,7 +183,7 @@ spec:
         - alert: ReconcilerGapsExhausted
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="gaps_exhausted"}) > 0
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: Gaps of {{ $labels.pipeline }} have used up their attempts.
             threshold: more than 0 gaps
@@ -193,7 +193,7 @@ spec:
         - alert: ReconcilerGapsUnfinished
           expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="gaps_unfinished"}) > 0
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: A gap of {{ $labels.pipeline }} has waited for its repair for longer than maxInterval.
             threshold: the oldest gap's age is 1 maxInterval (900 s by default) or more
@@ -203,7 +203,7 @@ spec:
         - alert: ReconcilerMessagesQuarantined
           expr: max(reconciler_quarantined_messages) > 0
           for: 5m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: "Messages wait in quarantine: {{ $value }}."
             threshold: more than 0 messages
@@ -213,7 +213,7 @@ spec:
         - alert: ReconcilerDrillFailed
           expr: min by (pipeline, minio_instance, target_id) (reconciler_drill_passed) < 1
           for: 1m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The last drill of {{ $labels.pipeline }} failed.
             threshold: 1 failed drill
@@ -223,7 +223,7 @@ spec:
         - alert: ReconcilerDrillOverdue
           expr: min by (pipeline, minio_instance, target_id) (reconciler_drill_age_seconds) > 8 * 86400
           for: 15m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: "{{ $labels.pipeline }} has had no drill for 8 days."
             threshold: over 8 days
@@ -237,7 +237,7 @@ spec:
               reconciler_stream_lag_seconds / reconciler_stream_retention_seconds or reconciler_stream_lag_seconds / 3600
             ) > 0.5
           for: 5m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The reader of {{ $labels.stream }} is behind by {{ $value | humanizePercentage }} of the retention.
             threshold: over 0.5 of the retention
@@ -246,7 +246,7 @@ spec:
 
         - alert: ReconcilerStreamRecordsExpired
           expr: min by (stream) (reconciler_stream_last_expiry_age_seconds) < 3600
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: Records of {{ $labels.stream }} may have expired before they were read.
             threshold: 1 expiry or more
@@ -262,7 +262,7 @@ spec:
             unless on (namespace, pipeline) reconciler_healthy
             or absent(reconciler_healthy) unless on () max_over_time(reconciler_healthy[1d])
           for: 5m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: The monitor gives no metrics{{ with $labels.pipeline }} for {{ . }}{{ end }}.
             threshold: 0 series
@@ -278,7 +278,7 @@ spec:
             ) > 0
             unless on (namespace, pipeline) reconciler_relay_forwarded_total
           for: 5m
-          labels: {severity: warning, owner: pipeline}
+          labels: { severity: warning, owner: pipeline }
           annotations:
             summary: No relay gives metrics for {{ $labels.pipeline }}.
             threshold: 0 series
@@ -298,7 +298,7 @@ spec:
               or minio_notify_target_queue_length unless minio_notify_target_failed_events
             ) > 0
           for: 5m
-          labels: {severity: warning, owner: storage}
+          labels: { severity: warning, owner: storage }
           annotations:
             summary: Notification metrics of {{ $labels.minio_instance }}{{ with $labels.server }} on {{ . }}{{ end }} are missing.
             threshold: 0 series
@@ -314,7 +314,7 @@ spec:
               alertname=~"MinioDeliveryStalled|MinioQueueFilling|MinioEventsDropped|RelayDeliveryFailing|RelayDeliveryAgeHigh",
               alertstate="firing"
             }[5m])) > 0
-          labels: {severity: critical, owner: pipeline}
+          labels: { severity: critical, owner: pipeline }
           annotations:
             summary: Notifications of {{ $labels.minio_instance }} are delayed or being lost.
             threshold: more than 0 delivery warnings
@@ -326,7 +326,7 @@ spec:
             count(max_over_time(ALERTS{
               alertname=~"ReconcilerNeverRan|ReconcilerLate|ReconcilerSignalsAbsent", alertstate="firing"
             }[5m])) > 0
-          labels: {severity: critical, owner: pipeline}
+          labels: { severity: critical, owner: pipeline }
           annotations:
             summary: A lost notification would not be found in time, or nobody can tell.
             threshold: more than 0 detection warnings
@@ -346,7 +346,7 @@ spec:
             unless on (minio_instance) ALERTS{alertname="BucketDeliveryAtRisk"}
             unless on (pipeline, minio_instance) ALERTS{alertname="ReconcilerLate"}
           for: 5m
-          labels: {severity: critical, owner: pipeline}
+          labels: { severity: critical, owner: pipeline }
           annotations:
             summary: Lost events of {{ $labels.pipeline }} were found, and are not being repaired.
             threshold: more than 0 repair warnings

@@ -10,6 +10,7 @@ resources:
 components:
   # - ../components/relay-tls
   # - ../components/parallel
+  # - ../components/prometheus
 
 images:
   - name: bucket-reconciler

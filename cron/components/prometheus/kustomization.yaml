@@ -1,0 +1,6 @@
+# For the Prometheus Operator: the alert rules, and the scraping of every relay and monitor pod.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - ../../alerts
+  - pod-monitors.yaml
