@@ -257,3 +257,10 @@ command('baseline', 'take objects older than coverage start as delivered', () =>
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
+
+command('prune', 'delete what is past keepLedger and keepEvidence, and that no run needs', () => import('../prune.js'))
+  .option('--dry-run', 'count what would be deleted; delete nothing')
+  .option('--forget', 'delete all that is known of a retired pipeline; needs --pipeline and --reason')
+  .option(...REASON_FLAG)
+  .option(...BY_FLAG)
+  .option(...JSON_FLAG);

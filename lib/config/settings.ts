@@ -38,6 +38,12 @@ export const PROCESS_SETTINGS = {
   databaseUrl: { value: postgresUrl, alias: 'DATABASE_URL', secret: true, about: 'Postgres' },
   databaseCaFile: { value: text, about: 'PEM file of a private CA for Postgres; turns on verified TLS' },
   migrate: { value: flag, default: 'true', about: 'whether commands that write migrate the schema on start' },
+  keepLedger: { value: duration, default: '30d', about: 'how long `prune` keeps ledger rows that no run needs' },
+  keepEvidence: {
+    value: duration,
+    default: '400d',
+    about: 'how long `prune` keeps closed gaps, runs, check results, operator actions and quarantine',
+  },
   relayToken: {
     value: listOf(text),
     alias: 'RELAY_TOKEN',

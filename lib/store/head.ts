@@ -40,6 +40,11 @@ function userMetadataOf(headers: IncomingHttpHeaders): Record<string, string> {
   return metadata;
 }
 
+/** How to ask HEAD for a listed version. */
+export function headVersion({ versioning }: Store, versionId: string): string | undefined {
+  return versionId || (versioning === 'off' ? undefined : 'null');
+}
+
 /** Undefined only when the store confirms that the object is absent. Any other failure is thrown. */
 export async function headObject(store: Store, key: string, versionId?: string): Promise<Head | undefined> {
   const action = versionId ? 's3:GetObjectVersion' : 's3:GetObject';
@@ -85,7 +90,7 @@ export async function isStillListed(store: Store, write: Write): Promise<boolean
 export async function lookUpWrite(store: Store, write: Write): Promise<{ stands: boolean; head?: Head }> {
   // HEAD cannot tell a delete marker from nothing.
   if (write.kind === 'removed') return { stands: await isStillListed(store, write) };
-  const head = await headObject(store, write.key, write.versionId || (store.versioning === 'off' ? undefined : 'null'));
+  const head = await headObject(store, write.key, headVersion(store, write.versionId));
   if (!head) return { stands: false };
   // A real version cannot change, so its presence is enough.
   if (write.versionId) return { stands: true, head };

@@ -1,6 +1,6 @@
 import type { Write } from '../events/types.js';
 import { StoreError } from './errors.js';
-import { headObject } from './head.js';
+import { headObject, headVersion } from './head.js';
 import { listVersions } from './list.js';
 import type { Store } from './store.js';
 
@@ -12,7 +12,8 @@ export interface KeyVersions {
 }
 
 /** The store's ways to say that no object can have such a name. */
-const IMPOSSIBLE_KEY = /^(XMinioInvalid(Object|Resource)Name|KeyTooLongError)$/;
+const isImpossibleKey = (error: unknown) =>
+  error instanceof StoreError && /^(XMinioInvalid(Object|Resource)Name|KeyTooLongError)$/.test(error.code);
 
 /** What the store has of one key. The listing comes first, since only it has the exact time and older versions. */
 export async function versionsOf(store: Store, key: string, most = Infinity): Promise<KeyVersions> {
@@ -24,7 +25,17 @@ export async function versionsOf(store: Store, key: string, most = Infinity): Pr
     const { versionId, etag, modifiedAt } = head;
     return { writes: [{ key, versionId, kind: 'created', etag, writtenAt: modifiedAt, current: true }], hidden: true };
   } catch (error) {
-    if (error instanceof StoreError && IMPOSSIBLE_KEY.test(error.code)) return { writes: [], hidden: false };
+    if (isImpossibleKey(error)) return { writes: [], hidden: false };
     throw error;
   }
+}
+
+/** Whether HEAD finds one of these versions of a key that a listing lacks. An empty id is the one without versioning. */
+export async function hasAnyVersion(store: Store, key: string, versionIds: Iterable<string>): Promise<boolean> {
+  try {
+    for (const id of versionIds) if (await headObject(store, key, headVersion(store, id))) return true;
+  } catch (error) {
+    if (!isImpossibleKey(error)) throw error;
+  }
+  return false;
 }

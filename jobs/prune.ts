@@ -1,0 +1,82 @@
+import { allPipelines } from '../lib/config/load.js';
+import type { Config } from '../lib/config/settings.js';
+import { withDatabase } from '../lib/ledger/database.js';
+import { ensureSchema } from '../lib/ledger/migrate.js';
+import { databaseNow } from '../lib/ledger/outbox.js';
+import { findPipeline } from '../lib/ledger/pipelines.js';
+import { type Deleting, pruneShared } from '../lib/ledger/prune/by-age.js';
+import { withJob } from '../lib/reconcile/open-job.js';
+import { forgetPipeline } from '../lib/reconcile/prune/forget.js';
+import { prunePipeline } from '../lib/reconcile/prune/prune.js';
+import { describeError, Failure, UsageError } from '../lib/support/errors.js';
+import { count } from '../lib/support/text.js';
+import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
+import { printError, printResult } from './cli/output.js';
+
+type Options = CommonOptions & OperatorOptions & { dryRun?: boolean; forget?: boolean };
+
+const NOUNS = {
+  ledgerRows: 'ledger row',
+  gaps: 'gap',
+  runs: 'run',
+  checkResults: 'check result',
+  operatorActions: 'operator action',
+  quarantined: 'quarantined message',
+  leases: 'expired lease',
+};
+
+function line(subject: string, { dryRun }: Deleting, deleted: Partial<Record<keyof typeof NOUNS, number>>): string {
+  const parts = Object.entries(deleted).flatMap(([name, amount]) =>
+    amount > 0 ? count(amount, NOUNS[name as keyof typeof NOUNS]) : [],
+  );
+  return `${subject}: ${dryRun ? 'would delete' : 'deleted'} ${parts.join(', ') || 'nothing'}`;
+}
+
+function throwIfStopped({ signal }: Deleting): void {
+  if (signal.aborted) throw new Failure('stopped by a signal: run it again to delete the rest');
+}
+
+async function forget(options: Options, config: Config, deleting: Deleting): Promise<void> {
+  const { pipeline, reason } = options;
+  const { dryRun } = deleting;
+  if (pipeline === undefined || (reason === undefined && !dryRun))
+    throw new UsageError('to forget a pipeline, give --pipeline and --reason');
+  const deleted = await forgetPipeline(deleting, config, pipeline, operatorOf(options));
+  throwIfStopped(deleting);
+  const subject = `${pipeline} ${dryRun ? 'would be' : 'is'} forgotten`;
+  printResult(options, { dryRun, pipeline, ...deleted }, [line(subject, deleting, deleted)]);
+}
+
+/** A pipeline whose store is down does not stop the others. */
+async function trim(options: Options, config: Config, deleting: Deleting): Promise<void> {
+  const { db, dryRun, signal } = deleting;
+  const [pipelines, lines]: [object[], string[]] = [[], []];
+  for (const pipeline of allPipelines(config)) {
+    try {
+      const deleted = (await findPipeline(db, pipeline))
+        ? await withJob(db, pipeline, { signal, dryRun: true }, (job) => prunePipeline(job, config, dryRun))
+        : { ledgerRows: 0, gaps: 0, runs: 0, checkResults: 0, operatorActions: 0 };
+      pipelines.push({ pipeline: pipeline.name, error: null, ...deleted });
+      lines.push(line(pipeline.name, deleting, deleted));
+    } catch (error) {
+      pipelines.push({ pipeline: pipeline.name, error: describeError(error) });
+      printError(`${pipeline.name}: ${describeError(error)}`);
+      process.exitCode = error instanceof Failure ? error.exitCode : 1;
+    }
+    throwIfStopped(deleting);
+  }
+  const before = (await databaseNow(db)) - config.keepEvidence;
+  const shared = options.pipeline === undefined ? await pruneShared(deleting, before) : null;
+  if (shared) lines.push(line('of no pipeline', deleting, shared));
+  printResult(options, { dryRun, pipelines, shared }, lines);
+}
+
+export default async function prune(options: Options): Promise<void> {
+  // The pipeline to forget is in no configuration.
+  const config = await configOf(options.forget ? { ...options, pipeline: undefined } : options);
+  const [dryRun, signal] = [options.dryRun ?? false, stopSignal()];
+  await withDatabase(config, async (db) => {
+    await ensureSchema(db, config, dryRun);
+    await (options.forget ? forget : trim)(options, config, { db, dryRun, signal });
+  });
+}
