@@ -5,6 +5,7 @@ export interface Options extends CommonOptions, OperatorOptions, SpanOptions {
   prefix?: string;
   key?: string[];
   keysFrom?: string;
+  inventory?: string;
   force?: boolean;
   rate?: string;
   dryRun?: boolean;

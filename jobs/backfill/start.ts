@@ -10,6 +10,7 @@ import { currentBrake } from '../../lib/reconcile/brakes.js';
 import type { Job } from '../../lib/reconcile/job.js';
 import { withJob } from '../../lib/reconcile/open-job.js';
 import { hasSink, openSink } from '../../lib/sinks/open.js';
+import { readManifest } from '../../lib/store/inventory/manifest.js';
 import { Failure, UsageError } from '../../lib/support/errors.js';
 import { count } from '../../lib/support/text.js';
 import { operatorOf } from '../cli/context.js';
@@ -28,6 +29,12 @@ async function sourceOf({ key, keysFrom }: Options, { bucket }: Pipeline): Promi
   const keys = list?.keys ?? [...new Set(key?.map((text) => keyOf(text, bucket, `--key ${JSON.stringify(text)}`)))];
   const origin = list ? `from ${keysFrom === '-' ? 'standard input' : keysFrom}, read as ${list.form}` : 'by name';
   return { source: { type: 'keys', keys }, keys: `${count(keys.length, 'key')} ${origin}` };
+}
+
+async function inventoryOf(location: string, { store }: Job): ReturnType<typeof sourceOf> {
+  const inventory = await readManifest(store, location);
+  const keys = `from the inventory ${location}, in ${count(inventory.files.length, 'file')}`;
+  return { source: { type: 'inventory', ...inventory }, keys };
 }
 
 /** A dry run prints what it would send as it goes: keys alone, which `--keys-from` reads, or writes as JSON. */
@@ -67,9 +74,10 @@ export async function start(
   { rate, signal }: { rate: number | undefined; signal: AbortSignal },
 ): Promise<void> {
   const operator = operatorOf(options);
-  const { source, keys } = await sourceOf(options, pipeline);
+  const given = await sourceOf(options, pipeline);
   const sink = options.dryRun && !hasSink(pipeline) ? undefined : await openSink(pipeline);
   await withJob(db, pipeline, { signal, dryRun: true }, async (looking) => {
+    const { source, keys } = options.inventory === undefined ? given : await inventoryOf(options.inventory, looking);
     const span = spanOf(options, looking.store.http.clock.now());
     const plan = planBackfill(looking, {
       ...span,

@@ -59,7 +59,7 @@ command('reconcile', 'find lost notifications and send them again: the scheduled
   .option('--dry-run', 'show what would be sent; store and send nothing')
   .option(...JSON_FLAG);
 
-const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'force', 'dryRun'];
+const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'inventory', 'force', 'dryRun'];
 
 command(
   'backfill',
@@ -76,6 +76,12 @@ command(
       '--keys-from <file>',
       'only these keys: one a line, or a CSV with a key column; - is standard input',
     ).conflicts('key'),
+  )
+  .addOption(
+    new Option(
+      '--inventory <manifest>',
+      'read an S3 Inventory in place of a listing: its manifest.json, as a path or s3://bucket/key',
+    ).conflicts(['key', 'keysFrom']),
   )
   .option('--force', 'replay everything in the window, delivered or not')
   .option('--rate <events>', 'the most events a second; by default emitRate')

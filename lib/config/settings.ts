@@ -42,7 +42,7 @@ export const PROCESS_SETTINGS = {
   keepEvidence: {
     value: duration,
     default: '400d',
-    about: 'how long `prune` keeps closed gaps, runs, check results, operator actions and quarantine',
+    about: 'how long `prune` keeps closed gaps, runs, check results, actions and quarantine',
   },
   relayToken: {
     value: listOf(text),

@@ -13,6 +13,9 @@ export interface Lease {
 
 export class LeaseLost extends Failure {}
 
+export const leaderLease = (pipelineId: number) => `lead ${pipelineId}`;
+export const senderLease = (pipelineId: number) => `send ${pipelineId}`;
+
 /** How often a process that waits for another's work looks again. */
 export const LEASE_POLL_MS = 250;
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { listingPrecision } from '../events/types.js';
 import { readCoverage } from '../ledger/coverage.js';
-import { acquireLease, fenced, holding, LEASE_POLL_MS, type Lease } from '../ledger/leases.js';
+import { acquireLease, fenced, holding, LEASE_POLL_MS, type Lease, leaderLease } from '../ledger/leases.js';
 import { readPipeline } from '../ledger/pipelines.js';
 import { countRangesLeft, insertRanges } from '../ledger/ranges.js';
 import { completeWindow, findUnfinishedRun, finishRun, insertRun } from '../ledger/runs.js';
@@ -83,7 +83,7 @@ export async function detectGaps(job: Job, forceFull: boolean): Promise<number[]
   }
 
   while (!signal.aborted) {
-    const lease = await acquireLease(db, `lead ${pipelineId}`, pipeline.lease);
+    const lease = await acquireLease(db, leaderLease(pipelineId), pipeline.lease);
     if (lease) {
       await holding(db, lease, () => asLeader(lease));
       break;

@@ -1,4 +1,4 @@
-import { awaitLease, holding } from '../ledger/leases.js';
+import { awaitLease, holding, senderLease } from '../ledger/leases.js';
 import { countUnfinished } from '../ledger/outbox.js';
 import { failAbandonedRuns, finishRun, readRun } from '../ledger/runs.js';
 import { openSink } from '../sinks/open.js';
@@ -35,7 +35,7 @@ function sendingProblem(job: Job, tally: Tally, brake: Brake | undefined, open: 
 /** Gaps that were found are sent even when the listing failed afterwards. */
 async function repairAndFinish(job: Job, runIds: number[], summary: RunSummary): Promise<string | undefined> {
   const { db, pipeline, pipelineId, signal } = job;
-  const lease = await awaitLease(db, `send ${pipelineId}`, pipeline.lease, signal);
+  const lease = await awaitLease(db, senderLease(pipelineId), pipeline.lease, signal);
   if (!lease) return STOPPED;
   const sink = lazySink(job);
   const tally = emptyTally();

@@ -18,6 +18,7 @@ export interface StoreRequest {
   /** Not yet encoded, such as `/bucket/a key`. */
   path: string;
   query?: Record<string, string | undefined>;
+  headers?: Record<string, string>;
   body?: string | Buffer;
   /** The permission that it needs, for error messages. */
   action: string;
@@ -73,6 +74,7 @@ export async function openStoreHttp(pipeline: Pipeline): Promise<StoreHttp> {
     const date = new Date(signedAt);
     const hash = request.body ? sha256(request.body) : EMPTY_HASH;
     const headers: Record<string, string> = {
+      ...request.headers,
       host: url.host,
       'x-amz-content-sha256': hash,
       'x-amz-date': date.toISOString().replace(/[-:]|\.\d+/g, ''),

@@ -14,6 +14,15 @@ function encodingOf([first, second]: Buffer): string {
   return 'utf-8';
 }
 
+export function cannotRead(path: string, error: unknown): UsageError {
+  return new UsageError(`cannot read ${path}: ${CAUSES[errorCode(error) ?? ''] ?? describeError(error)}`);
+}
+
+/** UTF-8 or UTF-16, with any BOM removed. */
+export function decodeText(bytes: Buffer): string {
+  return new TextDecoder(encodingOf(bytes)).decode(bytes);
+}
+
 /** Streams a user's file (`-` is standard input) as text: UTF-8 or UTF-16, with any BOM removed. */
 export async function* readTextChunks(path: string): AsyncGenerator<string> {
   let decoder: InstanceType<typeof TextDecoder> | undefined;
@@ -25,7 +34,7 @@ export async function* readTextChunks(path: string): AsyncGenerator<string> {
     }
     if (decoder) yield decoder.decode();
   } catch (error) {
-    throw new UsageError(`cannot read ${path}: ${CAUSES[errorCode(error) ?? ''] ?? describeError(error)}`);
+    throw cannotRead(path, error);
   }
 }
 

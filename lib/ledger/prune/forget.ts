@@ -1,18 +1,15 @@
 import { sql } from 'kysely';
 import { logAction, type Operator } from '../actions.js';
-import { row, transaction } from '../database.js';
+import { unfinishedBackfills } from '../backfills.js';
+import { rows, transaction } from '../database.js';
+import { leaderLease, senderLease } from '../leases.js';
 import { type Deleting, deleteInBatches } from './by-age.js';
 
 /** Whether a process leads, sends or backfills for the pipeline just now. */
 export async function isAtWork({ db }: Deleting, id: number): Promise<boolean> {
-  const query = sql<{ working: boolean }>`
-    SELECT EXISTS (
-      SELECT FROM reconciler.lease WHERE expires_at > now() AND (
-        name IN (${`lead ${id}`}, ${`send ${id}`})
-        OR name IN (SELECT 'backfill ' || id FROM reconciler.run WHERE pipeline_id = ${id} AND state = 'running')
-      )
-    ) AS working`;
-  return (await row(db, query)).working;
+  const names = [leaderLease(id), senderLease(id)];
+  const held = await rows(db, sql`SELECT FROM reconciler.lease WHERE name = ANY (${names}) AND expires_at > now()`);
+  return held.length > 0 || (await unfinishedBackfills(db)).some(({ pipelineId, alive }) => pipelineId === id && alive);
 }
 
 /** Deletes all that is known of a pipeline. Its own row goes last, so that an interrupted call can be repeated. */

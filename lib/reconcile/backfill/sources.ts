@@ -2,13 +2,15 @@ import pLimit from 'p-limit';
 import { type KeyFilter, matchesFilter } from '../../events/keys.js';
 import type { Write } from '../../events/types.js';
 import { HEAD_CONCURRENCY } from '../../store/head.js';
+import type { Inventory } from '../../store/inventory/manifest.js';
+import { readInventory } from '../../store/inventory/rows.js';
 import { versionsOf } from '../../store/key-versions.js';
 import { listPages } from '../../store/list.js';
 import type { Store } from '../../store/store.js';
 import { readingsOf } from './key-list.js';
 
 /** Where a backfill's writes come from. It is stored as JSON. */
-export type Source = { type: 'listing' } | { type: 'keys'; keys: string[] };
+export type Source = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({ type: 'inventory' } & Inventory);
 
 export interface SourcePage {
   /** It need not heed the filter or the window. */
@@ -58,6 +60,11 @@ async function* named(store: Store, filter: KeyFilter, keys: string[], done: num
   }
 }
 
+async function* inventoried(store: Store, inventory: Inventory, cursor = '[0,0]'): AsyncGenerator<SourcePage> {
+  for await (const { writes, place } of readInventory(store, inventory, JSON.parse(cursor)))
+    yield { writes, unusable: [], cursor: JSON.stringify(place) };
+}
+
 export function readSource(
   store: Store,
   source: Source,
@@ -69,5 +76,7 @@ export function readSource(
       return listed(store, filter, cursor);
     case 'keys':
       return named(store, filter, source.keys, Number(cursor ?? 0));
+    case 'inventory':
+      return inventoried(store, source, cursor);
   }
 }

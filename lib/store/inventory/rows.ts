@@ -1,0 +1,81 @@
+import { createHash } from 'node:crypto';
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { parse } from 'csv-parse';
+import { formDecode, isStorable } from '../../events/keys.js';
+import { bareEtag, realVersionId, type Write } from '../../events/types.js';
+import { describeError, Failure } from '../../support/errors.js';
+import { PAGE_SIZE } from '../request-listing.js';
+import type { Store } from '../store.js';
+import { bytesOf } from './files.js';
+import type { Inventory } from './manifest.js';
+
+/** How many files are done, and how many rows of the next. */
+export type Place = [files: number, rows: number];
+
+const MAX_ROW_BYTES = 2 ** 20;
+const UTC_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
+
+function writeOf(columns: string[], row: string[]): Write {
+  if (row.length !== columns.length)
+    throw new Error(`it has ${row.length} cells, not the manifest's ${columns.length}`);
+  const cell = (name: string) => row[columns.indexOf(name)] ?? '';
+  const key = formDecode(cell('Key'));
+  if (!key || !isStorable(key)) throw new Error('its key is not URL-encoded text');
+  const writtenAt = UTC_TIME.test(cell('LastModifiedDate')) ? Date.parse(cell('LastModifiedDate')) : Number.NaN;
+  if (Number.isNaN(writtenAt)) throw new Error('it has no valid LastModifiedDate');
+  const isMarker = cell('IsDeleteMarker').toLowerCase() === 'true';
+  return {
+    key,
+    versionId: realVersionId(cell('VersionId')),
+    kind: isMarker ? 'removed' : 'created',
+    etag: isMarker ? '' : bareEtag(cell('ETag')),
+    writtenAt,
+    current: cell('IsLatest').toLowerCase() !== 'false',
+  };
+}
+
+/** A streamed file's checksum is known at its end. A backfill reads all files before it sends anything. */
+async function* writesOf(store: Store, columns: string[], { location, md5 }: Inventory['files'][number]) {
+  async function* verified(): AsyncGenerator<Buffer> {
+    const hash = createHash('md5');
+    for await (const part of bytesOf(store, location)) {
+      hash.update(part);
+      yield part;
+    }
+    if (hash.digest('hex') !== md5)
+      throw new Failure(`${location} does not match the manifest's checksum: fetch it again`);
+  }
+  const parser = parse({ bom: true, skip_empty_lines: true, relax_column_count: true, max_record_size: MAX_ROW_BYTES });
+  let number = 0;
+  try {
+    // A failure of any stage reaches this loop through the last.
+    for await (const row of pipeline(verified, createGunzip(), parser, () => {})) {
+      yield writeOf(columns, row);
+      number++;
+    }
+  } catch (error) {
+    if (error instanceof Failure) throw error;
+    throw new Failure(
+      `cannot use row ${number + 1} of ${location} (${describeError(error)}): give the gzipped CSV as S3 wrote it`,
+    );
+  }
+}
+
+/** An inventory's writes after a place, a page at a time. They are in no order, and may be days old. */
+export async function* readInventory(
+  store: Store,
+  { columns, files }: Inventory,
+  [filesDone, rowsDone]: Place,
+): AsyncGenerator<{ writes: Write[]; place: Place }> {
+  for (const [index, file] of files.entries()) {
+    if (index < filesDone) continue;
+    const writes: Write[] = [];
+    let rows = 0;
+    for await (const write of writesOf(store, columns, file)) {
+      if (++rows > rowsDone || index > filesDone) writes.push(write);
+      if (writes.length === PAGE_SIZE) yield { writes: writes.splice(0), place: [index, rows] };
+    }
+    yield { writes, place: [index + 1, 0] };
+  }
+}
