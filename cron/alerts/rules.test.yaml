@@ -442,6 +442,15 @@ tests:
           - { labels: '{alertname="ReconcilerSignalsAbsent"}', value: 1 }
           - { labels: '{alertname="ReconcilerNotDetecting"}', value: 1 }
 
+  - name: a mistyped pipeline is removed
+    interval: 1m
+    input_series:
+      - *monitor
+      - {series: 'reconciler_healthy{pipeline="typo"}', values: 0x9 stale}
+      - {series: 'reconciler_problem{pipeline="typo",problem="never_run"}', values: 1x9 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+
   - name: one of two monitors vanishes
     interval: 1m
     input_series:

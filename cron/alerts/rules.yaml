@@ -248,11 +248,13 @@ groups:
   # A missing series would silence the rules above. None of these depends on the name of a scrape job.
   - name: bucket-reconciler.absence
     rules:
+      # A pipeline that never ran may be removed without being missed.
       - alert: ReconcilerSignalsAbsent
         expr: |
           count by (namespace, pipeline) (max_over_time(reconciler_healthy[1d])) > 0
           unless on (namespace, pipeline) reconciler_healthy
-          or absent(reconciler_healthy) unless on () max_over_time(reconciler_healthy[1d])
+          unless on (namespace, pipeline) min_over_time(reconciler_problem{problem="never_run"}[1d]) > 0
+          or on () absent(reconciler_healthy)
         for: 5m
         labels: { severity: warning, owner: pipeline }
         annotations:

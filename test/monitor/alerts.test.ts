@@ -27,7 +27,7 @@ test.each(ALERTS)(
       '## Diagnosis',
       '## Mitigation',
     ]);
-    expect(read('docs/monitoring.md')).toContain(
+    expect(read('docs/monitoring.md').replace(/ +/g, ' ')).toContain(
       `| [${alert}](runbooks/${alert}.md) | ${threshold} | ${window} | ${labels.owner} |`,
     );
   },

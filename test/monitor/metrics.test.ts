@@ -23,7 +23,9 @@ const insertGap = (key: string, origin: string, latency: string, isBound = false
 test("follows a pipeline from never run to repaired, with the job's labels and only a read-only DATABASE_URL", async () => {
   const env = { RECONCILER_NAME: 'uploads', RECONCILER_MINIO_INSTANCE: 'east', RECONCILER_MINIO_TARGET: 'PRIMARY' };
   const { db, put, reconcile } = await scene({ env });
-  const { url, get } = await monitor({ DATABASE_URL: `${db.directUrl}?options=-c%20default_transaction_read_only%3Don` });
+  const { url, get } = await monitor({
+    DATABASE_URL: `${db.directUrl}?options=-c%20default_transaction_read_only%3Don`,
+  });
   expect(await scrape(url)).toMatchObject({
     reconciler_healthy: 0,
     'reconciler_problem{problem="never_run"}': 1,
@@ -136,7 +138,7 @@ test('the manual lists exactly the metrics that exist; the rules use no other, a
   const found = (text: string, pattern: RegExp) =>
     [...new Set([...text.matchAll(pattern)].map((match) => match.slice(1).join(' ')))].sort();
   const manual = readFileSync('docs/monitoring.md', 'utf8');
-  expect(found(manual, /^\| `(reconciler_\w+)` \| (\w+)/gm)).toEqual(found(exposed, /^# TYPE (\S+) (\S+)/gm));
+  expect(found(manual, /^\| `(reconciler_\w+)` +\| (\w+)/gm)).toEqual(found(exposed, /^# TYPE (\S+) (\S+)/gm));
 
   const runbooks = Object.values(
     import.meta.glob('../../docs/runbooks/*.md', { query: '?raw', import: 'default', eager: true }),

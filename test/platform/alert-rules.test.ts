@@ -48,12 +48,13 @@ test('the PromQL of the runbooks and the manual is valid', async () => {
 test("the runbooks' bucket-reconciler, mc and SQL commands run as written", { timeout: 600_000 }, async () => {
   const store = await startMinio();
   onTestFinished(store.stop);
-  const { bucket, db, env, put, reconcile } = await scene({ store });
+  const { bucket, db, env, queue, put, reconcile } = await scene({ store });
   await put('lost');
   await reconcile();
-  await db.query(
-    "INSERT INTO reconciler.quarantined_message (purpose, reason, body) VALUES ('forward', 'not JSON', 'x')",
-  );
+  const [event] = await queue.bodies();
+  await db.query("INSERT INTO reconciler.quarantined_message (purpose, reason, body) VALUES ('forward', '', $1)", [
+    Buffer.from(JSON.stringify(event)),
+  ]);
 
   const home = temporaryDirectory('runbooks');
   writeFileSync(join(home, 'bucket-reconciler'), `#!/bin/sh\nexec '${process.execPath}' '${BINARY}' "$@"\n`, {
