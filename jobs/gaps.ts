@@ -1,3 +1,4 @@
+import type { Config } from '../lib/config/settings.js';
 import { type Database, withDatabase } from '../lib/ledger/database.js';
 import { countGaps, type GapFilter, type GapRow, searchGaps } from '../lib/ledger/gap-search.js';
 import type { PipelineHealth } from '../lib/ledger/health.js';
@@ -82,11 +83,15 @@ async function printAsTable(pages: Pages, names: string[]): Promise<void> {
 }
 
 /** No gap in the list is good news only for the time that runs have checked. */
-function warnOfUnchecked(options: Options, pipelines: PipelineHealth[]): void {
-  for (const { pipeline, problems } of pipelines) {
+function warnOfUnchecked(options: Options, config: Config, known: PipelineHealth[]): void {
+  for (const name of new Set([
+    ...known.map(({ pipeline }) => pipeline),
+    ...config.pipelines.map((each) => each.name),
+  ])) {
+    const problems = known.find(({ pipeline }) => pipeline === name)?.problems ?? ['never_run'];
     if (!problems.includes('never_run') && !problems.includes('watermark_late')) continue;
-    const status = nextCommand(options, ['status', '--pipeline', pipeline]);
-    printNote(`warning: the runs of ${pipeline} are behind, so some gaps may not be found yet. See: ${status}`);
+    const status = nextCommand(options, ['status', '--pipeline', name]);
+    printNote(`warning: the runs of ${name} are behind, so some gaps may not be found yet. See: ${status}`);
   }
 }
 
@@ -103,6 +108,6 @@ export default async function gaps(options: Options): Promise<void> {
     const total = limit === Infinity ? 0 : await countGaps(db, filter);
     if (total > limit)
       printNote(`These are the last ${limit} of ${count(total, 'gap')}. For all, add --limit ${total}`);
-    warnOfUnchecked(options, pipelines);
+    warnOfUnchecked(options, config, pipelines);
   });
 }

@@ -1,9 +1,11 @@
-import { UsageError } from '../support/errors.js';
+import { describeError, UsageError } from '../support/errors.js';
 
 /** A parsed JSON value, or a problem, with the line where it starts. */
 export type Document = { line: number } & ({ value: unknown } | { problem: string });
 
 const MAX_DOCUMENT_CHARACTERS = 64 * 2 ** 20;
+/** A comment or a Markdown fence between documents, which can hold no event. */
+const REMARK = /^(#|\/\/|```)[^{]*$/;
 
 function tooLarge(line: number): UsageError {
   return new UsageError(
@@ -17,6 +19,20 @@ function tryParse(text: string): { value: unknown } | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** In a long document, where it starts says little of where it breaks. */
+function faultOf(lines: string[], first: number): string {
+  const text = lines.join('\n');
+  if (!text.trimEnd().includes('\n')) return 'it is not valid JSON';
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    const position = /at position (\d+)/.exec(describeError(error))?.[1];
+    const before = text.slice(0, Number(position ?? 0)).split('\n');
+    if (position) return `it is not valid JSON from line ${first + before.length - 1} on`;
+  }
+  return `it is not valid JSON: look for a stray comma or a bare word before line ${first + lines.length}`;
 }
 
 /** How many more brackets a line opens than it closes. */
@@ -47,6 +63,7 @@ class Assembler {
     // Files that were joined together have a BOM in the middle.
     const text = raw.trimEnd().replace(/^\uFEFF/, '');
     if (text === '') return void this.#open?.lines.push(text);
+    if (!this.#open && REMARK.test(text)) return;
     // A line that was cut short must not swallow the lines after it.
     if (text.startsWith('{') && this.#open && !/[[,:]$/.test(this.#open.lines.findLast(Boolean) ?? ''))
       yield* this.end();
@@ -67,7 +84,7 @@ class Assembler {
     this.#open = undefined;
     const whole = tryParse(lines.join('\n'));
     if (whole) return yield { line, ...whole };
-    yield { line, problem: 'it is not valid JSON' };
+    yield { line, problem: faultOf(lines, line) };
     for (const [offset, text] of lines.entries()) {
       const alone = offset > 0 && text.startsWith('{') && tryParse(text);
       if (alone) yield { line: line + offset, ...alone };

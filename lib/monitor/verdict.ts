@@ -146,7 +146,11 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
       health.watermark === null ? 'no run has finished' : `runs have checked up to ${utc(health.watermark)}`;
     const because = `No delivery is on record, and ${reach}. Its event may still be on its way.`;
     if (hidden) return { verdict: 'not_checked', because, next };
-    return { verdict: 'not_checked', because, next: [stepOf(health.pipeline, 'check now', 'reconcile')] };
+    return {
+      verdict: 'not_checked',
+      because,
+      next: [stepOf(health.pipeline, 'check now, if it is older than the grace', 'reconcile')],
+    };
   }
   const why = hidden
     ? 'no run can find it'

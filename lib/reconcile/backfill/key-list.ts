@@ -44,15 +44,18 @@ const cellsOf = (line: string, delimiter: string) =>
       .trim(),
   );
 
-/** Lines above a header are a title. Above a header of one column they must read like prose, or else they are keys. */
+const looksLikeKey = (line: string) => /^\s*"?s3:\/\/|^[^\s,;]*\/[^\s,;]*$|^[^#:]*\.[a-z]\w{0,7}"?\s*$/i.test(line);
+const looksLikeProse = (line: string) => /^\s*$|^"?(#|sep=)|\S \S/.test(line);
+
+/** Lines above a header are dropped as a title, so in doubt there is no header: a wrong key is reported. */
 function findHeader(lines: string[]): Header | undefined {
   for (const pattern of [KEY_COLUMN, OTHER_KEY_COLUMN]) {
     for (const [index, line] of lines.slice(0, HEADER_LINES).entries()) {
+      if (looksLikeKey(line)) break;
       for (const delimiter of DELIMITERS) {
         const cells = cellsOf(line, delimiter);
         const column = cells.findIndex((cell) => pattern.test(cell));
-        const isTitle = (above: string) => /^\s*$|^"?(#|sep=)|\S \S/.test(above) && !above.startsWith('s3://');
-        const fits = cells.length > 1 || (pattern === KEY_COLUMN && lines.slice(0, index).every(isTitle));
+        const fits = cells.length > 1 || (pattern === KEY_COLUMN && lines.slice(0, index).every(looksLikeProse));
         if (column >= 0 && fits) return { index, delimiter, cells, column };
       }
     }
@@ -117,9 +120,13 @@ export async function readKeyList(path: string, bucket: string): Promise<KeyList
   return { keys: [...new Set(keys)], form };
 }
 
-/** A key may have spaces at its ends, or quotes, so the text is tried as it is before what editors and `gaps` add goes. */
+/**
+ * The keys that a text may mean, to be tried in turn: as it is, since a key can hold spaces and quotes; without what
+ * editors and `gaps --csv` add; and with accents composed the other way, as macOS does.
+ */
 export function readingsOf(text: string): string[] {
   const unquoted = text.trim().replace(/^"(.*)"$/s, (_all, inner: string) => inner.replaceAll('""', '"'));
-  const readings = [text, text.trim(), unquoted, fromPrintable(withoutFormulaGuard(unquoted))];
+  const plain = fromPrintable(withoutFormulaGuard(unquoted));
+  const readings = [text, text.trim(), unquoted, plain, plain.normalize('NFC'), plain.normalize('NFD')];
   return [...new Set(readings)].filter((reading) => reading !== '' && isStorable(reading));
 }

@@ -10,6 +10,7 @@ import { HEAD_CONCURRENCY, lookUpWrite } from '../../store/head.js';
 import { sha256 } from '../../support/digest.js';
 import { describeError } from '../../support/errors.js';
 import { composer, sequencersToPass } from '../compose.js';
+import { chunkSize } from '../send.js';
 import type { Position, Session } from './session.js';
 
 function noteFailure({ tally, watcher }: Session, key: string, error: unknown): void {
@@ -64,7 +65,7 @@ export async function replay(session: Session, due: readonly Write[], position: 
   const left = due.filter(({ key }) => through === undefined || compareKeys(key, through) > 0);
   const compose = composer(job);
   while (left.length > 0) {
-    const chunk = left.splice(0, session.chunkSize);
+    const chunk = left.splice(0, chunkSize(session.rate));
     if (!(await session.maySend(chunk.length))) session.throwIfStopped();
     const failedBefore = tally.failed;
     const accepted = await sendAll(session, await prepare(session, chunk, compose));

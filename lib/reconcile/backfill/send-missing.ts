@@ -6,8 +6,10 @@ import { formatDuration } from '../../support/duration.js';
 import { Failure } from '../../support/errors.js';
 import { pause } from '../../support/rate.js';
 import { count } from '../../support/text.js';
-import { sendGaps } from '../send.js';
+import { chunkSize, sendGaps } from '../send.js';
 import type { Session } from './session.js';
+
+const LEAST_BATCH = 10;
 
 /** How many more re-emits may wait for the consumer. Half of `maxUnconfirmed` is left to the scheduled repairs. */
 async function awaitRoom(session: Session): Promise<number> {
@@ -32,14 +34,14 @@ async function awaitRoom(session: Session): Promise<number> {
 
 async function* paced(session: Session, gaps: Gap[]): AsyncGenerator<Gap[]> {
   while (gaps.length > 0) {
-    const chunk = gaps.splice(0, session.chunkSize);
+    const chunk = gaps.splice(0, chunkSize(session.rate));
     if (!(await session.maySend(chunk.length))) return;
     yield chunk;
   }
 }
 
-/** Commits the writes as gaps, then sends them. A gap that fails by its own fault stays open for the scheduled job. */
-export async function sendMissing(session: Session, writes: readonly Write[]): Promise<void> {
+/** A gap that fails by its own fault stays open for the scheduled job. */
+async function commitAndSend(session: Session, writes: readonly Write[]): Promise<void> {
   if (writes.length === 0) return;
   const { job, runId } = session;
   const { db, pipeline, pipelineId, store } = job;
@@ -59,8 +61,14 @@ export async function sendMissing(session: Session, writes: readonly Write[]): P
   }
   // Some may have been the gaps of another backfill, which deleted them as it was cancelled.
   const states = await gapStatesOf(db, pipelineId, writes);
-  await sendMissing(
+  await commitAndSend(
     session,
     writes.filter((_, index) => states[index] === null),
   );
+}
+
+/** Commits writes as gaps, then sends them: a minute's worth at a time, since gaps that wait long are unhealthy. */
+export async function sendMissing(session: Session, writes: readonly Write[]): Promise<void> {
+  const size = Math.max(LEAST_BATCH, Math.ceil((session.rate ?? Infinity) * 60));
+  for (let at = 0; at < writes.length; at += size) await commitAndSend(session, writes.slice(at, at + size));
 }

@@ -6,7 +6,7 @@ import { describeError, Failure } from '../../support/errors.js';
 import { type Pacer, pacer } from '../../support/rate.js';
 import { currentBrake } from '../brakes.js';
 import type { Job } from '../job.js';
-import { chunkSize, emptyTally, type Sending } from '../send.js';
+import { emptyTally, type Sending } from '../send.js';
 
 /** So many failures are no longer the fault of single objects. */
 const MOST_FAILURES = 100;
@@ -36,7 +36,7 @@ export class Session implements Sending {
   readonly runId: number;
   readonly lease: Lease;
   readonly watcher: Watcher;
-  readonly chunkSize: number;
+  readonly rate: number | undefined;
   readonly #destination: Sink;
   readonly #pace: Pacer;
   #outage: string | undefined;
@@ -50,7 +50,7 @@ export class Session implements Sending {
     this.runId = parts.runId;
     this.lease = parts.lease;
     this.watcher = parts.watcher;
-    this.chunkSize = chunkSize(parts.rate);
+    this.rate = parts.rate;
     this.#destination = parts.sink;
     this.#pace = pacer(parts.rate);
   }

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
 import { awsError, startGateway } from '../../services/gateway.js';
 import { type Scene, useScenes } from '../../support/scene.js';
@@ -89,4 +90,22 @@ test('an outage of the sink stops it resumably, and a refused message does not',
   expect(resumed).toMatchObject({ code: 1, stdout: expect.stringContaining('INCOMPLETE, with 4 events sent') });
   expect(await set.reconcile()).toMatchObject({ code: 0, sent: 1 });
   expect((await set.queue.keys()).sort()).toEqual(OLD);
+});
+
+test("it resumes at the page where it stopped, and a key's versions keep their order across pages", async () => {
+  const set = await scene({ versioned: true });
+  const { put, cli, db, queue } = set;
+  await pLimit(16).map(Array.from({ length: 995 }), (_, n) => put(`filler/${n}`));
+  const versions = [];
+  for (let n = 0; n < 15; n++) versions.push((await put('z.csv', String(n))).versionId);
+  const env = { RECONCILER_SUFFIX: '.csv' };
+
+  const child = await crawling({ ...set, launch: (args) => set.launch(args, env) });
+  child.signal('SIGINT');
+  const resume = printedCommand((await child.exited).stdout, '--resume');
+  // Gaps that waited their turn for hours would make the pipeline unhealthy.
+  expect(await set.gaps()).toHaveLength(10);
+  expect(await cli([...resume, '--rate', '1000'], env)).toMatchObject({ code: 0 });
+  expect((await queue.records()).map(({ s3 }) => s3.object.versionId)).toEqual(versions);
+  expect(await db.query('SELECT listed::integer FROM reconciler.runs')).toEqual([{ listed: 1010 }]);
 });

@@ -30,8 +30,17 @@ test.each([
   expect(await keysIn(content)).toEqual(['a,b.txt', 'é/007']);
 });
 
-test('an object that is named like a header is a key', async () => {
-  expect(await keysIn('a.txt\nkey\nname\n')).toEqual(['a.txt', 'key', 'name']);
+test.each([
+  [['first', 'key', 'name']],
+  [['my file.txt', 'key', 'b']],
+  [['in/a', 'by,name,date']],
+  [['sorted|name|2026.csv', 'b']],
+])('keys that look like a title or a header are keys: %j', async (keys) => {
+  expect(await keysIn(keys.join('\n'))).toEqual(keys);
+});
+
+test('a key is tried as it is before its accents are composed', () => {
+  expect(readingsOf('e\u0301')).toEqual(['e\u0301', 'é']);
 });
 
 test.each([
