@@ -5,11 +5,14 @@ import type { Database } from '../ledger/database.js';
 import { readHealth } from '../ledger/health.js';
 import { requireSchema } from '../ledger/migrate.js';
 import { countClosedGaps, readPipelineSignals, readSharedSignals } from '../ledger/signals.js';
+import { readSnapshot } from '../ledger/snapshot.js';
 import { readStreamHealth } from '../ledger/stream-checkpoints.js';
 import type { Answer } from '../support/http-server.js';
 import { diagnoseUnregistered } from './health.js';
 import { metricFamilies, type Observed } from './metrics-catalog.js';
 
+/** Within Prometheus's default timeout of 10 s, so that a scrape that was given up leaves no query running. */
+const STATEMENT_TIMEOUT_MS = 8000;
 /** A result is kept this many times as long as it took to get, which bounds the share of the database's time. */
 const REUSE_FACTOR = 100;
 
@@ -46,30 +49,27 @@ function unregistered(pipeline: Pipeline): Observed {
   };
 }
 
-async function observeRegistered(db: Database): Promise<Observed[]> {
-  const [health, signals] = await Promise.all([readHealth(db), readPipelineSignals(db)]);
-  return health.flatMap((state) =>
-    signals.filter(({ labels }) => labels.pipeline === state.pipeline).map((more) => ({ ...state, ...more })),
+async function observe(db: Database) {
+  await requireSchema(db);
+  const signals = await readPipelineSignals(db);
+  const registered: Observed[] = (await readHealth(db)).flatMap((health) =>
+    signals.filter(({ labels }) => labels.pipeline === health.pipeline).map((more) => ({ ...health, ...more })),
   );
+  return { registered, streams: await readStreamHealth(db), ...(await readSharedSignals(db)) };
 }
 
 /** Any failed query is thrown, so that the scrape fails and no zero stands in for what could not be read. */
 export function metricsRoute({ db, config, only }: { db: Database; config: Config; only: string | undefined }) {
-  const closedGaps = sparingly(() => countClosedGaps(db));
+  const closedGaps = sparingly(() => readSnapshot(db, STATEMENT_TIMEOUT_MS, countClosedGaps));
   return async (): Promise<Answer> => {
-    await requireSchema(db);
-    const [registered, closed, shared, streams] = await Promise.all([
-      observeRegistered(db),
-      closedGaps(),
-      readSharedSignals(db),
-      readStreamHealth(db),
-    ]);
+    const { registered, ...rest } = await readSnapshot(db, STATEMENT_TIMEOUT_MS, observe);
+    const closed = await closedGaps();
     const missing = config.pipelines.filter(({ name }) => !registered.some(({ labels }) => labels.pipeline === name));
     const pipelines = [...registered, ...missing.map(unregistered)].filter(
       ({ labels }) => labels.pipeline === (only ?? labels.pipeline),
     );
     // The one way to give prom-client a histogram that was counted elsewhere.
-    const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, streams, ...shared })]);
+    const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, ...rest })]);
     return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
   };
 }

@@ -70,3 +70,15 @@ test('a canary that object lock keeps is an error, but the verdict stands and le
   });
   expect(await results(world)).toMatchObject([{ passed: true }]);
 });
+
+test("removes a killed drill's canary once its time is up, and neither a running drill's nor a stranger's file", async () => {
+  const world = await scene({ versioned: true });
+  const running = await startDrill(world);
+  await world.put('.bucket-reconciler-drill/notes.txt');
+  await world.db.query("UPDATE reconciler.pipeline SET max_interval = '2s'");
+  const killed = await startDrill(world);
+  await killed.child.kill();
+
+  await expect.poll(async () => (await world.cli(['drill'])) && versionsIn(world)).not.toContain(killed.key);
+  expect(await versionsIn(world)).toEqual([running.key, '.bucket-reconciler-drill/notes.txt']);
+});

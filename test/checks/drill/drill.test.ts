@@ -53,18 +53,6 @@ test('SIGTERM removes the canary, closes its gap and stores no result', async ()
   expect(await versionsIn(world)).toEqual([]);
 });
 
-test("removes a killed drill's canary once its time is up, and neither a running drill's nor a stranger's file", async () => {
-  const world = await scene({ versioned: true });
-  const running = await startDrill(world);
-  await world.put('.bucket-reconciler-drill/notes.txt');
-  await world.db.query("UPDATE reconciler.pipeline SET max_interval = '2s'");
-  const killed = await startDrill(world);
-  await killed.child.kill();
-
-  await expect.poll(async () => (await world.cli(['drill'])) && versionsIn(world)).not.toContain(killed.key);
-  expect(await versionsIn(world)).toEqual([running.key, '.bucket-reconciler-drill/notes.txt']);
-});
-
 test('a drill that cannot write is stored as failed, with the cause', async () => {
   const world = await scene();
   const { code, stderr } = await world.cli(['drill'], { S3_SECRET_KEY: 'wrong-secret' });
