@@ -12,7 +12,10 @@ interface Version {
 }
 
 /** Sees each request with the honest reply, and may give another. */
-type Meddler = (request: { url: URL; isListing: boolean; isHead: boolean }, honest: Reply) => Reply | undefined;
+type Meddler = (
+  request: { url: URL; isListing: boolean; isHead: boolean },
+  honest: Reply,
+) => Reply | 'hang' | undefined;
 
 /**
  * One bucket as AWS documents it, which no local server copies: times in whole seconds, a multipart upload stamped with

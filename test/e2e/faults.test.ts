@@ -1,0 +1,112 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import pg from 'pg';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { freePort } from '../services/process.js';
+import { startFakeAws } from '../support/fake-aws.js';
+import { withLostWrites } from '../support/faults.js';
+import { scrape } from '../support/metrics.js';
+import { minioRecord } from '../support/records.js';
+import { useScenes } from '../support/scene.js';
+
+const scene = useScenes();
+
+test('a queue that is down for several runs costs no attempt and no duplicate, and detection goes on', async () => {
+  const { reconcile, gaps, db, expectRecovery } = await withLostWrites(await scene(), 30);
+  const down = { QUEUE_URL: `http://127.0.0.1:${await freePort()}/0/queue`, RECONCILER_SINK_RETRIES: '0' };
+  for (let runs = 0; runs < 3; runs++) {
+    const summary = await reconcile([], { ...down, RECONCILER_MAX_ATTEMPTS: '1' });
+    expect(summary).toMatchObject({ code: 1, sent: 0, error: expect.stringContaining('30 gaps could not be sent') });
+  }
+  expect(await gaps()).toMatchObject(Array(30).fill({ state: 'open', attempts: 0 }));
+  expect(await db.query("SELECT FROM reconciler.runs WHERE state = 'failed' AND window_checked")).toHaveLength(3);
+  await expectRecovery(0);
+});
+
+test('a run that is killed while it lists is resumed from its last committed key', async () => {
+  const store = await startFakeAws({ pageSize: 2 });
+  const env = { S3_ENDPOINT: store.endpoint, S3_BUCKET: store.bucket, RECONCILER_LEASE: '1s' };
+  const { launch, reconcile, db, queue } = await scene({ env: { ...env, RECONCILER_LIST_CONCURRENCY: '1' } });
+  await reconcile();
+  const keys = [...'abcdefg'];
+  for (const key of keys) store.put(key);
+  store.pass(60);
+
+  store.meddle(({ url }) => (url.searchParams.get('continuation-token') === 'd' ? 'hang' : undefined));
+  const killed = launch(['reconcile']);
+  await expect.poll(() => db.query('SELECT FROM reconciler.gaps')).toHaveLength(4);
+  await killed.kill();
+  const starts = [];
+  store.meddle(({ url, isListing }) => void (isListing && starts.push(url.searchParams.get('start-after'))));
+
+  expect(await reconcile()).toMatchObject({ code: 0, sent: 7 });
+  expect(starts[0]).toBe('d');
+  expect((await queue.keys()).sort()).toEqual(keys);
+  expect(await db.query('SELECT state, listed::int, gaps::int FROM reconciler.runs ORDER BY id OFFSET 1')).toEqual([
+    { state: 'succeeded', listed: 7, gaps: 7 },
+    { state: 'succeeded', listed: 7, gaps: 0 },
+  ]);
+});
+
+test.each([1, -1])("a pod's clock that is off by %d hour changes neither window nor latency", async (hours) => {
+  const shift = `const Real = Date, now = () => Real.now() + ${hours * 3_600_000};
+    globalThis.Date = class extends Real {
+      constructor(...given) { super(...(given.length ? given : [now()])); }
+      static now = now;
+    };`;
+  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(shift)}` };
+  const { put, reconcile, queue, db } = await scene({ env });
+  await put('k');
+  expect(await reconcile(['--grace', '10m'])).toMatchObject({ code: 0, listed: 1, checked: 0 });
+
+  // The store's clock is known to a second.
+  await expect.poll(async () => (await reconcile()).checked).toBe(1);
+  expect(await queue.keys()).toEqual(['k']);
+  const sane = `SELECT healthy, watermark <= now() AS past, detection_latency BETWEEN '0s' AND '5m' AS latency
+                FROM reconciler.pipelines, reconciler.gaps`;
+  expect(await db.query(sane)).toEqual([{ healthy: true, past: true, latency: true }]);
+});
+
+describe('the relay', () => {
+  const post = async (relay, bucket: string, key: string) => {
+    const body = JSON.stringify({ Records: [minioRecord(bucket, key)] });
+    return (await fetch(`${relay.url}/events`, { method: 'POST', body })).status;
+  };
+  const recorded = (db) => db.query('SELECT key FROM reconciler.deliveries');
+
+  test('goes on forwarding while Postgres hangs, counts what it cannot record, and records again after', async () => {
+    const { startRelay, db, bucket, queue } = await scene();
+    const relay = await startRelay();
+    const blocker = new pg.Client(db.directUrl);
+    await blocker.connect();
+    onTestFinished(() => blocker.end());
+    await blocker.query('BEGIN; LOCK reconciler.ledger');
+
+    for (let n = 0; n < 20; n++) expect(await post(relay, bucket, `during-${n}`)).toBe(200);
+    expect(await queue.keys()).toHaveLength(20);
+    // One write at a time goes on waiting.
+    expect((await scrape(relay.url)).reconciler_relay_unrecorded_total).toBeGreaterThan(15);
+
+    await blocker.query('ROLLBACK');
+    await expect.poll(() => post(relay, bucket, 'after').then(() => recorded(db))).toContainEqual({ key: 'after' });
+  });
+
+  test('starts and forwards while Postgres accepts connections and never answers', async () => {
+    const silent = createServer((socket) => socket.on('error', () => {}).resume());
+    const port = await freePort();
+    await once(silent.listen(port, '127.0.0.1'), 'listening');
+    onTestFinished(() => void silent.close());
+    const { startRelay, bucket, queue } = await scene({ register: false });
+    const relay = await startRelay(undefined, { DATABASE_URL: `postgres://nobody@127.0.0.1:${port}/none` });
+
+    for (const key of ['a', 'b']) expect(await post(relay, bucket, key)).toBe(200);
+    expect(await queue.keys()).toEqual(['a', 'b']);
+  });
+
+  test('records nothing with confirm: consumer', async () => {
+    const { startRelay, db, bucket, queue } = await scene({ register: false, env: { RECONCILER_CONFIRM: 'consumer' } });
+    expect(await post(await startRelay(), bucket, 'k')).toBe(200);
+    expect(await queue.keys()).toEqual(['k']);
+    expect(await recorded(db)).toEqual([]);
+  });
+});

@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import { expect, onTestFinished, test } from 'vitest';
+import { startMinio } from '../services/minio.js';
+import { startPostgres } from '../services/postgres.js';
+import { freePort } from '../services/process.js';
+import { MAX_IN_FLIGHT, withLostWrites } from '../support/faults.js';
+import { scrape } from '../support/metrics.js';
+import { useScenes } from '../support/scene.js';
+
+const scene = useScenes();
+
+async function ownPostgres() {
+  const postgres = await startPostgres();
+  onTestFinished(postgres.stop);
+  return { postgres, db: await postgres.createDatabase() };
+}
+
+test('SIGKILL at random moments loses nothing, and each kill duplicates only what was in flight', async () => {
+  const { launch, launchAndStrike, db, queue, expectRecovery } = await withLostWrites(await scene(), 1500);
+  /** What the queue has, and the ledger does not know of, will be sent again. */
+  const uncommitted = async () =>
+    new Set(await queue.keys()).size - (await db.query("SELECT FROM reconciler.gaps WHERE state = 'repaired'")).length;
+  const seed = Date.now();
+  const moments = fc.sample(fc.noBias(fc.integer({ min: 1, max: 25 })), { seed, numRuns: 7 });
+
+  // First within 200 ms of taking the lead, when it lists; then at a request to the queue.
+  for (const moment of moments.slice(0, 3)) {
+    const [{ before }] = await db.query('SELECT coalesce(max(fence), 0) AS before FROM reconciler.lease');
+    const run = launch(['reconcile'], {
+      RECONCILER_LEASE: '1s',
+      RECONCILER_LIST_RATE: '5',
+      RECONCILER_MODE: 'observe',
+    });
+    const leads = async () => (await db.query('SELECT FROM reconciler.lease WHERE fence > $1', [before])).length > 0;
+    await run.waitUntil(leads);
+    await sleep(moment * 8);
+    await run.kill();
+  }
+  for (const moment of moments.slice(3)) {
+    expect(await launchAndStrike(moment, (run) => run.kill()).exited).toMatchObject({ signal: 'SIGKILL' });
+    expect(await uncommitted(), `seed ${seed}`).toBeLessThanOrEqual(MAX_IN_FLIGHT);
+  }
+  await expectRecovery(4 * MAX_IN_FLIGHT);
+});
+
+test('a crash of Postgres in the middle of a run fails it in one line, and loses nothing', async () => {
+  const { postgres, db } = await ownPostgres();
+  const { launchAndStrike, expectRecovery } = await withLostWrites(await scene({ db }), 800);
+  const { code, stderr } = await launchAndStrike(30, postgres.kill).exited;
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^.*cannot use Postgres.*\n$/) });
+  await postgres.restart();
+  await expectRecovery(MAX_IN_FLIGHT);
+});
+
+test('a restart of Postgres that is over before the run goes on loses nothing', async () => {
+  const { postgres, db } = await ownPostgres();
+  const { launchAndStrike, expectRecovery } = await withLostWrites(await scene({ db }), 800);
+  await launchAndStrike(30, postgres.restart).exited;
+  await expectRecovery(MAX_IN_FLIGHT);
+});
+
+test('a run that is frozen past its lease while it sends is taken over, and commits nothing when it wakes', async () => {
+  const { launchAndStrike, reconcile, db, expectRecovery } = await withLostWrites(await scene(), 800);
+  let isFrozen = false;
+  const frozen = launchAndStrike(30, (run) => {
+    run.signal('SIGSTOP');
+    isFrozen = true;
+  });
+  await frozen.waitUntil(() => isFrozen);
+  expect(await reconcile()).toMatchObject({ code: 0, unfinished: { open: 0 } });
+  const snapshot = () =>
+    db.query('SELECT * FROM reconciler.gap g JOIN reconciler.run r ON r.id = g.run_id ORDER BY g.id');
+  const before = await snapshot();
+
+  frozen.signal('SIGCONT');
+  expect(await frozen.exited).toMatchObject({ code: 1 });
+  expect(await snapshot()).toEqual(before);
+  await expectRecovery(MAX_IN_FLIGHT);
+});
+
+test('a run that is frozen past its lease while it lists counts no page twice and moves no watermark', async () => {
+  const { launch, reconcile, db, expectRecovery } = await withLostWrites(await scene(), 2100);
+  const frozen = launch(['reconcile'], { RECONCILER_LEASE: '1s', RECONCILER_LIST_RATE: '0.5' });
+  await frozen.waitUntil(async () => (await db.query('SELECT FROM reconciler.runs WHERE listed > 0')).length > 0);
+  frozen.signal('SIGSTOP');
+  expect(await reconcile()).toMatchObject({ code: 0, sent: 2100 });
+  const watermark = await db.query('SELECT watermark FROM reconciler.pipelines');
+
+  frozen.signal('SIGCONT');
+  await frozen.exited;
+  expect(await db.query('SELECT listed::int FROM reconciler.runs')).toEqual(Array(2).fill({ listed: 2100 }));
+  expect(await db.query('SELECT watermark FROM reconciler.pipelines')).toEqual(watermark);
+  await expectRecovery(0);
+});
+
+test("with Postgres down the relay keeps MinIO's queue empty; what it could not record is sent once more", async () => {
+  const listen = `127.0.0.1:${await freePort()}`;
+  const store = await startMinio({ webhook: { endpoint: `http://${listen}/events`, queueDir: true } });
+  onTestFinished(store.stop);
+  const { postgres, db } = await ownPostgres();
+  const { bucket, put, startRelay, queue, reconcile } = await scene({ store, db });
+  const relay = await startRelay(listen);
+  await store.subscribe(bucket);
+
+  await postgres.kill();
+  for (const key of ['a', 'b', 'c']) await put(key);
+  await expect.poll(async () => (await scrape(relay.url)).reconciler_relay_unrecorded_total).toBe(3);
+  await expect.poll(store.queuedEvents).toBe(0);
+  await postgres.restart();
+  await put('d');
+  await expect.poll(() => db.query('SELECT key FROM reconciler.deliveries')).toEqual([{ key: 'd' }]);
+
+  expect(await reconcile()).toMatchObject({ code: 0, gaps: 3, sent: 3 });
+  expect((await queue.keys()).sort()).toEqual([...'aabbccd']);
+});

@@ -1,0 +1,39 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { startSeaweedFs } from '../services/seaweedfs.js';
+import { stateAfter } from '../support/ordering-consumer.js';
+import { minioRecord } from '../support/records.js';
+import { useScenes } from '../support/scene.js';
+
+const scene = useScenes();
+
+test('on SeaweedFS, lost writes, a lost rewrite and a lost delete are each sent once', async () => {
+  const store = await startSeaweedFs();
+  onTestFinished(store.stop);
+  const { bucket, put, remove, cli, reconcile, queue } = await scene({
+    store,
+    env: { RECONCILER_EVENTS: 'created,removed' },
+  });
+  const lost = ['007', 'a b+c', 'dir/100% é😀', 'dir/sub/<&>'];
+  const expected = {};
+  for (const key of [...lost, 'delivered']) expected[key] = (await put(key)).etag;
+  const original = minioRecord(bucket, 'delivered', {
+    eventTime: new Date().toISOString(),
+    object: { eTag: expected.delivered },
+  });
+  expect(await cli(['record', '-'], {}, JSON.stringify(original))).toMatchObject({ code: 0 });
+
+  expect(await reconcile()).toMatchObject({ code: 0, checked: 5, gaps: 4, sent: 4 });
+  expect((await queue.keys()).sort()).toEqual(lost);
+  expect(await queue.records()).toMatchObject(Array(4).fill({ eventSource: 'aws:s3', s3: { object: { size: 1 } } }));
+
+  // Its listing has whole seconds, so the same bytes are a new write only after two of them.
+  await sleep(2100);
+  await put('delivered');
+  await remove('a b+c');
+  delete expected['a b+c'];
+  expect(await reconcile()).toMatchObject({ code: 0, gaps: 1, sent: 1 });
+  expect(await reconcile()).toMatchObject({ code: 0, gaps: 1, sent: 1 });
+  expect(await reconcile()).toMatchObject({ code: 0, gaps: 0, sent: 0 });
+  expect(stateAfter([original, ...(await queue.records())])).toEqual(expected);
+});
