@@ -67,6 +67,27 @@ describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
     expect(await run()).toMatchObject({ gaps: 0, sent: 0 });
   });
 
+  test('a page may end at any version, the null one and markers included', async () => {
+    const { put, remove, setVersioning, withJob } = await setUp();
+    for (const status of ['Enabled', 'Suspended', 'Enabled'] as const) {
+      await setVersioning(status);
+      await put('k');
+      await put('marked');
+      await remove('marked');
+    }
+    await withJob(async ({ store }) => {
+      const list = async (pageSize: number) => {
+        const listed = new Set();
+        for await (const { writes } of listPages(store, { prefix: '' }, pageSize))
+          for (const { key, versionId } of writes) listed.add(`${key} ${versionId}`);
+        return listed;
+      };
+      const whole = await list(1000);
+      expect(whole.size).toBe(8);
+      for (const pageSize of [1, 2, 3]) expect(await list(pageSize)).toEqual(whole);
+    });
+  });
+
   test('a lost write from before versioning was enabled is found behind a newer version, and sorts before it', async () => {
     const { put, setVersioning, deliver, run, sent } = await setUp(false);
     const lost = await put('k', 'old');
@@ -86,16 +107,14 @@ test('each of more than 1,000 versions of one key is sent once, and no checkpoin
   const bucket = await store.createBucket(undefined, { versioned: true });
   const { run, withJob, sent } = await rig({ ...store, bucket }, BOTH);
   const keys = ['a', ...Array(1010).fill('many'), 'z'];
-  const written = [];
-  for (const key of keys) written.push(await store.client.putObject(bucket, key, 'x'));
+  // A delete marker that lies pages behind the key's newest version.
+  await store.client.putObject(bucket, 'many', 'x');
+  await store.client.removeObject(bucket, 'many');
+  for (const key of keys) await store.client.putObject(bucket, key, 'x');
 
-  expect(await run()).toMatchObject({ listed: 1012, gaps: 1012, sent: 1012 });
-  expect(
-    sent()
-      .map(({ s3 }) => s3.object.versionId)
-      .sort(),
-  ).toEqual(written.map(({ versionId }) => versionId).sort());
-  expect(await run()).toMatchObject({ checked: 1012, gaps: 0, sent: 0 });
+  expect(await run()).toMatchObject({ listed: 1014, gaps: 1014, sent: 1014 });
+  expect(new Set(sent().map(({ s3 }) => s3.object.versionId)).size).toBe(1014);
+  expect(await run()).toMatchObject({ checked: 1014, gaps: 0, sent: 0 });
 
   await withJob(async (job) => {
     const { value: first } = await listPages(job.store, { prefix: '' }).next();
@@ -103,6 +122,6 @@ test('each of more than 1,000 versions of one key is sent once, and no checkpoin
     const resumed = [];
     for await (const { writes } of listPages(job.store, { prefix: '', after: first.span.until }))
       resumed.push(...writes);
-    expect(resumed.filter(({ key }) => key !== 'a')).toHaveLength(1011);
+    expect(resumed.filter(({ key }) => key !== 'a')).toHaveLength(1013);
   });
 });
