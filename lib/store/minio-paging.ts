@@ -19,6 +19,16 @@ const PASSED_PER_FOLDER = 3;
 /** From this many entries on, reading a directory again for each page costs more than a token for that folder does. */
 const TOKEN_FOLDER_ENTRIES = 4000;
 
+/**
+ * Asked to go on after the null version, releases up to early 2024 start that key again. Where one key fills the page
+ * that would never end, so go on after the version before it.
+ */
+function avoidingNullMarker({ next, writes }: Listing): Listing['next'] {
+  const fillsPage = writes.length > 1 && writes[0]?.key === writes.at(-1)?.key;
+  if (!fillsPage || next?.['version-id-marker'] !== 'null') return next;
+  return { ...next, 'version-id-marker': writes.at(-2)?.versionId };
+}
+
 /** The queries that list a prefix of a MinIO bucket. Only a listing that will stop early goes by key. */
 export class MinioPaging {
   readonly #store: Store;
@@ -46,7 +56,7 @@ export class MinioPaging {
 
   /** Undefined at the end of the prefix. */
   next(listing: Listing): Promise<Query> | Query | undefined {
-    const { next } = listing;
+    const next = avoidingNullMarker(listing);
     const largeFolder = this.#observe(listing);
     const [key, tokenPrefix] = [this.#lastKey, this.#tokenPrefix];
     if (!next) {

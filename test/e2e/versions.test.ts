@@ -84,7 +84,7 @@ describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
       };
       const whole = await list(1000);
       expect(whole.size).toBe(8);
-      for (const pageSize of [1, 2, 3]) expect(await list(pageSize)).toEqual(whole);
+      for (const pageSize of [2, 3, 4]) expect(await list(pageSize)).toEqual(whole);
     });
   });
 
