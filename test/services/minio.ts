@@ -41,6 +41,8 @@ export interface MinioOptions {
   webhook?: Webhook;
   /** A drive that outlives the server. */
   drive?: string;
+  /** Four or more make an erasure set. */
+  driveCount?: number;
 }
 
 export type Store = ReturnType<typeof connectToStore>;
@@ -80,11 +82,12 @@ export function sharedMinio(): Store {
   return connectToStore(endpoint);
 }
 
-/** A MinIO of the caller's own, with one drive. */
-export async function startMinio({ release, env, tls, webhook, drive }: MinioOptions = {}) {
+/** A MinIO of the caller's own, with one drive unless told otherwise. */
+export async function startMinio({ release, env, tls, webhook, drive, driveCount }: MinioOptions = {}) {
   const program = await findProgram('minio', { version: release });
   const home = temporaryDirectory('minio');
   const dataDir = drive ?? join(home, 'data');
+  const drives = driveCount ? Array.from({ length: driveCount }, (_, n) => join(dataDir, `${n + 1}`)) : [dataDir];
   const certsDir = join(home, 'certs');
   mkdirSync(dataDir, { recursive: true });
   if (tls) installCertificates(certsDir, tls);
@@ -94,8 +97,10 @@ export async function startMinio({ release, env, tls, webhook, drive }: MinioOpt
   const store = connectToStore(`${tls ? 'https' : 'http'}://${address}`, tls?.ca);
 
   let settings: Environment = { HOME: home, ...MINIO_ENV, ...(webhook && webhookEnv(webhook, queueDir)), ...env };
+  // MinIO otherwise refuses drives that share the system's disk.
+  if (driveCount) settings.MINIO_CI_CD = '1';
   const launch = () =>
-    startServer(program, ['server', '--address', address, '--certs-dir', certsDir, dataDir], {
+    startServer(program, ['server', '--address', address, '--certs-dir', certsDir, ...drives], {
       env: settings,
       // The health routes answer before buckets and their notification rules are loaded; the banner comes after.
       readyOutput: /API: http/,
@@ -106,6 +111,7 @@ export async function startMinio({ release, env, tls, webhook, drive }: MinioOpt
   return {
     ...store,
     dataDir,
+    drives,
     queueDir,
     /** How many events wait in `queue_dir`. */
     queuedEvents: () =>

@@ -75,7 +75,7 @@ test("a key's versions are all listed when a page ends among them", async () => 
   expect((await list({ prefix: '', until: 'b/x' })).slice(998)).toEqual(['b/x', 'b/x', 'b/x', 'b/x']);
 });
 
-test('a range on MinIO uses tokens only inside a large folder, and goes on after it', async () => {
+test('a range on MinIO walks only a large folder and its own last page', async () => {
   const bucket = await minio.createBucket();
   const keys = ['a', ...numbered(7100, 'large/'), 'large0', 'more/a', 'z'];
   await putMany(minio, bucket, keys);
@@ -85,7 +85,10 @@ test('a range on MinIO uses tokens only inside a large folder, and goes on after
 
   expect(await list({ prefix: '', until: 'more/a' })).toEqual(keys.slice(0, -1));
   const withTokens = gateway.requests.filter(({ path }) => /continuation-token|minio_cache/.test(path));
-  expect(new Set(withTokens.map(({ path }) => /prefix=([^&]*)/.exec(path)?.[1]))).toEqual(new Set(['large%2F']));
+  const walks = withTokens.map(({ path }) => new URLSearchParams(path.split('?')[1]));
+  const outside = walks.filter((query) => query.get('prefix') !== 'large/').map((query) => query.get('start-after'));
+  expect(outside).toEqual(['large/07099[minio_cache:v2,return:]']);
+  expect(walks.length).toBeGreaterThan(outside.length);
   expect(await list({ prefix: 'large/0', until: 'z' })).toEqual(keys.slice(1, -3));
 });
 

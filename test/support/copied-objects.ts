@@ -14,10 +14,13 @@ export function writeObjectFile(minio: Minio, bucket: string, key: string, conte
 }
 
 /** PUTs the first key, and copies it to the others. */
-export async function putMany(minio: Minio, bucket: string, [first, ...others]: string[]): Promise<void> {
-  await minio.client.putObject(bucket, first, 'x');
-  const content = readFileSync(objectFile(minio, bucket, first));
-  for (const key of others) writeObjectFile(minio, bucket, key, content);
+export async function putMany(minio: Minio, bucket: string, [first, ...others]: string[], headers = {}): Promise<void> {
+  await minio.client.putObject(bucket, first, 'x', 1, headers);
+  for (const dataDir of minio.drives) {
+    const drive = { ...minio, dataDir };
+    const content = readFileSync(objectFile(drive, bucket, first));
+    for (const key of others) writeObjectFile(drive, bucket, key, content);
+  }
 }
 
 /** `numbered(2, 'a/')` is `a/00000` and `a/00001`. */

@@ -1,0 +1,112 @@
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { loadConfig, onePipeline } from '../../lib/config/load.js';
+import { compareKeys } from '../../lib/events/keys.js';
+import { listPages, listVersions } from '../../lib/store/list.js';
+import { openStore } from '../../lib/store/store.js';
+import { type Minio, startMinio } from '../services/minio.js';
+import { MINIO_RELEASES } from '../services/programs.js';
+import { numbered, putMany } from '../support/copied-objects.js';
+
+const SERVERS = [...MINIO_RELEASES.map((release) => ({ release })), { driveCount: 4 }];
+const LONG_AGO = { 'X-Minio-Source-Mtime': '2020-01-01T00:00:00Z' };
+
+describe.each(SERVERS)('MinIO %j', (options) => {
+  let minio: Minio;
+  beforeAll(async () => {
+    minio = await startMinio({ ...options, env: { MINIO_SCANNER_SPEED: 'slowest' } });
+  });
+  afterAll(() => minio.stop());
+
+  /** `between` runs before each request but the first. */
+  async function open(bucket: string, between?: (request: number) => unknown) {
+    const { endpoint, accessKey, secretKey } = minio;
+    const opened = await openStore(
+      onePipeline(await loadConfig({ overrides: { endpoint, accessKey, secretKey, bucket } })),
+    );
+    onTestFinished(opened.close);
+    let requests = 0;
+    const store = { ...opened, paceListing: async () => void (requests++ && (await between?.(requests))) };
+    async function list(span, pageSize?: number) {
+      const keys: string[] = [];
+      for await (const { writes } of listPages(store, { prefix: '', ...span }, pageSize))
+        keys.push(...writes.map(({ key }) => key));
+      return keys;
+    }
+    return { store, list };
+  }
+
+  const expire = (bucket: string) =>
+    minio.client.setBucketLifecycle(bucket, {
+      Rule: [{ ID: 'old', Status: 'Enabled', Filter: { Prefix: '' }, Expiration: { Days: 30 } }],
+    });
+
+  test.each([{}, { until: 'y' }])('expired objects do not end a listing of %j', async (span) => {
+    const bucket = await minio.createBucket();
+    const live = [...numbered(20, 'b/'), 'c'];
+    await putMany(minio, bucket, numbered(1100, 'a/'), LONG_AGO);
+    await putMany(minio, bucket, live);
+    await expire(bucket);
+    const { list } = await open(bucket);
+    expect((await list(span)).filter((key) => !key.startsWith('a/'))).toEqual(live);
+  });
+
+  test('an expired object does not take the key before it along', async () => {
+    const bucket = await minio.createBucket();
+    const live = ['b', 'c', 'd', 'f', 'g'];
+    await putMany(minio, bucket, live);
+    await putMany(minio, bucket, ['e'], LONG_AGO);
+    await expire(bucket);
+    const { list } = await open(bucket);
+    expect((await list({ after: 'a' }, 2)).filter((key) => key !== 'e')).toEqual(live);
+  });
+
+  test('a restart between pages loses nothing beside a namesake folder', async () => {
+    const bucket = await minio.createBucket();
+    const keys = [...numbered(30, 'logs-old/'), ...numbered(50, 'logs/'), 'm'];
+    await putMany(minio, bucket, keys);
+    const { list } = await open(bucket, (request) => request === 6 && minio.restart());
+    expect(await list({}, 10)).toEqual(keys);
+  });
+
+  test('removing the null version that ends a page does not hide the next key', async () => {
+    const bucket = await minio.createBucket();
+    const keys = numbered(1003, 'a/');
+    await putMany(minio, bucket, keys);
+    await minio.client.setBucketVersioning(bucket, { Status: 'Enabled' });
+    const { list } = await open(bucket, () => minio.client.removeObject(bucket, keys[999], { versionId: 'null' }));
+    expect(await list({ until: 'z' })).toEqual(keys);
+  });
+
+  test('ranges are whole beside namesakes at two depths', async () => {
+    const bucket = await minio.createBucket(undefined, { versioned: true });
+    const keys = [...numbered(40, 'a-/'), ...numbered(40, 'a/b-/'), ...numbered(1100, 'a/b/'), 'a/c', 'a/d', 'z'];
+    await putMany(minio, bucket, keys);
+    const { list } = await open(bucket);
+    expect(await list({ after: 'a/b/00000-gone', until: 'y' })).toEqual(keys.slice(81, -1));
+  });
+
+  test('any split, prefix or key of a suspended bucket lists every version and marker', async () => {
+    const bucket = await minio.createBucket(undefined, { versioned: true });
+    const folders = ['b/', 'b/d/', 'b/d-e/', 'd/'];
+    const objects = ['a', 'a.b', 'a-b/c', 'b/c', 'b.c', 'b/d/e', 'b/d.e', 'd_x', 'z[1]', 'z[minio_cache:v2', '😀'];
+    const put = (keys: string[]) => Promise.all(keys.map((key) => minio.client.putObject(bucket, key, '')));
+    await put([...folders, ...objects]);
+    for (const key of objects) await minio.client.removeObject(bucket, key);
+    await minio.client.setBucketVersioning(bucket, { Status: 'Suspended' });
+    await put(objects);
+    const all = [...folders, ...objects, ...objects, ...objects].sort(compareKeys);
+    const { list, store } = await open(bucket);
+
+    for (const [index, point] of [...folders, ...objects, 'b', 'b/d', 'c/gone'].entries()) {
+      const size = [2, 5, undefined][index % 3];
+      const halves = [await list({ until: point }, size), await list({ after: point }, size)];
+      expect(halves.flat(), `split at ${point}`).toEqual(all);
+      expect(await list({ prefix: point }, size), `prefix ${point}`).toEqual(
+        all.filter((key) => key.startsWith(point)),
+      );
+      const versions: string[] = [];
+      for await (const { key } of listVersions(store, point)) versions.push(key);
+      expect(versions).toEqual(all.filter((key) => key === point));
+    }
+  });
+});
