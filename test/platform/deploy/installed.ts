@@ -11,7 +11,7 @@ export const MANIFEST = JSON.parse(readProjectFile('package.json'));
 /** The user's own npm settings and cache, without what `npm test` adds about this checkout. */
 export const NPM_ENV: Environment = {
   ...Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^(npm_(?!config_(registry|cache)$)|NODE_ENV$)/.test(name)),
+    Object.entries(process.env).filter(([name]) => !/^(npm_(?!config_)|npm_config_local_prefix|NODE_ENV)/.test(name)),
   ),
   PATH: process.env.PATH?.replace(/[^:]*node_modules\/\.bin:/g, ''),
   npm_config_prefer_offline: 'true',

@@ -1,4 +1,4 @@
-import { chmodSync, symlinkSync, writeFileSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { ROOT, readProjectFile } from '../../deploy/files.js';
@@ -23,8 +23,8 @@ export function exampleWith(page: string, text: string): string {
 export function readersShell(programs: string[], variables: Environment) {
   const cwd = temporaryDirectory('shell');
   symlinkSync(join(ROOT, 'cron'), join(cwd, 'cron'));
-  writeFileSync(join(cwd, 'bucket-reconciler'), `#!/bin/sh\nexec '${process.execPath}' '${BINARY}' "$@"\n`);
-  chmodSync(join(cwd, 'bucket-reconciler'), 0o755);
+  const launcher = `#!/bin/sh\nexec '${process.execPath}' '${BINARY}' "$@"\n`;
+  writeFileSync(join(cwd, 'bucket-reconciler'), launcher, { mode: 0o755 });
   const PATH = [cwd, ...programs.map(dirname), process.env.PATH].join(delimiter);
 
   function start(script: string, more: Environment = {}) {

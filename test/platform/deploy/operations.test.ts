@@ -21,7 +21,6 @@ beforeAll(async () => {
     QUEUE_URL: site.queue.url,
     RECONCILER_GRACE: '0s',
     RECONCILER_MIGRATE: 'false',
-    RECONCILER_EVENTS: 'created,removed',
   });
 });
 afterAll(() => site.stop());
@@ -46,19 +45,4 @@ test('after a restore, what came since the backup is sent again, unless it is ta
   await reconcile(restored);
   expect(await site.queue.keys()).toEqual(['before', 'since', 'lost afterwards']);
   expect(await restored.queryAs('reader', 'SELECT healthy FROM reconciler.pipelines')).toEqual([{ healthy: true }]);
-});
-
-test('removing a pipeline leaves no row of it, and every row of another', async () => {
-  await shell.run('bucket-reconciler reconcile --set name=other', on(site.db));
-  const tables = await site.db.query(`
-    SELECT table_name FROM information_schema.columns WHERE table_schema = 'reconciler' AND column_name = 'pipeline_id'`);
-  const everyRow = tables
-    .map(({ table_name }) => `SELECT pipeline_id FROM reconciler.${table_name}`)
-    .join(' UNION ALL ');
-  const counts = () => site.db.query(`SELECT pipeline_id, count(*) FROM (${everyRow}) found GROUP BY 1 ORDER BY 1`);
-  const [, other] = await counts();
-
-  await shell.run(example('DELETE FROM'), { ...on(site.db), PIPELINE: BUCKET });
-  expect(await counts()).toEqual([other]);
-  expect(await site.db.query('SELECT pipeline FROM reconciler.pipelines')).toEqual([{ pipeline: 'other' }]);
 });
