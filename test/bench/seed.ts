@@ -10,10 +10,11 @@ import { objectFile, writeObjectFile } from '../support/copied-objects.js';
 /** Seeded objects stay here between runs. */
 const HOME = join(cacheDirectory(), 'bench');
 const ORIGINALS = 'originals';
-export const BATCH = 1000;
+const BATCH = 1000;
 
 export const padded = (number: number, width = 4) => String(number).padStart(width, '0');
 const nameOf = (index: number) => `object-${padded(index)}.json`;
+export const keysOf = (prefix: string) => Array.from({ length: BATCH }, (_, index) => prefix + nameOf(index));
 const contentOf = (index: number) => JSON.stringify({ index });
 
 /** The scanner would walk the seeded objects in the background, on the cores that are being measured. */
@@ -57,6 +58,7 @@ const dayFolder = (ago: number) =>
 
 /** Each bucket's prefixes. */
 export const BUCKETS = {
+  'folders-20k': numbered(20, (number) => `folder-${number}/`),
   'folders-100k': numbered(100, (number) => `folder-${number}/`),
   'folders-1m': numbered(1000, (number) => `folder-${number}/`),
   'flat-100k': numbered(100, (number) => `${number}-`),

@@ -1,0 +1,30 @@
+// Measures the built binary on real MinIO and Postgres: npm run bench [-- NAME...]
+import { cpus, loadavg, totalmem } from 'node:os';
+import { build } from '../services/binary.js';
+import { dates, flat, ledger, million, rclone } from './listing.js';
+import { pods, synthetic } from './pods.js';
+import { help, record, relay, repair } from './sending.js';
+import { startStage } from './stage.js';
+
+const BENCHMARKS = { help, rclone, flat, million, dates, pods, synthetic, repair, relay, record, ledger };
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) {
+  console.error(`There is no benchmark "${unknown}": choose among ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+
+const [stage] = await Promise.all([startStage(), build()]);
+const machine = `${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GiB`;
+console.log(`${machine}, Node ${process.version}, load ${loadavg()[0].toFixed(1)} at the start`);
+try {
+  for (const name of names) {
+    for await (const { work, figure, target, met } of BENCHMARKS[name](stage)) {
+      console.log(`${work}\n  ${figure}${target ? `; ${target}: ${met ? 'met' : 'MISSED'}` : ''}`);
+      if (met === false) process.exitCode = 1;
+    }
+  }
+} finally {
+  await stage.stop();
+}

@@ -1,0 +1,50 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import type { RunningProcess } from '../services/process.js';
+
+export interface Measured {
+  seconds: number;
+  peakMiB: number;
+  stdout: string;
+}
+
+/** One line of the report. A figure without a target has no verdict. */
+export type Result = { work: string; figure: string; target?: string; met?: boolean };
+
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+
+export const median = (values: number[]) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+
+/** A whole process, from its start to its exit, which must be a success. */
+export async function measure(launch: () => RunningProcess): Promise<Measured> {
+  const started = performance.now();
+  const child = launch();
+  let peakMiB = 0;
+  const watch = setInterval(() => {
+    try {
+      peakMiB = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1]) / 1024;
+    } catch {
+      // It has just ended.
+    }
+  }, 50);
+  const { code, stdout, stderr } = await child.exited.finally(() => clearInterval(watch));
+  assert.equal(code, 0, stderr);
+  return { seconds: (performance.now() - started) / 1000, peakMiB, stdout };
+}
+
+type Side = () => Promise<{ seconds: number; peakMiB?: number }>;
+
+/** Runs the two in turn, after a round that warms the caches. Gives median times, and the median of each round's ratio. */
+export async function inPairs(ours: Side, peer: Side, rounds = ROUNDS) {
+  const pairs = [];
+  for (let round = 0; round <= rounds; round++) pairs.push([await ours(), await peer()]);
+  pairs.shift();
+  const ratios = pairs.map(([own, other]) => own.seconds / other.seconds);
+  const [own, other] = [0, 1].map((side) => ({
+    seconds: median(pairs.map((pair) => pair[side].seconds)),
+    peakMiB: Math.round(Math.max(...pairs.map((pair) => pair[side].peakMiB ?? 0))),
+  }));
+  const [ratio, least, most] = [median(ratios), Math.min(...ratios), Math.max(...ratios)];
+  const times = `${own.seconds.toFixed(2)} s against ${other.seconds.toFixed(2)} s`;
+  return { own, other, ratio, figure: `${ratio.toFixed(2)}× (${least.toFixed(2)} to ${most.toFixed(2)}): ${times}` };
+}
