@@ -1,16 +1,15 @@
-import { signV4 } from 'minio/dist/esm/signing.mjs';
 import { readCaFile } from '../config/ca-file.js';
 import { required } from '../config/load.js';
 import type { Pipeline } from '../config/settings.js';
 import { DEFAULT_REGION } from '../events/dialect.js';
 import { percentEncode } from '../events/keys.js';
-import { sha256 } from '../support/digest.js';
 import { isCertificateError, UsageError } from '../support/errors.js';
 import { backoff, pause } from '../support/rate.js';
 import { StoreClock } from './clock.js';
 import { credentialSource } from './credentials.js';
 import { refusal, unreachable } from './errors.js';
-import { type Exchange, openTransport, type Reply } from './transport.js';
+import { signer } from './sign.js';
+import { openTransport, type Reply } from './transport.js';
 import { textOf } from './xml.js';
 
 export interface StoreRequest {
@@ -38,8 +37,6 @@ const RETRIES = 3;
 /** A store that asks us to slow down is alive, so it gets more patience. */
 const THROTTLED_RETRIES = 7;
 
-const EMPTY_HASH = sha256('');
-
 function encodeTarget({ path, query = {} }: StoreRequest): string {
   const pairs = Object.entries(query).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}=${percentEncode(value)}`,
@@ -66,31 +63,9 @@ export async function openStoreHttp(pipeline: Pipeline): Promise<StoreHttp> {
   const credentials = await credentialSource(pipeline);
   const transport = openTransport(url, await readCaFile(pipeline.storeCaFile, 'storeCaFile'), pipeline.storeTimeout);
   const clock = new StoreClock();
+  const sign = signer();
   let region = pipeline.region ?? DEFAULT_REGION;
   let closed = false;
-
-  async function sign(request: StoreRequest, signedAt: number): Promise<Exchange> {
-    const { accessKeyId, secretAccessKey, sessionToken } = await credentials();
-    const date = new Date(signedAt);
-    const hash = request.body ? sha256(request.body) : EMPTY_HASH;
-    const headers: Record<string, string> = {
-      ...request.headers,
-      host: url.host,
-      'x-amz-content-sha256': hash,
-      'x-amz-date': date.toISOString().replace(/[-:]|\.\d+/g, ''),
-      ...(sessionToken && { 'x-amz-security-token': sessionToken }),
-    };
-    const exchange = { method: request.method, path: encodeTarget(request), headers, body: request.body };
-    headers.authorization = signV4(
-      { ...exchange, protocol: url.protocol },
-      accessKeyId,
-      secretAccessKey,
-      region,
-      date,
-      hash,
-    );
-    return exchange;
-  }
 
   /** Takes the store's word for its region, unless one is configured. */
   function adoptRegion(reply: Reply): boolean {
@@ -102,9 +77,11 @@ export async function openStoreHttp(pipeline: Pipeline): Promise<StoreHttp> {
 
   async function request(wanted: StoreRequest): Promise<Reply> {
     const attempted = { endpoint: url.origin, bucket: pipeline.bucket, action: wanted.action };
+    const { method, body } = wanted;
+    const unsigned = { method, body, path: encodeTarget(wanted), headers: { ...wanted.headers, host: url.host } };
     for (let retry = 0; ; retry++) {
       const signedAt = clock.now();
-      const exchange = await sign(wanted, signedAt);
+      const exchange = sign(unsigned, await credentials(), region, signedAt);
       const reply = await transport.exchange(exchange).catch((error) => {
         if (closed || retry >= RETRIES || isCertificateError(error)) throw unreachable(error, attempted);
       });
