@@ -1,22 +1,70 @@
 import { sql } from 'kysely';
+import { compareKeys } from '../events/keys.js';
 import type { LedgerEvent, Write } from '../events/types.js';
-import { type Database, rows } from './database.js';
+import { type Database, row, rows } from './database.js';
 import { millis, writeRows } from './fragments.js';
 
 /** An event is stamped when its write happens or later. This much earlier allows for skew between a store's nodes. */
 const SKEW_MS = 300_000;
 
+/** So many writes in key order are most of a page, so their rows lie side by side. */
+const DENSE_WRITES = 500;
+/** A span with more rows than this for each write is cheaper to ask by key. */
+const MOST_ROWS_PER_WRITE = 3;
+
+type Wanted = Pick<Write, 'key' | 'versionId' | 'writtenAt'>;
+
 /**
- * For each write, the ledger's events with its key and version id. Asking by key, and leaving out what is too old to
- * matter, keeps the answer bounded by the page however many dead keys or old events lie in its span.
+ * For each write, the ledger's events with its key and version id, less those that are too old to matter. The answer
+ * is bounded by the page, however many dead keys or old events lie in its span.
  */
-export async function eventsOf(
-  db: Database,
-  pipelineId: number,
-  writes: readonly Pick<Write, 'key' | 'versionId' | 'writtenAt'>[],
-): Promise<LedgerEvent[][]> {
+export async function eventsOf(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
+  if (writes.length === 0) return [];
+  const isDense =
+    writes.length >= DENSE_WRITES &&
+    writes.every(({ key }, index) => compareKeys(writes[index - 1]?.key ?? '', key) <= 0);
+  return (isDense && (await eventsBySpan(db, pipelineId, writes))) || eventsByKey(db, pipelineId, writes);
+}
+
+/** One pass over the index and one row in reply, at a third of the cost. Undefined when the span has too many rows. */
+async function eventsBySpan(db: Database, pipelineId: number, writes: readonly Wanted[]) {
+  type Columns = { [Name in keyof (LedgerEvent & Wanted)]: (LedgerEvent & Wanted)[Name][] | null };
+  const limit = MOST_ROWS_PER_WRITE * writes.length;
+  const found = await row(
+    db,
+    sql<Columns>`
+      SELECT json_agg(key) AS key, json_agg(version_id) AS "versionId", json_agg(kind) AS kind, json_agg(etag) AS etag,
+        json_agg(sequencer) AS sequencer, json_agg(${millis('event_time')}::bigint) AS "eventTime",
+        json_agg(from_listing) AS "fromListing"
+      FROM (
+        SELECT * FROM reconciler.ledger
+        WHERE pipeline_id = ${pipelineId} AND key BETWEEN ${writes[0]?.key} AND ${writes.at(-1)?.key}
+        ORDER BY key LIMIT ${limit}
+      ) span`,
+  );
+  const keys = found.key ?? [];
+  if (keys.length === limit) return undefined;
+  let first = 0;
+  return writes.map(({ key, versionId, writtenAt }) => {
+    while (first < keys.length && compareKeys(keys[first] as string, key) < 0) first++;
+    const events: LedgerEvent[] = [];
+    for (let at = first; keys[at] === key; at++) {
+      if (found.versionId?.[at] !== versionId) continue;
+      const event = {
+        kind: found.kind?.[at],
+        etag: found.etag?.[at],
+        sequencer: found.sequencer?.[at],
+        eventTime: found.eventTime?.[at],
+        fromListing: found.fromListing?.[at],
+      } as LedgerEvent;
+      if (versionId !== '' || event.eventTime >= writtenAt - SKEW_MS) events.push(event);
+    }
+    return events;
+  });
+}
+
+async function eventsByKey(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
   const events = writes.map((): LedgerEvent[] => []);
-  if (writes.length === 0) return events;
   const found = await rows(
     db,
     sql<LedgerEvent & { place: number }>`

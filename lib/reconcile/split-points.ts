@@ -32,7 +32,9 @@ export class SplitPointSurvey {
   add(writes: readonly Write[]): void {
     const key = writes.at(-1)?.key;
     if (key === undefined) return;
-    this.#append({ key, writes: writes.length, ...spreadOf(this.points.at(-1)?.key ?? this.#start, writes) });
+    const spread = spreadOf(this.points.at(-1)?.key ?? this.#start, writes);
+    // A parsed key is a view of its page's XML, which it would keep in memory.
+    this.#append(structuredClone({ key, writes: writes.length, ...spread }));
     while (this.points.length > MAX_POINTS_PER_RANGE) {
       this.#spacing *= 2;
       for (const point of this.points.splice(0)) this.#append(point);

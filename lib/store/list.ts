@@ -78,7 +78,8 @@ export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SI
     const listing = (await pending).value;
     if (isRange) requireOrder(lastKey, listing);
     lastKey = listing.writes.at(-1)?.key ?? lastKey;
-    const writes = listing.writes.filter(isInside);
+    const endsAreInside = isRange && [listing.writes[0], listing.writes.at(-1)].every((end) => !end || isInside(end));
+    const writes = endsAreInside ? listing.writes : listing.writes.filter(isInside);
     const pastEnd = until === undefined || lastKey === undefined ? -1 : compareKeys(lastKey, until);
     // The last key's older versions may be on the next page.
     const oneVersionEach = store.versioning === 'off';

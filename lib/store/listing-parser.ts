@@ -36,6 +36,18 @@ function parseEntry(element: string, xml: string, decode: (text: string) => stri
   };
 }
 
+/** How MinIO and AWS begin the entry of an object whose key needs no decoding. It is read in a quarter of the time. */
+const PLAIN_ENTRY =
+  /<Key>([\w./=-]+)<\/Key><LastModified>([\d:.TZ-]+)<\/LastModified><ETag>(?:&#34;|&quot;)([\w-]+)(?:&#34;|&quot;)<\/ETag>/y;
+
+function plainEntry(xml: string, at: number): Write | undefined {
+  PLAIN_ENTRY.lastIndex = at;
+  const [, key, time = '', etag = ''] = PLAIN_ENTRY.exec(xml) ?? [];
+  const writtenAt = Date.parse(time);
+  if (!key || Number.isNaN(writtenAt)) return undefined;
+  return { key, versionId: '', kind: 'created', etag, writtenAt, current: true };
+}
+
 function nextQuery(xml: string, decode: (text: string) => string): Listing['next'] {
   const truncated = textOf(xml, 'IsTruncated')?.trim();
   if (truncated === 'false') return undefined;
@@ -59,7 +71,8 @@ export function parseListing(xml: string): Listing {
     const element = match[1] as string;
     const end = xml.indexOf(`</${element}>`, opening.lastIndex);
     if (end < 0) unreadable('an entry is not closed');
-    writes.push(parseEntry(element, xml.slice(opening.lastIndex, end), decode));
+    const plain = element === 'Contents' ? plainEntry(xml, opening.lastIndex) : undefined;
+    writes.push(plain ?? parseEntry(element, xml.slice(opening.lastIndex, end), decode));
     opening.lastIndex = end;
   }
   if ((xml.match(/<\/(?:\w+:)?Key>/g)?.length ?? 0) !== writes.length) unreadable('it has entries of an unknown form');
