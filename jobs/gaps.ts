@@ -1,6 +1,6 @@
 import type { Config } from '../lib/config/settings.js';
-import { type Database, withDatabase } from '../lib/ledger/database.js';
-import { countGaps, type GapFilter, type GapRow, searchGaps } from '../lib/ledger/gap-search.js';
+import { withDatabase } from '../lib/ledger/database.js';
+import { countGaps, type GapRow, streamGaps } from '../lib/ledger/gap-search.js';
 import type { PipelineHealth } from '../lib/ledger/health.js';
 import { registeredPipelines } from '../lib/monitor/visible-pipelines.js';
 import { csvLine } from '../lib/support/csv.js';
@@ -15,7 +15,6 @@ import { jsonArray, streamLines } from './cli/stream.js';
 type Options = CommonOptions & GapFilterOptions & { csv?: boolean; limit?: string };
 type Pages = AsyncIterable<GapRow[]>;
 
-const PAGE_SIZE = 2000;
 const SCREENFUL = 50;
 
 // biome-ignore format: a list reads best as one
@@ -24,15 +23,6 @@ const CSV_COLUMNS: (keyof GapRow)[] = [
   'closedAt', 'originalSeenAt', 'attempts', 'lastError', 'reason', 'detectionLatencySeconds', 'latencyIsBound',
   'maxIntervalSeconds', 'breached',
 ];
-
-async function* pagesOf(db: Database, filter: GapFilter, most: number): Pages {
-  for (let before: number | undefined, left = most; left > 0; left -= PAGE_SIZE) {
-    const page = await searchGaps(db, filter, { before, limit: Math.min(left, PAGE_SIZE) });
-    if (page.length > 0) yield page;
-    if (page.length < PAGE_SIZE) return;
-    before = page.at(-1)?.id;
-  }
-}
 
 async function printAsJson(pages: Pages): Promise<void> {
   const array = jsonArray();
@@ -103,7 +93,7 @@ export default async function gaps(options: Options): Promise<void> {
   await withDatabase(config, async (db) => {
     const pipelines = await registeredPipelines(db, config, options.pipeline);
     const filter = { ...wanted, pipelines: pipelines.map(({ pipeline }) => pipeline) };
-    const pages = pagesOf(db, filter, limit);
+    const pages = streamGaps(db, filter, limit);
     await (options.json ? printAsJson(pages) : options.csv ? printAsCsv(pages) : printAsTable(pages, filter.pipelines));
     const total = limit === Infinity ? 0 : await countGaps(db, filter);
     if (total > limit)

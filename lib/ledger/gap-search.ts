@@ -4,6 +4,8 @@ import { type Database, row, rows } from './database.js';
 import type { GapOrigin, GapState } from './findings.js';
 import { hasPrefix, timestamp } from './fragments.js';
 
+const PAGE_SIZE = 2000;
+
 /** An absent part lets every gap through. */
 export interface GapFilter {
   pipelines?: readonly string[] | undefined;
@@ -67,7 +69,7 @@ export function matchesGapFilter({
 export function searchGaps(
   db: Database,
   filter: GapFilter,
-  { before, limit }: { before?: number | undefined; limit: number },
+  { before, least = 0, limit }: { before?: number | undefined; least?: number; limit: number },
 ): Promise<GapRow[]> {
   return rows(
     db,
@@ -79,8 +81,29 @@ export function searchGaps(
         date_part('epoch', max_interval) AS "maxIntervalSeconds", breached
       FROM reconciler.gaps
       WHERE ${matchesGapFilter(filter)} AND ${before === undefined ? sql`true` : sql`id < ${before}`}
+        AND id >= ${least}
       ORDER BY id DESC LIMIT ${limit}`,
   );
+}
+
+/**
+ * Up to `most` gaps, the last found first. After a full page it goes by spans of ids: the planner may read every
+ * match to find a page's worth, which for page after page would take quadratic time.
+ */
+export async function* streamGaps(db: Database, filter: GapFilter, most: number): AsyncGenerator<GapRow[]> {
+  const first = await searchGaps(db, filter, { limit: Math.min(most, PAGE_SIZE) });
+  if (first.length > 0) yield first;
+  let before = first.length === PAGE_SIZE ? first.at(-1)?.id : undefined;
+  for (let left = most - first.length; before !== undefined && left > 0; ) {
+    const least = before - PAGE_SIZE;
+    const page = await searchGaps(db, filter, { before, least, limit: Math.min(left, PAGE_SIZE) });
+    if (page.length > 0) yield page;
+    left -= page.length;
+    const next = sql<{
+      id: number;
+    }>`SELECT id + 1 AS id FROM reconciler.gaps WHERE id < ${least} ORDER BY gaps.id DESC LIMIT 1`;
+    before = (await rows(db, next))[0]?.id;
+  }
 }
 
 export async function countGaps(db: Database, filter: GapFilter): Promise<number> {

@@ -1,10 +1,11 @@
 import { matchesFilter } from '../events/keys.js';
+import type { Write } from '../events/types.js';
 import { readCoverage } from '../ledger/coverage.js';
 import type { Database } from '../ledger/database.js';
 import type { PipelineHealth } from '../ledger/health.js';
 import { deliveriesOfKey, gapsOfKey } from '../ledger/key-history.js';
 import { findPipeline, type PipelineState } from '../ledger/pipelines.js';
-import { type KeyVersions, versionsOf } from '../store/key-versions.js';
+import { isHidden, versionsOf } from '../store/key-versions.js';
 import type { Store } from '../store/store.js';
 import { count } from '../support/text.js';
 import { type KnownWrite, knownWrites } from './key-writes.js';
@@ -24,9 +25,19 @@ export interface Explanation extends Judgement {
   timeline: TimelineEntry[];
 }
 
+interface KeyVersions {
+  writes: Write[];
+  hidden: boolean;
+}
+
 const MOST_WRITES = 200;
 /** A write can have an original, a re-emit and a replay. */
 const MOST_DELIVERIES = 5 * MOST_WRITES;
+
+async function askStore(store: Store, key: string): Promise<KeyVersions> {
+  const writes = await versionsOf(store, key, MOST_WRITES);
+  return { writes, hidden: writes.length > 0 && (await isHidden(store, key)) };
+}
 
 function nothingKnown(key: string, health: PipelineHealth, storeAsked: boolean): Judgement {
   if (!matchesFilter(key, health)) return outsideFilter(health);
@@ -63,7 +74,7 @@ export async function explainKey(
   const { pipeline, bucket } = health;
   const { id, storeType } = (await findPipeline(db, { name: pipeline })) as PipelineState;
   // In the order in which they come about, so that a repair in progress cannot look like a loss that no run found.
-  const versions = store && (await versionsOf(store, key, MOST_WRITES));
+  const versions = store && (await askStore(store, key));
   const gaps = await gapsOfKey(db, id, key, MOST_WRITES);
   const deliveries = await deliveriesOfKey(db, id, key, MOST_DELIVERIES);
   const circumstances = { health, coverage: await readCoverage(db, id), hidden: versions?.hidden ?? false };

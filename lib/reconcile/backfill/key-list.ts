@@ -2,10 +2,12 @@ import { parse } from 'csv-parse/sync';
 import { isStorable } from '../../events/keys.js';
 import { withoutFormulaGuard } from '../../support/csv.js';
 import { describeError, UsageError } from '../../support/errors.js';
-import { fromPrintable } from '../../support/text.js';
+import { count, fromPrintable } from '../../support/text.js';
 import { readTextFile } from '../../support/text-file.js';
 
 const MAX_MEBIBYTES = 32;
+/** Each key costs a request or two, so beyond this a listing is quicker. */
+const MAX_LINES = 500_000;
 const MAX_KEY_BYTES = 1024;
 /** A header is looked for among this many lines. */
 const HEADER_LINES = 30;
@@ -107,6 +109,11 @@ export function keyOf(text: string, bucket: string, place: string, statedBucket?
 /** One key or `s3://bucket/key` a line, or a CSV with a key column. */
 export async function readKeyList(path: string, bucket: string): Promise<KeyList> {
   const lines = (await readTextFile(path, MAX_MEBIBYTES)).split(/\r*\n|\r/).map((line) => line.replace(/^\uFEFF/, ''));
+  if (lines.findLastIndex(Boolean) >= MAX_LINES) {
+    throw new UsageError(
+      `${path} has more than ${count(MAX_LINES, 'line')}: split it, or give a window or a prefix instead`,
+    );
+  }
   const header = findHeader(lines);
   const entries: Entry[] =
     header && header.cells.length > 1

@@ -39,7 +39,7 @@ async function* listed(store: Store, { prefix }: KeyFilter, after: string | unde
 async function lookUp(store: Store, filter: KeyFilter, key: string): Promise<Omit<SourcePage, 'cursor'>> {
   const readings = readingsOf(key).filter((reading) => matchesFilter(reading, filter));
   for (const reading of readings) {
-    const { writes } = await versionsOf(store, reading);
+    const writes = await versionsOf(store, reading);
     if (writes.length > 0) return { writes, unusable: [] };
   }
   return { writes: [], unusable: [{ key, why: readings.length > 0 ? 'does not exist' : 'is outside the filter' }] };

@@ -46,18 +46,21 @@ test('it says what it skips, and the printed commands send that', async () => {
   expect((await queue.keys()).sort()).toEqual(["-it's\u001b old", 'dismissed']);
 });
 
-test('a key list finds what MinIO hides, and reports what does not exist', async () => {
-  const { cli, put, queue, bucket } = await scene({ env: { RECONCILER_PREFIX: 'in/' } });
-  await put('in/a');
-  await Promise.all(['in/a/hidden', 'in/a-unasked', 'in/padded', 'in/padded ', 'in/=é'].map((key) => put(key)));
-  const list = `s3://${bucket}/in/a/hidden\r\n\r\nin/padded \r\n  in/=é\r\nin/absent\r\nout/side\r\n`;
+test.each([false, true])(
+  'a key list finds what MinIO hides, and reports what does not exist; versioned: %s',
+  async (versioned) => {
+    const { cli, put, queue, bucket } = await scene({ versioned, env: { RECONCILER_PREFIX: 'in/' } });
+    await put('in/a');
+    await Promise.all(['in/a/hidden', 'in/a-unasked', 'in/padded', 'in/padded ', 'in/=é'].map((key) => put(key)));
+    const list = `s3://${bucket}/in/a/hidden\r\n\r\nin/padded \r\n  in/=é\r\nin/absent\r\nout/side\r\n`;
 
-  const { code, stderr } = await cli(['backfill', '--keys-from', '-', '--yes'], {}, list);
-  expect(code).toBe(1);
-  expect(stderr).toContain('Key does not exist: in/absent\nKey is outside the filter: out/side\n');
-  expect((await queue.keys()).sort()).toEqual(['in/=é', 'in/a/hidden', 'in/padded ']);
-  expect((await cli(['explain', 'in/a/hidden'])).stdout).toMatch(/accepted by the queue\n.*\n.*out of listings/);
-});
+    const { code, stderr } = await cli(['backfill', '--keys-from', '-', '--yes'], {}, list);
+    expect(code).toBe(1);
+    expect(stderr).toContain('Key does not exist: in/absent\nKey is outside the filter: out/side\n');
+    expect((await queue.keys()).sort()).toEqual(['in/=é', 'in/a/hidden', 'in/padded ']);
+    expect((await cli(['explain', 'in/a/hidden'])).stdout).toMatch(/accepted by the queue\n.*\n.*out of listings/);
+  },
+);
 
 test('a forced replay is no gap, passes FIFO deduplication, and is a first delivery', async () => {
   const { cli, put, sqs, db, bucket, gaps } = await scene({ versioned: true });

@@ -55,6 +55,10 @@ test.each([
   await expect(keysIn(content)).rejects.toThrow(reason);
 });
 
+test('a list past the limit is refused', async () => {
+  await expect(keysIn('k\n'.repeat(500_001))).rejects.toThrow('more than 500,000 lines');
+});
+
 test.each(['=1+1', "'@x", ' padded ', 'two\nlines', 'a "b";c'])('%j is read back from the CSV of gaps', async (key) => {
   const [read] = await keysIn(`id,key\n${csvLine([1, key])}\n`);
   expect(readingsOf(read)).toContain(key);
