@@ -69,6 +69,28 @@ test('a dry run lists in ranges too, and keeps to listConcurrency', async () => 
   expect(most).toBe(3);
 });
 
+test('listRate holds for all ranges together', async () => {
+  const { run, store } = await pipelineOf(inFolders(8, 250), undefined, { listRate: 20 });
+  const started = performance.now();
+  await run();
+  const listings = store.gateway.requests.filter(({ path }) => path.includes('list-type'));
+  expect(listings.length).toBeGreaterThan(8);
+  // Timers may fire a millisecond early.
+  for (const [index, { at }] of listings.entries()) expect(at - started).toBeGreaterThan(index * 50 - 5);
+});
+
+test('a store that says SlowDown is asked again after longer and longer waits', async () => {
+  const { run, store } = await pipelineOf(['key']);
+  const askedAt: number[] = [];
+  store.gateway.behave((request) =>
+    request.path.includes('max-keys') && askedAt.push(request.at) <= 4
+      ? { status: 503, body: '<Error><Code>SlowDown</Code></Error>' }
+      : store.answer(request),
+  );
+  expect(await run()).toMatchObject({ listed: 1 });
+  expect(askedAt[4] - askedAt[3]).toBeGreaterThan(390);
+});
+
 function surveyOf(keys: string[]) {
   const survey = new SplitPointSurvey({ prefix: '' });
   for (let at = 0; at < keys.length; at += 1000) survey.add(keys.slice(at, at + 1000).map((key) => ({ key })));
