@@ -1,6 +1,6 @@
 import { compareKeys, type KeySpan } from '../events/keys.js';
 import type { Write } from '../events/types.js';
-import { commonFolder } from './folders.js';
+import { commonFolder, foldersOf } from './folders.js';
 import type { Listing } from './listing-parser.js';
 import { FolderSurvey } from './minio-folders.js';
 import { PAGE_SIZE, type Query, startAfter } from './request-listing.js';
@@ -38,6 +38,15 @@ function corrected(doubtful: Listing, walked: Listing): Listing {
   const first = walked.writes[0]?.key;
   const earlier = doubtful.writes.filter(({ key }) => first === undefined || compareKeys(key, first) < 0);
   return { ...walked, writes: [...earlier, ...walked.writes] };
+}
+
+/** Each outer folder may add one key after a gap, and so fill the page. Such keys are left to the next page. */
+function withoutLateKeys(listing: Listing): Listing {
+  const { writes } = listing;
+  const folderAt = (index: number) => foldersOf(writes[index]?.key ?? '').at(-1) ?? '';
+  let last = writes.length - 1;
+  while (last > 0 && folderAt(last - 1) !== folderAt(last) && folderAt(last - 1).startsWith(folderAt(last))) last--;
+  return { ...listing, writes: writes.slice(0, last + 1) };
 }
 
 /**
@@ -88,7 +97,7 @@ export async function* minioBatches(
       // A walk from the start names the prefix as its key, whose versions would be skipped.
       if (key === undefined && store.versioning !== 'off') version = NO_SUCH_VERSION;
       listing = corrected(listing, await askWith(tag));
-    }
+    } else if (!tag && tagOf(listing)) listing = withoutLateKeys(listing);
     const writes = repeatsNull
       ? listing.writes.filter((write) => write.key !== key || write.versionId)
       : listing.writes;

@@ -47,7 +47,18 @@ describe.each(SERVERS)('MinIO %j', (options) => {
     await putMany(minio, bucket, live);
     await expire(bucket);
     const { list } = await open(bucket);
-    expect((await list(span)).filter((key) => !key.startsWith('a/'))).toEqual(live);
+    expect(await list(span)).toEqual(live);
+  });
+
+  test('keys of outer folders that fill up a page do not hide the rest of an inner one', async () => {
+    const bucket = await minio.createBucket();
+    const live = [...numbered(1010, 'a/b/new-'), 'a/c', 'd'];
+    // One more than MinIO has to spare.
+    await putMany(minio, bucket, numbered(67, 'a/b/gone-'), LONG_AGO);
+    await putMany(minio, bucket, live);
+    await expire(bucket);
+    const { list } = await open(bucket);
+    expect(await list({ until: 'y' })).toEqual(live);
   });
 
   test('an expired object does not take the key before it along', async () => {

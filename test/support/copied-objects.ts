@@ -15,7 +15,7 @@ export function writeObjectFile(minio: Minio, bucket: string, key: string, conte
 
 /** PUTs the first key, and copies it to the others. */
 export async function putMany(minio: Minio, bucket: string, [first, ...others]: string[], headers = {}): Promise<void> {
-  await minio.client.putObject(bucket, first, 'x', 1, headers);
+  await minio.client.makeRequestAsyncOmit({ method: 'PUT', bucketName: bucket, objectName: first, headers }, 'x');
   for (const dataDir of minio.drives) {
     const drive = { ...minio, dataDir };
     const content = readFileSync(objectFile(drive, bucket, first));
