@@ -133,7 +133,7 @@ RETURN (
     ('eventSource', false, 'string', '', NULL),
     ('eventName', true, 'string', '', NULL),
     ('eventTime', true, 'string',
-      '^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):[0-5]\d)$', NULL),
+      '^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):?[0-5]\d)$', NULL),
     ('responseElements', false, 'object', '', NULL),
     ('responseElements.x-reconciler-gap', false, 'string', '^[ -~]*$', 64),
     ('responseElements.x-reconciler-replay', false, 'string', '^[ -~]*$', 64),

@@ -9,7 +9,7 @@ import { bareEtag, type Kind, type ObjectEvent, realVersionId } from './types.js
 const MAX_KEY_BYTES = 1024;
 const CREATION = /^(s3:)?ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$/;
 const REMOVAL = /^(s3:)?(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))/;
-const TIME = /^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):[0-5]\d)$/;
+const TIME = /^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):?[0-5]\d)$/;
 /** `Date.parse` would take 30 February for a day in March. */
 const DAY = z.iso.date();
 

@@ -19,7 +19,7 @@ const eventTime = fc
     fc.date({ min: new Date('1960-01-01'), max: new Date('2200-01-01'), noInvalidDate: true }),
     fc.constantFrom('T', ' '),
     fc.constantFrom('', '.5', '.978', '.999999', '.123456789'),
-    fc.constantFrom('Z', 'Z', '+03:00', '-09:30'),
+    fc.constantFrom('Z', 'Z', '+03:00', '-09:30', '+0545'),
   )
   .map(([date, between, fraction, zone]) => date.toISOString().slice(0, 19).replace('T', between) + fraction + zone);
 const ODD_TIMES = [
