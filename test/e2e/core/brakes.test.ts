@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { setPaused } from '../../../lib/reconcile/brakes.js';
 import { run as cli } from '../../services/binary.js';
 import { sharedMinio } from '../../services/minio.js';
@@ -74,6 +74,21 @@ test('emitRate spreads the sends', async () => {
   expect(await run()).toMatchObject({ sent: 20 });
   // A quarter of a second's worth goes at once.
   for (const [index, { at }] of sink.requests.entries()) expect(at - began).toBeGreaterThan((index - 5) * 50);
+});
+
+test('sending gives way to the next detection, and the next run goes on', async () => {
+  const { put, run, tryRun, sink, sent } = await setUp({ emitRate: 4, maxInterval: '1m' });
+  await put(100);
+  const now = performance.now.bind(performance);
+  onTestFinished(() => vi.restoreAllMocks());
+  sink.behave(() => {
+    vi.spyOn(performance, 'now').mockImplementation(() => now() + 61_000);
+    return {};
+  });
+  expect(await tryRun()).toMatchObject({ exitCode: 1, error: expect.stringContaining('sending stopped after 1m') });
+
+  await run({ emitRate: 10_000 });
+  expect(sent()).toHaveLength(100);
 });
 
 test('more than holdAbove new gaps hold the pipeline before anything is sent; detection goes on', async () => {
