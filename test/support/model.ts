@@ -2,7 +2,9 @@ import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect } from 'vitest';
 import { onePipeline } from '../../lib/config/load.js';
+import { parseNotification } from '../../lib/events/parse.js';
 import { withJob } from '../../lib/reconcile/open-job.js';
+import { prunePipeline } from '../../lib/reconcile/prune/prune.js';
 import { scheduledRun } from '../../lib/reconcile/scheduled-run.js';
 import { blankSummary } from '../../lib/reconcile/summary.js';
 import { stateAfter } from './ordering-consumer.js';
@@ -20,6 +22,7 @@ const step = fc.oneof(
   { weight: 2, arbitrary: fc.record({ release: fc.nat() }) },
   { weight: 2, arbitrary: fc.record({ run: fc.constantFrom('whole', 'with the sink down') }) },
   { weight: 2, arbitrary: fc.record({ crashAtQuery: fc.integer({ min: 1, max: 60 }) }) },
+  { weight: 2, arbitrary: fc.constant({ prune: true }) },
 );
 
 export const histories = fc.record({
@@ -28,6 +31,14 @@ export const histories = fc.record({
   steps: fc.array(step, { minLength: 1, maxLength: 24, size: 'max' }),
 });
 type History = typeof histories extends fc.Arbitrary<infer T> ? T : never;
+
+/** Highest first. */
+function sequencersOf(key: string, records: unknown[]): bigint[] {
+  return parseNotification({ Records: records })
+    .filter((event) => event.key === key)
+    .map(({ sequencer }) => BigInt(`0x${sequencer}`))
+    .sort((a, b) => Number(b - a));
+}
 
 /** A run whose process dies at its nth query: what it committed stays, and its leases run out. */
 async function crashingRun(rig: Rig, atQuery: number): Promise<void> {
@@ -91,6 +102,8 @@ export async function checkHistory(
       await meet(each.fate, await site.remove(each.remove));
     } else if ('release' in each) {
       for (const record of delayed.splice(each.release % delayed.length, 1)) await arrive(record);
+    } else if ('prune' in each) {
+      await rig.withJob((job) => prunePipeline(job, { keepLedger: 0, keepEvidence: 0 }, false));
     } else if ('crashAtQuery' in each) {
       await crashingRun(rig, each.crashAtQuery);
     } else {
@@ -105,6 +118,11 @@ export async function checkHistory(
     await rig.run();
     await rig.run();
     expect(stateAfter(consumed), "the consumer's state").toEqual(bucket);
+    // The same bytes written again change no state, but must be heard of all the same.
+    for (const key of Object.keys(bucket)) {
+      const [last, before = 0n] = sequencersOf(key, events);
+      expect(sequencersOf(key, consumed)[0], `the consumer's state since write ${last}`).toBeGreaterThan(before);
+    }
   };
   await settle();
   if (delayed.length > 0) {

@@ -93,7 +93,9 @@ test('no more than maxUnconfirmed re-emits wait for the consumer', async () => {
 });
 
 test("first attempts go before retries, and those before a backfill's gaps", async () => {
-  const { run, tryRun, query, sent, sentKeys, deliver } = await setUp(['backfill', 'retry', 'first'], { maxUnconfirmed: 1 });
+  const { run, tryRun, query, sent, sentKeys, deliver } = await setUp(['backfill', 'retry', 'first'], {
+    maxUnconfirmed: 1,
+  });
   await run({ mode: 'observe' });
   await query(`
     UPDATE reconciler.gap SET attempts = (key = 'retry')::integer,
