@@ -446,10 +446,10 @@ tests:
     interval: 1m
     input_series:
       - *monitor
-      - {series: 'reconciler_healthy{pipeline="typo"}', values: 0x9 stale}
-      - {series: 'reconciler_problem{pipeline="typo",problem="never_run"}', values: 1x9 stale}
+      - { series: 'reconciler_healthy{pipeline="typo"}', values: 0x9 stale }
+      - { series: 'reconciler_problem{pipeline="typo",problem="never_run"}', values: 1x9 stale }
     promql_expr_test:
-      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - { expr: *firing, eval_time: 30m, exp_samples: [] }
 
   - name: one of two monitors vanishes
     interval: 1m

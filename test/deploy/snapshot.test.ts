@@ -1,0 +1,78 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import * as library from '../../lib/index.js';
+import { run } from '../services/binary.js';
+import { runProgram } from '../services/process.js';
+import { startMonitor } from '../support/monitor.js';
+import { useScenes } from '../support/scene.js';
+import { COMMANDS, usageOf } from './commands.js';
+import { ROOT, readProjectFile } from './files.js';
+import { freeze } from './freeze.js';
+import { commandLines, EXIT_CODES, exportLines, serverLines, settingLines, sqlLines } from './surface.js';
+
+// When one of these fails over a change that you meant, run "npm run snapshot" and commit the difference.
+
+const scene = useScenes();
+
+test('the public surface, and the schema of this version, are as their snapshots have them', async () => {
+  const { db, env, startRelay } = await scene({ register: false });
+  expect(await run(['migrate'], { env: { DATABASE_URL: db.url } })).toMatchObject({ code: 0 });
+  const frozen = await freeze(db);
+  const { version } = JSON.parse(readProjectFile('package.json'));
+  await expect(frozen).toMatchFileSnapshot(`released/${version}.sql`);
+
+  // A metric shows its labels only when it has a subject.
+  await db.query(`${frozen}; UPDATE reconciler.check_result SET detail = '{"detectionMs": 1}'`);
+  const [relay, monitor] = await Promise.all([startRelay(), startMonitor(env)]);
+  onTestFinished(() => monitor.kill());
+  const sections = [
+    commandLines(),
+    Object.entries(EXIT_CODES).map(([meaning, code]) => `exit ${code} ${meaning}`),
+    settingLines(),
+    await sqlLines(db),
+    await serverLines('relay', relay.url),
+    await serverLines('monitor', monitor.url),
+    exportLines(),
+  ];
+  await expect(sections.map((lines) => `${lines.join('\n')}\n`).join('\n')).toMatchFileSnapshot('surface.txt');
+});
+
+function reference(): string {
+  const isCommon = (flags: string) =>
+    COMMANDS.every(({ command }) => command.options.some((option) => option.flags === flags));
+  const flagTable = (options) =>
+    options.length === 0
+      ? []
+      : [
+          [
+            '| flag | meaning |\n| --- | --- |',
+            ...options.map(({ flags, description, mandatory, defaultValue }) => {
+              const notes = [mandatory && 'required', defaultValue !== undefined && `by default \`${defaultValue}\``];
+              return `| \`${flags}\` | ${[description, ...notes].filter(Boolean).join('; ')} |`;
+            }),
+          ].join('\n'),
+        ];
+  const sentence = (text: string) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+  return [
+    '## Flags of every command',
+    ...flagTable(COMMANDS[0].command.options.filter(({ flags }) => isCommon(flags))),
+    ...COMMANDS.flatMap((each) => [
+      `## \`${usageOf(each)}\``,
+      sentence(each.command.description()),
+      ...flagTable(each.command.options.filter(({ flags }) => !isCommon(flags))),
+    ]),
+  ].join('\n\n');
+}
+
+test('the manual has every command, flag, exit code and export', async () => {
+  const page = readProjectFile('docs/commands.md').replace(
+    /## Flags of every command.*(?=\n\n## The library)/s,
+    reference,
+  );
+  const biome = join(ROOT, 'node_modules/.bin/biome');
+  const formatted = await runProgram(biome, ['format', '--stdin-file-path=commands.md'], { cwd: ROOT, stdin: page });
+  await expect(formatted).toMatchFileSnapshot('../../docs/commands.md');
+
+  expect(page.match(/(?<=^\| )\d(?= )/gm)?.map(Number)).toEqual(Object.values(EXIT_CODES));
+  expect(page.match(/(?<=^### `)\w+(?=\()/gm)?.sort()).toEqual(Object.keys(library).sort());
+});

@@ -1,0 +1,71 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { createDatabase, type Database } from '../services/postgres.js';
+import { useScenes } from '../support/scene.js';
+import { laterRelease, ROOT, readProjectFile } from './files.js';
+import { checksumOf } from './freeze.js';
+
+const scene = useScenes();
+
+const RELEASED = 'test/deploy/released';
+const LATER = `
+  ALTER TABLE reconciler.gap ADD COLUMN key_bytes integer;
+  UPDATE reconciler.gap SET key_bytes = octet_length(key);
+  ALTER TABLE reconciler.ledger ADD COLUMN size bigint NOT NULL DEFAULT 0;`;
+
+/** A database as that release left it, with rows in every table. */
+async function databaseAt(release: string): Promise<Database> {
+  const frozen = readProjectFile(`${RELEASED}/${release}`);
+  const db = await createDatabase();
+  await db.query(`CREATE SCHEMA reconciler;
+    CREATE TABLE reconciler.migration (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`);
+  for (const [, checksum, file] of frozen.matchAll(/^-- ([\da-f]{64}) (.*)$/gm)) {
+    expect(checksumOf(file), `${file} is frozen in ${release}: see "Releases" in docs/development.md`).toBe(checksum);
+    await db.query(
+      `${readProjectFile(`sql/${file}`)}; INSERT INTO reconciler.migration VALUES (${Number.parseInt(file, 10)})`,
+    );
+  }
+  await db.query(frozen);
+  return db;
+}
+
+/** The rows of each view, less the one column that moves with the clock. */
+async function viewsOf(db: Database) {
+  const views = {};
+  for (const { viewname } of await db.query(`SELECT viewname FROM pg_views WHERE schemaname = 'reconciler'`)) {
+    const rows = await db.query(`SELECT to_jsonb(v) - 'watermark_age' AS row FROM reconciler.${viewname} v`);
+    views[viewname] = rows.map(({ row }) => row);
+  }
+  return views;
+}
+
+test.each(readdirSync(join(ROOT, RELEASED)))(
+  'a full database of %s migrates forward, keeps its rows and works; the older binary then refuses it',
+  async (release) => {
+    const db = await databaseAt(release);
+    const before = await viewsOf(db);
+    const { env, cli, put, queue } = await scene({ db, register: false, env: { RECONCILER_MIGRATE: 'false' } });
+    const later = laterRelease(LATER);
+
+    expect(await later(['reconcile'], env)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^error: the database lacks .*999_later.sql: run "bucket-reconciler migrate"\n$/),
+    });
+    expect(await laterRelease(`${LATER} SELECT 1 / 0`)(['migrate'], env)).toMatchObject({ code: 1 });
+    // This would fail on the new columns, had the broken migration left any.
+    expect(await later(['migrate'], env)).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 999') });
+
+    const after = await viewsOf(db);
+    for (const [view, rows] of Object.entries(before)) {
+      expect(rows, view).not.toEqual([]);
+      expect(after[view], view).toEqual(expect.arrayContaining(rows.map((row) => expect.objectContaining(row))));
+    }
+    await put('lost');
+    expect(await later(['reconcile'], env)).toMatchObject({ code: 0 });
+    expect(await queue.keys()).toEqual(['lost']);
+
+    const tooNew = { code: 1, stderr: expect.stringMatching(/^error: .*schema version 999, which is too new.*\n$/) };
+    for (const command of ['reconcile', 'migrate']) expect(await cli([command])).toMatchObject(tooNew);
+  },
+);
