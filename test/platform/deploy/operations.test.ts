@@ -36,7 +36,7 @@ test('after a restore, what came since the backup is sent again, unless it is ta
 
   const restored = await createRoleDatabase(site.postgres);
   await shell.run(example('pg_restore'), on(restored));
-  const wouldSend = (await shell.run(example('--dry-run'), on(restored))).match(/would send .*/g);
+  const wouldSend = (await shell.run(example('reconcile --dry-run'), on(restored))).match(/would send .*/g);
   expect(wouldSend).toEqual(['would send since']);
 
   const RESTORE_TIME = new Date().toISOString();
