@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import { DUMMY_AWS_ENV } from './test/services/aws.js';
 
@@ -10,6 +11,8 @@ export default defineConfig({
     globalSetup: 'test/services/global-setup.ts',
     env: { ...DUMMY_AWS_ENV, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
     ...(TEST_RESULTS && { reporters: ['default', 'json'], outputFile: `${TEST_RESULTS}/${process.pid}.json` }),
+    // Tests spend much of their time waiting for servers, so even two cores keep three files busy.
+    maxWorkers: Math.min(8, availableParallelism() + 1),
     // Tests wait for events, so these only bound a hang. They allow for a loaded machine and a first download.
     testTimeout: 180_000,
     hookTimeout: 180_000,

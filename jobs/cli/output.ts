@@ -8,7 +8,7 @@ export function printLines(lines: readonly string[]): void {
 }
 
 /** JSON escapes only some control characters by itself. */
-export function printJson(value: unknown): void {
+function printJson(value: unknown): void {
   printLines(JSON.stringify(value, null, 2).split('\n'));
 }
 

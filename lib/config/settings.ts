@@ -196,16 +196,7 @@ const SIGNALS = {
   },
 } as const satisfies Table;
 
-/** Settings of one pipeline, under the headings of the manual. */
-export const PIPELINE_SECTIONS = {
-  Scope: SCOPE,
-  Store: STORE,
-  Sink: SINK,
-  Timing: TIMING,
-  Repair: REPAIR,
-  Signals: SIGNALS,
-};
-
+/** Settings of one pipeline. */
 export const PIPELINE_SETTINGS = { ...SCOPE, ...STORE, ...SINK, ...TIMING, ...REPAIR, ...SIGNALS };
 
 export type SinkSettings = ValuesOf<typeof SINK>;

@@ -7,7 +7,6 @@ import { freePort } from './process.js';
 import { waitFor } from './wait.js';
 
 export type KinesisServer = Awaited<ReturnType<typeof startKinesis>>;
-export type TestStream = Awaited<ReturnType<KinesisServer['createStream']>>;
 
 /** kinesalite on loopback, inside this process. */
 export async function startKinesis() {
