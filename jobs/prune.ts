@@ -67,7 +67,7 @@ async function trim(options: Options, config: Config, deleting: Deleting): Promi
   }
   const before = (await databaseNow(db)) - config.keepEvidence;
   const shared = options.pipeline === undefined ? await pruneShared(deleting, before) : null;
-  if (shared) lines.push(line('of no pipeline', deleting, shared));
+  if (shared) lines.push(line('shared records', deleting, shared));
   printResult(options, { dryRun, pipelines, shared }, lines);
 }
 

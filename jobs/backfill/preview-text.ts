@@ -49,7 +49,7 @@ function warnings(options: Options, plan: BackfillPlan, preview: Preview): strin
     !plan.force &&
       startsEarlier &&
       `Warning: the window is older than the ledger, which began at ${formatTime(coverageStart)} UTC. Before that, ` +
-        `everything looks lost, delivered or not: here ${count(beforeCoverage, 'write')}.`,
+        `everything looks lost, delivered or not. Of what is to be sent, that applies to ${count(beforeCoverage, 'write')}.`,
     options.to === undefined &&
       newer > 0 &&
       `Left to the scheduled job, as younger than the grace: ${count(newer, 'write')}. --set grace=0s takes them in.`,

@@ -2,7 +2,7 @@ import type { Write } from '../events/types.js';
 import { StoreError } from './errors.js';
 import { headObject, headVersion } from './head.js';
 import { listPages, listVersions } from './list.js';
-import type { Store } from './store.js';
+import { canStartWith, type Store } from './store.js';
 
 /** The store's ways to say that no object can have such a name. */
 const isImpossibleKey = (error: unknown) =>
@@ -16,6 +16,7 @@ async function* listedVersions(store: Store, key: string): AsyncGenerator<Write>
 
 /** What the store has of one key, newest first. HEAD is the last resort, since its time has whole seconds only. */
 export async function versionsOf(store: Store, key: string, most = Infinity): Promise<Write[]> {
+  if (!canStartWith(store, key)) return [];
   const writes: Write[] = [];
   try {
     for await (const write of listedVersions(store, key)) if (writes.push(write) >= most) break;

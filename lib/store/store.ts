@@ -1,5 +1,6 @@
 import type { Pipeline } from '../config/settings.js';
 import type { StoreType } from '../events/types.js';
+import { UsageError } from '../support/errors.js';
 import { type Pacer, pacer } from '../support/rate.js';
 import { StoreError } from './errors.js';
 import { openStoreHttp, regionOf, type StoreHttp } from './http.js';
@@ -42,6 +43,11 @@ function versioningOf(reply: Reply, endpoint: string): Store['versioning'] {
   return status === 'Enabled' ? 'enabled' : status === 'Suspended' ? 'suspended' : 'off';
 }
 
+/** No key on MinIO starts with a slash. It lists nothing under one, and answers a HEAD for the key without it. */
+export function canStartWith({ type }: Pick<Store, 'type'>, text: string): boolean {
+  return type !== 'minio' || !text.startsWith('/');
+}
+
 /** One request proves the endpoint, the keys and the bucket, and gives the store's clock, type and versioning. */
 export async function openStore(pipeline: Pipeline): Promise<Store> {
   const http = await openStoreHttp(pipeline);
@@ -53,10 +59,13 @@ export async function openStore(pipeline: Pipeline): Promise<Store> {
       action: 's3:GetBucketVersioning',
       accept: [405, 501],
     });
+    const type = pipeline.storeType ?? typeOf(reply, http.clock.now());
+    if (!canStartWith({ type }, pipeline.prefix))
+      throw new UsageError(`prefix ${pipeline.prefix} matches nothing on MinIO: leave out the leading slash`);
     return {
       http,
       bucket: pipeline.bucket,
-      type: pipeline.storeType ?? typeOf(reply, http.clock.now()),
+      type,
       region: regionOf(reply) ?? '',
       versioning: versioningOf(reply, http.endpoint),
       paceListing: pacer(pipeline.listRate),

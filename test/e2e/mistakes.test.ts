@@ -37,6 +37,7 @@ test.each([
     2,
     /ledger of bucket .*, not other/,
   ],
+  ['prefix', () => ({ RECONCILER_PREFIX: '/in/' }), 2, /prefix \/in\/ matches nothing.*leading slash/],
   ['absent bucket', () => ({ S3_BUCKET: undefined }), 2, /no bucket is configured: set S3_BUCKET/],
   ['queue', () => ({ QUEUE_URL: `${setting.queue.url}-typo` }), 1, /-typo.*QUEUE_URL/],
   ['queue address', () => ({ QUEUE_URL: `http://${nobody}/1/q` }), 1, /127\.0\.0\.1:\d+\/1\/q.*QUEUE_URL/],

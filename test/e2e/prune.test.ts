@@ -12,7 +12,7 @@ test('prune trims old evidence, and keeps the latest result of each check', asyn
     VALUES ('2020-01-01', 'record', 'old', ''), (now(), 'record', 'new', '');
     INSERT INTO reconciler.lease (name, expires_at) VALUES ('dead', '2020-01-01'), ('alive', now() + '1h')`);
   const printed = (verb: string) =>
-    `${bucket}: ${verb} 1 check result\nof no pipeline: ${verb} 1 check result, 1 quarantined message, 1 expired lease\n`;
+    `${bucket}: ${verb} 1 check result\nshared records: ${verb} 1 check result, 1 quarantined message, 1 expired lease\n`;
 
   expect(await cli(['prune', '--dry-run'])).toMatchObject({ code: 0, stdout: printed('would delete') });
   expect(await cli(['prune'])).toMatchObject({ code: 0, stdout: printed('deleted') });

@@ -29,6 +29,8 @@ test('the verdict tells apart what the store and the ledger show', async () => {
     'again.csv': 'not_checked',
     'other.txt': 'outside_filter',
     'a//../absent.csv': 'no_such_key',
+    '/repaired.csv': 'no_such_key',
+    './repaired.csv': 'no_such_key',
   };
   const verdicts = await Promise.all(
     Object.keys(expected).map(async (key) => [key, (await explained(set, key)).verdict]),
