@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import * as library from '../../lib/index.js';
@@ -19,7 +20,13 @@ test('the public surface, and the schema of this version, are as their snapshots
   expect(await run(['migrate'], { env: { DATABASE_URL: db.url } })).toMatchObject({ code: 0 });
   const frozen = await freeze(db);
   const { version } = JSON.parse(readProjectFile('package.json'));
-  await expect(frozen).toMatchFileSnapshot(`released/${version}.sql`);
+  const file = `released/${version}.sql`;
+  // Never written twice, so that taking a new snapshot cannot bless an edit to a released migration.
+  if (existsSync(join(ROOT, 'test/deploy', file)))
+    expect(frozen, `the schema of ${version} is frozen: see "Releases" in docs/development.md`).toBe(
+      readProjectFile(`test/deploy/${file}`),
+    );
+  else await expect(frozen).toMatchFileSnapshot(file);
 
   // A metric shows its labels only when it has a subject.
   await db.query(`${frozen}; UPDATE reconciler.check_result SET detail = '{"detectionMs": 1}'`);

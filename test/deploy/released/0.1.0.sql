@@ -4,7 +4,7 @@
 -- 0f236027c53984b6134e75fd2c5e89e3522fdc968fcc1e28230c01b66b639b11 003_views.sql
 -- 1dd29ae18c0c6b1d7c4af4ec96394df2fa9c71ac95b0a62208bcc047365ea331 004_check_results.sql
 -- 37eea13abd343e2cf325b7d4e88f5da01613066c4ba49a1b8b38bb4b7b5f72e2 005_streams.sql
--- f3f1e7e30a0279875ae0b144efbd7d9a1d03aeb900eae07cdc9ed9b8e8822b38 007_totals.sql
+-- f3f1e7e30a0279875ae0b144efbd7d9a1d03aeb900eae07cdc9ed9b8e8822b38 006_totals.sql
 
 -- No trigger fires, so the order of the tables does not matter.
 SET session_replication_role = replica;
