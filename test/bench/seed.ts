@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { cacheDirectory } from '../services/conda.js';
 import { type Minio, startMinio } from '../services/minio.js';
-import { objectFile, writeObjectFile } from '../support/copied-objects.js';
+import { objectFile } from '../support/copied-objects.js';
 
 /** Seeded objects stay here between runs. */
-const HOME = join(cacheDirectory(), 'bench');
+const HOME = process.env.BENCH_DATA ?? join(cacheDirectory(), 'bench');
 const ORIGINALS = 'originals';
 const BATCH = 1000;
 
@@ -21,16 +21,16 @@ const contentOf = (index: number) => JSON.stringify({ index });
 export const startSeededMinio = () =>
   startMinio({ drive: join(HOME, 'drive'), env: { MINIO_SCANNER_SPEED: 'slowest' } });
 
-async function originals(minio: Minio): Promise<Buffer[]> {
+async function originals(minio: Minio): Promise<string[]> {
   const indexes = Array.from({ length: BATCH }, (_, index) => index);
   const fileOf = (index: number) => objectFile(minio, ORIGINALS, nameOf(index));
   if (!(await minio.client.bucketExists(ORIGINALS))) await minio.createBucket(ORIGINALS);
   const lacking = indexes.filter((index) => !existsSync(fileOf(index)));
   await pLimit(8).map(lacking, (index) => minio.client.putObject(ORIGINALS, nameOf(index), contentOf(index)));
-  return indexes.map((index) => readFileSync(fileOf(index)));
+  return indexes.map(fileOf);
 }
 
-/** Gives a bucket, under each prefix, copies of 1,000 objects that were really PUT. One of each lot is read back. */
+/** Gives a bucket, under each prefix, hard links to 1,000 objects that were really PUT. One of each lot is read back. */
 export async function seed(minio: Minio, bucket: string, prefixes: string[]): Promise<void> {
   const receipt = join(HOME, `${bucket}.json`);
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === JSON.stringify(prefixes)) return;
@@ -42,7 +42,11 @@ export async function seed(minio: Minio, bucket: string, prefixes: string[]): Pr
   for (const entry of readdirSync(root)) rmSync(join(root, entry), { recursive: true });
 
   for (const [turn, prefix] of prefixes.entries()) {
-    for (const [index, file] of files.entries()) writeObjectFile(minio, bucket, prefix + nameOf(index), file);
+    for (const [index, file] of files.entries()) {
+      const copy = objectFile(minio, bucket, prefix + nameOf(index));
+      mkdirSync(dirname(copy), { recursive: true });
+      linkSync(file, copy);
+    }
     const sample = turn % BATCH;
     assert.equal(await text(await minio.client.getObject(bucket, prefix + nameOf(sample))), contentOf(sample));
   }

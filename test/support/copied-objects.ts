@@ -7,7 +7,7 @@ import type { Minio } from '../services/minio.js';
 
 export const objectFile = ({ dataDir }: Minio, bucket: string, key: string) => join(dataDir, bucket, key, 'xl.meta');
 
-export function writeObjectFile(minio: Minio, bucket: string, key: string, content: Buffer): void {
+function writeObjectFile(minio: Minio, bucket: string, key: string, content: Buffer): void {
   const file = objectFile(minio, bucket, key);
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, content);
