@@ -3,13 +3,16 @@ import type { Database } from '../services/postgres.js';
 import { EXAMPLES, SQL_MANUAL } from '../support/public-sql.js';
 import { sampleDay } from '../support/sample-day.js';
 
+/** Without the padding that aligns its tables. */
+const page = SQL_MANUAL.replace(/ +/g, ' ');
+
 let db: Database;
 beforeAll(async () => {
   db = await sampleDay();
 });
 
 test('docs/sql.md has every view with its real columns and types, in their order', async () => {
-  const sections = SQL_MANUAL.split('\n## ').filter((section) => section.startsWith('View `'));
+  const sections = page.split('\n## ').filter((section) => section.startsWith('View `'));
   const documented = sections.map((section) => [
     section.split('`')[1],
     [...section.matchAll(/^\| `(\w+)` \| (\S+) \| \S.* \|$/gm)].map(([, name, type]) => `${name} ${type}`),
@@ -28,7 +31,7 @@ test('docs/sql.md has every problem that a pipeline can have', async () => {
   const [view] = await db.query("SELECT pg_get_viewdef('reconciler.pipelines') AS text");
   const problems = [...view.text.matchAll(/THEN '(\w+)'/g)].map(([, problem]) => problem);
   expect(problems).toContain('never_run');
-  for (const problem of problems) expect(SQL_MANUAL).toContain(`\n| \`${problem}\` | `);
+  for (const problem of problems) expect(page).toContain(`\n| \`${problem}\` | `);
 });
 
 test('every example gives rows, and the delivery that one records is a first only once', async () => {
