@@ -52,7 +52,8 @@ test('a slow backfill delays no scheduled repair, and one that was killed is sho
 
 test('cancelling deletes the unsent gaps, so that a run finds those writes as its own', async () => {
   const set = await scene();
-  await Promise.all(['a', 'b', 'c'].map((key) => set.put(key)));
+  // One after another, since the oldest write is sent first.
+  for (const key of ['a', 'b', 'c']) await set.put(key);
   const child = await crawling(set);
   child.signal('SIGTERM');
   const cancel = printedCommand((await child.exited).stdout, '--cancel');
