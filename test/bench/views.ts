@@ -1,32 +1,25 @@
+import assert from 'node:assert/strict';
 import { cpus, loadavg } from 'node:os';
 import { sql } from 'kysely';
 import { rows } from '../../lib/db/database.js';
-import { explainPage } from '../../lib/monitor/page/explain-page.js';
-import { gapsPage } from '../../lib/monitor/page/gap-list.js';
-import { overviewPage } from '../../lib/monitor/page/overview.js';
-import { answerWithPage } from '../../lib/monitor/page/visit.js';
+import { startMonitor } from '../harness/monitor.js';
 import { DASHBOARD, EXAMPLES, panelQuery } from '../harness/public-sql.js';
+import { build } from '../services/binary.js';
+import { median, ROUNDS } from './measure.js';
 import { seededDatabase } from './views/database.js';
 
 // Times the usual queries on a million gaps and ten million ledger rows: npm run bench:views
 
 const TARGET_MS = 100;
-const ROUNDS = 5;
 
-const { db, stop } = await seededDatabase();
+const [{ db, url, stop }] = await Promise.all([seededDatabase(), build()]);
+const monitor = await startMonitor({ DATABASE_URL: url });
 
 type Case = [name: string, work: () => Promise<unknown>];
 
 const query = (name: string, text: string): Case => [name, () => rows(db, sql.raw(text))];
 
-function page(path: string, render: typeof gapsPage): Case {
-  const work = async () => {
-    const { searchParams } = new URL(path, 'http://monitor');
-    const { status } = await answerWithPage(db, { configured: [], only: undefined }, searchParams, render);
-    if (status !== 200) throw new Error(`${path} gave status ${status}`);
-  };
-  return [`page ${path}`, work];
-}
+const page = (path: string): Case => [`page ${path}`, async () => assert.equal((await monitor.get(path)).status, 200)];
 
 const panels = (hours: number) =>
   DASHBOARD.panels.map((panel) =>
@@ -37,17 +30,19 @@ const usual = [
   ...EXAMPLES.map(({ name, text }) => query(`example: ${name}`, text)),
   ...panels(24),
   ...panels(7 * 24),
-  page('/', overviewPage),
+  page('/'),
   ...['', 'state=exhausted', 'state=dismissed', 'breached=on', 'key=incoming/0005/', 'key=incoming/', 'key=absent'].map(
-    (search) => page(`/gaps?${search}`, gapsPage),
+    (search) => page(`/gaps?${search}`),
   ),
-  page('/explain?key=incoming/0500/file-5000000.csv', explainPage),
+  page('/explain?key=incoming/0500/file-5000000.csv'),
 ];
 const wide = [
-  page('/?period=7d', overviewPage),
-  page('/?period=30d', overviewPage),
+  page('/?period=7d'),
+  page('/?period=30d'),
+  page('/report'),
+  page('/report?from=30d'),
   // A tenth of all gaps, and the oldest: the worst case for a list that shows the newest first.
-  page('/gaps?key=incoming/00', gapsPage),
+  page('/gaps?key=incoming/00'),
   ...panels(30 * 24),
 ];
 
@@ -61,17 +56,18 @@ async function measure(cases: Case[]): Promise<number[]> {
       await work();
       if (round > 0) times.push(performance.now() - start);
     }
-    const median = times.sort((a, b) => a - b)[Math.floor(ROUNDS / 2)] as number;
-    console.log(`${median.toFixed(1).padStart(8)} ms ${median < TARGET_MS ? ' ' : '!'} ${name}`);
-    medians.push(median);
+    const time = median(times);
+    console.log(`${time.toFixed(1).padStart(8)} ms ${time < TARGET_MS ? ' ' : '!'} ${name}`);
+    medians.push(time);
   }
   return medians;
 }
 
 const [version] = await rows(db, sql<{ server_version: string }>`SHOW server_version`);
 console.log(`Postgres ${version?.server_version}; ${cpus().length} x ${cpus()[0]?.model}; load ${loadavg()[0]}`);
-const slow = (await measure(usual)).filter((median) => median >= TARGET_MS);
+const slow = (await measure(usual)).filter((time) => time >= TARGET_MS);
 console.log(`${usual.length - slow.length} of ${usual.length} are under ${TARGET_MS} ms. Wider ranges have no target:`);
 await measure(wide);
+await monitor.kill();
 await stop();
 process.exitCode = slow.length > 0 ? 1 : 0;

@@ -35,5 +35,5 @@ export async function seededDatabase() {
     await sql`VACUUM ANALYZE`.execute(db);
     writeFileSync(STAMP, fingerprint);
   }
-  return { db, stop: () => db.destroy().then(server.stop) };
+  return { db, url: server.url, stop: () => db.destroy().then(server.stop) };
 }
