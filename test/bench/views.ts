@@ -34,6 +34,8 @@ const usual = [
   ...['', 'state=exhausted', 'state=dismissed', 'breached=on', 'key=incoming/0005/', 'key=incoming/', 'key=absent'].map(
     (search) => page(`/gaps?${search}`),
   ),
+  page('/gaps?pipeline=uploads&from=24h'),
+  page('/gaps?from=49h&to=48h'),
   page('/explain?key=incoming/0500/file-5000000.csv'),
 ];
 const wide = [

@@ -157,3 +157,11 @@ test.each([
 ])('a wrong address is refused: %s', async (reason, path) => {
   expect(await monitor.get(path)).toMatchObject({ status: 400, body: expect.stringContaining(reason) });
 });
+
+test('the total stops at 100,000, so that a long history does not slow the list', async () => {
+  await addPipeline(db, 'storm', hoursAgo(72), new Date());
+  await addGaps(db, 'storm', [...Array(100_000).fill({}), { state: 'late' }]);
+  const heading = async (query: string) =>
+    /<h1>(.*?)</.exec((await monitor.get(`/gaps?pipeline=storm&${query}`)).body)[1];
+  expect([await heading('state=repaired'), await heading('')]).toEqual(['100,000 gaps', 'More than 100,000 gaps']);
+});

@@ -103,6 +103,10 @@ export async function* streamGaps(db: Database, filter: GapFilter, most: number)
   }
 }
 
-export async function countGaps(db: Database, filter: GapFilter): Promise<number> {
-  return (await matchingGaps(db, filter).select(COUNT).executeTakeFirstOrThrow()).count;
+/** Stops at `most`. */
+export async function countGaps(db: Database, filter: GapFilter, most?: number): Promise<number> {
+  const gaps = matchingGaps(db, filter)
+    .select('id')
+    .limit(most ?? null);
+  return (await db.selectFrom(gaps.as('counted')).select(COUNT).executeTakeFirstOrThrow()).count;
 }

@@ -10,6 +10,8 @@ import { choiceOf, chosenPipelines, keyInput, keyOf, namesOf, select, type Visit
 
 const PAGE_SIZE = 50;
 const LATEST = 8;
+/** Counting reads every match, and the history of gaps can be long enough for the page to time out. */
+const MOST_COUNTED = 100_000;
 
 const STATE_TONES: Record<GapState, Tone> = {
   open: 'warn',
@@ -107,14 +109,15 @@ export async function gapsPage(visit: Visit): Promise<Page> {
   const before = cursorOf(visit);
   const found = await searchGaps(visit.db, filter, { before, limit: PAGE_SIZE + 1 });
   const gaps = found.slice(0, PAGE_SIZE);
-  const total = await countGaps(visit.db, filter);
+  const total = await countGaps(visit.db, filter, MOST_COUNTED + 1);
+  const heading = total > MOST_COUNTED ? `More than ${count(MOST_COUNTED, 'gap')}` : count(total, 'gap');
   // A time such as 2h must not move between one page and the next.
   const [from, to] = [filter.from, filter.to].map((time) => (time === undefined ? time : new Date(time).toISOString()));
   const pageBefore = (id?: number) => link('gaps', { ...Object.fromEntries(visit.query), from, to, before: id });
   const span = [from && ` from ${formatTime(from)}`, to && ` before ${formatTime(to)}`].filter(Boolean).join(' and');
   const body = html`<section class="card" aria-label="Gaps">
     <header class="row">
-      <h1>${count(total, 'gap')}</h1><span class="soft">${span && `written${span}, `}last found first</span>
+      <h1>${heading}</h1><span class="soft">${span && `written${span}, `}last found first</span>
     </header>
     ${searchForm(visit)}
     ${table(COLUMNS, gaps, 'No such gap is on record. To learn whether one file got through, use "Explain key".')}
