@@ -34,7 +34,6 @@ const usual = [
   ...['', 'state=exhausted', 'state=dismissed', 'breached=on', 'key=incoming/0005/', 'key=incoming/', 'key=absent'].map(
     (search) => page(`/gaps?${search}`),
   ),
-  page('/gaps?pipeline=uploads&from=24h'),
   page('/gaps?from=49h&to=48h'),
   page('/explain?key=incoming/0500/file-5000000.csv'),
 ];
@@ -43,6 +42,8 @@ const wide = [
   page('/?period=30d'),
   page('/report'),
   page('/report?from=30d'),
+  // Its total counts a storm, and reads the index of the pipeline's gaps.
+  page('/gaps?pipeline=uploads&from=24h'),
   // A tenth of all gaps, and the oldest: the worst case for a list that shows the newest first.
   page('/gaps?key=incoming/00'),
   ...panels(30 * 24),
