@@ -222,6 +222,18 @@ export async function dismissSpan(
   return Number(numUpdatedRows);
 }
 
+/** Null when no consumer has recorded anything after `since`. */
+export async function lastRecordByConsumer(db: Database, pipelineId: number, since: Date): Promise<number | null> {
+  const { last } = await db
+    .selectFrom('reconciler.ledger')
+    .select(millis<number | null>('max(recorded_at)').as('last'))
+    .where('pipeline_id', '=', pipelineId)
+    .where('source', 'in', ['consumer', 'import'])
+    .where('recorded_at', '>', since)
+    .executeTakeFirstOrThrow();
+  return last;
+}
+
 /** The last creations that were delivered or are known to be lost. */
 export function recentCreations(db: Database, pipelineId: number): Promise<DatedKey[]> {
   return rows(

@@ -2,9 +2,10 @@ import { type RawBuilder, sql } from 'kysely';
 import type { Pipeline } from '../config/settings.js';
 import { IN_OUTBOX, UNFINISHED } from '../model/gap-states.js';
 import type { Write } from '../model/types.js';
-import { type Database, databaseNow, rows } from './database.js';
+import { type Database, databaseNow, row, rows } from './database.js';
 import { COUNT, interval, isAnyOf, millis, stateIn, timestamp } from './fragments.js';
 import { fenced, isLed, type Lease } from './leases.js';
+import { lastRecordByConsumer } from './ledger.js';
 
 // What a drain reads and writes. A backfill's outboxes are with the backfills.
 
@@ -100,17 +101,14 @@ export interface Dueness {
 
 /** When a consumer last recorded anything. The look is bounded by the oldest send that still waits. */
 async function consumerSeenAt(db: Database, pipelineId: number): Promise<number | null> {
-  const oldestSend = sql<Date>`(
-    SELECT min(${LAST_SENT}) FROM reconciler.gap g WHERE g.pipeline_id = ${pipelineId} AND g.state = 'sent'
-  )`;
-  const { seenAt } = await db
-    .selectFrom('reconciler.ledger')
-    .select(millis<number | null>('max(recorded_at)').as('seenAt'))
-    .where('pipeline_id', '=', pipelineId)
-    .where('source', 'in', ['consumer', 'import'])
-    .where('recorded_at', '>', oldestSend)
-    .executeTakeFirstOrThrow();
-  return seenAt;
+  // Asked first: as a subquery the planner could not see the bound, and would read the whole ledger.
+  const { oldestSend } = await row(
+    db,
+    sql<{ oldestSend: Date | null }>`
+      SELECT min(${LAST_SENT}) AS "oldestSend" FROM reconciler.gap g
+      WHERE g.pipeline_id = ${pipelineId} AND g.state = 'sent'`,
+  );
+  return oldestSend && lastRecordByConsumer(db, pipelineId, oldestSend);
 }
 
 /** Call it as a turn begins. */
