@@ -9,6 +9,16 @@ const MAX_DOCUMENT_CHARACTERS = 64 * 2 ** 20;
 const REMARK = /^(#|\/\/|```)[^{]*$/;
 /** Files that were joined together have a BOM in the middle. */
 const BETWEEN = ' \t\n,\uFEFF';
+/** A line that may be one whole object, and has too few brackets to be too deep. */
+const SHALLOW_LINE = new RegExp(String.raw`(?:[{[][^{[\n]*){1,${MAX_DEPTH}}(?<=})(?=\n)`, 'y');
+
+/** Most input is a message a line, and following its brackets would take four times as long as parsing it. */
+function wholeLineAt(chunk: string, at: number): { value: unknown; length: number } | undefined {
+  SHALLOW_LINE.lastIndex = at;
+  const [text] = SHALLOW_LINE.exec(chunk) ?? [];
+  const parsed = text && tryParseJson(text);
+  return parsed ? { value: parsed.value, length: text.length } : undefined;
+}
 
 /** In a long document, where it starts says little of where it breaks. */
 function faultOf(text: string, first: number, last: number): string {
@@ -55,6 +65,12 @@ class Splitter {
     for (let at = 0; at < chunk.length; at++) {
       const character = chunk.charAt(at);
       if (this.#atLineStart && character === '{' && this.#isCutShort()) yield* this.end(chunk.slice(start, at));
+      const whole = this.#atLineStart && !this.#open && wholeLineAt(chunk, at);
+      if (whole) {
+        yield { line: this.#line++, value: whole.value };
+        at += whole.length;
+        continue;
+      }
       if (!this.#open && !BETWEEN.includes(character)) {
         const cursor = character === '{' || character === '[' ? new JsonCursor() : undefined;
         this.#open = { line: this.#line, text: '', cursor, last: '' };

@@ -53,3 +53,23 @@ test.each([
     { line: 2, value: { a: 1 } },
   ]);
 });
+
+test('a line is read alike whether it comes whole or character by character', async () => {
+  const nested = (depth: number) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
+  const lines = [
+    nested(64),
+    nested(65),
+    `{"a":"${'{'.repeat(70)}"}`,
+    '{"a":1}{"a":2}',
+    '{"a":1} ',
+    '{"a":x}',
+    '[1,',
+    '{}',
+    ']',
+  ];
+  for (const text of lines.flatMap((first) => lines.map((second) => `${first}\n${second}\n{"last":1}\n`))) {
+    const piecemeal = [];
+    for await (const group of readDocuments(text)) piecemeal.push(...group);
+    expect(await documentsIn(text)).toEqual(piecemeal);
+  }
+});
