@@ -99,25 +99,26 @@ BEGIN
   )
   SELECT count(*) INTO firsts
   FROM recorded r
-  -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps this
-  -- from reading the history of a key whose bytes are written again and again.
-  CROSS JOIN LATERAL (
-    SELECT CASE
-      WHEN r.version_id <> '' THEN ''
-      WHEN r.kind = 'removed' THEN NULL
-      WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
-      WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
-      -- As in pairs(), whose pattern is too slow for every event.
-      WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
-      THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
-    END COLLATE "C" AS lowest
-    OFFSET 0
-  ) bound
   WHERE r.replay_id <> '' OR NOT EXISTS (
+    -- Most writes are new to the ledger, which is quicker to see than that they have no twin.
+    SELECT FROM reconciler.ledger known
+    WHERE (known.pipeline_id, known.key, known.version_id, known.etag) = (pipeline, r.key, r.version_id, r.etag)
+    ORDER BY known.sequencer OFFSET 0
+  ) OR NOT EXISTS (
     SELECT FROM reconciler.ledger twin
     WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
         = (pipeline, r.key, r.version_id, r.etag, r.kind)
-      AND twin.sequencer >= bound.lowest
+      -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps
+      -- this from reading the history of a key whose bytes are written again and again.
+      AND twin.sequencer >= CASE
+        WHEN r.version_id <> '' THEN ''
+        WHEN r.kind = 'removed' THEN NULL
+        WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
+        WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
+        -- As in pairs(), whose pattern is too slow for every event.
+        WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
+        THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
+      END COLLATE "C"
       AND twin.from_listing <> r.from_listing
       AND (twin.source = 'consumer' OR (recorder <> 'consumer' AND twin.source IN ('sink', 'import')))
       AND CASE
