@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { basename } from 'node:path';
 import { endWithThisProcess, unprivilegedAccount } from './cleanup.js';
@@ -39,22 +40,31 @@ export interface Outcome {
 export type RunningProcess = ReturnType<typeof startProcess>;
 
 const STOP_TIMEOUT = 30_000;
-const handedOut = new Set<number>();
+// Above 13333, which MinIO refuses even with its console off, and below the ephemeral range, so that no outgoing
+// connection takes a port while its server is down.
+const FIRST_PORT = 14_000;
+const PORT_COUNT = 5_000;
 
-/** A loopback port below the ephemeral range, so that no outgoing connection takes it while its server is down. */
+/** A loopback port that no other caller is given, in any process, for as long as this process lives. */
 export async function freePort(): Promise<number> {
   for (;;) {
-    const port = randomInt(10_100, 32_768);
-    if (handedOut.has(port)) continue;
-    handedOut.add(port);
-    const free = await new Promise((resolve, reject) => {
-      const probe = createServer();
-      probe.once('error', (error: NodeJS.ErrnoException) =>
-        error.code === 'EADDRINUSE' ? resolve(false) : reject(error),
-      );
-      probe.listen(port, '127.0.0.1', () => probe.close(() => resolve(true)));
-    });
-    if (free) return port;
+    const port = FIRST_PORT + randomInt(PORT_COUNT);
+    // Holding its twin claims the port while nothing listens on it.
+    if (!(await tryListening(port + PORT_COUNT))) continue;
+    const probe = await tryListening(port);
+    if (!probe) continue;
+    await once(probe.close(), 'close');
+    return port;
+  }
+}
+
+async function tryListening(port: number) {
+  const server = createServer().listen(port, '127.0.0.1');
+  try {
+    await once(server, 'listening');
+    return server.unref();
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
   }
 }
 
