@@ -29,10 +29,12 @@ export async function keepPresent(
   const report = (stopped: boolean) => ledger.use((db) => tell(db, stopped)).catch(() => {});
   const first = report(false);
   const beating = first.then(async () => {
-    do {
+    for (let stopped = false; !stopped; ) {
       await pause(RELAY_BEAT_MS, stop.signal);
-      await report(stop.signal.aborted);
-    } while (!stop.signal.aborted);
+      // Read once: a stop that comes during a report still needs one of its own.
+      stopped = stop.signal.aborted;
+      await report(stopped);
+    }
   });
   await endsWithin(LONGEST_WAIT_MS, first);
   return () => {
