@@ -249,8 +249,11 @@ spec:
             window: 1m
             runbook_url: docs/runbooks/ReconcilerDrillFailed.md
 
+        # Drills are optional. Only a pipeline that has had one has reconciler_drill_passed.
         - alert: ReconcilerDrillOverdue
-          expr: min by (pipeline, minio_instance, target_id) (reconciler_drill_age_seconds) > 8 * 86400
+          expr: |
+            min by (pipeline, minio_instance, target_id) (reconciler_drill_age_seconds) > 8 * 86400
+            and on (pipeline, minio_instance, target_id) reconciler_drill_passed
           for: 15m
           labels: { severity: warning, owner: pipeline }
           annotations:

@@ -414,11 +414,35 @@ tests:
       - { expr: *firing, eval_time: 11m, exp_samples: [{ labels: '{alertname="ReconcilerDrillFailed"}', value: 1 }] }
       - { expr: *firing, eval_time: 20m, exp_samples: [] }
 
-  - name: no drill for 8 days
+  - name: a pipeline that was never drilled is not overdue, though another is drilled
     interval: 1m
     input_series:
       - *monitor
       - { series: 'reconciler_drill_age_seconds{pipeline="uploads",minio_instance="m"}', values: 691200+60x120 }
+      - { series: 'reconciler_drill_age_seconds{pipeline="invoices",minio_instance="m"}', values: 0+60x120 }
+      - { series: 'reconciler_drill_passed{pipeline="invoices",minio_instance="m"}', values: 1x120 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 60m, exp_samples: [] }
+
+  - name: the last drill failed, and none has followed for 8 days
+    interval: 1m
+    input_series:
+      - *monitor
+      - { series: 'reconciler_drill_age_seconds{pipeline="uploads",minio_instance="m"}', values: 691200+60x120 }
+      - { series: 'reconciler_drill_passed{pipeline="uploads",minio_instance="m"}', values: 0x120 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - { labels: '{alertname="ReconcilerDrillFailed"}', value: 1 }
+          - { labels: '{alertname="ReconcilerDrillOverdue"}', value: 1 }
+
+  - name: the last drill passed, and none has followed for 8 days
+    interval: 1m
+    input_series:
+      - *monitor
+      - { series: 'reconciler_drill_age_seconds{pipeline="uploads",minio_instance="m"}', values: 691200+60x120 }
+      - { series: 'reconciler_drill_passed{pipeline="uploads",minio_instance="m"}', values: 1x120 }
     promql_expr_test:
       - { expr: *firing, eval_time: 15m, exp_samples: [] }
       - { expr: *firing, eval_time: 16m, exp_samples: [{ labels: '{alertname="ReconcilerDrillOverdue"}', value: 1 }] }

@@ -4,6 +4,8 @@ kind: CronJob
 metadata:
   name: bucket-reconciler-drill
 spec:
+  # Consumers get an event for its canary, so it runs only with ../components/drill.
+  suspend: true
   schedule: "32 9 * * *"
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 3600

@@ -72,7 +72,8 @@ prune:
 
 drill:
   schedule: "32 9 * * *"
-  suspend: false
+  # Consumers get an event for its canary. Set this to false once they skip it: see docs/monitoring.md.
+  suspend: true
   # Longer than maxInterval.
   activeDeadlineSeconds: 3600
   resources: { requests: { cpu: 10m, memory: 128Mi }, limits: { memory: 256Mi } }

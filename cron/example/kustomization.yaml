@@ -11,6 +11,7 @@ components:
   # - ../components/relay-tls
   # - ../components/parallel
   # - ../components/prometheus
+  # - ../components/drill
 
 replicas:
   # - { name: bucket-reconciler-watch, count: 1 }

@@ -68,6 +68,13 @@ test.each([
   expect(await helm(['template', 'r'], values)).toMatchObject({ code: 1, stderr: expect.stringContaining(name) });
 });
 
+test('the drill is suspended until it is chosen', async () => {
+  const drillOf = async (values = {}) =>
+    objectsIn(await render('r', values)).find((each) => componentOf(each) === 'drill').spec;
+  expect(await drillOf()).toMatchObject({ suspend: true });
+  expect(await drillOf({ drill: { suspend: false } })).toMatchObject({ suspend: false });
+});
+
 test('a million is spelt in digits', async () => {
   const rendered = await render('r', {
     config: { holdAbove: 5_000_000, pipelines: [{ bucket: 'b', maxRemovals: 1_000_000 }] },
@@ -117,6 +124,7 @@ function comparable(objects) {
 test.each([
   [[], {}],
   [['relay-tls', 'parallel'], { relay: { tlsSecret: 'bucket-reconciler-relay-tls' }, reconcile: { parallelism: 4 } }],
+  [['drill'], { drill: { suspend: false } }],
 ])('it makes what Kustomize makes with the components %j', async (components, values) => {
   const overlay = join(temporaryDirectory('overlay'), 'kustomization.yaml');
   const up = (path: string) => `${'../'.repeat(dirname(overlay).split('/').length - 1)}${join(ROOT, path).slice(1)}`;

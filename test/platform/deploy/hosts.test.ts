@@ -8,6 +8,7 @@ import { startNats } from '../../services/nats.js';
 import { runProgram, startProcess, temporaryDirectory } from '../../services/process.js';
 import { findProgram } from '../../services/programs.js';
 import { MANIFEST } from './installed.js';
+import { exampleWith } from './manual.js';
 
 // No container engine and no systemd runs here. Their own tools read the files, and the test runs the commands.
 
@@ -60,4 +61,10 @@ test('systemd reads the units, and their commands run', async () => {
   const commandOf = (unit: string) =>
     /^ExecStart=.*? bucket-reconciler (.*)/m.exec(readProjectFile(`cron/systemd/${unit}`))[1];
   await expectToWork(services.map((unit) => commandOf(unit).split(' ')));
+});
+
+test("the manual's set-up of systemd schedules prune, and no drill", () => {
+  const setUp = exampleWith('docs/deployment.md', 'cp -r cron/systemd');
+  expect(setUp).toContain('prune');
+  expect(setUp).not.toContain('drill');
 });

@@ -154,7 +154,8 @@ test('the scheduled job never overlaps, hides no failure, and fails until the mi
   expect(await finish('prune')).toMatchObject({ code: 0 });
 });
 
-test('the drill passes once the scheduled job has run', async () => {
+test('the drill is suspended, and one that is started by hand passes once the scheduled job has run', async () => {
+  expect(workload('drill').spec.suspend).toBe(true);
   const drill = await launch('drill');
   await drill.waitForOutput(/waiting up to/);
   expect(await finish('reconcile')).toMatchObject({ code: 0 });
@@ -204,6 +205,7 @@ test('a new release applies over the old, with TLS, the alert rules, and four po
   await admitEveryPod();
   expect(await get('prometheusrules,podmonitors')).toHaveLength(4);
   expect(workload('watch').spec.replicas).toBe(1);
+  expect(workload('drill').spec.suspend).toBe(false);
   const { spec } = workload('reconcile').spec.jobTemplate;
   expect(spec).toMatchObject({ parallelism: 4, backoffLimitPerIndex: 0 });
   expect(spec.backoffLimit).toBeUndefined();
