@@ -28,6 +28,10 @@ services:
   monitor:
     <<: *service
     command: [monitor, --listen, "0.0.0.0:9464"]
+    environment:
+      RECONCILER_MIGRATE: "false"
+      # Other containers can reach it. Compose says that the token is missing, where the monitor would restart for ever.
+      RECONCILER_MONITOR_TOKEN: ${RECONCILER_MONITOR_TOKEN:?set it in .env, to the output of openssl rand -hex 32}
     ports: ["127.0.0.1:9464:9464"]
   relay:
     <<: *service

@@ -1,6 +1,6 @@
 import { type Database, openDatabase } from '../db/database.js';
+import { UsageError } from '../support/errors.js';
 import { type Address, type Answer, type Handler, isLoopback, isOneOf, serve } from '../support/http-server.js';
-import { log } from '../support/log.js';
 import { pause } from '../support/timing.js';
 import { metricsRoute } from './metrics.js';
 import { explainPage } from './page/explain-page.js';
@@ -60,10 +60,12 @@ const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
 /** Serves until the signal aborts. It starts without Postgres too, since that outage is what it must then show. */
 export async function runMonitor(source: Omit<Monitor, 'db'>, address: Address, signal: AbortSignal): Promise<void> {
-  const db = await openDatabase(source.config, DATABASE_TIMEOUTS);
   if (!source.config.monitorToken && !isLoopback(address)) {
-    log.warn(`anyone who can reach ${address.host} can read object keys here: set RECONCILER_MONITOR_TOKEN`);
+    throw new UsageError(
+      `the monitor will not listen on ${address.host} without a token: set RECONCILER_MONITOR_TOKEN, or listen on 127.0.0.1`,
+    );
   }
+  const db = await openDatabase(source.config, DATABASE_TIMEOUTS);
   try {
     await serve(monitorRoutes({ ...source, db }), { address, signal });
   } finally {

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { startMonitor } from '../harness/monitor.js';
 import { addPipeline, hoursAgo, migratedDatabase } from '../harness/sample-day.js';
-import { run } from '../services/binary.js';
+import { run, start } from '../services/binary.js';
 import { createDatabase } from '../services/postgres.js';
 import { freePort } from '../services/process.js';
 
@@ -38,6 +38,20 @@ test('a token is demanded of all but /healthz, as a bearer token or as a passwor
   expect(await monitor.get('/other', { headers: { authorization: 'Bearer old' } })).toMatchObject({ status: 404 });
   expect(await monitor.stop()).toMatchObject({ code: 0 });
   expect(monitor.output()).not.toContain('new:one');
+});
+
+test('beyond loopback it starts only with a token', async () => {
+  const { url: DATABASE_URL } = await migratedDatabase();
+  // The monitor does not know this spelling of loopback, so even a broken guard exposes nothing.
+  const listen = ['--listen', '127.1:0'];
+  const open = start(['monitor', ...listen], { env: { DATABASE_URL, RECONCILER_MONITOR_TOKEN: '' } });
+  onTestFinished(() => open.kill());
+  await open.waitForOutput(/listen/);
+  expect(open.output()).toMatch(/will not listen on 127.1 without a token: set RECONCILER_MONITOR_TOKEN/);
+  expect(await open.exited).toMatchObject({ code: 2 });
+
+  const guarded = await monitorOf({ DATABASE_URL, RECONCILER_MONITOR_TOKEN: 'sesame' }, listen);
+  expect(await guarded.get('/gaps')).toMatchObject({ status: 401 });
 });
 
 test('without Postgres it serves, and the status is unknown', async () => {

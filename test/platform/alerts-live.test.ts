@@ -15,6 +15,7 @@ const scene = useScenes();
 
 const QUEUE_LIMIT = 120;
 const LOST = 10;
+const MONITOR_TOKEN = 'sesame';
 const WRITES_A_SECOND = 2;
 /** Its shortest window is then as long as MinIO's cache of its metrics. */
 const SPEED_UP = 12;
@@ -43,6 +44,7 @@ async function startPrometheus(store: Minio, targets: Record<string, string>) {
   writeFileSync(join(home, 'prometheus.yaml'), stringify(config));
   writeFileSync(join(home, 'rules.yaml'), fasterRules());
   writeFileSync(join(home, 'minio-token'), await minioToken(store, home));
+  writeFileSync(join(home, 'monitor-token'), MONITOR_TOKEN);
   const address = `127.0.0.1:${await freePort()}`;
   const flags = ['--config.file=prometheus.yaml', '--storage.tsdb.path=data', `--web.listen-address=${address}`];
   const server = await startServer(await findProgram('prometheus'), flags, {
@@ -77,7 +79,10 @@ test('target off, MinIO restarted, queue overflowed: each signal appears in time
   const { bucket, db, queue, put, reconcile, startRelay } = await scene({ store, env });
   await store.subscribe(bucket);
   await reconcile();
-  const [relay, monitor] = await Promise.all([startRelay(listen), startMonitor({ DATABASE_URL: db.url })]);
+  const [relay, monitor] = await Promise.all([
+    startRelay(listen),
+    startMonitor({ DATABASE_URL: db.url, RECONCILER_MONITOR_TOKEN: MONITOR_TOKEN }),
+  ]);
   onTestFinished(async () => void (await monitor.kill()));
   const { api, log, value, firing, everFired } = await startPrometheus(store, {
     minio: store.endpoint,

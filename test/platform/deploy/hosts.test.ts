@@ -1,8 +1,10 @@
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { ROOT, readProjectFile } from '../../deploy/files.js';
+import { startMonitor } from '../../harness/monitor.js';
+import { migratedDatabase } from '../../harness/sample-day.js';
 import { useScenes } from '../../harness/scene.js';
 import { startNats } from '../../services/nats.js';
 import { runProgram, startProcess, temporaryDirectory } from '../../services/process.js';
@@ -35,14 +37,32 @@ async function expectToWork(commands: string[][]): Promise<void> {
   expect(await stream.messages()).toHaveLength(1);
 }
 
-test('Compose reads the file, and its services run', async () => {
+/** The services as Compose reads them, once this script has made their settings. */
+async function composeServices(script = exampleWith('docs/deployment.md', 'cron/.env').replace(/^docker .*/m, '')) {
   const cwd = temporaryDirectory('compose');
-  cpSync(join(ROOT, 'cron/compose.yaml'), join(cwd, 'compose.yaml'));
-  cpSync(join(ROOT, 'cron/example.env'), join(cwd, '.env'));
-  const args = ['--profile', '*', 'config', '--format', 'json'];
-  const { migrate, ...services } = JSON.parse(
-    await runProgram(await findProgram('docker-compose'), args, { cwd }),
-  ).services;
+  mkdirSync(join(cwd, 'cron'));
+  for (const file of ['cron/compose.yaml', 'cron/example.env']) cpSync(join(ROOT, file), join(cwd, file));
+  await runProgram('bash', ['-euc', script], { cwd });
+  const args = ['-f', 'cron/compose.yaml', '--profile', '*', 'config', '--format', 'json'];
+  return JSON.parse(await runProgram(await findProgram('docker-compose'), args, { cwd })).services;
+}
+
+test('Compose starts nothing without a token for the monitor, and none is shipped', async () => {
+  await expect(composeServices('cp cron/example.env cron/.env')).rejects.toThrow('RECONCILER_MONITOR_TOKEN');
+});
+
+test("Compose's monitor is scraped with the token that the manual makes", async () => {
+  const { RECONCILER_MONITOR_TOKEN, RECONCILER_MIGRATE } = (await composeServices()).monitor.environment;
+  expect([RECONCILER_MONITOR_TOKEN, RECONCILER_MIGRATE]).toEqual([expect.stringMatching(/^\w{64}$/), 'false']);
+  const monitor = await startMonitor({ DATABASE_URL: (await migratedDatabase()).url, RECONCILER_MONITOR_TOKEN });
+  onTestFinished(() => monitor.kill());
+  const headers = { authorization: `Bearer ${RECONCILER_MONITOR_TOKEN}` };
+  expect(await monitor.get('/metrics')).toMatchObject({ status: 401 });
+  expect(await monitor.get('/metrics', { headers })).toMatchObject({ status: 200 });
+});
+
+test('Compose reads the file, and its services run', async () => {
+  const { migrate, ...services } = await composeServices();
   expect(migrate).toMatchObject({ command: ['migrate'], image: `bucket-reconciler:${MANIFEST.version}` });
   expect(migrate.depends_on ?? {}).toEqual({});
   for (const service of Object.values(services)) {
