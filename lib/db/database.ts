@@ -6,6 +6,7 @@ import type { Config } from '../config/settings.js';
 import { abortAfter } from '../support/concurrency.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';
 import { readCaFile } from '../support/text-file.js';
+import { type CaFile, connectorFor } from './connection.js';
 import type { Schema } from './schema.js';
 
 /** Postgres is out of reach, or turned us away. */
@@ -13,7 +14,7 @@ export class DatabaseFailure extends Failure {}
 
 interface PoolOptions {
   url: string;
-  ca: { file: string; pem: string } | undefined;
+  ca: CaFile | undefined;
   connectTimeoutMs: number;
   queryTimeoutMs: number;
   size: number;
@@ -46,31 +47,11 @@ function explain(error: unknown, url: string): unknown {
   return new DatabaseFailure(`cannot use Postgres at ${place} (${cause}): ${remedy}`, { cause: error });
 }
 
-/** Of two parameters of one name, the driver takes the later. */
-const withParameters = (url: string, more: string) => `${url}${url.includes('?') ? '&' : '?'}${more}`;
-
-/** The driver verifies these in full, but warns over several lines that its next major version will not. */
-const VERIFIED_MODES = ['prefer', 'require', 'verify-ca'];
-
-/** Where to connect, and what to verify. A CA file means full verification, whatever the URL says. */
-function connectionOf(given: string, ca: PoolOptions['ca']): pg.PoolConfig {
-  const url = given.replace(/#.*/, '');
-  if (!ca) {
-    const { sslmode = '', uselibpqcompat } = Object.fromEntries(new URLSearchParams(/\?.*/.exec(url)?.[0]));
-    const isVerified = VERIFIED_MODES.includes(sslmode) && uselibpqcompat !== 'true';
-    return { connectionString: isVerified ? withParameters(url, 'sslmode=verify-full') : url };
-  }
-  const rest = url.replace(/(?<=[?&])(sslmode|ssl|sslrootcert)=[^&]*&?/g, '');
-  if (!/[?&]ssl/.test(rest)) return { connectionString: rest, ssl: { ca: ca.pem } };
-  // Any TLS parameter in the URL, such as sslcert, makes the driver drop a CA that is given beside it.
-  const file = ca.file.split('/').map(encodeURIComponent).join('/');
-  return { connectionString: withParameters(rest, `sslmode=verify-full&sslrootcert=${file}`) };
-}
-
 /** A pool whose failures name their cause, and which never reuses a connection whose state is unknown. */
 function openPool({ url, ca, connectTimeoutMs, queryTimeoutMs, size, cut }: PoolOptions) {
+  const connector = connectorFor(url, ca);
   const pool = new pg.Pool({
-    ...connectionOf(url, ca),
+    ...connector.options,
     application_name: 'bucket-reconciler',
     connectionTimeoutMillis: connectTimeoutMs,
     query_timeout: queryTimeoutMs,
@@ -87,7 +68,7 @@ function openPool({ url, ca, connectTimeoutMs, queryTimeoutMs, size, cut }: Pool
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 
   async function connect() {
-    const client = await (cut.aborted ? Promise.reject(cut.reason) : pool.connect()).catch((error) =>
+    const client = await (cut.aborted ? Promise.reject(cut.reason) : connector.connect(pool)).catch((error) =>
       Promise.reject(explain(error, url)),
     );
     let broken: unknown;

@@ -45,9 +45,19 @@ test.each(['allow', 'prefer', 'require', 'verify-ca', 'verify-full'])(
   },
 );
 
-test('there is no TLS with disable, or with no mode in the URL or in PGSSLMODE', async () => {
-  for (const query of ['', 'sslmode=disable']) expect(await connect(postgres.url, query)).toMatch(UNENCRYPTED);
+test('with no TLS setting it encrypts if it can, and verifies nothing', async () => {
+  for (const query of ['', OTHER_NAME, 'sslmode=', 'ssl=', 'uselibpqcompat=true'])
+    expect(await connect(postgres.url, query, { PGSSLMODE: '' })).toBe('');
+  expect(await connect(plainUrl, '')).toBe('');
+});
+
+test('there is no TLS when it is turned off, and no plain text when it is asked for', async () => {
+  for (const query of ['sslmode=disable', 'ssl=0']) expect(await connect(postgres.url, query)).toMatch(UNENCRYPTED);
+  expect(await connect(postgres.url, '', { PGSSLMODE: 'disable' })).toMatch(UNENCRYPTED);
   expect(await connect(postgres.url, '', { PGSSLMODE: 'require' })).toMatch(UNTRUSTED);
+  for (const query of ['ssl=true', 'sslmode=no-verify', `sslrootcert=${tls.caFile}`, `sslcert=${tls.certFile}`])
+    expect(await connect(plainUrl, query)).toMatch(NO_TLS);
+  for (const env of [{ PGSSLMODE: 'no-verify' }, withCa()]) expect(await connect(plainUrl, '', env)).toMatch(NO_TLS);
 });
 
 test('less is verified only on request', async () => {

@@ -1,0 +1,109 @@
+import type { Duplex } from 'node:stream';
+import pg from 'pg';
+
+// How one connection to Postgres is made. The pool and its errors are in database.ts.
+
+export interface CaFile {
+  file: string;
+  pem: string;
+}
+
+/** Of two parameters of one name, the driver takes the later. */
+const withParameters = (url: string, more: string) => `${url}${url.includes('?') ? '&' : '?'}${more}`;
+
+const parametersOf = (url: string) => Object.fromEntries(new URLSearchParams(/\?.*/.exec(url)?.[0]));
+
+/** The driver verifies these in full, but warns over several lines that its next major version will not. */
+const VERIFIED_MODES = ['prefer', 'require', 'verify-ca'];
+
+/** Where to connect, and what to verify. A CA file means full verification, whatever the URL says. */
+function explicitTls(url: string, ca: CaFile | undefined): pg.PoolConfig {
+  if (!ca) {
+    const { sslmode = '', uselibpqcompat } = parametersOf(url);
+    const isVerified = VERIFIED_MODES.includes(sslmode) && uselibpqcompat !== 'true';
+    return { connectionString: isVerified ? withParameters(url, 'sslmode=verify-full') : url };
+  }
+  const rest = url.replace(/(?<=[?&])(sslmode|ssl|sslrootcert)=[^&]*&?/g, '');
+  if (!/[?&]ssl/.test(rest)) return { connectionString: rest, ssl: { ca: ca.pem } };
+  // Any TLS parameter in the URL, such as sslcert, makes the driver drop a CA that is given beside it.
+  const file = ca.file.split('/').map(encodeURIComponent).join('/');
+  return { connectionString: withParameters(rest, `sslmode=verify-full&sslrootcert=${file}`) };
+}
+
+function hasTlsSetting(url: string): boolean {
+  const { PGSSLMODE, PGSSLNEGOTIATION } = process.env;
+  const { ssl, sslmode, sslrootcert, sslcert, sslkey, sslnegotiation } = parametersOf(url);
+  const isDirect = (sslnegotiation || PGSSLNEGOTIATION) === 'direct';
+  return isDirect || [ssl, sslmode, sslrootcert, sslcert, sslkey, PGSSLMODE].some(Boolean);
+}
+
+/** pg_hba.conf admits no connection of this kind. A failed login has the same code at times, but another routine. */
+const isHbaRefusal = (error: unknown) =>
+  error instanceof pg.DatabaseError && error.code === '28000' && error.routine === 'ClientAuthentication';
+
+/** What the driver's types leave out. It is bundled, so the release that is tested is the one that runs. */
+interface DriverConnection extends pg.Connection {
+  requestSsl(): void;
+  attachListeners(stream: Duplex): void;
+}
+
+/** How long a pool goes without TLS after pg_hba.conf refused it, before it asks again. */
+const TLS_REFUSAL_MS = 300_000;
+
+/** A client class for one pool, with libpq's `prefer`, which the driver lacks: TLS unless the server declines it. */
+function preferringTls() {
+  let plainUntil = 0;
+  return class extends pg.Client {
+    constructor(config?: pg.ClientConfig) {
+      super(config);
+      const connection = this.connection as DriverConnection;
+      const socket = connection.stream;
+      const requestSsl = connection.requestSsl.bind(connection);
+      const goOnInPlainText = () => {
+        connection.attachListeners(socket);
+        // The driver's cue to send the startup message.
+        connection.emit('sslconnect');
+      };
+      connection.requestSsl = () => {
+        // The driver's own listener would hang up on a no, where the protocol lets the same connection go on.
+        const [startTls] = socket.listeners('data');
+        socket.removeAllListeners('data');
+        if (this.host.startsWith('/') || performance.now() < plainUntil) return goOnInPlainText();
+        socket.once('data', (answer: Buffer) => (answer.toString() === 'N' ? goOnInPlainText() : startTls?.(answer)));
+        requestSsl();
+      };
+      connection.once('errorMessage', (error) => {
+        const isEncrypted = connection.stream !== socket;
+        if (isHbaRefusal(error)) plainUntil = isEncrypted ? performance.now() + TLS_REFUSAL_MS : 0;
+      });
+    }
+  };
+}
+
+/** After a refusal by pg_hba.conf, the next client of `preferringTls` tries the other kind of connection. */
+async function connectEitherWay(pool: pg.Pool): Promise<pg.PoolClient> {
+  try {
+    return await pool.connect();
+  } catch (first) {
+    if (!isHbaRefusal(first)) throw first;
+    return pool.connect().catch((second) => Promise.reject(isHbaRefusal(second) ? first : second));
+  }
+}
+
+interface Connector {
+  options: pg.PoolConfig;
+  /** Takes a client from the one pool that has these options. */
+  connect(pool: pg.Pool): Promise<pg.PoolClient>;
+}
+
+/** Without any TLS setting it encrypts if it can and verifies nothing, as psql does. With one, it never falls back. */
+export function connectorFor(given: string, ca: CaFile | undefined): Connector {
+  const url = given.replace(/#.*/, '');
+  if (ca || hasTlsSetting(url)) return { options: explicitTls(url, ca), connect: (pool) => pool.connect() };
+  // An empty `ssl=` would replace the option beside it.
+  const connectionString = url.replace(/(?<=[?&])ssl=?(&|$)/g, '');
+  return {
+    options: { connectionString, ssl: { rejectUnauthorized: false }, Client: preferringTls() },
+    connect: connectEitherWay,
+  };
+}
