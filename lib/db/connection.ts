@@ -43,8 +43,24 @@ const isHbaRefusal = (error: unknown) =>
 
 /** What the driver's types leave out. It is bundled, so the release that is tested is the one that runs. */
 interface DriverConnection extends pg.Connection {
+  startup(parameters: Record<string, string>): void;
   requestSsl(): void;
   attachListeners(stream: Duplex): void;
+}
+
+/**
+ * The driver reads a time that is not in ISO style as null, and in a zone with summer time a day is not always 24 hours.
+ * PgBouncer knows both as startup parameters, and sets them on whichever server connection it lends. It refuses `options`.
+ */
+const TIME_SETTINGS = { DateStyle: 'ISO, MDY', TimeZone: 'UTC' };
+
+class Client extends pg.Client {
+  constructor(config?: pg.ClientConfig) {
+    super(config);
+    const connection = this.connection as DriverConnection;
+    const startup = connection.startup.bind(connection);
+    connection.startup = (parameters) => startup({ ...parameters, ...TIME_SETTINGS });
+  }
 }
 
 /** How long a pool goes without TLS after pg_hba.conf refused it, before it asks again. */
@@ -53,7 +69,7 @@ const TLS_REFUSAL_MS = 300_000;
 /** A client class for one pool, with libpq's `prefer`, which the driver lacks: TLS unless the server declines it. */
 function preferringTls() {
   let plainUntil = 0;
-  return class extends pg.Client {
+  return class extends Client {
     constructor(config?: pg.ClientConfig) {
       super(config);
       const connection = this.connection as DriverConnection;
@@ -99,7 +115,8 @@ interface Connector {
 /** Without any TLS setting it encrypts if it can and verifies nothing, as psql does. With one, it never falls back. */
 export function connectorFor(given: string, ca: CaFile | undefined): Connector {
   const url = given.replace(/#.*/, '');
-  if (ca || hasTlsSetting(url)) return { options: explicitTls(url, ca), connect: (pool) => pool.connect() };
+  if (ca || hasTlsSetting(url))
+    return { options: { ...explicitTls(url, ca), Client }, connect: (pool) => pool.connect() };
   // An empty `ssl=` would replace the option beside it.
   const connectionString = url.replace(/(?<=[?&])ssl=?(&|$)/g, '');
   return {

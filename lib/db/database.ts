@@ -148,7 +148,8 @@ export const limitIdleTime = (ms: number) =>
  */
 export function transaction<T>(db: Database, work: (tx: Database) => Promise<T>, idleMs = 30_000): Promise<T> {
   return db.transaction().execute(async (tx) => {
-    await sql`SELECT ${limitIdleTime(idleMs)}`.execute(tx);
+    // For intervals that are stored as JSON. PgBouncer 1.18 refuses IntervalStyle as a startup parameter.
+    await sql`SELECT ${limitIdleTime(idleMs)}, set_config('IntervalStyle', 'postgres', true)`.execute(tx);
     return work(tx);
   });
 }
