@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import * as z from 'zod';
 import { parseDuration } from '../support/duration.js';
 
@@ -54,9 +55,25 @@ export function listOf<T>(item: z.ZodType<T, string>) {
   );
 }
 
-export const httpUrl = parsed('a URL that starts with http:// or https://', (value) =>
-  /^https?:\/\//i.test(value) && URL.canParse(value) ? value : undefined,
-);
+/**
+ * An unencoded `/`, `?` or `#` in a password ends the authority early: `app:42/secret@db` reads as the host `app`, a port
+ * and a path, which errors print. The sign of it is a colon in the authority, and an `@` in the rest of the URL.
+ */
+function mayHidePassword(authority: string, rest: string): boolean {
+  const host = authority.replace(/^.*@|:\d*$|[[\]]/g, '');
+  // No user has such a name, so this is the true host.
+  if (host === 'localhost' || isIP(host)) return false;
+  return authority.includes(':') && rest.includes('@');
+}
+
+const ENCODED =
+  'with special characters percent-encoded (/ ? # in a password as %2F %3F %23, and @ after the host as %40)';
+
+export const httpUrl = parsed(`a URL that starts with http:// or https://, ${ENCODED}`, (value) => {
+  // For HTTP, the URL parser takes a backslash for a slash, and skips any more slashes after the scheme.
+  const [, authority, rest = ''] = /^https?:\/\/[/\\]*([^/\\?#]*)(.*)/is.exec(value) ?? [];
+  return authority && URL.canParse(value) && !mayHidePassword(authority, rest) ? value : undefined;
+});
 
 export function brokerUrl(...schemes: string[]) {
   const starts = schemes.map((scheme) => `${scheme}://`);
@@ -73,11 +90,15 @@ export function brokerUrl(...schemes: string[]) {
   });
 }
 
-export const postgresUrl = parsed(
-  'a URL such as postgres://user:password@host:5432/database, with special characters percent-encoded',
+/** The parameters whose values may hold an `@`, as in `?user=app@server`. */
+const POSTGRES_TEXTS = /[?&](user|password|host|options|(fallback_)?application_name|ssl\w+)=[^&#]*/g;
+
+export const postgresUrl = parsed(`a URL such as postgres://user:password@host:5432/database, ${ENCODED}`, (value) => {
+  const [, authority, rest = ''] = /^postgres(?:ql)?:\/\/([^/?#]*)(.*)/s.exec(value) ?? [];
   // A Unix socket URL has a user and no host, which the URL parser alone would refuse.
-  (value) => (/^postgres(ql)?:\/\//.test(value) && URL.canParse(value.replace('@/', '@socket/')) ? value : undefined),
-);
+  if (authority === undefined || !URL.canParse(value.replace('@/', '@socket/'))) return undefined;
+  return mayHidePassword(authority, rest.replace(POSTGRES_TEXTS, '')) ? undefined : value;
+});
 
 export function matching(pattern: RegExp, expected: string) {
   return parsed(expected, (value) => (pattern.test(value) ? value : undefined));
