@@ -15,9 +15,9 @@ export async function relay(options: Options): Promise<void> {
   await runRelay(await configOf(options), parseAddress(options.listen), stopSignal());
 }
 
-/** The page's commands are pasted in another shell, and read by people who must not see a password in a URL. */
+/** The page's commands are pasted in another shell, which has another directory and environment. */
 function flagsForReaders({ config = process.env[CONFIG_VARIABLE], set = [] }: Options): CommonOptions {
-  return { ...(config && { config: resolve(config) }), set: set.filter((pair) => !pair.includes('@')) };
+  return { ...(config && { config: resolve(config) }), set };
 }
 
 export async function monitor(options: Options): Promise<void> {

@@ -2,6 +2,7 @@ import { userInfo } from 'node:os';
 import { ALL_SETTINGS, trimAwsCredentials } from '../../lib/config/layers.js';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import type { Config } from '../../lib/config/settings.js';
+import { httpUrl } from '../../lib/config/values.js';
 import type { Database } from '../../lib/db/database.js';
 import { ensureSchema } from '../../lib/db/migrations.js';
 import type { Operator } from '../../lib/db/operator-actions.js';
@@ -20,19 +21,25 @@ export interface CommonOptions {
   json?: boolean;
 }
 
-/** `more` holds the settings that the command has flags of its own for. */
-export function configOf(
-  { config, pipeline, set = [] }: CommonOptions,
-  more: Record<string, unknown> = {},
-): Promise<Config> {
+/** Of two values for one name, the later counts. */
+function settingsIn(set: readonly string[]): Record<string, string> {
   const pairs = set.map((pair) => {
     const at = pair.indexOf('=');
     if (at < 1) throw new UsageError('--set takes NAME=VALUE, such as --set maxInterval=15m');
     return [pair.slice(0, at), pair.slice(at + 1)];
   });
+  return Object.fromEntries(pairs);
+}
+
+/** `more` holds the settings that the command has flags of its own for. */
+export function configOf(
+  { config, pipeline, set = [] }: CommonOptions,
+  more: Record<string, unknown> = {},
+): Promise<Config> {
   const given = Object.entries(more).filter(([, value]) => value !== undefined);
+  const overrides = { ...settingsIn(set), ...Object.fromEntries(given) };
   trimAwsCredentials(process.env);
-  return loadConfig({ file: config, env: process.env, overrides: Object.fromEntries([...pairs, ...given]), pipeline });
+  return loadConfig({ file: config, env: process.env, overrides, pipeline });
 }
 
 export interface OperatorOptions {
@@ -88,10 +95,17 @@ export async function targetPipeline(
   return (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name };
 }
 
-/** A command for the user to run next, with the flags that configured this one. A secret is never repeated. */
+/** Stores, queues and streams are signed with keys, so their URLs work without these. `publicUrl` would encode `{bucket}`. */
+const withoutCredentials = (url: string) => url.replace(/[?#].*/s, '').replace(/(?<=:\/\/)[/\\]*[^/\\]*@/, '');
+
+/** A command for the user to run next, with the flags that configured this one. A credential is never repeated. */
 export function nextCommand({ config, set = [] }: CommonOptions, args: readonly string[]): string {
-  const open = set.filter((pair) => !ALL_SETTINGS[pair.split('=')[0] ?? '']?.secret);
-  return commandLine(args, [...(config ? ['--config', config] : []), ...open.flatMap((pair) => ['--set', pair])]);
+  const flags = Object.entries(settingsIn(set)).flatMap(([name, value]) => {
+    const setting = ALL_SETTINGS[name];
+    if (setting?.secret) return [];
+    return ['--set', `${name}=${setting?.value === httpUrl ? withoutCredentials(value) : value}`];
+  });
+  return commandLine(args, [...(config ? ['--config', config] : []), ...flags]);
 }
 
 /** Each command has a line of its own, so that it can be copied whole. */
