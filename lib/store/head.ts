@@ -16,6 +16,8 @@ interface Head extends ObjectDetails {
 
 export const HEAD_CONCURRENCY = 16;
 const SLOW_HEAD_MS = 250;
+/** How often HEAD is asked again for an object that it denies, and the store lists. */
+const REPEATS = 8;
 
 /** Runs look-ups of objects side by side. One that is slow, or waits to be retried, holds up no other. */
 export const lookUpLimit = () => patientLimit(HEAD_CONCURRENCY, SLOW_HEAD_MS);
@@ -164,8 +166,13 @@ export async function confirmWrite(store: Store, write: Write, wasDeniedBefore: 
   const sight = await lookUpWrite(store, write);
   if (sight.stands) return sight;
   if (kind === 'created' && (!sight.details || wasDeniedBefore) && (await isStillListed(store, write))) {
+    // A delete that MinIO refused can leave an object on half of its drives, and HEAD then finds it by chance.
+    for (let asked = 0; asked < REPEATS && !sight.details; asked++) {
+      const again = await lookUpWrite(store, write);
+      if (again.stands) return again;
+    }
     throw new StoreError(
-      `the store lists ${JSON.stringify(key)}, but its HEAD does not show that write: check the object, and any cache before the store`,
+      `the store lists ${JSON.stringify(key)}, but its HEAD does not show that write: check the object, the store's drives, and any cache before the store`,
     );
   }
   if (!sight.details) await store.requireSound(key);

@@ -1,0 +1,39 @@
+import { describe, expect, test } from 'vitest';
+import { etagOf, NOT_FOUND, useHeardSites } from '../harness/heard-site.js';
+
+// A DELETE that MinIO refuses while two of four drives are out leaves the object on those two. With one of them back,
+// the store says that it is sound, and denies the object. With both back, every listing shows it, but HEAD finds it only
+// by chance: nearly always or hardly ever, by which drives have it.
+
+const setUp = useHeardSites();
+
+describe('an object that is listed again after its removal was sent', () => {
+  async function setUpRemoved() {
+    const site = await setUp(['k']);
+    await site.run();
+    site.denyAll();
+    expect(await site.runTwice()).toMatchObject({ sent: 1 });
+    return { ...site, truth: { k: etagOf(site.heard[0]) } };
+  }
+
+  test.each([1, 8])('is announced by that run, though HEAD first denies it %i times', async (denials) => {
+    const { run, meddle, truth, expectBothConsumersToHave } = await setUpRemoved();
+    let heads = 0;
+    meddle(({ key }) => (key && heads++ < denials ? NOT_FOUND : undefined));
+    expect(await run()).toMatchObject({ gaps: 1, sent: 1 });
+    expectBothConsumersToHave(truth);
+  });
+
+  test('fails every run until HEAD finds it, and shows in health after maxInterval', async () => {
+    const { run, tryRun, meddle, health, truth, expectBothConsumersToHave } = await setUpRemoved();
+    meddle(({ key }) => (key ? NOT_FOUND : undefined));
+    const failure = { sent: 0, superseded: 0, error: expect.stringContaining('the store lists "k"') };
+    expect(await tryRun()).toMatchObject(failure);
+    expect(await health()).toMatchObject({ healthy: true });
+    expect(await tryRun({ maxInterval: '1ms' }, { full: true })).toMatchObject(failure);
+    expect((await health()).problems).toContain('gaps_unfinished');
+    meddle();
+    await run();
+    expectBothConsumersToHave(truth);
+  });
+});
