@@ -9,7 +9,7 @@ import type { StoreType } from '../model/traits.js';
 import type { LedgerEvent, ObjectDetails, Receipt } from '../model/types.js';
 import type { Job } from '../scan/job.js';
 import { HEADER_PRECISION_MS } from '../store/client.js';
-import { confirmWrite, isGone, lookUpLimit, type Sight } from '../store/head.js';
+import { confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
 import { relister } from '../store/minio/relist.js';
 import { batched } from '../support/concurrency.js';
 
@@ -76,7 +76,8 @@ const needsLookUp = ({ inferred, message, state }: Due) => !inferred && (message
 
 async function askStore({ store, pipeline }: Job, due: Due, relisted?: Sight): Promise<Verdict> {
   // A removal is checked before every send, because a stale one could destroy a consumer's data.
-  if (due.inferred) return (await isGone(store, due.key, due.versionId || undefined)) ? {} : { state: 'superseded' };
+  if (due.inferred)
+    return (await isStillGone(store, due.key, due.versionId || undefined)) ? {} : { state: 'superseded' };
   if (!needsLookUp(due)) return {};
   const { stands, details, replica } = relisted ?? (await confirmWrite(store, due, due.reopened));
   if (!stands) return { state: 'superseded' };

@@ -189,6 +189,17 @@ async function* listedVersions(store: Store, key: string): AsyncGenerator<Write>
   for await (const page of listPages(store, { prefix: key, until: key }, 1)) yield* page.writes;
 }
 
+/**
+ * `isGone` for a removal that is about to be sent, whose listing may be old. MinIO's HEAD mostly denies an object that is
+ * left on half of its drives, while its listings show it.
+ */
+export async function isStillGone(store: Store, key: string, versionId?: string): Promise<boolean> {
+  if (!(await isGone(store, key, versionId))) return false;
+  if (!store.traits.hasAdminApi || store.versioning !== 'off') return true;
+  for await (const _ of listedVersions(store, key)) return false;
+  return true;
+}
+
 /** What the store has of one key, newest first. HEAD is the last resort, since its time has whole seconds only. */
 export async function versionsOf(store: Store, key: string, most = Infinity): Promise<Write[]> {
   if (!canStartWith(store, key)) return [];

@@ -37,3 +37,18 @@ describe('an object that is listed again after its removal was sent', () => {
     expectBothConsumersToHave(truth);
   });
 });
+
+test('a removal that waited is not sent once the store lists the object again, though HEAD denies it', async () => {
+  const { run, runTwice, denyAll, meddle, gaps, sent } = await setUp(['k']);
+  await run();
+  denyAll();
+  expect(await runTwice({ mode: 'observe' })).toMatchObject({ gaps: 1 });
+  meddle(async ({ key, query }) => {
+    // The drain is at the gap before the run's listing gets to its key, as in any large bucket.
+    if (query && query.get('prefix') !== 'k') await expect.poll(gaps).not.toMatchObject([{ state: 'open' }]);
+    return key ? NOT_FOUND : undefined;
+  });
+  await run();
+  expect(sent()).toEqual([]);
+  expect(await gaps()).toMatchObject([{ state: 'superseded' }]);
+});
