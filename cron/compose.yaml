@@ -3,7 +3,7 @@
 name: bucket-reconciler
 
 x-service: &service
-  image: bucket-reconciler:0.2.0
+  image: bucket-reconciler:0.3.0
   pull_policy: never
   env_file: .env
   environment: { RECONCILER_MIGRATE: "false" }

@@ -1,10 +1,10 @@
+import { readBrakes, setPaused } from '../lib/db/brakes.js';
 import { withDatabase } from '../lib/db/database.js';
-import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds, setPaused } from '../lib/db/operator-actions.js';
-import { readPipeline } from '../lib/db/pipelines.js';
-import { registeredPipelines, stepOf } from '../lib/monitor/diagnosis.js';
+import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
+import { registeredPipelines } from '../lib/monitor/diagnosis.js';
 import { READER_PREFIX } from '../lib/sinks/brokers/link.js';
 import { UsageError } from '../lib/support/errors.js';
-import { count, type Step } from '../lib/support/text.js';
+import { count, type Step, stepOf } from '../lib/support/text.js';
 import {
   type CommonOptions,
   configOf,
@@ -40,9 +40,10 @@ async function act(action: GapAction, options: Options): Promise<void> {
   await withDatabase(config, async (db) => {
     const { id, name } = await targetPipeline(db, config, options.pipeline);
     const gaps = await actOnGaps(db, id, action, filter, operator);
+    const { pause, flood } = await readBrakes(db, id);
     const [text, step]: [string, Step] =
       gaps > 0
-        ? outcome(action, name, gaps, (await readPipeline(db, id)).pauseReason !== null)
+        ? outcome(action, name, gaps, (pause ?? flood) !== null)
         : [
             `nothing changed: no ${(filter.states ?? usual).join(' or ')} gap matches.`,
             stepOf(name, 'see all', 'gaps'),

@@ -1,8 +1,9 @@
-import { backfillSteps, stepOf } from '../lib/monitor/diagnosis.js';
+import { describeFilter } from '../lib/model/filter.js';
+import { backfillSteps } from '../lib/monitor/diagnosis.js';
 import type { Job } from '../lib/scan/job.js';
 import type { Tally } from '../lib/send/tally.js';
 import { formatDuration } from '../lib/support/duration.js';
-import { count, formatTime, grouped } from '../lib/support/text.js';
+import { count, formatTime, grouped, stepOf } from '../lib/support/text.js';
 import { type BackfillOutcome, type BackfillRun, BackfillWork } from '../lib/tasks/backfill.js';
 import type { BackfillPlan, Preview } from '../lib/tasks/backfill-plan.js';
 import { type CommonOptions, type OperatorOptions, stepLines } from './cli/context.js';
@@ -35,11 +36,11 @@ function timeLine({ rate }: BackfillPlan, { toSend, scanMs }: Preview): string {
 }
 
 function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { skipped }: Preview): string[] {
-  const { from, to, filter } = plan;
+  const { from, to, prefix } = plan;
   const scope = [
     ...(from === null ? [] : ['--from', new Date(from).toISOString()]),
     ...['--to', new Date(to).toISOString()],
-    ...(filter.prefix ? ['--prefix', filter.prefix] : []),
+    ...(prefix ? ['--prefix', prefix] : []),
   ];
   const ofGaps = (state: 'dismissed' | 'exhausted') => [
     `Skipped: ${count(skipped[state], 'write')} whose gap is ${state}.`,
@@ -53,6 +54,12 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
       `Skipped: ${count(skipped.adopted, 'write')} that "baseline" took as delivered. --force sends them, with all else in the window.`,
     skipped.unconfirmed > 0 &&
       `Skipped: ${count(skipped.unconfirmed, 'write')} already sent again, and waiting for the consumer's record.`,
+    skipped.unannounced > 0 &&
+      `Skipped: ${count(skipped.unannounced, 'write')} that the bucket's rule does not announce.`,
+    skipped.ambiguous > 0 &&
+      `Skipped: ${count(skipped.ambiguous, 'write')} that only some of the bucket's targets announce. Name yours in minioTarget.`,
+    skipped.withheld > 0 &&
+      `Skipped: ${count(skipped.withheld, 'write')} whose gap waits for a decision, which "status" names.`,
     skipped.dismissed > 0 && ofGaps('dismissed'),
     skipped.exhausted > 0 && ofGaps('exhausted'),
   ].flatMap((note) => note || []);
@@ -83,14 +90,15 @@ export function previewLines(
   preview: Preview,
   { destination, keys }: { destination: string; keys: string | undefined },
 ): string[] {
-  const { from, to, filter, force } = plan;
+  const { from, to, filter, prefix, force } = plan;
+  const taken = { ...filter, prefix: prefix.length > filter.prefix.length ? prefix : filter.prefix };
   const { checked, toSend, skipped, listed } = preview;
   const bounds = from === null ? 'everything before' : `${formatTime(from)} UTC up to`;
   const delivered = force ? '' : `, ${grouped(skipped.delivered)} delivered already`;
   return [
     `${job.pipeline.name}: ${force ? 'forced replay' : 'backfill'}${options.dryRun ? ', dry run' : ''}`,
     `  window       ${bounds} ${formatTime(to)} UTC`,
-    `  keys         ${keys ?? `s3://${job.store.bucket}/${filter.prefix}*${filter.suffix}`}`,
+    `  keys         ${keys ?? `s3://${job.store.bucket}/${describeFilter(taken)}`}`,
     `  found        ${count(listed, 'write')}, ${grouped(checked)} in the window${delivered}`,
     `  to send      ${count(toSend, 'event')}`,
     `  destination  ${destination}`,
@@ -123,8 +131,8 @@ export const PROGRESS_EVERY_MS = 2000;
 function statusOf({ sent: before, plan }: BackfillRun, work: BackfillWork): () => Status {
   const started = performance.now();
   return () => {
-    const { sent = 0, late = 0, superseded = 0, dismissed = 0, failed = 0 } = work.tally ?? {};
-    const own = sent + late + superseded + dismissed + failed;
+    const { sent = 0, late = 0, superseded = 0, dismissed = 0, withheld = 0, failed = 0 } = work.tally ?? {};
+    const own = sent + late + superseded + dismissed + withheld + failed;
     const [done, total] = [before + own, Math.max(plan.expected, before + own, 1)];
     const seconds = Math.ceil((((performance.now() - started) / 1000) * (total - done)) / own);
     const left = own > 0 ? `, ${formatDuration(seconds * 1000)} left` : '';
@@ -148,7 +156,7 @@ function describe(
   const closed = {
     late: 'delivered meanwhile',
     superseded: 'changed or gone meanwhile',
-    dismissed: 'a replica',
+    dismissed: 'a replica, or outside the settings',
   } as const;
   const look = stepOf(pipeline.name, 'see why; the scheduled job tries open gaps again', 'gaps --state open,exhausted');
   return [

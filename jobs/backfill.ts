@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { onePipeline } from '../lib/config/load.js';
 import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config, Pipeline } from '../lib/config/settings.js';
@@ -20,6 +19,7 @@ import { type BackfillRun, startBackfill } from '../lib/tasks/backfill.js';
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill-plan.js';
 import { type Given, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
 import { type Options, PROGRESS_EVERY_MS, previewAsJson, previewLines, sendAndReport } from './backfill-report.js';
+import { confirm } from './cli/confirm.js';
 import { configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
 import { jsonArray, printNote, printResult, streamLines } from './cli/output.js';
@@ -53,24 +53,10 @@ async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Pre
   return preview;
 }
 
-/** Undefined when there is nobody to ask. Ctrl-C and Ctrl-D are a no. */
-async function confirm(question: string, signal: AbortSignal): Promise<boolean | undefined> {
-  if (!process.stdin.isTTY || !process.stderr.isTTY || process.stdin.readableEnded) return undefined;
-  const prompt = createInterface({ input: process.stdin, output: process.stderr, signal });
-  const answer = await new Promise<string | undefined>((resolve) => {
-    prompt.on('close', () => resolve(undefined)).question(`${question} [y/N] `, resolve);
-  });
-  prompt.close();
-  if (answer === undefined) printNote('');
-  return /^y(es)?$/i.test(answer?.trim() ?? '');
-}
-
 async function requireGoAhead(options: Options, job: Job, { toSend }: Preview): Promise<void> {
   const brake = (await findPipeline(job.db, job.pipeline)) && (await currentBrake(job));
   if (brake) throw new Failure(`nothing was sent, because ${brake.reason}`);
-  const answer = options.yes || (await confirm(`Send ${count(toSend, 'event')}?`, job.signal));
-  if (answer === undefined) throw new UsageError('nothing was sent, because there is no terminal to ask on: add --yes');
-  if (!answer) throw new Failure('nothing was sent');
+  await confirm(options, `Send ${count(toSend, 'event')}?`, 'nothing was sent', job.signal);
 }
 
 /** Shows what a new backfill would do, asks, and does it. Nothing is stored before the answer. */

@@ -1,20 +1,27 @@
 import { allPipelines, onePipeline } from '../lib/config/load.js';
-import type { Database } from '../lib/db/database.js';
+import type { Config } from '../lib/config/settings.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { listMembers } from '../lib/scan/fleet.js';
-import { type Bounds, withJob } from '../lib/scan/job.js';
+import { withJob } from '../lib/scan/job.js';
 import { StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, formatTime, grouped } from '../lib/support/text.js';
-import { type Adoption, baseline as adoptOlder, assumeDelivered } from '../lib/tasks/baseline.js';
+import {
+  type Adoption,
+  baseline as adoptOlder,
+  assumeDelivered,
+  previewAssumption,
+  type Span,
+} from '../lib/tasks/baseline.js';
+import { confirm } from './cli/confirm.js';
 import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
 import { type SpanOptions, spanOf } from './cli/filters.js';
-import { printError, printResult } from './cli/output.js';
+import { printError, printNote, printResult } from './cli/output.js';
 import { clearProgress, withEngine } from './cli/progress.js';
 
-type Options = CommonOptions & OperatorOptions & SpanOptions;
+type Options = CommonOptions & OperatorOptions & SpanOptions & { yes?: boolean };
 
-function assumedSpan(options: Options): { from: number; to: number } | undefined {
+function assumedSpan(options: Options): Span | undefined {
   const { from, to } = spanOf(options);
   if (from === undefined && to === undefined) return undefined;
   if (from === undefined || to === undefined || options.reason === undefined) {
@@ -23,18 +30,47 @@ function assumedSpan(options: Options): { from: number; to: number } | undefined
   return { from, to };
 }
 
-export default async function baseline(options: Options): Promise<void> {
-  const [span, operator, signal] = [assumedSpan(options), operatorOf(options), stopSignal()];
-  const config = await configOf(options);
-  const pipelines = span ? [onePipeline(config)] : await listMembers(allPipelines(config));
+/** Shows what would be taken as delivered, asks, and does it. Nothing is stored before the answer. */
+async function assume(options: Options, config: Config, span: Span): Promise<void> {
+  const [pipeline, operator] = [onePipeline(config), operatorOf(options)];
+  const { name } = pipeline;
+  const during = `${formatTime(span.from)} to ${formatTime(span.to)} UTC`;
+  const adoption = await withEngine(config, stopSignal(), async (db, bounds) => {
+    await ensureSchema(db, config);
+    const preview = await withJob(db, pipeline, { ...bounds, register: false }, (job) => previewAssumption(job, span));
+    clearProgress();
+    const lines = [
+      `${name}: take a span as delivered`,
+      `  window     ${during}`,
+      `  found      ${count(preview.adopted, 'write')} with no event in the ledger, of ${grouped(preview.listed)} listed`,
+      ...preview.sampleKeys.map((key) => `             ${key}`),
+      `  open gaps  ${grouped(preview.dismissed)}, which would be dismissed`,
+      'Warning: none of these will be sent, also not those whose notification really was lost.',
+    ];
+    for (const line of lines) printNote(line);
+    await confirm(
+      options,
+      `Take ${count(preview.adopted, 'write')} as delivered?`,
+      'nothing was changed',
+      bounds.signal,
+    );
+    return withJob(db, pipeline, { ...bounds, register: true }, (job) => assumeDelivered(job, span, operator));
+  });
+  const { adopted, dismissed } = adoption;
+  printResult(options, { pipelines: [{ pipeline: name, ...adoption }] }, [
+    `${name}: took ${count(adopted, 'write')} from ${during} as delivered, and dismissed ${count(dismissed, 'open gap')}`,
+  ]);
+}
+
+async function adopt(options: Options, config: Config): Promise<void> {
+  const [operator, signal] = [operatorOf(options), stopSignal()];
+  const pipelines = await listMembers(allPipelines(config));
   const results: (Adoption & { pipeline: string })[] = [];
-  const adoptAll = async (db: Database, bounds: Bounds) => {
+  await withEngine(config, signal, async (db, bounds) => {
     await ensureSchema(db, config);
     for (const pipeline of pipelines) {
       try {
-        const adoption = await withJob(db, pipeline, { ...bounds, register: true }, (job) =>
-          span ? assumeDelivered(job, span, operator) : adoptOlder(job, operator),
-        );
+        const adoption = await withJob(db, pipeline, { ...bounds, register: true }, (job) => adoptOlder(job, operator));
         results.push({ pipeline: pipeline.name, ...adoption });
       } catch (error) {
         // A pipeline whose store is down does not stop the others.
@@ -44,12 +80,15 @@ export default async function baseline(options: Options): Promise<void> {
         process.exitCode = error.exitCode;
       }
     }
-  };
-  await withEngine(config, signal, adoptAll);
-  const lines = results.map(({ pipeline, listed, adopted, dismissed }) =>
-    span
-      ? `${pipeline}: took ${count(adopted, 'write')} from ${formatTime(span.from)} to ${formatTime(span.to)} UTC as delivered, and dismissed ${count(dismissed, 'open gap')}`
-      : `${pipeline}: listed ${count(listed, 'object')} and adopted ${grouped(adopted)}; full runs now have no lower bound`,
+  });
+  const lines = results.map(
+    ({ pipeline, listed, adopted }) => `${pipeline}: listed ${count(listed, 'object')} and adopted ${grouped(adopted)}`,
   );
   printResult(options, { pipelines: results }, lines);
+}
+
+export default async function baseline(options: Options): Promise<void> {
+  const span = assumedSpan(options);
+  const config = await configOf(options);
+  await (span ? assume(options, config, span) : adopt(options, config));
 }

@@ -21,7 +21,7 @@ const SCREENFUL = 50;
 const CSV_COLUMNS: (keyof GapRow)[] = [
   'id', 'pipeline', 'bucket', 'key', 'versionId', 'kind', 'etag', 'state', 'origin', 'writtenAt', 'detectedAt',
   'closedAt', 'originalSeenAt', 'attempts', 'lastError', 'reason', 'detectionLatencySeconds', 'latencyIsBound',
-  'maxIntervalSeconds', 'breached', 'foundBy',
+  'maxIntervalSeconds', 'breached', 'foundBy', 'withheld',
 ];
 
 async function printAsJson(pages: Pages): Promise<void> {
@@ -37,7 +37,7 @@ async function printAsCsv(pages: Pages): Promise<void> {
 
 function cellsOf(gap: GapRow): string[] {
   const latency = `${gap.latencyIsBound ? '<=' : ''}${formatDuration(gap.detectionLatencySeconds * 1000)}`;
-  const remark = gap.state === 'dismissed' ? gap.reason : gap.closedAt === null && gap.lastError;
+  const remark = gap.state === 'dismissed' ? gap.reason : gap.closedAt === null && (gap.withheld ?? gap.lastError);
   return [
     String(gap.id),
     gap.pipeline,

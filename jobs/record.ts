@@ -55,7 +55,10 @@ async function fromFile(file: string, options: CommonOptions): Promise<void> {
 const TIMEOUTS = { queryTimeoutMs: 20_000 };
 
 async function fromQueue(url: string, options: CommonOptions): Promise<void> {
-  if (!httpUrl.safeParse(url).success) throw new UsageError("--queue takes the queue's URL, with http:// or https://");
+  if (!httpUrl.safeParse(url).success)
+    throw new UsageError(
+      "--queue takes the queue's URL, with http:// or https://, and with special characters percent-encoded",
+    );
   const config = await configOf(options);
   const [settings] = allPipelines(config) as [Pipeline];
   const { openQueueSource, recordQueue, refuseOwnSink } = await import('../lib/intake/record/record-queue.js');

@@ -3,6 +3,7 @@ import { hasSchema } from '../lib/db/migrations.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { completeCommands, describeFeed, describeWatch, type Wording } from '../lib/monitor/diagnosis.js';
 import { isFleet } from '../lib/monitor/fleet.js';
+import { describeScope } from '../lib/monitor/setup-problems.js';
 import {
   areHealthy,
   blankSurvey,
@@ -31,11 +32,13 @@ function gapsLine(pipelines: PipelineHealth[]): string {
 
 function factLines(health: PipelineHealth): string[] {
   const { watermark, watermarkAge, maxInterval, lastRun } = health;
+  const scope = describeScope(health);
   const reach = watermark && `up to ${formatTime(watermark)} UTC, ${formatDuration(watermarkAge ?? 0)} ago`;
   return [
     `  checked   ${reach ?? 'nothing'}; the limit is ${formatDuration(maxInterval)}`,
     `  last run  ${lastRun ? `${lastRun.id}, ${lastRun.state}, started ${formatDuration(lastRun.age)} ago` : 'none'}`,
     gapsLine([health]),
+    ...(scope ? [`  rule      ${scope}`] : []),
     ...(health.feed ? [`  feed      ${describeFeed(health)}`] : []),
     ...(health.watch ? [`  watch     ${describeWatch(health)}`] : []),
   ];

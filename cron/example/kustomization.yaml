@@ -21,7 +21,7 @@ images:
   - name: bucket-reconciler
     # Where you pushed the image.
     newName: bucket-reconciler
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 configMapGenerator:
   # Its files appear in /etc/bucket-reconciler. List a private CA's certificate here too.

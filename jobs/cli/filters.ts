@@ -1,5 +1,5 @@
 import type { GapFilter } from '../../lib/db/reports/gap-search.js';
-import { GAP_STATES, type GapState } from '../../lib/model/gap-states.js';
+import { GAP_STATES, type GapState, WITHHELD } from '../../lib/model/gap-states.js';
 import { UsageError } from '../../lib/support/errors.js';
 import { parseTime } from '../../lib/support/parse-time.js';
 import { formatTime } from '../../lib/support/text.js';
@@ -29,17 +29,19 @@ export interface GapFilterOptions extends SpanOptions {
   id?: string[];
   prefix?: string;
   breached?: boolean;
+  withheld?: string;
 }
 
-function stateOf(text: string, allowed: readonly GapState[]): GapState {
-  const state = allowed.find((known) => known === text.toLowerCase());
-  if (!state) throw new UsageError(`--state is ${JSON.stringify(text)}: here it takes ${allowed.join(', ')}`);
-  return state;
+function oneOf<Choice extends string>(allowed: readonly Choice[], text: string, flag: string): Choice {
+  const choice = allowed.find((known) => known === text.toLowerCase());
+  if (!choice) throw new UsageError(`${flag} is ${JSON.stringify(text)}: here it takes ${allowed.join(', ')}`);
+  return choice;
 }
 
 export function gapFilterOf(options: GapFilterOptions, allowed: readonly GapState[] = GAP_STATES): GapFilter {
   return {
-    states: options.state?.map((text) => stateOf(text, allowed)),
+    states: options.state?.map((text) => oneOf(allowed, text, '--state')),
+    withheld: options.withheld === undefined ? undefined : oneOf(WITHHELD, options.withheld, '--withheld'),
     ids: options.id?.map((text) => wholeNumber(text, '--id')),
     prefix: options.prefix || undefined,
     breached: options.breached,

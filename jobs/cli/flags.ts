@@ -27,6 +27,7 @@ export function withGapFilter(target: Command, states: string): Command {
     .option(...ZONE_FLAG)
     .hook(...ZONE_HOOK)
     .option('--breached', 'only losses within coverage that were found later than maxInterval')
+    .option('--withheld <problem>', 'only gaps that wait because of this problem, as status names it')
     .option('--id <ids>', 'only these gaps', asList);
 }
 

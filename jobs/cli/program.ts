@@ -44,7 +44,7 @@ function command(usage: string, description: string, load: Load, parent = progra
 program.commandsGroup('Repair:');
 
 command('reconcile', 'find lost notifications and send them again: the scheduled job', () => import('../reconcile.js'))
-  .option('--full', 'check everything since coverage start')
+  .option('--full', 'list every key, also where prefix has dates')
   .option('--grace <duration>', 'leave writes younger than this to the next run')
   .option('--time-limit <duration>', 'save progress and end after this long; the next turn goes on')
   .option('--dry-run', 'show what would be sent; store and send nothing')
@@ -280,6 +280,7 @@ command(
 command('baseline', 'take objects older than coverage start as delivered', () => import('../baseline.js'))
   .option('--from <time>', 'after a restore from backup: take the writes from this time as delivered instead')
   .option('--to <time>', 'the end of that span, not included')
+  .option('-y, --yes', 'do not ask')
   .option(...ZONE_FLAG)
   .hook(...ZONE_HOOK)
   .option(...REASON_FLAG)

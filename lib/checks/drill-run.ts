@@ -14,7 +14,8 @@ import { type Database, DatabaseFailure, withDatabase } from '../db/database.js'
 import { requireSchema } from '../db/migrations.js';
 import { registeredMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
-import { CANARY_FOLDER, type KeyFilter, percentEncode } from '../model/keys.js';
+import { percentEncode } from '../model/keys.js';
+import { canaryPlace } from '../model/scope.js';
 import { listPages } from '../store/list.js';
 import { openStore, type Store } from '../store/store.js';
 import { textOf } from '../store/xml.js';
@@ -24,9 +25,11 @@ import { pause } from '../support/timing.js';
 
 const CONTENT = 'A canary of "bucket-reconciler drill". It holds no data, and is removed when the drill ends.\n';
 
+type Place = NonNullable<ReturnType<typeof canaryPlace>>;
+
 /** The key tells when its drill is over, so that a later drill can tell a leftover from a canary in use. */
-function canaryKey({ prefix, suffix }: KeyFilter, endsAt: number): string {
-  return `${prefix}${CANARY_FOLDER}${Math.ceil(endsAt / 1000)}-${randomBytes(4).toString('hex')}${suffix}`;
+function canaryKey({ folder, suffix }: Place, endsAt: number): string {
+  return `${folder}${Math.ceil(endsAt / 1000)}-${randomBytes(4).toString('hex')}${suffix}`;
 }
 
 /** False for anything that a drill did not name. */
@@ -89,8 +92,7 @@ async function removeUnlessRetained(store: Store, version: Version): Promise<boo
 }
 
 /** Every listed version of `ownKey`, and of the canaries that earlier drills left behind. */
-async function listSpentCanaries(store: Store, { prefix }: KeyFilter, ownKey: string): Promise<Version[]> {
-  const folder = prefix + CANARY_FOLDER;
+async function listSpentCanaries(store: Store, { folder }: Place, ownKey: string): Promise<Version[]> {
   const isSpent = ({ key }: Version) => key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now());
   const spent: Version[] = [];
   for await (const { writes } of listPages(store, { prefix: folder })) spent.push(...writes.filter(isSpent));
@@ -165,7 +167,7 @@ async function awaitRepair({ db, target, report, signal }: Drill): Promise<Canar
 }
 
 /** No failed step stops the others: a canary under object lock must not keep the older ones in place. */
-async function cleanUp({ db, target, report }: Drill, store: Store, written: Version | undefined): Promise<void> {
+async function cleanUp({ db, report }: Drill, store: Store, place: Place, written: Version | undefined): Promise<void> {
   let problem: string | undefined;
   const attempt = <T>(step: Promise<T>) =>
     step.catch((error) => {
@@ -176,7 +178,7 @@ async function cleanUp({ db, target, report }: Drill, store: Store, written: Ver
     attempt(removeUnlessRetained(store, version).then((gone) => (gone ? removed : retained).add(version.key)));
   // Not left to the listing: a canary that no listing shows is just what a drill may have found.
   if (written) await remove(written);
-  for (const version of (await attempt(listSpentCanaries(store, target, report.key))) ?? []) await remove(version);
+  for (const version of (await attempt(listSpentCanaries(store, place, report.key))) ?? []) await remove(version);
   await attempt(dismissCanaryGaps(db, store.bucket, [...removed, ...retained]));
   report.retained = retained.size;
   report.leftoversRemoved = removed.size - 1;
@@ -186,10 +188,13 @@ async function cleanUp({ db, target, report }: Drill, store: Store, written: Ver
 
 async function loseAndWatch(drill: Drill): Promise<void> {
   const { db, pipeline, target, report } = drill;
+  const place = canaryPlace(target, target.rules);
+  if (!place)
+    throw new Failure('no key for a canary fits both the settings and the bucket\'s rule: check both with "doctor"');
   const store = await openStore(pipeline, (await findPipeline(db, pipeline))?.storeType);
   let written: Version | undefined;
   try {
-    report.key = canaryKey(target, store.http.clock.now() + target.maxInterval);
+    report.key = canaryKey(place, store.http.clock.now() + target.maxInterval);
     written = await writeCanary(store, report.key);
     drill.onWaiting(report);
     const gap = await awaitRepair(drill);
@@ -200,7 +205,7 @@ async function loseAndWatch(drill: Drill): Promise<void> {
   } catch (error) {
     report.error = describeError(error);
   }
-  await cleanUp(drill, store, written);
+  await cleanUp(drill, store, place, written);
   store.close();
 }
 

@@ -1,5 +1,6 @@
 import { formatDuration } from '../support/duration.js';
 import { UsageError } from '../support/errors.js';
+import { matchesGlob, parseGlob } from '../support/glob.js';
 import { someNames } from '../support/text.js';
 import { ALL_SETTINGS, CONFIG_VARIABLE, environmentLayer, type Layer, mappingLayer, variableOf } from './layers.js';
 import { isPattern, MAY_NAME_BUCKET, pipelineNamed, withPatterns } from './patterns.js';
@@ -24,7 +25,9 @@ function splitDatePrefix(prefix: string): Pick<Pipeline, 'prefix' | 'datePrefix'
       `prefix ${prefix} has ${parts.join(', ')}: use {yyyy}, then optionally {MM}, {dd} and {HH}, leaving none out`,
     );
   }
-  return { prefix: prefix.slice(0, prefix.indexOf(parts[0] ?? '')), datePrefix: prefix };
+  const beforeDates = prefix.slice(0, prefix.indexOf(parts[0] ?? ''));
+  // No listing can ask for the dates behind a wildcard, so every run lists all keys.
+  return prefix.includes('*') ? { prefix: beforeDates } : { prefix: beforeDates, datePrefix: prefix };
 }
 
 const SINKS = ['queueUrl', 'streamName', 'webhookUrl', 'natsUrl', 'amqpUrl', 'kafkaBrokers'] as const;
@@ -40,6 +43,11 @@ export function checkPipeline(pipeline: Pipeline): void {
       `${pipeline.bucket} is a directory bucket (S3 Express), which is not supported: use a general purpose bucket`,
     );
   }
+  const swallowing = pipeline.excludePrefixes?.find((excluded) =>
+    matchesGlob(pipeline.prefix, parseGlob(`${excluded}*`)),
+  );
+  if (swallowing)
+    refuse(`excludePrefixes has ${swallowing}, which leaves out every key: exclude less, or correct prefix`);
   const sinks = SINKS.filter((name) => pipeline[name]);
   if (sinks.length > 1) refuse(`${sinks.join(' and ')} are set, but a pipeline feeds one sink: keep one`);
   for (const [id, secret] of [
@@ -95,7 +103,8 @@ export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: C
   // Checked even without a pipeline, so that no wrong value passes in silence.
   const { bucket } = resolve(PIPELINE_SETTINGS, shared);
   const layers = entries.length > 0 ? entries.map((entry) => ({ ...top, ...entry, ...above })) : bucket ? [shared] : [];
-  return { ...resolve(PROCESS_SETTINGS, shared), pipelines: select(toPipelines(layers), pipeline) };
+  const configured = toPipelines(layers);
+  return { ...resolve(PROCESS_SETTINGS, shared), configured, pipelines: select(configured, pipeline) };
 }
 
 async function fileLayers(path: string): Promise<{ top: Layer; entries: Layer[] }> {

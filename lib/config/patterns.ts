@@ -1,4 +1,5 @@
 import { UsageError } from '../support/errors.js';
+import { matchesGlob, parseGlob } from '../support/glob.js';
 import type { Pattern, Pipeline } from './settings.js';
 
 // A bucket with `*` in it is a pattern. It stands among the pipelines until a command puts its members in its place.
@@ -28,19 +29,9 @@ function filledIn(template: Pipeline, bucket: string): Pipeline {
   return pipeline;
 }
 
-function fits(glob: string, bucket: string): boolean {
-  const [first = '', ...rest] = glob.split('*');
-  const last = rest.pop() ?? '';
-  let at = first.length;
-  for (const part of rest) {
-    const found = bucket.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return bucket.startsWith(first) && bucket.endsWith(last) && at + last.length <= bucket.length;
-}
+export const fits = (pattern: string, bucket: string) => matchesGlob(bucket, parseGlob(pattern));
 
-function patternOf(template: Pipeline, isTaken: (bucket: string) => boolean): Pattern {
+function patternOf(template: Pipeline, leftOut: string[]): Pattern {
   const [before = '', after, ...more] = template.name.split(BUCKET);
   if (after === undefined || more.length > 0) {
     throw new UsageError(
@@ -50,8 +41,10 @@ function patternOf(template: Pipeline, isTaken: (bucket: string) => boolean): Pa
   }
   // Each is made once, since others keep their state by it.
   const members = new Map<string, Pipeline>();
+  const isTaken = (bucket: string) => leftOut.some((other) => fits(other, bucket));
   const pattern: Pattern = {
     ...template,
+    leftOut,
     name: before + template.bucket + after,
     memberFor(bucket) {
       if (!members.has(bucket) && BUCKET_NAME.test(bucket) && fits(template.bucket, bucket) && !isTaken(bucket))
@@ -68,11 +61,12 @@ function patternOf(template: Pipeline, isTaken: (bucket: string) => boolean): Pa
 
 /** A pipeline that names a bucket takes it from every pattern. Of patterns that would give one name, the first has it. */
 export function withPatterns(templates: readonly Pipeline[]): Pipeline[] {
-  const named = new Set(templates.map(({ bucket }) => bucket));
+  const named = templates.filter((each) => !isPattern(each));
   return templates.map((template, index) => {
     if (!isPattern(template)) return filledIn(template, template.bucket);
     const earlier = templates.slice(0, index).filter((each) => isPattern(each) && each.name === template.name);
-    return patternOf(template, (bucket) => named.has(bucket) || earlier.some((each) => fits(each.bucket, bucket)));
+    const taken = [...named.filter(({ bucket }) => fits(template.bucket, bucket)), ...earlier];
+    return patternOf(template, [...taken.map(({ bucket }) => bucket), ...(template.excludeBuckets ?? [])]);
   });
 }
 

@@ -6,6 +6,8 @@ import {
   flag,
   httpUrl,
   integer,
+  keyPrefix,
+  keySuffixes,
   listOf,
   matching,
   positiveDuration,
@@ -38,7 +40,7 @@ export type ValuesOf<T extends Table> = {
 export const PROCESS_SETTINGS = {
   databaseUrl: { value: postgresUrl, alias: 'DATABASE_URL', secret: true, about: 'Postgres' },
   databaseCaFile: { value: text, about: 'PEM file of a private CA for Postgres; turns on verified TLS' },
-  migrate: { value: flag, default: 'true', about: 'whether commands that write migrate the schema on start' },
+  migrate: { value: flag, default: 'false', about: 'whether commands that write migrate the schema on start' },
   timeLimit: {
     value: positiveDuration,
     about: 'how long a turn of `reconcile` may take; at the limit it saves its progress and ends',
@@ -47,7 +49,7 @@ export const PROCESS_SETTINGS = {
   keepEvidence: {
     value: duration,
     default: '400d',
-    about: 'how long `prune` keeps closed gaps, runs, check results, actions and quarantine',
+    about: 'how long `prune` keeps closed gaps, runs, check results and actions',
   },
   relayToken: {
     value: listOf(text),
@@ -60,9 +62,11 @@ export const PROCESS_SETTINGS = {
   monitorToken: {
     value: listOf(text),
     secret: true,
-    about: 'the token that the monitor demands; several during a rotation',
+    about: 'the token that the monitor demands, required beyond loopback; several during a rotation',
   },
 } as const satisfies Table;
+
+const BUCKET = matching(/^[A-Za-z0-9*][\w.:*-]{0,254}$/, 'a bucket name alone, without s3:// or a path');
 
 const SCOPE = {
   name: {
@@ -73,26 +77,29 @@ const SCOPE = {
     about: "the pipeline's name; by default the bucket's",
   },
   bucket: {
-    value: matching(/^[A-Za-z0-9*][\w.:*-]{0,254}$/, 'a bucket name alone, without s3:// or a path'),
+    value: BUCKET,
     alias: 'S3_BUCKET',
     about: 'the bucket, or a pattern such as `tenant-*`',
   },
-  prefix: {
-    value: text,
-    default: '',
-    about: 'only keys that start with this; may hold `{yyyy}`, `{MM}`, `{dd}` and `{HH}`',
+  excludeBuckets: {
+    value: listOf(BUCKET),
+    about: 'buckets that the pattern leaves out; each may hold `*`',
   },
-  suffix: { value: text, default: '', about: 'only keys that end with this' },
+  prefix: {
+    value: keyPrefix,
+    default: '',
+    about: 'only keys that start with this; may hold `*`, `{yyyy}`, `{MM}`, `{dd}` and `{HH}`',
+  },
+  suffix: { value: keySuffixes, default: '', about: 'only keys that end with one of these; each may hold `*`' },
+  excludePrefixes: { value: listOf(keyPrefix), about: 'no keys that start with one of these; each may hold `*`' },
   timeZone: { value: timeZone, default: 'UTC', about: 'the zone of the dates in `prefix`' },
   events: {
     value: listOf(choice('created', 'removed')),
-    default: 'created',
-    about: 'what is reconciled: `created`, `removed` or both',
+    about: "`created`, `removed` or both; by default as the bucket's rule says, but no inferred removal is sent",
   },
   replicas: {
     value: choice('dismiss', 'emit'),
-    default: 'dismiss',
-    about: 'MinIO announces no replicas; `emit` sends them. No effect on other stores',
+    about: 'whether to `dismiss` or `emit` the gap of an object that MinIO marks as a replica; by default it waits',
   },
 } as const satisfies Table;
 
@@ -200,7 +207,11 @@ const TIMING = {
   grace: { value: duration, default: '2m', about: 'how long a notification may take before it counts as lost' },
   overlap: { value: duration, default: '1h', about: 'how far before the watermark a window starts' },
   maxInterval: { value: positiveDuration, default: '15m', about: 'the promised limit on detection latency' },
-  fullEvery: { value: positiveDuration, default: '24h', about: 'how often a run goes back to coverage start' },
+  fullEvery: {
+    value: positiveDuration,
+    default: '24h',
+    about: 'how often a run lists every key, where `prefix` has dates',
+  },
   lease: {
     value: positiveDuration,
     default: '60s',
@@ -230,12 +241,12 @@ const REPAIR = {
   holdAbove: {
     value: integer(0),
     default: '100000',
-    about: 'more new gaps than this in one scheduled run pause the pipeline',
+    about: 'more new gaps than this in one scheduled run hold the pipeline',
   },
   maxRemovals: {
     value: integer(0),
     default: '1000',
-    about: 'more inferred removals than this in one run pause the pipeline',
+    about: 'more inferred removals than this in one run hold all inferred removals',
   },
 } as const satisfies Table;
 
@@ -244,7 +255,7 @@ const SIGNALS = {
   minioTarget: {
     value: text,
     default: '',
-    about: "the id of MinIO's webhook target for this pipeline, as in `notify_webhook:<id>`",
+    about: "the id of MinIO's target for this pipeline, as in `notify_webhook:<id>`; its rules apply",
   },
   maxDeliveryAge: {
     value: positiveDuration,
@@ -262,9 +273,9 @@ export type SinkSettings = ValuesOf<typeof SINK & typeof BROKER>;
 export interface Pipeline extends ValuesOf<typeof PIPELINE_SETTINGS> {
   name: string;
   bucket: string;
-  /** What every key starts with: the setting up to its first date placeholder. */
+  /** The setting up to its first date placeholder. */
   prefix: string;
-  /** The whole setting, when it has date placeholders. */
+  /** The whole setting, when it has date placeholders and no `*`. */
   datePrefix?: string;
   /** The pattern that made it. */
   pattern?: Pattern;
@@ -272,12 +283,16 @@ export interface Pipeline extends ValuesOf<typeof PIPELINE_SETTINGS> {
 
 /** Makes a pipeline, its member, of each bucket that fits. */
 export interface Pattern extends Pipeline {
+  /** The buckets that fit and are not its members: those that are excluded, and those that another pipeline names. */
+  leftOut: string[];
   memberFor(bucket: string): Pipeline | undefined;
   memberNamed(name: string): Pipeline | undefined;
 }
 
 export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
   pipelines: Pipeline[];
+  /** The same before `--pipeline` chose one. */
+  configured: Pipeline[];
 }
 
 export const PIPELINE_LABELS = ['pipeline', 'minio_instance', 'target_id'] as const;

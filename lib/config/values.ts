@@ -55,6 +55,30 @@ export function listOf<T>(item: z.ZodType<T, string>) {
   );
 }
 
+/** What shells and env files leave in a filter by mistake. Each would match no key, in silence. */
+const FILTER_SLIPS: [RegExp, string][] = [
+  [/\r/, 'it holds a carriage return: save the file that sets it with Unix line ends'],
+  [/\p{Cc}/u, 'it holds a control character: take that out, or write * in its place'],
+  [/^["'“‘].*["'”’]$/, 'it has quotes, which "docker run --env-file" keeps: leave them out, or write * in their place'],
+  [/^s3:\/\//i, 'it is a URL: give only the part of the key, without s3:// and the bucket'],
+];
+
+export const keyPrefix = text.superRefine((value, context) => {
+  const slip = FILTER_SLIPS.find(([sign]) => sign.test(value));
+  if (slip) context.addIssue(slip[1]);
+});
+
+/** A YAML list, or comma-separated text. It is kept as that text. */
+export const keySuffixes = z.preprocess(
+  (value) => (Array.isArray(value) && value.every((each) => typeof each === 'string') ? value.join(',') : value),
+  keyPrefix
+    .refine(
+      (value) => !/^\[.*\]$|\{.*,.*\}|\.\w+[ ;|]+\*?\.\w/.test(value),
+      'write a list with commas alone, as in .pdf,.jpg',
+    )
+    .transform((value) => [...new Set(value.split(/ *, *| +$/).filter(Boolean))].join(',')),
+);
+
 /**
  * An unencoded `/`, `?` or `#` in a password ends the authority early: `app:42/secret@db` reads as the host `app`, a port
  * and a path, which errors print. The sign of it is a colon in the authority, and an `@` in the rest of the URL.

@@ -52,7 +52,7 @@ export function cancelBackfill(db: Database, { id, pipelineId }: Backfill, opera
 }
 
 const isOfBackfill = (runId: number) =>
-  sql<boolean>`g.state = 'open' AND (g.run_id = ${runId} OR ${runId} = ANY (g.wanted_by))`;
+  sql<boolean>`g.state = 'open' AND g.withheld IS NULL AND (g.run_id = ${runId} OR ${runId} = ANY (g.wanted_by))`;
 
 export function backfillOutbox(db: Database, rule: Dueness, runId: number): Outbox {
   const ours = isOfBackfill(runId);
@@ -79,7 +79,7 @@ export async function queueReplay(tx: Database, pipelineId: number, runId: numbe
     ORDER BY w.place`.execute(tx);
 }
 
-/** A refused write is given up. One that fails otherwise stays for a resumed replay. */
+/** A write that is refused or withheld is given up. One that fails otherwise stays for a resumed replay. */
 export function replayOutbox(db: Database, { turnBeganAt }: Dueness, runId: number): Outbox {
   return {
     replayId: runId,
@@ -88,13 +88,14 @@ export function replayOutbox(db: Database, { turnBeganAt }: Dueness, runId: numb
       return rows(
         db,
         sql<Due>`
-          SELECT ${WRITE_COLUMNS}, 'open' AS state, false AS inferred, false AS corrects, false AS reopened,
+          SELECT ${WRITE_COLUMNS}, 'open' AS state, 'backfill' AS origin, ${turnBeganAt}::float8 AS "foundAt",
+            NULL AS withheld, false AS announced, false AS inferred, false AS corrects, false AS reopened,
             false AS outlived, NULL AS message, 0 AS sends, true AS "usesAttempt"
           FROM reconciler.replay g WHERE g.run_id = ${runId} AND coalesce(g.run_id, 0) = ${runId} AND ${nextInLane(asking, turnBeganAt)}`,
       );
     },
-    async apply(tx, { prepared, sent, closed, failed }) {
-      const ended = [...sent, ...closed, ...failed.filter(({ refused }) => refused)].map(({ id }) => id);
+    async apply(tx, { prepared, sent, closed, withheld, failed }) {
+      const ended = [...sent, ...closed, ...withheld, ...failed.filter(({ refused }) => refused)].map(({ id }) => id);
       const kept = failed.filter(({ refused }) => !refused).map(({ id }) => id);
       if (ended.length > 0) await tx.deleteFrom('reconciler.replay').where(isAnyOf('id', ended)).execute();
       if (kept.length > 0)

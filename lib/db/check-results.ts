@@ -1,7 +1,9 @@
 import { sql } from 'kysely';
 import { type GapState, UNFINISHED } from '../model/gap-states.js';
+import type { RuleHistory } from '../model/rules.js';
 import { type Database, rows } from './database.js';
 import { millis, NOW, stateIn } from './fragments.js';
+import { PUBLISHED_RULES } from './rules.js';
 
 export type CheckKind = 'capacity' | 'rehearsal' | 'drill';
 
@@ -60,6 +62,8 @@ export interface DrillTarget {
   id: number;
   prefix: string;
   suffix: string;
+  excludePrefixes: string[];
+  rules: RuleHistory;
   events: string[];
   mode: string;
   maxInterval: number;
@@ -70,6 +74,7 @@ export function readDrillTarget(db: Database, pipelineId: number): Promise<Drill
   return db
     .selectFrom('reconciler.pipeline')
     .select(['id', 'prefix', 'suffix', 'events', 'mode', 'pause_reason as pauseReason'])
+    .select(['exclude_prefixes as excludePrefixes', PUBLISHED_RULES.as('rules')])
     .select(millis('max_interval').as('maxInterval'))
     .where('id', '=', pipelineId)
     .executeTakeFirstOrThrow();

@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { type GapOrigin, type GapState, REOPENABLE } from '../model/gap-states.js';
 import type { Write } from '../model/types.js';
+import { errorCode } from '../support/errors.js';
 import { type Database, rows } from './database.js';
 import { gapOfWrite, millis, stateIn, timestamp, writeRows } from './fragments.js';
 
@@ -20,7 +21,9 @@ export function findingOf(write: Write, origin: GapOrigin, latency: number, late
   return { key, versionId, kind, etag, writtenAt, current, origin, inferred: false, latency, latencyIsBound };
 }
 
-type FoundGap = Pick<Finding, 'origin' | 'inferred' | 'latency' | 'latencyIsBound'>;
+export type FoundGap = Pick<Finding, 'origin' | 'inferred' | 'writtenAt' | 'latency' | 'latencyIsBound'> & {
+  id: number;
+};
 
 export interface Finder {
   pipelineId: number;
@@ -39,8 +42,11 @@ function findingRows(findings: readonly Finding[]) {
       WITH ORDINALITY AS f (origin, inferred, latency, is_bound, wrong_since, place) USING (place)`;
 }
 
+/** The gap `g` was dismissed for settings or a rule that may have changed again. */
+const WAS_OUT_OF_SCOPE = sql`g.dismissal IN ('outside_filter', 'unannounced')`;
+
 /** No earlier verdict hides a later fact. The gap `g` was closed unsent, or a false word has followed its closing. */
-const reopens = (turnBeganAt: number) => sql`(${stateIn('g.state', REOPENABLE)}
+const reopens = (turnBeganAt: number) => sql`(${stateIn('g.state', REOPENABLE)} OR ${WAS_OUT_OF_SCOPE}
   OR (g.state = 'repaired' AND (f.inferred OR f.wrong_since IS NOT NULL) AND g.closed_at < ${timestamp(turnBeganAt)})
   OR (g.state = 'dismissed' AND g.closed_at < to_timestamp(f.wrong_since / 1000)))`;
 
@@ -57,7 +63,7 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
     db,
     sql<FoundGap>`
       WITH known AS (
-        SELECT g.*, f.inferred, f.wrong_since IS NOT NULL AS corrects FROM ${findingRows(findings)} CROSS JOIN LATERAL (
+        SELECT g.*, f.wrong_since IS NOT NULL AS corrects FROM ${findingRows(findings)} CROSS JOIN LATERAL (
           SELECT g.id, g.state FROM reconciler.gap g
           WHERE ${gapOfWrite(pipelineId)} AND (${reopens(finder.turnBeganAt)} OR (g.state = 'open' AND ${concernsUs}))
           FOR UPDATE SKIP LOCKED
@@ -68,12 +74,27 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
       )
       UPDATE reconciler.gap g
       SET state = 'open', closed_at = NULL, reopened_at = now(), run_id = ${runId}, corrects = known.corrects,
-        attempts = 0, doublings = 0, reason = NULL, failed_at = NULL,
-        -- A last word must sort after all that has been said since its earlier message.
-        message = CASE WHEN known.corrects OR known.inferred THEN NULL ELSE g.message END
+        attempts = 0, doublings = 0, reason = NULL, dismissal = NULL, failed_at = NULL, message = NULL,
+        -- The ledger has the sequencer of a message that was delivered.
+        sequencer = CASE WHEN g.state <> 'repaired' THEN g.sequencer END
       FROM known WHERE g.id = known.id AND g.id = ANY (ARRAY(SELECT id FROM known WHERE state <> 'open'))
-      RETURNING g.origin, g.inferred, ${millis('g.detection_latency')} AS latency, true AS "latencyIsBound"`,
+      RETURNING g.id, g.origin, g.inferred, ${millis('g.written_at')} AS "writtenAt",
+        ${millis('g.detection_latency')} AS latency, true AS "latencyIsBound"`,
   );
+}
+
+/** For gaps that a run found before `watch` did. What the store announced is no replica, and no removal that we inferred. */
+async function markAnnounced(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
+  const wasInDoubt = sql`(withheld IN ('replicas_undecided', 'removals_undecided')) IS TRUE`;
+  await sql`
+    UPDATE reconciler.gap
+    SET announced = true, withheld = CASE WHEN NOT ${wasInDoubt} THEN withheld END, run_id = CASE WHEN NOT ${wasInDoubt} THEN run_id END,
+      state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
+    WHERE id = ANY (ARRAY(
+      SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
+        SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.announced FOR UPDATE SKIP LOCKED
+      ) known
+    ))`.execute(db);
 }
 
 /** Commits findings as gaps, and gives those that are new or open again. The trigger `judge_gap` gives each its limit. */
@@ -84,16 +105,19 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
     db,
     sql<FoundGap>`
       INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, was_current,
-        origin, inferred, corrects, detection_latency, latency_is_bound, heard)
+        origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced)
       SELECT ${pipelineId}, ${runId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.origin, f.inferred,
-        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${runId === null}
+        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${runId === null}, ${runId === null}
       FROM ${findingRows(findings)}
       WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
       ORDER BY place
       ON CONFLICT DO NOTHING
-      RETURNING origin, inferred, ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound"`,
+      RETURNING id, origin, inferred, ${millis('written_at')} AS "writtenAt",
+        ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound"`,
   );
-  return added.length === findings.length ? added : [...added, ...(await reopenGaps(db, finder, findings))];
+  if (added.length === findings.length) return added;
+  if (runId === null) await markAnnounced(db, pipelineId, findings);
+  return [...added, ...(await reopenGaps(db, finder, findings))];
 }
 
 /** Those findings that would be sent, if they were committed. */
@@ -118,7 +142,7 @@ export async function unsentFindings(
 export async function endDismissals(tx: Database, pipelineId: number, removals: readonly Write[]): Promise<void> {
   if (removals.length === 0) return;
   await sql`
-    UPDATE reconciler.gap SET state = 'superseded' WHERE id = ANY (ARRAY(
+    UPDATE reconciler.gap SET state = 'superseded', dismissal = NULL WHERE id = ANY (ARRAY(
       SELECT known.id FROM ${writeRows(removals)} CROSS JOIN LATERAL (
         SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND (g.state = 'dismissed') IS TRUE
         FOR UPDATE SKIP LOCKED
@@ -126,18 +150,37 @@ export async function endDismissals(tx: Database, pipelineId: number, removals: 
     ))`.execute(tx);
 }
 
-/** For each write, the state of its gap, if it has one. */
+/** For each write, the state of its gap, if it has one. One that left the scope counts as none, since finding it reopens it. */
 export async function gapStatesOf(
   db: Database,
   pipelineId: number,
   writes: readonly Write[],
-): Promise<(GapState | null)[]> {
+): Promise<(GapState | 'withheld' | null)[]> {
   if (writes.length === 0) return [];
   const found = await rows(
     db,
-    sql<{ state: GapState | null }>`
-      SELECT (SELECT g.state FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)}) AS state
+    sql<{ state: GapState | 'withheld' | null }>`
+      SELECT (
+        SELECT CASE WHEN g.withheld IS NOT NULL THEN 'withheld' WHEN (${WAS_OUT_OF_SCOPE}) IS NOT TRUE THEN g.state END
+        FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)}
+      ) AS state
       FROM ${writeRows(writes)} ORDER BY w.place`,
   );
   return found.map(({ state }) => state);
+}
+
+const UNIQUE_VIOLATION = '23505';
+
+/** Makes an open gap one of a later write of its key. False when that write has a gap of its own, or this one is locked. */
+export async function moveGap(db: Database, pipelineId: number, id: number, write: Write): Promise<boolean> {
+  const moving = sql`
+    UPDATE reconciler.gap SET etag = w.etag, written_at = w.written_at, message = NULL FROM ${writeRows([write])}
+    WHERE id = (SELECT id FROM reconciler.gap WHERE id = ${id} AND (state = 'open') IS TRUE FOR UPDATE SKIP LOCKED)
+      AND NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)})`;
+  try {
+    return Boolean((await moving.execute(db)).numAffectedRows);
+  } catch (error) {
+    if (errorCode(error) === UNIQUE_VIOLATION) return false;
+    throw error;
+  }
 }

@@ -1,7 +1,9 @@
 import { type RawBuilder, sql } from 'kysely';
+import { globsOf, type KeyFilter } from '../model/filter.js';
 import type { GapState } from '../model/gap-states.js';
-import type { KeySpan } from '../model/keys.js';
+import { endOfPrefix, type KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
+import { ANY_CHARACTER, type Glob } from '../support/glob.js';
 import type { Interval } from './columns.js';
 
 // The code keeps times and durations as milliseconds; the database as timestamptz and interval.
@@ -50,11 +52,29 @@ export function gapOfWrite(pipelineId: number): RawBuilder<boolean> {
     = (${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at)`;
 }
 
-/** A prefix is text and no pattern. As a range it can use an index: no key is longer than 256 of the last character. */
+/** A prefix is text and no pattern. As a range it can use an index. */
 export function hasPrefix(column: string, prefix: string): RawBuilder<boolean> {
-  return sql`${sql.ref(column)} BETWEEN ${prefix} AND ${prefix + '\u{10FFFF}'.repeat(256)}`;
+  return sql`${sql.ref(column)} BETWEEN ${prefix} AND ${endOfPrefix(prefix)}`;
 }
 
 export function keyInSpan({ prefix, after = '', until }: KeySpan): RawBuilder<boolean> {
   return sql`${hasPrefix('key', prefix)} AND key > ${after} AND ${until === undefined ? sql`true` : sql`key <= ${until}`}`;
+}
+
+const toLike = (glob: Glob) =>
+  glob.map((part) => part.replace(/[\\%_]/g, '\\$&').replaceAll(ANY_CHARACTER, '_')).join('%');
+
+export function keyMatchesAny(globs: readonly Glob[]): RawBuilder<boolean> {
+  const patterns = globs.map(toLike);
+  return patterns.includes('%') ? sql`true` : sql`key LIKE ANY (${patterns}::text[])`;
+}
+
+export function keyMatchesFilter(filter: KeyFilter): RawBuilder<boolean> {
+  const { prefix, suffixes, excluded } = globsOf(filter);
+  return sql`${keyMatchesAny([prefix])} AND ${keyMatchesAny(suffixes)} AND NOT ${keyMatchesAny(excluded)}`;
+}
+
+/** A filter, as the tables that hold one spell it. */
+export function filterColumns({ prefix, suffix, excludePrefixes = [] }: KeyFilter) {
+  return { prefix, suffix, exclude_prefixes: [...new Set(excludePrefixes)].sort() };
 }

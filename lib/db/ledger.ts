@@ -3,14 +3,17 @@ import type { Pipeline } from '../config/settings.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { compareKeys } from '../model/keys.js';
 import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys.js';
-import type { LedgerEvent, ObjectEvent, Receipt, Write } from '../model/types.js';
+import type { Kind, LedgerEvent, ObjectEvent, Receipt, Write } from '../model/types.js';
 import { Failure } from '../support/errors.js';
 import { type Database, row, rows } from './database.js';
-import { gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
+import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { registerPipeline } from './pipelines.js';
 
 /** An event is stamped when its write happens or later. This much earlier allows for skew between a store's nodes. */
 const SKEW_MS = 300_000;
+
+/** Later times have too many nanoseconds for a bigint. */
+const LAST_SEQUENCER_MS = Date.UTC(2262, 0);
 
 /** So many writes in key order are most of a page, so their rows lie side by side. */
 const DENSE_WRITES = 500;
@@ -20,8 +23,8 @@ const MOST_ROWS_PER_WRITE = 3;
 type Wanted = Pick<Write, 'key' | 'versionId' | 'writtenAt'>;
 
 /**
- * For each write, the ledger's events with its key and version id, less those that are too old to matter. The answer
- * is bounded by the page, however many dead keys or old events lie in its span.
+ * For each write, the ledger's events with its key and version id, which may leave out those too old to matter. The
+ * answer is bounded by the page, however many dead keys or old events lie in its span.
  */
 export async function eventsOf(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
   if (writes.length === 0) return [];
@@ -50,19 +53,18 @@ async function eventsBySpan(db: Database, pipelineId: number, writes: readonly W
   const keys = found.key ?? [];
   if (keys.length === limit) return undefined;
   let first = 0;
-  return writes.map(({ key, versionId, writtenAt }) => {
+  return writes.map(({ key, versionId }) => {
     while (first < keys.length && compareKeys(keys[first] as string, key) < 0) first++;
     const events: LedgerEvent[] = [];
     for (let at = first; keys[at] === key; at++) {
       if (found.versionId?.[at] !== versionId) continue;
-      const event = {
+      events.push({
         kind: found.kind?.[at],
         etag: found.etag?.[at],
         sequencer: found.sequencer?.[at],
         eventTime: found.eventTime?.[at],
         fromListing: found.fromListing?.[at],
-      } as LedgerEvent;
-      if (versionId !== '' || event.eventTime >= writtenAt - SKEW_MS) events.push(event);
+      } as LedgerEvent);
     }
     return events;
   });
@@ -75,12 +77,15 @@ async function eventsByKey(db: Database, pipelineId: number, writes: readonly Wa
     sql<LedgerEvent & { place: number }>`
       SELECT w.place, l.*
       FROM unnest(${writes.map(({ key }) => key)}::text[], ${writes.map(({ versionId }) => versionId)}::text[],
-        ${writes.map(({ writtenAt }) => writtenAt - SKEW_MS)}::bigint[]) WITH ORDINALITY AS w (key, version_id, since, place)
+        ${writes.map(({ writtenAt }) => writtenAt)}::bigint[]) WITH ORDINALITY AS w (key, version_id, written, place)
       CROSS JOIN LATERAL (
         SELECT kind, etag, sequencer, ${millis('event_time')} AS "eventTime", from_listing AS "fromListing"
         FROM reconciler.ledger
         WHERE (pipeline_id, key, version_id) = (${pipelineId}, w.key, w.version_id)
-          AND (version_id <> '' OR event_time >= reconciler.from_millis(w.since))
+          AND (version_id <> '' OR event_time >= reconciler.from_millis(w.written - ${SKEW_MS})
+            -- The event of a write that is dated in the future is older than that date, which its sequencer has on MinIO.
+            OR CASE WHEN w.written BETWEEN 0 AND ${LAST_SEQUENCER_MS}
+              THEN sequencer BETWEEN upper(to_hex(w.written * 1000000)) AND upper(to_hex(w.written * 1000000 + 999999)) END)
         OFFSET 0 -- keeps it an index look-up for each key, whatever the statistics say
       ) l`,
   );
@@ -205,21 +210,39 @@ export async function adoptWrites(
   return Number(numAffectedRows);
 }
 
-/** Dismisses the unsent gaps of writes in [from, to), and counts them. */
-export async function dismissSpan(
-  db: Database,
+type Span = { from: number; to: number };
+
+const isUnsentIn = (
   pipelineId: number,
-  span: { from: number; to: number },
-  reason: string,
-): Promise<number> {
+  { from, to }: Span,
+) => sql<boolean>`pipeline_id = ${pipelineId} AND state = 'open'
+  AND NOT inferred AND written_at >= ${timestamp(from)} AND written_at < ${timestamp(to)}`;
+
+/** Counts the unsent gaps of writes in [from, to). */
+export async function countUnsentIn(db: Database, pipelineId: number, span: Span): Promise<number> {
+  const gaps = db.selectFrom('reconciler.gap').where(isUnsentIn(pipelineId, span));
+  return (await gaps.select(COUNT).executeTakeFirstOrThrow()).count;
+}
+
+/** Dismisses those gaps, and counts them. */
+export async function dismissSpan(db: Database, pipelineId: number, span: Span, reason: string): Promise<number> {
   const { numUpdatedRows } = await db
     .updateTable('reconciler.gap')
     .set({ state: 'dismissed', closed_at: NOW, reason })
-    .where((gap) => gap.and({ pipeline_id: pipelineId, state: 'open', inferred: false }))
-    .where('written_at', '>=', timestamp(span.from))
-    .where('written_at', '<', timestamp(span.to))
+    .where(isUnsentIn(pipelineId, span))
     .executeTakeFirstOrThrow();
   return Number(numUpdatedRows);
+}
+
+/** The time of the first event of the store's own, for each kind of which the ledger has had one. */
+export async function readFirstEvents(db: Database, pipelineId: number): Promise<Partial<Record<Kind, number>>> {
+  const firsts = await db
+    .selectFrom('reconciler.first_event')
+    .select(['kind', millis('min(event_time)').as('time')])
+    .where('pipeline_id', '=', pipelineId)
+    .groupBy('kind')
+    .execute();
+  return Object.fromEntries(firsts.map(({ kind, time }) => [kind, time]));
 }
 
 /** Null when no consumer has recorded anything after `since`. */

@@ -1,16 +1,20 @@
 import { sql } from 'kysely';
+import type { KeyFilter } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
+import type { Glob } from '../support/glob.js';
 import { type Database, row } from './database.js';
-import { keyInSpan, millis, timestamp, writeRows } from './fragments.js';
+import { keyInSpan, keyMatchesAny, keyMatchesFilter, millis, timestamp, writeRows } from './fragments.js';
 import type { Run } from './runs.js';
 import { mayHaveArrivedLast } from './words.js';
 
-interface Sighting {
+export interface Sighting {
   /** Listed completely. */
   span: KeySpan;
-  suffix: string;
-  /** The span's objects that pass the filter. */
+  filter: KeyFilter;
+  /** The keys whose deletion the bucket's rule announces. Undefined for all. */
+  announced: Glob[] | undefined;
+  /** The span's objects that pass both. */
   listed: readonly Write[];
   /** When removals were enabled: a creation that is older was not seen live since. */
   since: number;
@@ -18,11 +22,11 @@ interface Sighting {
   listedBefore: number | null;
 }
 
-const isUnlisted = (
-  pipelineId: number,
-  { span, suffix }: Sighting,
-) => sql`pipeline_id = ${pipelineId} AND ${keyInSpan(span)}
-  AND right(key, length(${suffix})) = ${suffix} AND key NOT IN (SELECT key FROM listed)`;
+const isInSight = (pipelineId: number, { span, filter, announced }: Sighting) => sql`pipeline_id = ${pipelineId}
+  AND ${keyInSpan(span)} AND ${keyMatchesFilter(filter)} AND ${announced ? keyMatchesAny(announced) : sql`true`}`;
+
+const isUnlisted = (pipelineId: number, sighting: Sighting) =>
+  sql`${isInSight(pipelineId, sighting)} AND key NOT IN (SELECT key FROM listed)`;
 
 const listedKeys = ({ listed }: Sighting) =>
   sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) key`;
@@ -46,7 +50,7 @@ interface News {
 
 /** How a span differs from what is on record. Undefined when it does not, which is so for most pages. */
 export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting: Sighting): Promise<News | undefined> {
-  const { span, suffix, listed } = sighting;
+  const { listed } = sighting;
   // One more than is listed shows that some are not, however many.
   const { live, hasHeardOfOnly } = await row(
     db,
@@ -56,7 +60,7 @@ export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting:
         EXISTS (${heardOfOnly(pipelineId, sighting)}) AS "hasHeardOfOnly"
       FROM (
         SELECT * FROM reconciler.live_key
-        WHERE pipeline_id = ${pipelineId} AND ${keyInSpan(span)} AND right(key, length(${suffix})) = ${suffix} AND NOT unlisted
+        WHERE ${isInSight(pipelineId, sighting)} AND NOT unlisted
         ORDER BY key LIMIT ${listed.length + 1}
       ) known`,
   );
@@ -83,6 +87,26 @@ export async function noteLiveKeys(tx: Database, pipelineId: number, sighting: S
       SET etag = excluded.etag, written_at = excluded.written_at, unlisted = false, live_at = NULL, absent_since = NULL,
         error = NULL, failing_since = NULL
     ) ${news.hasUnlisted ? marking : sql`SELECT`}`.execute(tx);
+}
+
+/**
+ * For a bucket that has got versioning. A key that is listed needs no more watching, since its deletion will leave a marker.
+ * One that is not listed went before that.
+ */
+export async function noteUnversionedRemovals(tx: Database, pipelineId: number, sighting: Sighting): Promise<void> {
+  await noteLiveKeys(tx, pipelineId, sighting, { changed: [], hasUnlisted: true });
+  await sql`
+    DELETE FROM reconciler.live_key WHERE ${isInSight(pipelineId, sighting)} AND key IN (${listedKeys(sighting)})`.execute(
+    tx,
+  );
+}
+
+/** Stops watching the keys that match none of these, unless their removal is being decided. */
+export async function forgetLiveKeysOutside(db: Database, pipelineId: number, globs: readonly Glob[]): Promise<void> {
+  await sql`
+    DELETE FROM reconciler.live_key WHERE pipeline_id = ${pipelineId} AND NOT unlisted AND NOT ${keyMatchesAny(globs)}`.execute(
+    db,
+  );
 }
 
 export interface UnlistedKey {

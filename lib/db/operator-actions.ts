@@ -3,7 +3,6 @@ import { type GapState, UNFINISHED } from '../model/gap-states.js';
 import { Failure } from '../support/errors.js';
 import { type Database, rows, transaction } from './database.js';
 import { NOW, stateIn } from './fragments.js';
-import { pausePipeline, readPipeline, resumePipeline } from './pipelines.js';
 import { type GapFilter, matchingGaps } from './reports/gap-search.js';
 
 /** Who acted, and why. */
@@ -24,30 +23,6 @@ export async function logAction(
     .insertInto('reconciler.operator_action')
     .values({ pipeline_id: pipelineId, action, actor, reason: reason ?? null, detail: JSON.stringify(detail) })
     .execute();
-}
-
-/** A person's pause or resume. False when the pipeline already was so. */
-export function setPaused(db: Database, pipelineId: number, paused: boolean, operator: Operator): Promise<boolean> {
-  return transaction(db, async (tx) => {
-    const why = `by ${operator.actor}${operator.reason ? `: ${operator.reason}` : ''}`;
-    const changed = await (paused ? pausePipeline(tx, pipelineId, why, false) : resumePipeline(tx, pipelineId));
-    if (changed) await logAction(tx, pipelineId, paused ? 'pause' : 'resume', operator);
-    return changed;
-  });
-}
-
-/** Holds the pipeline. One `resume` releases every limit that was crossed, so the reason names each of them. */
-export async function holdPipeline(
-  tx: Database,
-  pipelineId: number,
-  limit: 'holdAbove' | 'maxRemovals',
-  what: string,
-): Promise<void> {
-  const { held, pauseReason } = await readPipeline(tx, pipelineId);
-  if (held && pauseReason?.includes(limit)) return;
-  const reason = `${what} (${limit})`;
-  await pausePipeline(tx, pipelineId, held ? `${pauseReason}, and ${reason}` : reason, true);
-  await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
 }
 
 export type GapAction = 'retry' | 'dismiss';
@@ -81,7 +56,15 @@ export function actOnGaps(
       .set(
         action === 'dismiss'
           ? { state: 'dismissed', closed_at: NOW, reason: operator.reason ?? null }
-          : { state: 'open', closed_at: null, reason: null, attempts: 0, doublings: 0, failed_at: null },
+          : {
+              state: 'open',
+              closed_at: null,
+              reason: null,
+              dismissal: null,
+              attempts: 0,
+              doublings: 0,
+              failed_at: null,
+            },
       )
       .where('id', 'in', chosen)
       .executeTakeFirstOrThrow();

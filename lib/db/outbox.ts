@@ -1,7 +1,16 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Pipeline } from '../config/settings.js';
-import { IN_OUTBOX, UNFINISHED } from '../model/gap-states.js';
+import {
+  DISMISSALS,
+  type Dismissal,
+  type GapOrigin,
+  type GapState,
+  IN_OUTBOX,
+  UNFINISHED,
+  type Withheld,
+} from '../model/gap-states.js';
 import type { Write } from '../model/types.js';
+import { isHeldBack, isUnfed } from './brakes.js';
 import { type Database, databaseNow, row, rows } from './database.js';
 import { COUNT, interval, isAnyOf, millis, stateIn, timestamp } from './fragments.js';
 import { fenced, isLed, type Lease } from './leases.js';
@@ -13,7 +22,13 @@ import { lastRecordByConsumer } from './ledger.js';
 export interface Due extends Write {
   id: number;
   runId: number | null;
-  state: 'open' | 'sent';
+  state: (typeof UNFINISHED)[number];
+  origin: GapOrigin;
+  /** On the database's clock. */
+  foundAt: number;
+  withheld: Withheld | null;
+  /** `watch` heard the store announce it. */
+  announced: boolean;
   inferred: boolean;
   /** It puts right a false last word. */
   corrects: boolean;
@@ -52,7 +67,13 @@ export interface Prepared {
 export interface Closing {
   id: number;
   state: 'late' | 'superseded' | 'dismissed';
-  reason?: string;
+  dismissal?: Dismissal;
+}
+
+export interface Withholding {
+  id: number;
+  /** Null lets the gap be sent again. */
+  withheld: Withheld | null;
 }
 
 interface Setback {
@@ -67,6 +88,7 @@ export interface Settlement {
   prepared: Prepared[];
   sent: Pick<Due, 'id' | 'usesAttempt'>[];
   closed: Closing[];
+  withheld: Withholding[];
   failed: Setback[];
 }
 
@@ -129,20 +151,29 @@ const consumerWasAlive = (rule: Dueness) => sql`coalesce(${timestamp(rule.consum
 /** A working consumer has left its last attempt unconfirmed. */
 const isSpent = (rule: Dueness) => sql`${consumerWasAlive(rule)} AND g.attempts >= ${rule.maxAttempts}`;
 
-const mayResend = (rule: Dueness) => sql`${isOverdue(rule)} AND NOT (${isSpent(rule)})`;
+const mayResend = (rule: Dueness) =>
+  sql`${isOverdue(rule)} AND NOT (${isSpent(rule)}) AND NOT ${isUnfed(rule.pipelineId)}`;
 
-/** The end of a query for a lane's next rows, in the order of an index. A run's keys lie side by side in the store. */
-export function nextInLane({ lane, after, except, limit }: Asking, turnBeganAt: number): RawBuilder<unknown> {
-  const [place, last] =
-    lane === 'retries'
-      ? [sql`g.failed_at, g.written_at, g.id`, sql`${timestamp(after?.failedAt)}, ${timestamp(after?.writtenAt)}`]
-      : [
-          sql`coalesce(g.run_id, 0), g.key, g.written_at, g.id`,
-          sql`${after?.runId ?? 0}, ${after?.key}, ${timestamp(after?.writtenAt)}`,
-        ];
-  return sql`${lane === 'retries' ? sql`g.failed_at <= ${timestamp(turnBeganAt)}` : sql`g.failed_at IS NULL`}
-    AND ${after ? sql`(${place}) > (${last}, ${after.id})` : sql`true`} AND NOT ${isAnyOf('g.id', except)}
-    ORDER BY ${place} LIMIT ${limit}`;
+type Paging = Omit<Asking, 'lane'>;
+
+function nextRows(order: RawBuilder<unknown>, last: RawBuilder<unknown>, { after, except, limit }: Paging) {
+  return sql`${after ? sql`(${order}) > (${last}, ${after.id})` : sql`true`} AND NOT ${isAnyOf('g.id', except)}
+    ORDER BY ${order} LIMIT ${limit}`;
+}
+
+/** A run's keys lie side by side in the store. */
+function inKeyOrder(paging: Paging): RawBuilder<unknown> {
+  const { after } = paging;
+  const last = sql`${after?.runId ?? 0}, ${after?.key}, ${timestamp(after?.writtenAt)}`;
+  return nextRows(sql`coalesce(g.run_id, 0), g.key, g.written_at, g.id`, last, paging);
+}
+
+/** The end of a query for a lane's next rows, in the order of an index. */
+export function nextInLane(asking: Asking, turnBeganAt: number): RawBuilder<unknown> {
+  const { lane, after } = asking;
+  if (lane !== 'retries') return sql`g.failed_at IS NULL AND ${inKeyOrder(asking)}`;
+  const last = sql`${timestamp(after?.failedAt)}, ${timestamp(after?.writtenAt)}`;
+  return sql`g.failed_at <= ${timestamp(turnBeganAt)} AND ${nextRows(sql`g.failed_at, g.written_at, g.id`, last, asking)}`;
 }
 
 /**
@@ -154,7 +185,7 @@ async function updateGaps(
   changes: readonly { id: number }[],
   columns: string,
   assignments: RawBuilder<unknown>,
-  earlier = sql`NULL`,
+  { earlier = sql`NULL`, states = IN_OUTBOX as readonly GapState[] } = {},
 ): Promise<{ id: number; earlier: Prepared | null }[]> {
   if (changes.length === 0) return [];
   return rows(
@@ -163,34 +194,62 @@ async function updateGaps(
       UPDATE reconciler.gap g SET ${assignments}
       FROM json_to_recordset(${JSON.stringify(changes)}) AS u (id bigint, ${sql.raw(columns)})
       CROSS JOIN LATERAL (SELECT id, state FROM reconciler.gap WHERE id = u.id FOR UPDATE SKIP LOCKED) free
-      WHERE g.id = free.id AND (${stateIn('free.state', IN_OUTBOX)}) IS TRUE -- keeps it a look-up by id
+      WHERE g.id = free.id AND (${stateIn('free.state', states)}) IS TRUE -- keeps it a look-up by id
       RETURNING g.id, ${earlier} AS earlier`,
   );
 }
 
-async function applyToGaps(tx: Database, { prepared, sent, closed, failed }: Settlement, rule: Dueness) {
+async function applyToGaps(tx: Database, { prepared, sent, closed, withheld, failed }: Settlement, rule: Dueness) {
   const { maxAttempts, confirm } = rule;
   // An earlier message stays, so that every attempt is the same.
   const preparing = sql`message = coalesce(g.message, u.message),
     sequencer = CASE WHEN g.message IS NULL THEN u.sequencer ELSE g.sequencer END`;
   const earlier = sql`CASE WHEN g.message <> u.message
     THEN json_build_object('id', g.id, 'message', g.message, 'sequencer', g.sequencer) END`;
-  const accepted =
-    confirm === 'sink' ? sql`state = 'repaired', closed_at = clock_timestamp(), message = NULL` : sql`state = 'sent'`;
+  const accepted = confirm === 'sink' ? sql`state = 'repaired', closed_at = clock_timestamp()` : sql`state = 'sent'`;
   const sending = sql`${accepted}, sent_at = g.sent_at || clock_timestamp(), last_error = NULL, failed_at = NULL,
     attempts = g.attempts + u."usesAttempt"::integer,
     doublings = CASE WHEN g.state = 'sent' THEN least(g.doublings + 1, ${MAX_DOUBLINGS}) ELSE 0 END`;
-  const closing = sql`state = u.state, reason = u.reason, closed_at = now(), failed_at = NULL,
+  const closing = sql`state = u.state, dismissal = u.dismissal, reason = u.reason, closed_at = now(), failed_at = NULL,
     original_seen_at = coalesce(g.original_seen_at, CASE WHEN u.state = 'late' THEN now() END)`;
   const failing = sql`last_error = u.error, failed_at = ${FAILED_NOW}, attempts = g.attempts + u.refused::integer,
     state = CASE WHEN u.refused AND g.attempts + 1 >= ${maxAttempts} THEN 'exhausted' ELSE g.state END`;
+  const closings = closed.map((each) => ({ ...each, reason: each.dismissal && DISMISSALS[each.dismissal] }));
   const changed = [
-    ...(await updateGaps(tx, prepared, 'message text, sequencer text', preparing, earlier)),
+    ...(await updateGaps(tx, prepared, 'message text, sequencer text', preparing, { earlier })),
     ...(await updateGaps(tx, sent, '"usesAttempt" boolean', sending)),
-    ...(await updateGaps(tx, closed, 'state text, reason text', closing)),
+    ...(await updateGaps(tx, closings, 'state text, dismissal text, reason text', closing, { states: UNFINISHED })),
+    ...(await updateGaps(tx, withheld, 'withheld text', sql`withheld = u.withheld, failed_at = NULL`)),
     ...(await updateGaps(tx, failed, 'error text, refused boolean', failing)),
   ];
   return new Map(changed.map(({ id, earlier }) => [id, earlier]));
+}
+
+const selectDue = (rule: Dueness) => sql`
+  SELECT ${WRITE_COLUMNS}, g.state, g.origin, ${millis('g.detected_at')} AS "foundAt", g.withheld, g.announced, g.inferred,
+    g.corrects, g.reopened_at IS NOT NULL AS reopened, g.message,
+    g.inferred AND EXISTS (
+      SELECT FROM reconciler.live_key k WHERE (k.pipeline_id, k.key) = (g.pipeline_id, g.key) AND absent_since IS NULL OFFSET 0
+    ) AS outlived,
+    cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(rule)} AS "usesAttempt"
+  FROM reconciler.gap g WHERE g.pipeline_id = ${rule.pipelineId}`;
+
+/** The unfinished gaps that no drain would get to: those that are held back, or else all. A backfill looks after its own. */
+export async function* gapsToReview(db: Database, rule: Dueness, which: 'held back' | 'all'): AsyncGenerator<Due[]> {
+  const chosen = sql`${which === 'all' ? sql`true` : isHeldBack(rule.pipelineId)}
+    AND NOT EXISTS (SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.state = 'running' AND r.kind = 'backfill')`;
+  for (const state of which === 'all' ? UNFINISHED : IN_OUTBOX) {
+    for (let after: Due | undefined; ; ) {
+      const next = inKeyOrder({ after, except: [], limit: 1000 });
+      const gaps = await rows(
+        db,
+        sql<Due>`${selectDue(rule)} AND g.state = ${sql.lit(state)} AND ${chosen} AND ${next}`,
+      );
+      if (gaps.length === 0) break;
+      yield gaps;
+      after = gaps.at(-1);
+    }
+  }
 }
 
 /** `lanes` gives the condition of each lane that it has. */
@@ -199,13 +258,7 @@ export function gapOutbox(
   rule: Dueness,
   lanes: () => Record<Lane, RawBuilder<unknown> | undefined>,
 ): Outbox {
-  const selectGaps = sql`
-    SELECT ${WRITE_COLUMNS}, g.state, g.inferred, g.corrects, g.reopened_at IS NOT NULL AS reopened, g.message,
-      g.inferred AND EXISTS (
-        SELECT FROM reconciler.live_key k WHERE (k.pipeline_id, k.key) = (g.pipeline_id, g.key) AND absent_since IS NULL OFFSET 0
-      ) AS outlived,
-      cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(rule)} AS "usesAttempt"
-    FROM reconciler.gap g WHERE g.pipeline_id = ${rule.pipelineId}`;
+  const selectGaps = sql`${selectDue(rule)} AND NOT ${isHeldBack(rule.pipelineId)}`;
 
   /** A key's earlier versions that have failed come along, to keep their order where they can. */
   async function withEarlierVersions(gaps: Due[], except: number[]): Promise<Due[]> {

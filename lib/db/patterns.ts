@@ -1,18 +1,24 @@
 import { sql } from 'kysely';
 import { isPattern } from '../config/patterns.js';
 import type { Pattern, Pipeline } from '../config/settings.js';
+import { filterOf } from '../model/filter.js';
 import type { Database } from './database.js';
-import { NOW } from './fragments.js';
+import { filterColumns, NOW } from './fragments.js';
 
 // What the database knows of patterns and their members.
 
 /** Starts the coverage of the buckets that fit, also of those that are yet to be made. */
-export async function registerPattern(db: Database, { name, prefix, suffix, events }: Pattern): Promise<void> {
+export async function registerPattern(db: Database, pattern: Pattern): Promise<void> {
+  const { name, leftOut } = pattern;
   await db
     .insertInto('reconciler.pattern')
-    .values(events.map((kind) => ({ name, prefix, suffix, kind })))
+    .values(filterOf(pattern).events.map((kind) => ({ name, ...filterColumns(pattern), kind, left_out: leftOut })))
     .onConflict((conflict) => conflict.doNothing())
     .execute();
+  if (leftOut.length === 0) return;
+  await sql`
+    UPDATE reconciler.pattern SET left_out = ARRAY(SELECT DISTINCT unnest(left_out || ${leftOut}::text[]))
+    WHERE name = ${name} AND NOT left_out @> ${leftOut}::text[]`.execute(db);
 }
 
 export interface Member {

@@ -1,11 +1,14 @@
 import { sql } from 'kysely';
 import { labelsOf, type Pipeline } from '../config/settings.js';
+import { filterOf } from '../model/filter.js';
+import type { DateMisfit } from '../model/recent-keys.js';
+import type { RuleHistory } from '../model/rules.js';
 import type { StoreType } from '../model/traits.js';
 import type { Kind } from '../model/types.js';
-import { type Coverage, filterOf } from '../model/window.js';
 import { UsageError } from '../support/errors.js';
+import { startCoverage } from './coverage.js';
 import { type Database, transaction } from './database.js';
-import { interval, millis, NOW, timestamp } from './fragments.js';
+import { filterColumns, interval, millis } from './fragments.js';
 import { registerPattern } from './patterns.js';
 
 export interface PipelineState {
@@ -20,15 +23,19 @@ export interface PipelineState {
   checkedFilter: unknown;
   /** Time since the last full run began, on the database's clock. */
   fullRunAge: number | null;
-  /** Null unless the pipeline is paused. */
-  pauseReason: string | null;
-  held: boolean;
+  /** The name of the pattern whose member it is. */
+  pattern: string | null;
+  /** The pipeline whose work it took over under a new name. */
+  predecessorId: number | null;
+  /** A key may have been deleted without a marker, and that is not settled yet. */
+  infersRemovals: boolean;
 }
 
 const selectPipelines = (db: Database) =>
   db
     .selectFrom('reconciler.pipeline')
-    .select(['id', 'name', 'bucket', 'held', 'store_type as storeType', 'pause_reason as pauseReason'])
+    .select(['id', 'name', 'bucket', 'pattern', 'store_type as storeType'])
+    .select(['predecessor_id as predecessorId', 'infers_removals as infersRemovals'])
     .select([
       'checked_filter as checkedFilter',
       millis<number | null>('watermark').as('watermark'),
@@ -78,36 +85,26 @@ function settingsOf(pipeline: Pipeline) {
   const { confirm, mode, maxInterval, fullEvery, eventKeys: event_keys } = pipeline;
   const { minio_instance, target_id: minio_target } = labelsOf(pipeline);
   const limits = { max_interval: interval(maxInterval), full_every: interval(fullEvery) };
-  return { ...filterOf(pipeline), confirm, mode, ...limits, minio_instance, minio_target, event_keys };
+  const filter = { ...filterColumns(pipeline), events: filterOf(pipeline).events };
+  return { ...filter, confirm, mode, ...limits, minio_instance, minio_target, event_keys };
 }
 
-/** Gives the pipeline's id. The first time that a filter is seen, its coverage starts: for a member, with its pattern's. */
+/** Gives the pipeline's id. The first time that a filter is seen, its coverage starts. */
 export function registerPipeline(db: Database, pipeline: Pipeline): Promise<number> {
-  const { name, bucket, prefix, suffix, events, storeType, pattern } = pipeline;
+  const { name, bucket, storeType, pattern } = pipeline;
   async function register(tx: Database): Promise<number> {
     // An insert that meets a conflict would still use up an id.
-    let known = await findPipeline(tx, pipeline);
+    const known = await findPipeline(tx, pipeline);
     if (!known) {
-      const insert = tx
+      await tx
         .insertInto('reconciler.pipeline')
-        .values({ name, bucket, store_type: storeType, ...settingsOf(pipeline) });
-      await insert.onConflict((conflict) => conflict.doNothing()).execute();
-      known = (await findPipeline(tx, pipeline)) as PipelineState;
+        .values({ name, bucket, store_type: storeType, pattern: pattern?.name, ...settingsOf(pipeline) })
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
     }
-    const { id } = known;
+    const { id } = known ?? ((await findPipeline(tx, pipeline)) as PipelineState);
     if (pattern) await registerPattern(tx, pattern);
-    const startOf = (kind: Kind) => {
-      const since = tx
-        .selectFrom('reconciler.pattern')
-        .select('since')
-        .where((row) => row.and({ name: pattern?.name, prefix, suffix, kind }));
-      return pattern && { since, since_by_database: since };
-    };
-    await tx
-      .insertInto('reconciler.coverage')
-      .values(events.map((kind) => ({ pipeline_id: id, prefix, suffix, kind, ...startOf(kind) })))
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+    await startCoverage(tx, id, pipeline, { wasMember: known && known.pattern === pattern?.name });
     return id;
   }
   return db.isTransaction ? register(db) : transaction(db, register);
@@ -115,7 +112,7 @@ export function registerPipeline(db: Database, pipeline: Pipeline): Promise<numb
 
 const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);
 
-const NO_MEMBER = { bucket_deleted_at: null, buckets_error: null };
+const NO_MEMBER = { pattern: null, bucket_deleted_at: null, buckets_error: null };
 
 /** For a pipeline that a pattern may once have made: its bucket is now expected to be there. */
 export async function endMembership(db: Database, id: number): Promise<void> {
@@ -125,6 +122,16 @@ export async function endMembership(db: Database, id: number): Promise<void> {
 /** By the names of the settings. */
 export type SettingChanges = Record<string, { from: unknown; to: unknown }>;
 
+/** What a turn has found out, beside its settings. */
+interface Observed {
+  storeType: StoreType;
+  sink: string;
+  /** The kinds that it reconciles. */
+  events: Kind[];
+  rules: RuleHistory;
+  isVersioned: boolean;
+}
+
 /**
  * Only the scheduled job does this, so that a command typed with other settings does not change what health means.
  * A setting that is stored for the first time is no change.
@@ -133,12 +140,19 @@ export async function publishSettings(
   tx: Database,
   id: number,
   pipeline: Pipeline,
-  found: { store_type: StoreType; sink: string },
+  { storeType, sink, events, rules, isVersioned }: Observed,
 ): Promise<SettingChanges> {
-  const settings = { ...settingsOf(pipeline), ...found, date_prefix: pipeline.datePrefix ?? '' };
+  const settings = {
+    ...settingsOf(pipeline),
+    events,
+    store_type: storeType,
+    sink,
+    date_prefix: pipeline.datePrefix ?? '',
+  };
   type Row = Record<string, unknown>;
   const { before, after } = await updatePipeline(tx, id)
-    .set(pipeline.pattern ? { bucket_deleted_at: null } : NO_MEMBER)
+    .set(pipeline.pattern ? { pattern: pipeline.pattern.name, bucket_deleted_at: null } : NO_MEMBER)
+    .set({ rules: JSON.stringify(rules), infers_removals: sql`infers_removals OR ${!isVersioned}` })
     .set({ ...settings, undated_key: sql`CASE WHEN date_prefix = ${settings.date_prefix} THEN undated_key END` })
     .returning([
       sql<Row>`(SELECT to_jsonb(earlier) FROM reconciler.pipeline earlier WHERE id = ${id})`.as('before'),
@@ -152,80 +166,28 @@ export async function publishSettings(
   return Object.fromEntries(changed.map((name) => [settingOf(name), { from: before[name], to: after[name] }]));
 }
 
-export async function noteUndatedKey(db: Database, id: number, key: string | null): Promise<void> {
-  await updatePipeline(db, id).set({ undated_key: key }).execute();
+export async function noteDateMisfit(db: Database, id: number, misfit: DateMisfit | null): Promise<void> {
+  await updatePipeline(db, id)
+    .set({ undated_key: misfit?.key ?? null, key_offset_minutes: misfit?.offsetMinutes ?? null })
+    .execute();
+}
+
+export async function noteFilterMismatch(db: Database, id: number, cause: string | null): Promise<void> {
+  await updatePipeline(db, id)
+    .set({ filter_mismatch: cause })
+    .where('filter_mismatch', 'is distinct from', cause)
+    .execute();
+}
+
+/** For a versioned bucket that was listed whole. It does nothing while a key from before versioning is undecided. */
+export async function endInference(db: Database, id: number): Promise<void> {
+  await updatePipeline(db, id)
+    .set({ infers_removals: false })
+    .where(sql<boolean>`NOT EXISTS (SELECT FROM reconciler.live_key WHERE pipeline_id = ${id})`)
+    .execute();
 }
 
 /** For a pipeline that has none yet. */
 export async function noteStoreType(db: Database, id: number, type: StoreType): Promise<void> {
   await updatePipeline(db, id).set({ store_type: type }).where('store_type', 'is', null).execute();
-}
-
-/** False when nothing changed. A hold takes the place of a person's pause, so that it alerts. */
-export async function pausePipeline(db: Database, id: number, reason: string, held: boolean): Promise<boolean> {
-  const { numUpdatedRows } = await updatePipeline(db, id)
-    .set({ paused_at: NOW, pause_reason: reason, held })
-    .$if(!held, (update) => update.where('paused_at', 'is', null))
-    .executeTakeFirstOrThrow();
-  return numUpdatedRows > 0;
-}
-
-/** False when it was not paused. */
-export async function resumePipeline(db: Database, id: number): Promise<boolean> {
-  const { numUpdatedRows } = await updatePipeline(db, id)
-    .set({ paused_at: null, pause_reason: null, held: false })
-    .where('paused_at', 'is not', null)
-    .executeTakeFirstOrThrow();
-  return numUpdatedRows > 0;
-}
-
-/** Below this, a difference between the two clocks cannot be told from the coarseness of the store's Date header. */
-const SKEW_NOISE_MS = 2000;
-
-export function readCoverage(db: Database, pipelineId: number): Promise<Coverage[]> {
-  return db
-    .selectFrom('reconciler.coverage')
-    .select(['prefix', 'suffix', 'kind', 'baselined', millis('since').as('since')])
-    .where('pipeline_id', '=', pipelineId)
-    .execute();
-}
-
-/**
- * Coverage starts on the database's clock, but is compared with the store's, so the first contact corrects each start.
- * If the store's clock has been set back since, the start follows it, and a full run becomes due. It goes to before the
- * database's own time only when it would otherwise lie in the store's future, since older objects are then sent.
- */
-export async function alignCoverage(db: Database, pipelineId: number, storeNow: number): Promise<void> {
-  const [now, noise] = [timestamp(storeNow), interval(SKEW_NOISE_MS)];
-  await sql`
-    WITH due AS (
-      SELECT prefix, suffix, kind, on_store_clock AS moves, start
-      FROM reconciler.coverage, LATERAL (SELECT ${now} - date_trunc('milliseconds', now()) AS skew) clocks, LATERAL (
-        SELECT CASE
-          WHEN NOT on_store_clock THEN since + CASE WHEN greatest(skew, -skew) > ${noise} THEN skew ELSE '0' END
-          WHEN since > ${now} THEN since_by_database + skew
-          ELSE since_by_database + greatest(skew, '0')
-        END AS start
-      ) corrected
-      WHERE pipeline_id = ${pipelineId} AND (NOT on_store_clock OR start < since - 2 * ${noise})
-    ), aligned AS (
-      UPDATE reconciler.coverage c SET on_store_clock = true, since = start - CASE WHEN moves THEN ${noise} ELSE '0' END FROM due
-      WHERE (c.pipeline_id, c.prefix, c.suffix, c.kind, c.on_store_clock)
-        = (${pipelineId}, due.prefix, due.suffix, due.kind, due.moves)
-    )
-    UPDATE reconciler.pipeline SET last_full_at = NULL
-    WHERE id = ${pipelineId} AND EXISTS (SELECT FROM due WHERE moves)`.execute(db);
-}
-
-export async function markBaselined(
-  db: Database,
-  pipelineId: number,
-  { prefix, suffix, events }: Pipeline,
-): Promise<void> {
-  await db
-    .updateTable('reconciler.coverage')
-    .set({ baselined: true })
-    .where((coverage) => coverage.and({ pipeline_id: pipelineId, prefix, suffix }))
-    .where('kind', 'in', events)
-    .execute();
 }

@@ -12,6 +12,10 @@ import type { TABLES } from './schema.js';
 /** Rows and gaps of one pipeline from before these times, on the database's clock, are old. */
 export interface Cutoffs {
   pipelineId: number;
+  /** When the pruning began. */
+  now: number;
+  /** A version that has been gone since before this is believed to be. */
+  absence: number;
   ledger: number;
   evidence: number;
 }
@@ -182,13 +186,23 @@ export async function pruneRecords(deleting: Deleting, pipelineId: number | null
   };
 }
 
+/** After a whole listing: a version that it did not find gone is back, or has lost its rows. */
+export async function forgetAbsences(deleting: Deleting, { pipelineId, now }: Cutoffs): Promise<void> {
+  await deleteInBatches(deleting, 'absence', sql`pipeline_id = ${pipelineId} AND seen_at < ${timestamp(now)}`);
+}
+
 /** What belongs to no pipeline. */
 export async function pruneShared(deleting: Deleting, before: number) {
   const { checkResults, operatorActions } = await pruneRecords(deleting, null, before);
   return {
     checkResults,
     operatorActions,
-    quarantined: await deleteInBatches(deleting, 'quarantined_message', sql`received_at < ${timestamp(before)}`),
+    // A message that was never forwarded is the only copy of its event.
+    quarantined: await deleteInBatches(
+      deleting,
+      'quarantined_message',
+      sql`purpose = 'record' AND received_at < ${timestamp(before)}`,
+    ),
     // The holder of a lease that has only just expired may still renew it.
     leases: await deleteInBatches(deleting, 'lease', sql`expires_at < now() - interval '1 hour'`),
   };
@@ -208,7 +222,7 @@ export async function deletePipeline(
 ) {
   const from = (table: keyof typeof TABLES) => deleteInBatches(deleting, table, sql`pipeline_id = ${id}`);
   const deleted = { ledgerRows: await from('ledger'), gaps: await from('gap'), runs: await from('run') };
-  for (const table of ['live_key', 'gap_total', 'run_total'] as const) await from(table);
+  for (const table of ['live_key', 'absence', 'first_event', 'gap_total', 'run_total'] as const) await from(table);
   if (deleting.dryRun || deleting.signal.aborted) return deleted;
   await transaction(deleting.db, async (tx) => {
     await tx.deleteFrom('reconciler.pipeline').where('id', '=', id).execute();

@@ -1,4 +1,4 @@
-import type { GapOrigin, GapState } from '../model/gap-states.js';
+import type { Dismissal, GapOrigin, GapState, Withheld } from '../model/gap-states.js';
 import type { StoreType } from '../model/traits.js';
 import type { Kind } from '../model/types.js';
 import {
@@ -61,8 +61,46 @@ export const TABLES = {
     heard_gaps: withDefault(bigint),
     heard_removals: withDefault(bigint),
     pruned_before: orNull(time),
+    exclude_prefixes: withDefault(texts),
+    pattern: orNull(text),
+    predecessor_id: orNull(integer),
+    rules: orNull(json),
+    sends_unsubscribed: withDefault(boolean),
+    filter_mismatch: orNull(text),
+    key_offset_minutes: orNull(integer),
+    removals_held: orNull(text),
+    unfed_gaps: withDefault(bigint),
+    infers_removals: withDefault(boolean),
   },
-  pattern: { name: text, prefix: text, suffix: text, kind, since: withDefault(time) },
+  pattern: {
+    name: text,
+    prefix: text,
+    suffix: text,
+    kind,
+    since: withDefault(time),
+    exclude_prefixes: withDefault(texts),
+    left_out: withDefault(texts),
+  },
+  first_event: { pipeline_id: integer, kind, event_time: time },
+  rule_reading: {
+    id: withDefault(bigint),
+    pipeline_id: integer,
+    rules: json,
+    first_seen: time,
+    last_seen: time,
+    read_at: time,
+  },
+  preexisting: {
+    pipeline_id: integer,
+    stem: text,
+    first_key: text,
+    last_key: text,
+    hashes: column<Buffer>('bytea'),
+    scope: orNull(json),
+    listed_until: orNull(text),
+  },
+  young_write: { pipeline_id: integer, key: text, written_at: time, seen_at: withDefault(time) },
+  absence: { pipeline_id: integer, key: text, version_id: text, since: withDefault(time), seen_at: withDefault(time) },
   past_limit: { pipeline_id: integer, until: time, max_interval: interval },
   late_check: { pipeline_id: integer, starts_at: time, ends_at: time },
   coverage: {
@@ -72,8 +110,8 @@ export const TABLES = {
     kind,
     since: withDefault(time),
     on_store_clock: withDefault(boolean),
-    baselined: withDefault(boolean),
     since_by_database: withDefault(time),
+    exclude_prefixes: withDefault(texts),
   },
   relay: { id: text, sinks: json, seen_at: time, stopped: boolean },
   watcher: { id: text, problems: json, seen_at: time },
@@ -168,6 +206,9 @@ export const TABLES = {
     heard: withDefault(boolean),
     happened_at: orNull(time),
     backfill_covered: withDefault(boolean),
+    withheld: orNull(oneOf<Withheld>()),
+    dismissal: orNull(oneOf<Dismissal>()),
+    announced: withDefault(boolean),
   },
   replay: { id: withDefault(bigint), run_id: bigint, ...write, was_current: boolean, failed_at: orNull(time) },
   live_key: {
@@ -259,6 +300,7 @@ export const VIEWS = {
     max_interval: interval,
     breached: boolean,
     found_by: oneOf<'reconcile' | 'backfill' | 'watch'>(),
+    withheld: gap.withheld,
   },
   pipelines: {
     pipeline: text,

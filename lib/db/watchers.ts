@@ -24,7 +24,8 @@ export async function reportWatcher(db: Database, id: string, problems: Hearing)
         RETURNING problems
       )
       SELECT name FROM reconciler.pipeline p, reported WHERE problems ? name AND EXISTS (
-        SELECT FROM reconciler.gap WHERE pipeline_id = p.id AND state = 'open' AND coalesce(run_id, 0) = 0 OFFSET 0
+        SELECT FROM reconciler.gap
+        WHERE pipeline_id = p.id AND state = 'open' AND coalesce(run_id, 0) = 0 AND withheld IS NULL OFFSET 0
       )`,
   );
   return new Set(found.map(({ name }) => name));

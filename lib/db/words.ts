@@ -12,7 +12,7 @@ const words = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
   UNION ALL
   SELECT key, kind, CASE WHEN inferred THEN '' ELSE etag END, sequencer, written_at, true, 'unsure', closed_at,
     NULL, NULL
-  FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = '' AND message IS NOT NULL
+  FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = '' AND sequencer IS NOT NULL
     AND (state IN ('superseded', 'dismissed')) IS TRUE -- keeps it a look-up by key
   OFFSET 0
 )`;

@@ -8,6 +8,7 @@ import { registerPipeline } from '../db/pipelines.js';
 import { NotificationError } from '../messages/envelopes.js';
 import { readNotification } from '../messages/parse.js';
 import { type EventKeys, sentKeys, toMessage } from '../messages/render.js';
+import { fixedPrefix, matchesFilter } from '../model/filter.js';
 import { isCanary } from '../model/keys.js';
 import type { ObjectEvent } from '../model/types.js';
 import type { Sink } from '../sinks/sink.js';
@@ -47,7 +48,8 @@ interface Index {
 const indexes = new WeakMap<readonly Pipeline[], Index>();
 
 function addTo({ buckets }: Index, pipeline: Pipeline): void {
-  const { bucket, prefix } = pipeline;
+  const { bucket } = pipeline;
+  const prefix = fixedPrefix(pipeline);
   const own: Prefixes = buckets.get(bucket) ?? { eventKeys: new Set(), lengths: new Set(), pipelines: new Map() };
   own.eventKeys.add(pipeline.eventKeys);
   own.lengths.add(prefix.length);
@@ -89,7 +91,7 @@ function pipelinesOf(event: ObjectEvent, pipelines: readonly Pipeline[]): Pipeli
   const own = prefixesOf(event, pipelines);
   return [...(own?.lengths ?? [])]
     .flatMap((length) => (length <= key.length && own?.pipelines.get(key.slice(0, length))) || [])
-    .filter(({ suffix }) => key.endsWith(suffix));
+    .filter((pipeline) => matchesFilter(key, pipeline));
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { Pipeline } from '../config/settings.js';
 import { formEncode } from '../model/keys.js';
+import { eventNamesOf } from '../model/rules.js';
 import type { Dialect, ObjectDetails, ObjectEvent, Write } from '../model/types.js';
 import { fieldsOf } from '../support/json.js';
 import { sha256 } from '../support/text.js';
@@ -85,6 +86,8 @@ function inDialect({ key, record }: Addressed, dialect: Dialect, region?: string
   const spelt = { ...record, eventVersion, eventTime, eventSource: `${dialect}:s3`, s3: { ...s3, object } };
   // Only MinIO leaves out a size of 0.
   if (dialect !== 'minio' && name.startsWith('ObjectCreated:')) object.size ??= 0;
+  // AWS's events never have it, so a consumer that was written for them does not expect to guard it.
+  if (dialect === 'aws') delete object.userMetadata;
   if (likeMinio) return withPlaceholders({ ...spelt, eventName: `s3:${name}` });
   const awsRegion = region || record.awsRegion || DEFAULT_REGION;
   return withPlaceholders({ ...spelt, awsRegion, eventName: AWS_NAMES.get(name) ?? name, source: undefined });
@@ -108,6 +111,8 @@ interface Reemit {
   details?: ObjectDetails | undefined;
   /** A removal that left no delete marker. */
   inferred?: boolean;
+  /** By default the likeliest for the write. */
+  eventName?: string | undefined;
   sequencer: string;
   /** Members of `responseElements`. */
   markers: Record<string, string>;
@@ -123,12 +128,6 @@ interface Rendering {
 
 /** Who wrote the object, and from where, cannot be known from a listing. */
 const AUTHOR = 'bucket-reconciler';
-
-function eventName({ write, inferred }: Reemit): string {
-  if (write.kind === 'removed') return inferred ? 'ObjectRemoved:Delete' : 'ObjectRemoved:DeleteMarkerCreated';
-  // A copy or a form upload looks like a Put afterwards.
-  return /-\d+$/.test(write.etag) ? 'ObjectCreated:CompleteMultipartUpload' : 'ObjectCreated:Put';
-}
 
 /** Ceph gives every field in every event, an empty one where it has no value, and metadata as a list. */
 function asCephHasIt(record: Fields, { write, details, sequencer }: Reemit): Fields {
@@ -153,7 +152,7 @@ export function renderReemit(reemit: Reemit, { dialect, region, versioningSuspen
     eventSource: '',
     awsRegion: region,
     eventTime: new Date(write.writtenAt).toISOString(),
-    eventName: eventName(reemit),
+    eventName: reemit.eventName ?? eventNamesOf({ ...write, inferred: reemit.inferred ?? false })[0],
     userIdentity: { principalId: AUTHOR },
     requestParameters: { principalId: AUTHOR, region },
     responseElements: reemit.markers,

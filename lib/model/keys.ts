@@ -1,17 +1,8 @@
-export interface KeyFilter {
-  prefix: string;
-  suffix: string;
-}
-
 /** The keys under `prefix` in (after, until]. An absent bound is open. */
 export interface KeySpan {
   prefix: string;
   after?: string | undefined;
   until?: string | undefined;
-}
-
-export function matchesFilter(key: string, { prefix, suffix }: KeyFilter): boolean {
-  return key.startsWith(prefix) && key.endsWith(suffix);
 }
 
 /** UTF-16 and UTF-8 order two strings alike, unless both have such a character. */
@@ -47,12 +38,15 @@ export function formDecode(text: string): string | undefined {
 
 export const MAX_KEY_BYTES = 1024;
 
+/** No key that starts with a prefix sorts after this, since no key is longer than 256 of the last character. */
+export const endOfPrefix = (prefix: string) => prefix + '\u{10FFFF}'.repeat(MAX_KEY_BYTES / 4);
+
 /** Whether Postgres can hold the text unchanged. */
 export function isStorable(text: string): boolean {
   return !/[\0\p{Surrogate}]/u.test(text);
 }
 
-/** A drill's canaries live in this folder, right below the pipeline's prefix. The ledger's SQL knows the name too. */
+/** A drill's canaries live in a folder of this name. The ledger's SQL knows the name too. */
 export const CANARY_FOLDER = '.bucket-reconciler-drill/';
 
 export function isCanary(key: string): boolean {

@@ -1,10 +1,15 @@
-import { isCanary, type KeyFilter, matchesFilter } from './keys.js';
+import type { Pipeline } from '../config/settings.js';
+import { matchesFilter } from './filter.js';
+import { isCanary } from './keys.js';
 import type { Write } from './types.js';
+import { datePrefixes, STEP_MS } from './window.js';
 
 export const RECENT_MS = 86_400_000;
 export const MOST_RECENT_KEYS = 1000;
 /** Fewer may be strays, such as a README. */
 const ENOUGH = 10;
+/** A writer that names a key just before an hour ends stores it in the next, so no offset explains every key. */
+const EXPLAINED_SHARE = 0.9;
 
 const PATTERNS: Record<string, string> = {
   '{yyyy}': '\\d{4}',
@@ -13,22 +18,43 @@ const PATTERNS: Record<string, string> = {
   '{HH}': '([01]\\d|2[0-3])',
 };
 
+/** In minutes, from UTC-12 to UTC+14. Whole hours come first, and of those the nearest to UTC. */
+const OFFSETS = Array.from({ length: 105 }, (_, step) => step * 15 - 720).sort(
+  (a, b) => Number(a % 60 !== 0) - Number(b % 60 !== 0) || Math.abs(a) - Math.abs(b),
+);
+
 export type DatedKey = Pick<Write, 'key' | 'kind' | 'writtenAt'>;
+
+export interface DateMisfit {
+  key: string;
+  /** The offset from UTC at which the keys' dates fit their times. Absent when the keys lack the shape of the dates. */
+  offsetMinutes?: number;
+}
+
+/** Gives a test of whether a key starts with a date from `before` until `after` around its time, in a zone. */
+function dateTest(template: string, timeZone: string, before: number, after: number) {
+  const byStep = new Map<number, string[] | undefined>();
+  return (key: string, time: number) => {
+    const step = Math.floor(time / STEP_MS) * STEP_MS;
+    if (!byStep.has(step)) byStep.set(step, datePrefixes(template, timeZone, step - before, step + after));
+    return byStep.get(step)?.some((date) => key.startsWith(date)) ?? true;
+  };
+}
 
 /** The newest keys of the last day. They show whether windowed runs, which list by date, look in the right place. */
 export class RecentKeys {
-  readonly #filter: KeyFilter;
+  readonly #pipeline: Pipeline;
   readonly #times = new Map<string, number>();
   #since: number;
 
-  constructor(filter: KeyFilter, storeNow: number) {
-    this.#filter = filter;
+  constructor(pipeline: Pipeline, storeNow: number) {
+    this.#pipeline = pipeline;
     this.#since = storeNow - RECENT_MS;
   }
 
   add(writes: readonly DatedKey[]): void {
     for (const { key, kind, writtenAt } of writes) {
-      if (writtenAt <= this.#since || kind !== 'created' || !matchesFilter(key, this.#filter) || isCanary(key))
+      if (writtenAt <= this.#since || kind !== 'created' || !matchesFilter(key, this.#pipeline) || isCanary(key))
         continue;
       // A parsed key is a view of its page's XML, which it would keep in memory.
       this.#times.set(structuredClone(key), writtenAt);
@@ -39,13 +65,30 @@ export class RecentKeys {
     this.#since = older[0]?.[1] ?? this.#since;
   }
 
-  /** One that misses the template, if most do. Null if they do not, and undefined if there are too few to tell. */
-  misfit(template: string): string | null | undefined {
+  /** A key that windowed runs miss, if they miss many. Null if they do not, and undefined if there are too few to tell. */
+  misfit(template: string): DateMisfit | null | undefined {
     if (this.#times.size < ENOUGH) return undefined;
     const shape = new RegExp(
       `^${template.replace(/\{(yyyy|MM|dd|HH)\}|[\\^$.*+?()[\]{}|]/g, (part) => PATTERNS[part] ?? `\\${part}`)}`,
     );
-    const misfits = [...this.#times.keys()].filter((key) => !shape.test(key));
-    return misfits.length >= ENOUGH && misfits.length > this.#times.size / 2 ? (misfits[0] as string) : null;
+    const shapeless = [...this.#times.keys()].filter((key) => !shape.test(key));
+    if (shapeless.length >= ENOUGH && shapeless.length > this.#times.size / 2) return { key: shapeless[0] as string };
+    return this.#inOtherZone(
+      template,
+      [...this.#times].filter(([key]) => shape.test(key)),
+    );
+  }
+
+  /** Keys under scattered old dates are a late load, which the sweep is for. Those that are all shifted alike are not. */
+  #inOtherZone(template: string, keys: [key: string, time: number][]): DateMisfit | null {
+    const { timeZone, overlap } = this.#pipeline;
+    const isListed = dateTest(template, timeZone, overlap, STEP_MS);
+    const missed = keys.filter(([key, time]) => !isListed(key, time));
+    if (missed.length < ENOUGH) return null;
+    const isOfItsTime = dateTest(template, 'UTC', 0, 0);
+    const explainsMost = (some: typeof keys, minutes: number) =>
+      some.filter(([key, time]) => isOfItsTime(key, time + minutes * 60_000)).length >= some.length * EXPLAINED_SHARE;
+    const offsetMinutes = OFFSETS.find((minutes) => explainsMost(missed, minutes) && explainsMost(keys, minutes));
+    return offsetMinutes === undefined ? null : { key: missed[0]?.[0] as string, offsetMinutes };
   }
 }

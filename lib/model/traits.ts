@@ -21,6 +21,8 @@ export interface Traits {
   announcesReplicas: boolean;
   /** The prefixes and suffixes of its notification rules are form-encoded. */
   encodesRules: boolean;
+  /** `*` and `?` are wildcards in them. */
+  globsRules: boolean;
   /** Its lifecycle deletes are `LifecycleExpiration` events, which a rule for `ObjectRemoved` leaves out. */
   namesExpiryApart: boolean;
   /** A listing can carry each object's metadata. */
@@ -40,6 +42,7 @@ const OTHER: Traits = {
   signsReplies: false,
   announcesReplicas: true,
   encodesRules: false,
+  globsRules: true,
   namesExpiryApart: false,
   listsMetadata: false,
   namesRegion: false,
@@ -56,6 +59,7 @@ export const TRAITS: Record<StoreType, Traits> = {
     signsReplies: true,
     announcesReplicas: false,
     encodesRules: false,
+    globsRules: true,
     namesExpiryApart: false,
     listsMetadata: true,
     namesRegion: true,
@@ -70,13 +74,14 @@ export const TRAITS: Record<StoreType, Traits> = {
     signsReplies: true,
     announcesReplicas: true,
     encodesRules: true,
+    globsRules: false,
     namesExpiryApart: true,
     listsMetadata: false,
     namesRegion: false,
     hasAdminApi: false,
     dialect: 'aws',
   },
-  ceph: { ...OTHER, dialect: 'ceph' },
+  ceph: { ...OTHER, globsRules: false, dialect: 'ceph' },
   rustfs: { ...OTHER, dialect: 'rustfs' },
   other: OTHER,
 };

@@ -1,4 +1,5 @@
-export type Kind = 'created' | 'removed';
+export const KINDS = ['created', 'removed'] as const;
+export type Kind = (typeof KINDS)[number];
 
 export type Dialect = 'minio' | 'aws' | 'ceph' | 'rustfs';
 

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pipeline } from '../config/settings.js';
-import { type KeyFilter, matchesFilter } from './keys.js';
-import type { Kind, Write } from './types.js';
+import { filterOf, type WriteFilter } from './filter.js';
+import { type ListedScope, listedScopeOf, type Scope } from './scope.js';
+import type { Write } from './types.js';
 
 /** Every zone's offset is a multiple of this, so no local hour fits between two steps, whatever the clocks do. */
-const STEP_MS = 15 * 60_000;
+export const STEP_MS = 15 * 60_000;
 /** Beyond these, listing everything is no slower. */
 const MAX_PREFIXES = 1000;
 const LONGEST_WINDOW_MS = 366 * 86_400_000;
@@ -25,46 +26,25 @@ export function datePrefixes(template: string, timeZone: string, from: number, t
   return [...prefixes];
 }
 
-/** One filter that a pipeline has had, for one kind of write. */
-export interface Coverage extends KeyFilter {
-  kind: Kind;
-  since: number;
-  /** What is older than `since` was adopted. */
-  baselined: boolean;
-}
-
-/** From when scheduled runs answer for a key: -Infinity after a baseline, Infinity when no filter ever took it in. */
-export function coveredSince(key: string, kind: Kind, coverage: readonly Coverage[]): number {
-  let earliest = Infinity;
-  for (const each of coverage) {
-    if (each.kind === kind && matchesFilter(key, each))
-      earliest = Math.min(earliest, each.baselined ? -Infinity : each.since);
-  }
-  return earliest;
-}
-
 /** Modification times in [from, to). A null `from` is no lower bound. */
 export interface Window {
   from: number | null;
   to: number;
 }
 
-export interface WriteFilter extends KeyFilter {
-  events: Kind[];
-}
-
 /** Frozen in the run's row, so that a resumed or shared run keeps it. */
 export interface Plan {
   filter: WriteFilter;
-  coverage: Coverage[];
-  /** How far a listed time may be from the true one. */
-  precision: number;
   /** On the store's clock. */
   startedAt: number;
   /** The watermark when the run began. */
   checkedUntil: number | null;
   /** When every key was last listed, or earlier. */
   listedBefore: number | null;
+  /** Every write that could be listed before this time has been compared. Absent when no run has done that yet. */
+  comparedBefore?: number | undefined;
+  /** It is the first listing of this scope, and notes the writes that were there before. */
+  firstListing?: ListedScope;
   /** It is a full run that goes on beside windowed ones. */
   sweep?: true;
 }
@@ -79,20 +59,18 @@ const LEAST_OVERLAP_MS = 1000;
 /** Two readings of the store's clock against the database's may differ this much for no reason. */
 const CLOCK_NOISE_MS = 5000;
 
-export function filterOf({ prefix, suffix, events }: Pipeline): WriteFilter {
-  return { prefix, suffix, events: [...new Set(events)].sort() };
-}
-
-export function passesFilter(write: Write, filter: WriteFilter): boolean {
-  return filter.events.includes(write.kind) && matchesFilter(write.key, filter);
-}
-
 export function isInWindow({ writtenAt }: Write, { from, to }: Window): boolean {
   return writtenAt < to && (from === null || writtenAt >= from);
 }
 
-export function isBeforeCoverage(write: Write, { coverage, precision }: Pick<Plan, 'coverage' | 'precision'>): boolean {
-  return write.writtenAt < coveredSince(write.key, write.kind, coverage) - precision;
+/** Whether a write's event may still be on its way. A time in the store's future says nothing of that. */
+export function isWithinGrace({ writtenAt }: Write, graceEnd: number, storeNow: number): boolean {
+  return writtenAt >= graceEnd && writtenAt <= storeNow + CLOCK_NOISE_MS;
+}
+
+/** A former rule counts for a run until all that was written under it has been compared. */
+export function rulesSince({ comparedBefore }: Plan, { overlap }: Pipeline): number {
+  return (comparedBefore ?? -Infinity) - overlap;
 }
 
 /** How far a pipeline's runs have come. Ages are on the database's clock. */
@@ -106,8 +84,9 @@ interface Standing {
 
 export interface Circumstances {
   state: Standing;
-  coverage: Coverage[];
-  precision: number;
+  scope: Scope;
+  /** A run has listed all of this scope, and noted what was there before. */
+  hadFirstListing: boolean;
   storeNow: number;
   /** On the store's clock: how far a feed has put the broker's events in the ledger. */
   fedUntil?: number | undefined;
@@ -137,28 +116,31 @@ export interface Agenda {
 }
 
 export function planRuns(pipeline: Pipeline, circumstances: Circumstances): Agenda {
-  const { state, coverage, precision, storeNow, forceFull, fullIsUnderWay } = circumstances;
+  const { state, scope, hadFirstListing, storeNow, forceFull, fullIsUnderWay } = circumstances;
   const { fullRunAge } = state;
   const watermark = trueWatermark(state, storeNow);
   const filter = filterOf(pipeline);
   const to = Math.min(storeNow, circumstances.fedUntil ?? Infinity) - pipeline.grace;
-  const coverageStart = Math.min(...coverage.map(({ since }) => since)) - precision;
+  const coverageStart = Math.min(...scope.coverage.map(({ since }) => since)) - scope.precision;
   // With date prefixes, only a full run lists every key.
   const fullRunAt = fullRunAge === null ? null : storeNow - fullRunAge;
   const listedBefore = pipeline.datePrefix ? fullRunAt : watermark;
-  const plan = { filter, coverage, precision, startedAt: storeNow, checkedUntil: watermark, listedBefore };
+  // The watermark says nothing of keys that the last run's filter or rule left out.
+  const isSameScope = hadFirstListing && isDeepStrictEqual(filter, state.checkedFilter);
+  const youngest = pipeline.datePrefix ? pipeline.grace : 0;
+  const comparedBefore = isSameScope && listedBefore !== null ? listedBefore - youngest : undefined;
+  const plan = { filter, startedAt: storeNow, checkedUntil: watermark, listedBefore, comparedBefore };
 
   // The watermark lies ahead when grace has grown, or a feed has started over.
   const from = Math.min(watermark ?? coverageStart, to) - Math.max(pipeline.overlap, LEAST_OVERLAP_MS);
   const windowed: PlannedRun = { kind: 'window', from: Math.max(from, coverageStart), to, plan };
   const sweepsAside = datesOf(pipeline, windowed) !== undefined;
 
-  // The watermark says nothing of keys that the last run's filter left out.
-  const sameFilter = isDeepStrictEqual(filter, state.checkedFilter);
-  const isDue = watermark === null || fullRunAge === null || fullRunAge >= pipeline.fullEvery || !sameFilter;
+  const isDue = watermark === null || fullRunAge === null || fullRunAge >= pipeline.fullEvery || !isSameScope;
   if (!forceFull && (fullIsUnderWay || !isDue)) return { recent: windowed, sweepsAside };
-  const full = { kind: 'full', from: coverage.some(({ baselined }) => baselined) ? null : coverageStart, to } as const;
+  const full = { kind: 'full', from: coverageStart, to } as const;
+  const fullPlan = hadFirstListing ? plan : { ...plan, firstListing: listedScopeOf(scope) };
   return sweepsAside
-    ? { recent: windowed, sweepsAside, sweep: { ...full, plan: { ...plan, sweep: true } } }
-    : { recent: { ...full, plan }, sweepsAside };
+    ? { recent: windowed, sweepsAside, sweep: { ...full, plan: { ...fullPlan, sweep: true } } }
+    : { recent: { ...full, plan: fullPlan }, sweepsAside };
 }

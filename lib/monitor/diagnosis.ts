@@ -8,7 +8,8 @@ import { findPipeline } from '../db/pipelines.js';
 import { type PipelineHealth, readHealth } from '../db/reports/health.js';
 import { formatDuration } from '../support/duration.js';
 import { Failure, UsageError } from '../support/errors.js';
-import { count, type Step } from '../support/text.js';
+import { count, type Step, stepOf } from '../support/text.js';
+import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
 
 interface Visible {
   known: PipelineHealth[];
@@ -63,11 +64,6 @@ export interface Diagnosis {
 
 export type Wording = Omit<Diagnosis, 'problem'>;
 
-/** A step of one pipeline. `command` is split at its spaces; `values` are added as they are. */
-export function stepOf(pipeline: string, purpose: string, command: string, ...values: string[]): Step {
-  return { purpose, args: [...command.split(' '), ...values, '--pipeline', pipeline] };
-}
-
 /** Spells the arguments of a command as a line that runs with the reader's configuration. */
 export type CommandSpeller = (args: readonly string[]) => string;
 
@@ -106,14 +102,17 @@ export function diagnoseUnregistered(pipeline: string): Diagnosis {
 }
 
 function unfinished(health: PipelineHealth): Wording {
-  const { pipeline, openGaps, sentGaps, pauseReason, lastRun } = health;
+  const { pipeline, openGaps, sentGaps, brakes, lastRun } = health;
   const overdue = `A gap has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
   const look = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
   if (openGaps + sentGaps === 0) return { cause: `${overdue} Only exhausted gaps are left.`, next: [] };
-  if (pauseReason !== null) {
+  if (brakes.pause !== null) {
     const resume = stepOf(pipeline, 'let the next run send them', 'resume');
-    return { cause: `${overdue} The pipeline is paused, so nothing is sent.`, next: health.held ? [] : [look, resume] };
+    return { cause: `${overdue} The pipeline is paused, so nothing is sent.`, next: [look, resume] };
   }
+  if (health.held) return { cause: `${overdue} Sending is held.`, next: [] };
+  const withheld = Object.values(health.withheld).reduce((total, gaps) => total + gaps, 0);
+  if (withheld === openGaps + sentGaps) return { cause: `${overdue} It waits for a setting.`, next: [] };
   if (health.mode === 'observe')
     return { cause: `${overdue} The mode is observe, so nothing is sent: set it to repair.`, next: [look] };
   if (openGaps === 0) {
@@ -124,27 +123,21 @@ function unfinished(health: PipelineHealth): Wording {
   return { cause: `${overdue} Not sent: ${count(openGaps, 'gap')}.${why}`, next: [look, ...getRunning(pipeline)] };
 }
 
-const UNSWEPT = 'a write that appears with an old time is not found';
-
-export function describeMisfit(key: string | null, template: string | null): string {
-  return (
-    `Most recent keys, such as ${JSON.stringify(key)}, do not fit the prefix ${template}, ` +
-    'so only a full run finds their losses: correct the dates in the prefix.'
-  );
-}
+const UNSWEPT = 'a write under an old date of the prefix is not found';
 
 const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
+  ...SETUP_WORDINGS,
   never_run: (health) => ({
     cause: `No run has ever checked a window to its end. ${lastRunStory(health)}`,
     next: getRunning(health.pipeline),
   }),
-  held: ({ pipeline, pauseReason, openGaps }) => ({
-    cause: `Sending is held, with ${count(openGaps, 'open gap')}, because ${pauseReason}.`,
-    next: [
-      stepOf(pipeline, 'see what would be sent', 'gaps --state open'),
-      stepOf(pipeline, 'if the losses are real, let the next run send them', 'resume'),
-    ],
-  }),
+  held: (health) => {
+    const { advice, next } = stepsForHold(health);
+    return {
+      cause: `Sending is held, with ${count(health.openGaps, 'open gap')}, because ${health.pauseReason}.${advice}`,
+      next,
+    };
+  },
   watermark_late: (health) => ({
     cause:
       `The writes of the last ${formatDuration(health.watermarkAge ?? 0)} are not checked; ` +
@@ -173,13 +166,13 @@ const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
     cause: `A key is no longer listed, and HEAD will not say whether it was removed: ${removalError}.`,
     next: getRunning(pipeline),
   }),
+  correction_failing: (health) => ({
+    cause: `The consumer's last event of a stored object is false, and the event that corrects it cannot be sent. ${lastRunStory(health)}`,
+    next: [stepOf(health.pipeline, 'see the keys, and why', 'gaps --state open')],
+  }),
   buckets_unlisted: ({ pipeline, bucketsError }) => ({
     cause: `A new bucket of its pattern would not be noticed: ${bucketsError}.`,
     next: getRunning(pipeline),
-  }),
-  dates_mismatch: ({ pipeline, dates }) => ({
-    cause: describeMisfit(dates.misfit, dates.template),
-    next: [stepOf(pipeline, 'once it is corrected', 'reconcile --full')],
   }),
   feed_stalled: ({ pipeline, feed }) => ({
     cause: `Nothing new is checked or repaired, because ${feed && describeStall(feed)}.`,
@@ -242,21 +235,19 @@ function remarkOnWatch({ pipeline, watch }: PipelineHealth): Wording | undefined
 
 /** What is no problem of health, but an operator should know. */
 export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]): Wording[] {
-  const { pipeline, pauseReason, held, lastRun } = health;
+  const { pipeline, brakes, held, lastRun } = health;
   if (health.bucketDeletedAt !== null) {
     const forget = stepOf(pipeline, 'once its history is of no use', 'prune --forget --reason', 'bucket deleted');
     return [{ cause: 'Its bucket was deleted, so it is no longer checked.', next: [forget] }];
   }
   const error = lastRun?.error;
   const isTold = (text: string) =>
-    (held && text.includes(`held because ${pauseReason}`)) ||
-    diagnose(health).some(({ cause }) => cause.includes(text));
+    (held && text.includes('held because ')) || diagnose(health).some(({ cause }) => cause.includes(text));
   return [
-    pauseReason !== null &&
-      !held && {
-        cause: `Paused ${pauseReason}. Gaps are found, and none is sent.`,
-        next: [stepOf(pipeline, 'send again', 'resume')],
-      },
+    brakes.pause !== null && {
+      cause: `Paused ${brakes.pause}. Gaps are found, and none is sent.`,
+      next: [stepOf(pipeline, 'send again', 'resume')],
+    },
     health.mode === 'observe' && { cause: 'The mode is observe. Gaps are found, and none is sent.', next: [] },
     error && !isTold(error) && { cause: lastRunStory(health), next: getRunning(pipeline) },
     remarkOnWatch(health),

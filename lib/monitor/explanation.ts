@@ -1,12 +1,14 @@
+import { readCoverage } from '../db/coverage.js';
 import { type Database, databaseNow } from '../db/database.js';
-import { findPipeline, type PipelineState, readCoverage } from '../db/pipelines.js';
+import { findPipeline, type PipelineState } from '../db/pipelines.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
 import { wordsOf } from '../db/words.js';
-import { matchesFilter } from '../model/keys.js';
+import { matchesFilter } from '../model/filter.js';
 import { falseWord } from '../model/last-word.js';
+import type { Coverage } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import type { Coverage } from '../model/window.js';
+import { sortByNotes } from '../scan/first-listing.js';
 import { isHidden, versionsOf } from '../store/head.js';
 import type { Store } from '../store/store.js';
 import { formatDuration } from '../support/duration.js';
@@ -162,6 +164,7 @@ async function explainSpelling(
   const circumstances = {
     health,
     coverage,
+    appeared: (await sortByNotes({ db, pipelineId: state.id }, health, versions?.writes ?? [])).appeared,
     hidden: versions?.hidden ?? false,
     falseWord: object && falseWord(object, words, type, askedAt),
   };

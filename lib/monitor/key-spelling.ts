@@ -1,4 +1,5 @@
-import { isStorable, type KeyFilter, matchesFilter } from '../model/keys.js';
+import { type KeyFilter, matchesFilter } from '../model/filter.js';
+import { isStorable } from '../model/keys.js';
 import { readingsOf } from '../scan/key-list.js';
 import { UsageError } from '../support/errors.js';
 

@@ -49,6 +49,13 @@ const PROBLEMS = [
   'dates_mismatch',
   'sink_mismatch',
   'feed_stalled',
+  'ledger_unfed',
+  'rule_missing',
+  'filter_mismatch',
+  'target_ambiguous',
+  'removals_undecided',
+  'replicas_undecided',
+  'correction_failing',
 ];
 const RUN_KINDS = ['window', 'full', 'backfill'];
 const RUN_RESULTS = ['succeeded', 'failed', 'cancelled'];

@@ -13,8 +13,7 @@ import {
   uncheckedSpans,
 } from '../db/reports/losses.js';
 import { formatDuration } from '../support/duration.js';
-import { count, formatTime, grouped, type Step } from '../support/text.js';
-import { stepOf } from './diagnosis.js';
+import { count, formatTime, grouped, type Step, stepOf } from '../support/text.js';
 
 // Was the promise kept? The database decides; this file puts it into words, for the command and the page alike.
 
@@ -75,6 +74,7 @@ const SPAN_REASONS: Record<UncheckedSpan['reason'], string> = {
   pruned: 'its records were pruned',
   assumed: 'assumed delivered by an operator',
   dates_mismatch: 'only a full run checks these keys, which miss the dates in the prefix',
+  ledger_unfed: 'the ledger had no event, so every write looked lost',
 };
 
 const describePeriod = ({ from, to }: Period) => `${formatTime(from)} to ${formatTime(to)} UTC`;

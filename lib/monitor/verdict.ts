@@ -1,14 +1,15 @@
 import type { PipelineHealth } from '../db/reports/health.js';
 import type { Delivery, GapHistory } from '../db/reports/history.js';
 import { isCovered } from '../model/cover.js';
-import { matchesFilter } from '../model/keys.js';
+import { describeFilter, matchesFilter } from '../model/filter.js';
 import type { Word } from '../model/last-word.js';
 import { timeOf } from '../model/order.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { type Coverage, placer } from '../model/scope.js';
 import type { StoreType } from '../model/traits.js';
 import { isSameWrite, type Write } from '../model/types.js';
-import { type Coverage, coveredSince } from '../model/window.js';
-import { formatTime, type Step } from '../support/text.js';
-import { stepOf } from './diagnosis.js';
+import { formatTime, type Step, stepOf } from '../support/text.js';
+import { describeRules, WITHHOLDINGS } from './setup-problems.js';
 
 /** One write of a key, with all that is known of it. */
 export interface KnownWrite extends Write {
@@ -83,6 +84,8 @@ export interface Judgement {
 interface Circumstances {
   health: PipelineHealth;
   coverage: Coverage[];
+  /** Stored writes that the first listing of their key did not see. */
+  appeared: readonly Write[];
   /** No listing shows the key. */
   hidden: boolean;
   /** A last word on the key that is not true of the object which the store has. */
@@ -132,13 +135,25 @@ function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement 
   return undefined;
 }
 
-function byGap(gap: GapHistory, { pipeline, pauseReason, mode }: PipelineHealth): Judgement {
+/** Why a pause or a hold keeps this gap from being sent, if one does. */
+function brakeOn({ inferred }: GapHistory, { brakes, rules, pauseReason }: PipelineHealth): string | null {
+  if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) return pauseReason;
+  return brakes.flood ?? brakes.pause ?? (inferred ? brakes.removals : null);
+}
+
+function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
+  const { pipeline, mode } = health;
+  const pauseReason = brakeOn(gap, health);
   const error = gap.lastError ? ` Last error: ${gap.lastError}.` : '';
   const retry = (purpose: string) => stepOf(pipeline, purpose, `gaps retry --state ${gap.state} --id ${gap.id}`);
   const lastSent = utc(gap.sentAt.at(-1) ?? gap.closedAt ?? gap.detectedAt);
   const lost = (because: string, ...next: Step[]): Judgement => ({ verdict: 'lost', because, next });
   switch (gap.state) {
     case 'open':
+      if (gap.withheld) {
+        const because = `No delivery is on record, and its gap is among those that are not sent. ${WITHHOLDINGS[gap.withheld]}`;
+        return lost(because, stepOf(pipeline, 'see all that wait', 'status'));
+      }
       if (pauseReason !== null) {
         const resume = stepOf(pipeline, 'let the next run send every open gap', 'resume');
         return lost(`Its notification was lost. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
@@ -158,10 +173,12 @@ function byGap(gap: GapHistory, { pipeline, pauseReason, mode }: PipelineHealth)
     case 'superseded':
       return lost('Its notification was lost, and the object changed or vanished before it could be sent again.');
     case 'dismissed': {
-      if (gap.reason === 'replica') {
+      if (gap.dismissal === 'replica') {
         const because = 'It is a replica, which MinIO never announces. With "replicas: emit", runs send those.';
         return { verdict: 'dismissed', because, next: [retry('after that setting is changed')] };
       }
+      if (gap.dismissal)
+        return { verdict: 'outside_filter', because: `Its gap was closed unsent, because ${gap.reason}.`, next: [] };
       const because = `No delivery is on record, and its gap was dismissed: ${gap.reason}.`;
       return { verdict: 'dismissed', because, next: [retry('to send it after all')] };
     }
@@ -178,9 +195,8 @@ function byGap(gap: GapHistory, { pipeline, pauseReason, mode }: PipelineHealth)
   }
 }
 
-export function outsideFilter({ prefix, suffix }: PipelineHealth): Judgement {
-  const parts = [prefix && `start with ${JSON.stringify(prefix)}`, suffix && `end with ${JSON.stringify(suffix)}`];
-  const because = `The pipeline takes only keys that ${parts.filter(Boolean).join(' and ')}, so no run checks this one.`;
+export function outsideFilter(health: PipelineHealth): Judgement {
+  const because = `The pipeline takes only the keys ${describeFilter(health)}, so no run checks this one.`;
   return { verdict: 'outside_filter', because, next: [] };
 }
 
@@ -188,14 +204,18 @@ export function outsideFilter({ prefix, suffix }: PipelineHealth): Judgement {
 function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   const { health, coverage, hidden } = circumstances;
   if (!matchesFilter(write.key, health)) return outsideFilter(health);
+  if (announcedIn(periodsSince(health.rules.periods, write.writtenAt), write) === 'none') {
+    const because = `No event was due, because the bucket sends only ${describeRules(health)}.`;
+    return { verdict: 'outside_filter', because, next: [] };
+  }
   if (!health.events.includes(write.kind)) {
-    const because = `The pipeline reconciles only ${health.events.join(' and ')} events.`;
+    const because = `The pipeline does not reconcile ${write.kind} events.`;
     return { verdict: 'outside_filter', because, next: [] };
   }
   const next = [sendStep(write, circumstances)];
-  const since = coveredSince(write.key, write.kind, coverage);
-  if (write.writtenAt < since) {
-    const because = `No delivery is on record, but it was written before coverage began, so runs leave it alone. It may well have been delivered.`;
+  const place = placer({ filter: health, coverage, rules: health.rules, precision: 0 }, -Infinity);
+  if (place(write) !== 'due' && !circumstances.appeared.some((each) => isSameWrite(each, write))) {
+    const because = `No delivery is on record, but it was there before coverage began or the rule took it in, so runs leave it alone. It may well have been delivered.`;
     return { verdict: 'before_coverage', because, next };
   }
   if (health.watermark === null || write.writtenAt >= health.watermark) {
@@ -211,7 +231,7 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   }
   const why = hidden
     ? 'no run can find it'
-    : 'no run has found it: it appeared with an old time, which only a full run looks for';
+    : 'no run has found it: it appeared with an old time, after the last run that listed its key';
   return { verdict: 'lost', because: `No delivery is on record, and ${why}.`, next };
 }
 

@@ -4,28 +4,9 @@ import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
 import { falseWord } from '../model/last-word.js';
 import type { LedgerEvent, Write } from '../model/types.js';
-import {
-  isBeforeCoverage,
-  isInWindow,
-  type Plan,
-  passesFilter,
-  type Window,
-  type WriteFilter,
-} from '../model/window.js';
 import type { Job } from './job.js';
 
-/** Which writes a command answers for. An absent part leaves none out. */
-interface Scope {
-  filter?: WriteFilter;
-  window?: Window;
-  covered?: Pick<Plan, 'coverage' | 'precision'>;
-}
-
 interface Comparison<Own extends Write> {
-  /** They pass the filter, but are older than their coverage. */
-  beforeCoverage: Own[];
-  /** All that are in scope: each is delivered, adopted or missing. The rest are outside. */
-  checked: Own[];
   /** How many were taken as delivered without an event. */
   adopted: number;
   /** No ledger event covers them. By key, and each key's oldest first. */
@@ -40,35 +21,19 @@ export function oldestFirst<Own extends Write>(writes: readonly Own[]): Own[] {
   return writes.toReversed().sort((a, b) => compareKeys(a.key, b.key) || a.writtenAt - b.writtenAt);
 }
 
-/** The part of a comparison that needs no ledger. */
-export function sortByScope<Own extends Write>(writes: readonly Own[], { filter, window, covered }: Scope) {
-  const [beforeCoverage, checked]: [Own[], Own[]] = [[], []];
-  for (const write of writes) {
-    if (filter && !passesFilter(write, filter)) continue;
-    if (covered && isBeforeCoverage(write, covered)) beforeCoverage.push(write);
-    else if (!window || isInWindow(write, window)) checked.push(write);
-  }
-  return { beforeCoverage, checked };
-}
-
 /** Says of each write what the ledger knows of it. It stores nothing. */
-export async function compare<Own extends Write>(
-  job: Job,
-  writes: readonly Own[],
-  scope: Scope = {},
-): Promise<Comparison<Own>> {
+export async function compare<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Comparison<Own>> {
   const { type } = job.store;
-  const { beforeCoverage, checked } = sortByScope(writes, scope);
-  const allEvents = await eventsOf(job.db, job.pipelineId, checked);
+  const allEvents = await eventsOf(job.db, job.pipelineId, writes);
   let adopted = 0;
-  const missing = checked.filter((write, index) => {
+  const missing = writes.filter((write, index) => {
     const events = allEvents[index] ?? [];
     if (!isCovered(write, events, type)) return true;
     const real = events.some(isAdoption) && events.filter((event) => !isAdoption(event));
     if (real && !isCovered(write, real, type)) adopted++;
     return false;
   });
-  return { beforeCoverage, checked, adopted, missing: oldestFirst(missing) };
+  return { adopted, missing: oldestFirst(missing) };
 }
 
 /**

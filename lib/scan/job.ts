@@ -1,10 +1,15 @@
 import { isPattern } from '../config/patterns.js';
 import type { Pipeline } from '../config/settings.js';
+import { alignCoverage } from '../db/coverage.js';
 import type { Database } from '../db/database.js';
-import { alignCoverage, findPipeline, noteStoreType, registerPipeline } from '../db/pipelines.js';
+import { findPipeline, noteStoreType, readPipeline, registerPipeline } from '../db/pipelines.js';
+import { takeOver } from '../db/succession.js';
+import type { Scope } from '../model/scope.js';
+import { sinkName } from '../sinks/destinations.js';
 import { openStore, type Store } from '../store/store.js';
 import { StoreError } from '../store/store-error.js';
 import { controllerUnder, patientLimit } from '../support/concurrency.js';
+import { askForRules, openScope } from './open-scope.js';
 
 /** What a command has done so far, for whoever shows its progress. */
 export class Meter {
@@ -31,6 +36,15 @@ export interface Job extends Bounds {
   pipeline: Pipeline;
   pipelineId: number;
   store: Store;
+  scope: Scope;
+  /** When the store was asked for the rules in `scope`, on its own clock. */
+  rulesReadAt: number;
+  /** The time of the ledger's first event of the store's own. Infinity while it has had none. */
+  fedSince: number;
+  /** The pipeline whose work this one took over under a new name. */
+  predecessorId: number | null;
+  /** A key can be gone without a delete marker: the bucket has no versioning, or had none until lately. */
+  infersRemovals: boolean;
   /** Aborts `signal`, for this pipeline alone. */
   abort(reason: unknown): void;
 }
@@ -62,11 +76,18 @@ export function pipelineLimit(pipelines: number, timeLimitMs: number | undefined
 /** The id of a pipeline that is only looked at, and was never registered. No row has it. */
 const UNREGISTERED = 0;
 
-/** Runs `work` with the pipeline's store open. Registering a pipeline starts its coverage. */
+interface Opening extends Bounds {
+  /** Starts the pipeline's coverage, and puts the bucket's rules on record. */
+  register: boolean;
+  /** Given by the scheduled job, whose new pipeline takes over from one that is no longer configured. */
+  isConfigured?: (name: string) => boolean;
+}
+
+/** Runs `work` with the pipeline's store open, and the bucket's rules read. */
 export async function withJob<T>(
   db: Database,
   pipeline: Pipeline,
-  { register, ...bounds }: Bounds & { register: boolean },
+  { register, isConfigured, ...bounds }: Opening,
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
   const known = await findPipeline(db, pipeline);
@@ -83,10 +104,23 @@ export async function withJob<T>(
         throw error;
       },
     );
+    const asking = askForRules(store);
+    // It is awaited only once the pipeline is registered.
+    asking.catch(() => {});
     const pipelineId = register ? await registerPipeline(db, pipeline) : (known?.id ?? UNREGISTERED);
+    const isNew = register && isConfigured && !known?.watermark;
+    if (isNew) await takeOver(db, { pipeline, id: pipelineId, sink: sinkName(pipeline), isConfigured });
+    const state = isNew ? await readPipeline(db, pipelineId) : known;
     if (register) await alignCoverage(db, pipelineId, store.http.clock.now());
     if (register && !known?.storeType) await noteStoreType(db, pipelineId, store.type);
-    return await work({ ...bounds, db, pipeline, pipelineId, store, signal, abort: (reason) => stop.abort(reason) });
+    const opened = { ...bounds, db, pipeline, pipelineId, store, signal };
+    return await work({
+      ...opened,
+      ...(await openScope(opened, register, asking)),
+      predecessorId: state?.predecessorId ?? null,
+      infersRemovals: store.versioning === 'off' || (state?.infersRemovals ?? true),
+      abort: (reason) => stop.abort(reason),
+    });
   } finally {
     bounds.meter.atWork.delete(pipeline.name);
     store?.close();

@@ -1,7 +1,9 @@
 import { readSplitPoints, type SplitPoint } from '../db/ranges.js';
-import { CANARY_FOLDER, type KeySpan } from '../model/keys.js';
+import type { KeySpan } from '../model/keys.js';
+import { periodsSince } from '../model/rules.js';
+import { canaryPlace, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { datesOf, type PlannedRun } from '../model/window.js';
+import { datesOf, type PlannedRun, rulesSince } from '../model/window.js';
 import { commonFolder, exploreSplitPoints, foldersOf, spreadOf } from '../store/folders.js';
 import { PAGE_SIZE } from '../store/listing-page.js';
 import { endsWithin } from '../support/concurrency.js';
@@ -105,10 +107,12 @@ export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[
 
 /** The spans that together hold every key that a run must list. */
 export async function planRanges(job: Job, run: PlannedRun): Promise<KeySpan[]> {
-  const { prefix } = run.plan.filter;
-  const dates = run.kind === 'window' && datesOf(job.pipeline, run);
-  if (!dates) return rangesOfPrefix(job, prefix);
-  const spans: KeySpan[] = [{ prefix: prefix + CANARY_FOLDER }];
+  const { pipeline, scope } = job;
+  const dates = run.kind === 'window' && datesOf(pipeline, run);
+  if (!dates)
+    return rangesOfPrefix(job, prefixToList(scope, periodsSince(scope.rules.periods, rulesSince(run.plan, pipeline))));
+  const canaries = canaryPlace(scope.filter, scope.rules)?.folder;
+  const spans: KeySpan[] = canaries ? [{ prefix: canaries }] : [];
   for (const date of dates) spans.push(...((await learnedRanges(job, date)) ?? [{ prefix: date }]));
   return spans;
 }

@@ -1,5 +1,6 @@
 import type { Partition, SplitPoint } from '../db/ranges.js';
-import { type KeyFilter, type KeySpan, matchesFilter } from '../model/keys.js';
+import { type KeyFilter, matchesFilter } from '../model/filter.js';
+import type { KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
 import type { Inventory } from '../store/inventory/manifest.js';
@@ -50,8 +51,7 @@ async function* listed(store: Store, partition: Partition): AsyncGenerator<Page>
   }
 }
 
-async function lookUp(store: Store, filter: KeyFilter, key: string, readings: string[]): Promise<Write[] | Unusable> {
-  const ours = readings.filter((reading) => matchesFilter(reading, filter));
+async function lookUp(store: Store, key: string, ours: string[]): Promise<Write[] | Unusable> {
   try {
     for (const reading of ours) {
       const writes = await versionsOf(store, reading);
@@ -66,10 +66,13 @@ async function lookUp(store: Store, filter: KeyFilter, key: string, readings: st
 
 async function* named(store: Store, filter: KeyFilter, keys: string[], partition: Partition): AsyncGenerator<Page> {
   const { readingsOf } = await import('./key-list.js');
+  const isOurs = (key: string) => key.startsWith(partition.prefix) && matchesFilter(key, filter);
   const limit = lookUpLimit();
   for (let { position } = partition, more = true; more; ) {
     const texts = keys.slice(position, position + KEYS_A_PAGE);
-    const found = await Promise.all(texts.map((key) => limit(() => lookUp(store, filter, key, readingsOf(key)))));
+    const found = await Promise.all(
+      texts.map((key) => limit(() => lookUp(store, key, readingsOf(key).filter(isOurs)))),
+    );
     // Two spellings in the list can name one key.
     const byKey = new Map(found.filter(Array.isArray).map((writes: Write[]) => [writes[0]?.key, writes]));
     position += KEYS_A_PAGE;

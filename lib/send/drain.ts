@@ -13,6 +13,7 @@ import { describeError } from '../support/errors.js';
 import type { Gate } from './gate.js';
 import { eventOf, judgeByLedger, type Predecessor, verifier } from './prepare.js';
 import { Tally } from './tally.js';
+import { objectionTo } from './withhold.js';
 
 /** The most messages that a kill can duplicate: those handed to the sink and not yet committed as sent. */
 const MAX_IN_FLIGHT = 200;
@@ -109,20 +110,19 @@ export class Drain {
     }
   }
 
-  /** For when a brake is on: gaps that the ledger shows to be needless are closed all the same. */
-  async closeLateGaps(lease: Lease): Promise<void> {
-    for (const lane of ['first attempts', 'retries'] as const) {
-      for (let after: Due | undefined; !this.#job.signal.aborted; ) {
-        const gaps = await this.#parts.outbox.due({ lane, after, except: [], limit: 1000 });
-        if (gaps.length === 0) break;
-        const judged = await judgeByLedger(this.#job, gaps);
-        const steps = gaps.flatMap(({ id }, index) => {
-          const state = judged[index]?.closing;
-          return state ? { id, closed: [{ id, state }] } : [];
-        });
-        if (steps.length > 0) await this.#commit(lease, steps);
-        after = gaps.at(-1);
-      }
+  /** For gaps that are not being sent. It closes the needless ones, and says anew of each other whether it must wait. */
+  async review(lease: Lease, batches: AsyncIterable<Due[]>): Promise<void> {
+    for await (const gaps of batches) {
+      if (this.#job.signal.aborted) return;
+      const judged = await judgeByLedger(this.#job, gaps);
+      const steps = gaps.flatMap((gap, index): Step[] => {
+        const { id } = gap;
+        const state = judged[index]?.closing;
+        const verdict = state ? { id, state } : (objectionTo(this.#job, gap) ?? { id, withheld: null });
+        if ('state' in verdict) return [{ id, closed: [verdict] }];
+        return verdict.withheld === gap.withheld || gap.state === 'exhausted' ? [] : [{ id, withheld: [verdict] }];
+      });
+      if (steps.length > 0) await this.#commit(lease, steps);
     }
   }
 
@@ -193,13 +193,17 @@ export class Drain {
       const before = await earlier;
       if (!verdict) return;
       if ('state' in verdict) return void (await commit({ id, closed: [verdict] }));
+      if ('withheld' in verdict) {
+        this.#parts.onFailure?.(key, `it waits for a setting (${verdict.withheld})`);
+        return void (await commit({ id, withheld: [verdict] }));
+      }
       const prepared = verdict.render(before);
       const committing = commit({ id, prepared: [prepared] });
       last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
       // The sink fails a key's later messages with one that fails, so they wait for one that is likely to.
       if (due.failedAt === null) letNextGo(last);
       const stored = await committing;
-      if (stored) await this.#sending(() => this.#send(due, stored, commit));
+      if (stored) await this.#sending(() => this.#send(verdict.due, stored, commit));
     };
     try {
       const repairing = repair();
@@ -267,9 +271,11 @@ export class Drain {
       prepared: steps.flatMap((step) => step.prepared ?? []),
       sent: steps.flatMap((step) => step.sent ?? []),
       closed: steps.flatMap((step) => step.closed ?? []),
+      withheld: steps.flatMap((step) => step.withheld ?? []),
       failed: steps.flatMap((step) => step.failed ?? []),
     };
-    const [sent, refused] = [all.sent.length, all.failed.filter((each) => each.refused).length];
+    const sent = all.sent.length;
+    const refused = all.failed.filter((each) => each.refused).length + all.withheld.length;
     const changed = await fenced(db, lease, async (tx) => {
       const applied = await outbox.apply(tx, all);
       // The others are being recorded by a consumer, and waiting for it could deadlock its transaction.

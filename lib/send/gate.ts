@@ -1,5 +1,5 @@
+import { countWithheld, readBrakes } from '../db/brakes.js';
 import { countUnfinished, type Due } from '../db/outbox.js';
-import { readPipeline } from '../db/pipelines.js';
 import { Outage } from '../model/outage.js';
 import type { Job } from '../scan/job.js';
 import { type Pacer, pacer } from '../support/timing.js';
@@ -10,24 +10,46 @@ const MAX_CHUNK = 500;
 
 /** Why something that is due is not sent. */
 interface Halt {
-  /** A person chose a `pause`. */
+  /** A `pause` is a person's choice, or waits for one, and so fails no run. */
   kind: 'pause' | 'hold' | 'outage' | 'no room';
   /** With how to change that. */
   reason: string;
 }
 
-/** The brake that is on just now, if one is. No brake stops detection. */
-export async function currentBrake({ db, pipeline, pipelineId }: Job): Promise<Halt | undefined> {
-  const { pauseReason, held } = await readPipeline(db, pipelineId);
-  const resume = `"bucket-reconciler resume --pipeline ${pipeline.name}"`;
-  if (held) {
-    const reason = `the pipeline is held because ${pauseReason}: look at "bucket-reconciler gaps", then run ${resume}`;
-    return { kind: 'hold', reason };
-  }
-  if (pauseReason !== null)
-    return { kind: 'pause', reason: `the pipeline is paused (${pauseReason}): run ${resume} to send` };
+const commandFor = ({ pipeline }: Job, command: string) => `"bucket-reconciler ${command} --pipeline ${pipeline.name}"`;
+
+function heldBecause(job: Job, subject: string, why: string): Halt {
+  const reason = `${subject} held because ${why}: look at "bucket-reconciler gaps", then run ${commandFor(job, 'resume')}`;
+  return { kind: 'hold', reason };
+}
+
+/** The brake that stops all sending just now, if one does. No brake stops detection. */
+export async function currentBrake(job: Job): Promise<Halt | undefined> {
+  const { db, pipeline, pipelineId, scope } = job;
+  const { pause, flood, sendsUnsubscribed } = await readBrakes(db, pipelineId);
+  if (flood !== null) return heldBecause(job, 'the pipeline is', flood);
+  if (scope.rules.state === 'unsubscribed' && !sendsUnsubscribed)
+    return heldBecause(job, 'the pipeline is', 'the bucket has no notification rule for this pipeline');
+  if (pause !== null)
+    return { kind: 'pause', reason: `the pipeline is paused (${pause}): run ${commandFor(job, 'resume')} to send` };
   if (pipeline.mode === 'observe') return { kind: 'pause', reason: 'mode is observe: set it to repair to send' };
   return undefined;
+}
+
+/** What keeps some gaps from being sent while the others go, if anything does. */
+export async function partialHold(job: Job): Promise<Halt | undefined> {
+  const { db, pipelineId } = job;
+  const { removals } = await readBrakes(db, pipelineId);
+  if (removals !== null) return heldBecause(job, 'inferred removals are', removals);
+  const withheld = await countWithheld(db, pipelineId);
+  const status = commandFor(job, 'status');
+  if (withheld.ledger_unfed)
+    return {
+      kind: 'hold',
+      reason: `the pipeline is held because gaps were found before the ledger had any event: run ${status}`,
+    };
+  if (Object.keys(withheld).length === 0) return undefined;
+  return { kind: 'pause', reason: `a setting has to say what becomes of them: run ${status}` };
 }
 
 interface Allowance {

@@ -1,17 +1,21 @@
+import { moveGap } from '../db/findings.js';
 import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
-import type { Closing, Due, Prepared } from '../db/outbox.js';
+import type { Closing, Due, Prepared, Withholding } from '../db/outbox.js';
 import { wordsOf } from '../db/words.js';
 import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
 import { isCovered } from '../model/cover.js';
+import { fixedPrefix } from '../model/filter.js';
 import { falseWord, unendedCreation, type Word } from '../model/last-word.js';
 import { reemitSequencer, removalSequencer } from '../model/order.js';
+import { announcedIn, eventNamesOf } from '../model/rules.js';
 import type { StoreType } from '../model/traits.js';
-import type { LedgerEvent, ObjectDetails, Receipt } from '../model/types.js';
+import type { LedgerEvent, ObjectDetails, Receipt, Write } from '../model/types.js';
 import type { Job } from '../scan/job.js';
 import { HEADER_PRECISION_MS } from '../store/client.js';
-import { confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
+import { asListed, confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
 import { relister } from '../store/minio/relist.js';
 import { batched } from '../support/concurrency.js';
+import { objectionTo, periodsOf } from './withhold.js';
 
 /** The message that this drain last rendered for the same key. */
 export interface Predecessor {
@@ -29,7 +33,7 @@ interface Known extends Judged {
   highest: string;
 }
 
-type Verdict = Omit<Closing, 'id'> | { details?: ObjectDetails | undefined };
+type Verdict = Closing | Withholding | { due: Due; details?: ObjectDetails | undefined };
 
 /** A removal of the key as a whole, where `watch` also finds those of one version. */
 const endsKey = ({ inferred, versionId }: Due) => inferred && !versionId;
@@ -74,15 +78,37 @@ async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
 /** A creation that the sink has once accepted is resent as it was. */
 const needsLookUp = ({ inferred, message, state }: Due) => !inferred && (message === null || state !== 'sent');
 
-async function askStore({ store, pipeline }: Job, due: Due, relisted?: Sight): Promise<Verdict> {
-  // A removal is checked before every send, because a stale one could destroy a consumer's data.
-  if (due.inferred)
-    return (await isStillGone(store, due.key, due.versionId || undefined)) ? {} : { state: 'superseded' };
-  if (!needsLookUp(due)) return {};
-  const { stands, details, replica } = relisted ?? (await confirmWrite(store, due, due.reopened));
-  if (!stands) return { state: 'superseded' };
-  const wasNeverAnnounced = replica && !store.traits.announcesReplicas && !due.corrects;
-  return wasNeverAnnounced && pipeline.replicas === 'dismiss' ? { state: 'dismissed', reason: 'replica' } : { details };
+function verdictOn({ store, pipeline }: Job, due: Due, { stands, details, replica }: Sight): Verdict {
+  const { id } = due;
+  if (!stands) return { id, state: 'superseded' };
+  // MinIO announces no replica. But it does announce a copy of one, which is marked alike.
+  const mayBeReplica = replica && !store.traits.announcesReplicas && !due.corrects && !due.announced;
+  if (!mayBeReplica || pipeline.replicas === 'emit') return { due, details };
+  return pipeline.replicas ? { id, state: 'dismissed', dismissal: 'replica' } : { id, withheld: 'replicas_undecided' };
+}
+
+/**
+ * Gives a function that moves the gap of an overwritten write on to what its key holds now, and gives it as it then is.
+ * Otherwise a key that is rewritten more often than the grace would have every gap superseded, and never be announced.
+ */
+function gapMover(job: Job) {
+  const { db, pipeline, pipelineId, store } = job;
+  const graceEnd = store.http.clock.now() - pipeline.grace;
+  const movedTo = new Map<string, number>();
+  return async (due: Due, { events }: Known, current: Write): Promise<Due | undefined> => {
+    const { id, key, writtenAt } = due;
+    const wasAnnouncedSince =
+      events.some(({ eventTime }) => eventTime >= writtenAt) || (movedTo.get(key) ?? -Infinity) >= writtenAt;
+    if (due.origin !== 'scheduled' || due.state !== 'open' || due.versionId || wasAnnouncedSince) return undefined;
+    if (current.writtenAt + HEADER_PRECISION_MS < graceEnd) return undefined;
+    movedTo.set(key, current.writtenAt + HEADER_PRECISION_MS);
+    const write = await asListed(store, current);
+    // An older write is for this turn's run to find.
+    if (write !== current && write.writtenAt < graceEnd) return undefined;
+    movedTo.set(key, Math.max(write.writtenAt, writtenAt));
+    if (!(await moveGap(db, pipelineId, id, write))) return undefined;
+    return { ...due, etag: write.etag, writtenAt: write.writtenAt, message: null };
+  };
 }
 
 /** What is recorded of a write's message that the sink has taken. */
@@ -98,6 +124,8 @@ export function eventOf(
 
 /** A write that is to be sent. Its sequencer may have to pass that of the key's message before it. */
 interface Standing {
+  /** As it is to be announced. */
+  due: Due;
   render(before: Predecessor | undefined): Prepared;
 }
 
@@ -110,8 +138,27 @@ export function verifier(job: Job, replayId: number | undefined) {
   const dialect = pipeline.dialect ?? store.traits.dialect;
   const versioningSuspended = store.versioning === 'suspended';
   const known = batched((writes: Due[]) => readLedger(job, writes));
-  const relist = relister(store, pipeline.prefix);
+  const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
+  const moveOn = gapMover(job);
+
+  async function askStore(due: Due, ledger: Known): Promise<Verdict> {
+    const { id, key, versionId } = due;
+    // A removal is checked before every send, because a stale one could destroy a consumer's data.
+    if (due.inferred)
+      return (await isStillGone(store, key, versionId || undefined)) ? { due } : { id, state: 'superseded' };
+    if (!needsLookUp(due)) return { due };
+    const sight = await confirmWrite(store, due, due.reopened);
+    const moved = sight.instead && (await moveOn(due, ledger, sight.instead));
+    return moved ? verdictOn(job, moved, { ...sight, stands: true }) : verdictOn(job, due, sight);
+  }
+
+  /** Of the names that a creation's event may have had, the likeliest that the bucket's rule announces. */
+  function eventNameOf(due: Due): string | undefined {
+    if (due.kind !== 'created') return undefined;
+    const periods = periodsOf(job, due);
+    return eventNamesOf(due).find((eventName) => announcedIn(periods, { ...due, eventName }) === 'all');
+  }
 
   function sequencerOf(due: Due, { events, highest }: Known, before: Predecessor | undefined, goneAfter: number) {
     // A replay leaves no gap, and the consumer may not have recorded it, so the ledger may lack its sequencer.
@@ -136,22 +183,30 @@ export function verifier(job: Job, replayId: number | undefined) {
     return { [GAP_MARKER]: String(id), ...(inferred && etag && { [ENDS_MARKER]: etag }) };
   }
 
-  return async function verify(due: Due, isWanted: () => boolean): Promise<Closing | Standing | undefined> {
+  return async function verify(
+    due: Due,
+    isWanted: () => boolean,
+  ): Promise<Closing | Withholding | Standing | undefined> {
     const { id, inferred } = due;
     const ledger = await known(due);
     if (ledger.closing && replayId === undefined) return { id, state: ledger.closing };
+    const objection = objectionTo(job, due);
+    if (objection) return objection;
     // Taken before the HEAD. The grace allows for what the store's nodes and its Date header are apart.
     const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.grace;
     const relisted = needsLookUp(due) && isWanted() ? await relist(due) : undefined;
-    const verdict = await (relisted
-      ? askStore(job, due, relisted)
-      : limit(async () => (isWanted() ? askStore(job, due) : undefined)));
-    if (!verdict || 'state' in verdict) return verdict && { id, ...verdict };
+    const verdict = relisted
+      ? verdictOn(job, due, relisted)
+      : await limit(async () => (isWanted() ? askStore(due, ledger) : undefined));
+    if (!verdict || !('due' in verdict)) return verdict;
+    const { due: write, details } = verdict;
     const rendering = { dialect, region: await regionOf(), versioningSuspended, keys: sentKeys(pipeline) };
     return {
+      due: write,
       render(before) {
-        const sequencer = sequencerOf(due, ledger, before, goneAfter);
-        const reemit = { bucket: store.bucket, write: due, ...verdict, inferred, sequencer, markers: markersOf(due) };
+        const sequencer = sequencerOf(write, ledger, before, goneAfter);
+        const [eventName, markers] = [eventNameOf(write), markersOf(write)];
+        const reemit = { bucket: store.bucket, write, details, inferred, eventName, sequencer, markers };
         return { id, sequencer, message: renderReemit(reemit, rendering) };
       },
     };

@@ -1,4 +1,5 @@
 import type { Pipeline } from '../config/settings.js';
+import type { TargetHints } from '../model/rules.js';
 import { UsageError } from '../support/errors.js';
 import { sha256 } from '../support/text.js';
 import { Dispatcher } from './dispatcher.js';
@@ -38,6 +39,30 @@ export function sinkName(pipeline: Pipeline): string {
   if (queueUrl) return `queue ${queueName(queueUrl)}`;
   if (streamName) return `stream ${streamName}`;
   return webhookUrl ? `webhook with path hash ${sha256(new URL(webhookUrl).pathname).slice(0, 6)}` : '';
+}
+
+const isMinioTarget = (type: string) => (target: string) =>
+  target.startsWith('arn:minio:') && target.endsWith(`:${type}`);
+
+/** Which of a bucket's notification targets may lead to the pipeline's sink. */
+export function targetHints({
+  minioTarget,
+  queueUrl,
+  natsUrl,
+  amqpUrl,
+  kafkaBrokers,
+  envelope,
+}: Pipeline): TargetHints {
+  const broker = natsUrl ? 'nats' : amqpUrl ? 'amqp' : kafkaBrokers && 'kafka';
+  const bySink = [
+    broker && isMinioTarget(broker),
+    envelope === 'sns' && ((target: string) => /^arn:[^:]+:sns:/.test(target)),
+    envelope === 'eventbridge' && ((target: string) => target === 'EventBridge'),
+    queueUrl && ((target: string) => /^arn:aws[^:]*:sqs:/.test(target) && target.endsWith(`:${queueName(queueUrl)}`)),
+    // The relay leads to every kind of sink.
+    isMinioTarget('webhook'),
+  ];
+  return { minioTarget, bySink: bySink.filter((test) => typeof test === 'function') };
 }
 
 /** Refuses a pipeline that has nowhere to send, without loading anything. */

@@ -107,6 +107,8 @@ export interface Sight {
   /** Of a creation. */
   details?: ObjectDetails;
   replica?: boolean;
+  /** The write that has taken its place, with the time in whole seconds. `details` are then of this one. */
+  instead?: Write;
 }
 
 /** For an object that no HEAD will ever show. A key that is not listed either may be hidden, and not gone. */
@@ -154,7 +156,10 @@ export async function lookUpWrite(store: Store, write: Write): Promise<Sight> {
   const sameEtag = head.etag === write.etag;
   const sameTime = Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt) <= store.traits.precision;
   // A store or proxy whose HEAD spells one of the two otherwise than its listing would have every gap superseded.
-  return { stands: sameEtag === sameTime ? sameEtag : await isStillListed(store, write), ...found };
+  const stands = sameEtag === sameTime ? sameEtag : await isStillListed(store, write);
+  return stands
+    ? { stands, ...found }
+    : { stands, ...found, instead: { ...write, etag: head.etag, writtenAt: head.modifiedAt } };
 }
 
 /**
@@ -214,6 +219,13 @@ export async function versionsOf(store: Store, key: string, most = Infinity): Pr
     if (isImpossibleKey(error)) return [];
     throw error;
   }
+}
+
+/** A write that HEAD showed, with the exact time that only a listing has. It is unchanged if the key has moved on. */
+export async function asListed(store: Store, write: Write): Promise<Write> {
+  const [listed] = await versionsOf(store, write.key, 1);
+  const isSame = listed?.etag === write.etag && Math.abs(listed.writtenAt - write.writtenAt) < 1000;
+  return isSame ? listed : write;
 }
 
 /** Whether ordinary listings leave out a key that exists, as MinIO does with `a/b` while an object `a` exists. */

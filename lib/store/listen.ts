@@ -1,5 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import type { WriteFilter } from '../model/window.js';
+import type { Pipeline } from '../config/settings.js';
+import { fixedPrefix } from '../model/filter.js';
+import { KINDS } from '../model/types.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, errorCode } from '../support/errors.js';
 import type { Store } from './store.js';
@@ -30,12 +32,13 @@ function fellSilent({ http }: Store): StoreError {
   );
 }
 
-async function connect(store: Store, { prefix, events }: WriteFilter): Promise<IncomingMessage> {
+async function connect(store: Store, pipeline: Pipeline): Promise<IncomingMessage> {
+  const { events = KINDS } = pipeline;
   const query = {
     events: events.toSorted().map((kind) => EVENTS[kind]),
     ping: String(PING_SECONDS),
     // MinIO refuses a filter with a backslash, or with a dot for a folder.
-    prefix: prefix.replace(/(\\|(?<=^|\/)\.).*/s, ''),
+    prefix: fixedPrefix(pipeline).replace(/(\\|(?<=^|\/)\.).*/s, ''),
   };
   const { stream, headers } = await store.http
     .request({
@@ -58,8 +61,8 @@ async function connect(store: Store, { prefix, events }: WriteFilter): Promise<I
 }
 
 /** The stream's lines as they come: events of more than the filter, and pings. It ends only by throwing. */
-export async function* liveLines(store: Store, filter: WriteFilter): AsyncGenerator<string[], never> {
-  const stream = await connect(store, filter);
+export async function* liveLines(store: Store, pipeline: Pipeline): AsyncGenerator<string[], never> {
+  const stream = await connect(store, pipeline);
   const silence = setTimeout(() => stream.destroy(fellSilent(store)), LONGEST_SILENCE_MS);
   let rest = '';
   try {

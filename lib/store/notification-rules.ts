@@ -1,16 +1,9 @@
 import { XMLParser } from 'fast-xml-parser';
-import { formDecode, formEncode, type KeyFilter } from '../model/keys.js';
+import { formDecode, formEncode } from '../model/keys.js';
+import type { NotificationRule } from '../model/rules.js';
 import type { Store } from './store.js';
+import { unlessClosed } from './store-error.js';
 import { decodeEntities } from './xml.js';
-
-export interface NotificationRule extends KeyFilter {
-  /** An ARN, or `EventBridge`. */
-  target: string;
-  /** Such as `s3:ObjectCreated:*`. */
-  events: string[];
-  /** How to correct a filter that the store will not match with the keys that it was meant for. */
-  misspelt?: string;
-}
 
 interface RuleXml {
   Queue?: string;
@@ -33,7 +26,9 @@ function toRule(rule: RuleXml): NotificationRule {
   const filter = (name: string) =>
     decodeEntities(rule.Filter?.S3Key?.FilterRule?.find(({ Name }) => Name?.toLowerCase() === name)?.Value ?? '');
   const target = rule.Queue ?? rule.Topic ?? rule.CloudFunction ?? '';
-  return { target, events: rule.Event ?? [], prefix: filter('prefix'), suffix: filter('suffix') };
+  // Ceph takes a rule without events for one with all of them.
+  const events = rule.Event?.map((event) => event.trim()) ?? ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'];
+  return { target: decodeEntities(target.trim()), events, prefix: filter('prefix'), suffix: filter('suffix') };
 }
 
 /** AWS accepts a filter such as `day=1/`, and never matches it: all but its safe characters must be encoded. */
@@ -58,16 +53,19 @@ const EVENT_BRIDGE: NotificationRule = {
   suffix: '',
 };
 
-/** Which of the bucket's events the store announces, and to whom. */
-export async function readNotificationRules(store: Store): Promise<NotificationRule[]> {
-  const reply = await store.http.request({
-    method: 'GET',
-    path: `/${store.bucket}`,
-    query: { notification: '' },
-    action: 's3:GetBucketNotification',
-  });
+/**
+ * Which of the bucket's events the store announces, and to whom. Undefined when it will not say: it denies the request,
+ * lacks the route, or ignores the query and lists the bucket.
+ */
+export async function readNotificationRules({ http, bucket, traits }: Store): Promise<NotificationRule[] | undefined> {
+  const reply = await http
+    .request({ method: 'GET', path: `/${bucket}`, query: { notification: '' }, action: 's3:GetBucketNotification' })
+    .catch(unlessClosed);
+  if (!reply?.body.includes('<NotificationConfiguration')) return undefined;
   const configuration: Record<string, RuleXml[]> = parser.parse(reply.body).NotificationConfiguration || {};
-  const written = RULE_ELEMENTS.flatMap((element) => configuration[element] ?? []).map(toRule);
-  const rules = store.traits.encodesRules ? written.map(decodeRule) : written;
+  const rules = RULE_ELEMENTS.flatMap((element) => configuration[element] ?? [])
+    .map(toRule)
+    .map((rule) => (traits.encodesRules ? decodeRule(rule) : rule))
+    .map((rule): NotificationRule => (traits.globsRules ? { ...rule, wildcards: true } : rule));
   return configuration.EventBridgeConfiguration === undefined ? rules : [...rules, EVENT_BRIDGE];
 }

@@ -32,6 +32,13 @@ export const isUnanswered = (error: unknown) =>
 export const isObjectsFault = (error: unknown) =>
   error instanceof StoreError && error.key !== undefined && !isUnanswered(error);
 
+/** An answer such as 403 from a route that the keys or a proxy keep closed says nothing, and so is no failure. */
+export function unlessClosed(error: unknown): undefined {
+  const isRefusal = error instanceof StoreError && error.status > 0 && !isUnanswered(error);
+  if (isRefusal && (error.status < 500 || error.status === 501)) return undefined;
+  throw error;
+}
+
 export interface Attempted {
   endpoint: string;
   bucket: string;

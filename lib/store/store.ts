@@ -1,4 +1,5 @@
 import type { Pipeline } from '../config/settings.js';
+import { fixedPrefix } from '../model/filter.js';
 import { type StoreType, TRAITS, type Traits } from '../model/traits.js';
 import { batched } from '../support/concurrency.js';
 import { UsageError } from '../support/errors.js';
@@ -7,7 +8,7 @@ import { pacer } from '../support/timing.js';
 import { openStoreHttp, type Stopping, type StoreHttp } from './client.js';
 import { parseListing, requestListing } from './listing-page.js';
 import { tagOf } from './minio/paging.js';
-import { StoreError } from './store-error.js';
+import { StoreError, unlessClosed } from './store-error.js';
 import { textOf } from './xml.js';
 
 /** One bucket, and what its store told of itself when it was opened. */
@@ -53,12 +54,6 @@ function typeOf({ headers }: Reply, now: number): StoreType | undefined {
 async function listsAsItsType(store: Store, { headers }: Reply, prefix: string): Promise<boolean> {
   if (!store.traits.keepsDirectories) return 'x-amz-id-2' in headers;
   return tagOf(parseListing(await requestListing(store, { prefix, 'max-keys': '2' }))) !== '';
-}
-
-/** An answer such as 403 from a route that the keys or a proxy keep closed says nothing, and so is no failure. */
-function unlessClosed(error: unknown): undefined {
-  if (error instanceof StoreError && error.status > 0 && (error.status < 500 || error.status === 501)) return undefined;
-  throw error;
 }
 
 function regionFinder(http: StoreHttp, bucket: string, { namesRegion }: Traits): Store['region'] {
@@ -144,7 +139,8 @@ export async function openStore(pipeline: Pipeline, knownType?: StoreType | null
       requireSound: soundness(http, traits),
       close: http.close,
     };
-    if (told === type || (told === undefined && (await listsAsItsType(store, reply, pipeline.prefix)))) return store;
+    if (told === type || (told === undefined && (await listsAsItsType(store, reply, fixedPrefix(pipeline)))))
+      return store;
     return { ...store, traits: { ...traits, listsInOrder: false, keepsDirectories: false, listsMetadata: false } };
   } catch (error) {
     http.close();

@@ -55,6 +55,11 @@ export interface Step {
   args: string[];
 }
 
+/** A step of one pipeline. `command` is split at its spaces; `values` are added as they are. */
+export function stepOf(pipeline: string, purpose: string, command: string, ...values: string[]): Step {
+  return { purpose, args: [...command.split(' '), ...values, '--pipeline', pipeline] };
+}
+
 /** One word for a shell. What a terminal cannot show is spelled as bytes, so the word survives copy and paste. */
 function quote(word: string): string {
   if (/^[\w@%+:,./-][\w@%+:,./=-]*$/.test(word)) return word;

@@ -1,10 +1,12 @@
 import { gapStatesOf } from '../db/findings.js';
-import { readCoverage } from '../db/pipelines.js';
+import { fixedPrefix, type WriteFilter } from '../model/filter.js';
 import { wouldSend } from '../model/gap-states.js';
 import type { KeySpan } from '../model/keys.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { passesFilter, placer } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { coveredSince, filterOf, passesFilter, type Window, type WriteFilter } from '../model/window.js';
-import { compare, oldestFirst, sortByScope } from '../scan/compare.js';
+import { isInWindow, type Window } from '../model/window.js';
+import { compare, oldestFirst } from '../scan/compare.js';
 import { fedUntil } from '../scan/fed-until.js';
 import type { Job } from '../scan/job.js';
 import { partitionsOf, readerOf, type Source, type Unusable } from '../scan/sources.js';
@@ -27,14 +29,17 @@ interface BackfillRequest {
 /** Frozen in the run's row, so that a resumed backfill needs nothing but its id. */
 export interface BackfillPlan extends Window, Pick<BackfillRequest, 'source' | 'force' | 'rate'> {
   filter: WriteFilter;
+  /** What every key starts with. It is text, where the filter's prefix is a pattern. */
+  prefix: string;
 }
 
 function narrowerPrefix({ pipeline }: Job, asked = ''): string {
-  if (asked.startsWith(pipeline.prefix)) return asked;
-  if (pipeline.prefix.startsWith(asked)) return pipeline.prefix;
+  const own = fixedPrefix(pipeline);
+  if (asked.startsWith(own)) return asked;
+  if (own.startsWith(asked)) return own;
   throw new UsageError(
     `--prefix ${JSON.stringify(asked)} is outside pipeline ${pipeline.name}, ` +
-      `whose keys start with ${JSON.stringify(pipeline.prefix)}: give the prefix from the start of the key`,
+      `whose keys start with ${JSON.stringify(own)}: give the prefix from the start of the key`,
   );
 }
 
@@ -49,11 +54,11 @@ export async function planBackfill(job: Job, request: BackfillRequest): Promise<
         `less the grace of ${formatDuration(pipeline.grace)}: check the time and its zone, or add --set grace=0s`,
     );
   }
-  const filter = { ...filterOf(pipeline), prefix: narrowerPrefix(job, prefix) };
   return {
+    prefix: narrowerPrefix(job, prefix),
     from: from ?? null,
     to: Math.min(to ?? latest, latest, force ? latest : (await fedUntil(job)) - pipeline.grace),
-    filter,
+    filter: job.scope.filter,
     source,
     force,
     rate: rate ?? pipeline.emitRate,
@@ -61,24 +66,47 @@ export async function planBackfill(job: Job, request: BackfillRequest): Promise<
 }
 
 /** How many writes in the window are not sent, by reason. */
-type Skipped = Record<'delivered' | 'adopted' | 'unconfirmed' | 'dismissed' | 'exhausted', number>;
+type Skipped = Record<
+  'delivered' | 'adopted' | 'unconfirmed' | 'dismissed' | 'exhausted' | 'withheld' | 'unannounced' | 'ambiguous',
+  number
+>;
 
-const NONE_SKIPPED: Skipped = { delivered: 0, adopted: 0, unconfirmed: 0, dismissed: 0, exhausted: 0 };
+const NONE_SKIPPED: Skipped = {
+  delivered: 0,
+  adopted: 0,
+  unconfirmed: 0,
+  dismissed: 0,
+  exhausted: 0,
+  withheld: 0,
+  unannounced: 0,
+  ambiguous: 0,
+};
 const SKIP_OF_STATE: Record<string, keyof Skipped> = {
   sent: 'unconfirmed',
   dismissed: 'dismissed',
   exhausted: 'exhausted',
+  withheld: 'withheld',
 };
 
-/** Which of these writes a backfill sends, each key's oldest first: those that the ledger lacks, or under `force` all. */
+const isWanted = (write: Write, { prefix, filter }: BackfillPlan) =>
+  write.key.startsWith(prefix) && passesFilter(write, filter);
+
+/**
+ * Which of these writes a backfill sends, each key's oldest first: those that the ledger lacks, or under `force` all.
+ * The bucket's rule must announce them, as it was when they were written or has been since.
+ */
 export async function selectWrites(job: Job, plan: BackfillPlan, writes: readonly Write[]) {
-  const scope = { filter: plan.filter, window: plan };
-  if (plan.force) {
-    const { checked } = sortByScope(writes, scope);
-    return { checked: checked.length, due: oldestFirst(checked), skipped: NONE_SKIPPED };
-  }
-  const { checked, adopted, missing } = await compare(job, writes, scope);
-  const skipped = { ...NONE_SKIPPED, adopted, delivered: checked.length - missing.length - adopted };
+  const checked = writes.filter((write) => isWanted(write, plan) && isInWindow(write, plan));
+  const skipped = { ...NONE_SKIPPED };
+  const announced = checked.filter((write) => {
+    const to = announcedIn(periodsSince(job.scope.rules.periods, write.writtenAt), write);
+    if (to !== 'all') skipped[to === 'some' ? 'ambiguous' : 'unannounced']++;
+    return to === 'all';
+  });
+  if (plan.force) return { checked: checked.length, due: oldestFirst(announced), skipped };
+  const { adopted, missing } = await compare(job, announced);
+  skipped.adopted = adopted;
+  skipped.delivered = announced.length - missing.length - adopted;
   const states = await gapStatesOf(job.db, job.pipelineId, missing);
   for (const state of states) if (!wouldSend(state)) skipped[SKIP_OF_STATE[state ?? ''] ?? 'delivered']++;
   return { checked: checked.length, due: missing.filter((_, index) => wouldSend(states[index])), skipped };
@@ -111,11 +139,10 @@ export async function previewBackfill(
   plan: BackfillPlan,
   onPage: (due: Write[], soFar: Preview) => Promise<void> | void,
 ): Promise<Preview> {
-  const { db, pipelineId, store } = job;
+  const { scope, store } = job;
   const started = performance.now();
-  // After a baseline the ledger still has no events from before its start.
-  const coverage = (await readCoverage(db, pipelineId)).map((each) => ({ ...each, baselined: false }));
-  const partitions = await partitionsOf(job, plan.source, plan.filter.prefix);
+  const place = placer({ ...scope, precision: 0 }, -Infinity);
+  const partitions = await partitionsOf(job, plan.source, plan.prefix);
   const preview: Preview = {
     listed: 0,
     checked: 0,
@@ -124,7 +151,7 @@ export async function previewBackfill(
     skipped: { ...NONE_SKIPPED },
     unusable: [],
     folders: [],
-    coverageStart: Math.min(store.http.clock.now(), ...coverage.map(({ since }) => since)),
+    coverageStart: Math.min(store.http.clock.now(), ...scope.coverage.map(({ since }) => since)),
     beforeCoverage: 0,
     scanMs: 0,
     partitions,
@@ -133,11 +160,9 @@ export async function previewBackfill(
     const { checked, due, skipped } = await selectWrites(job, plan, writes);
     preview.listed += writes.length;
     preview.checked += checked;
-    preview.newer += writes.filter((write) => write.writtenAt >= plan.to && passesFilter(write, plan.filter)).length;
+    preview.newer += writes.filter((write) => write.writtenAt >= plan.to && isWanted(write, plan)).length;
     preview.toSend += due.length;
-    preview.beforeCoverage += due.filter(
-      ({ key, kind, writtenAt }) => writtenAt < coveredSince(key, kind, coverage),
-    ).length;
+    preview.beforeCoverage += due.filter((write) => place(write) !== 'due').length;
     for (const each of unusable) {
       if (each.why !== 'cannot be read' && /\/"?\s*$/.test(each.key)) preview.folders.push(each.key);
       else preview.unusable.push(each);

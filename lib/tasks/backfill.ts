@@ -35,11 +35,11 @@ export async function startBackfill(
   operator: Operator,
 ): Promise<BackfillRun> {
   const plan = { ...wanted, expected };
-  const { from, to, force, filter } = plan;
+  const { from, to, force, prefix } = plan;
   return transaction(job.db, async (tx) => {
     const run = await insertRun(tx, job.pipelineId, { kind: 'backfill', from, to, plan });
     await insertRanges(tx, run.id, partitions);
-    const scope = { from: from === null ? null : new Date(from), to: new Date(to), prefix: filter.prefix };
+    const scope = { from: from === null ? null : new Date(from), to: new Date(to), prefix };
     await logAction(tx, job.pipelineId, 'backfill', operator, { run: run.id, ...scope, force, expected });
     return run;
   });
@@ -187,7 +187,7 @@ export class BackfillWork {
   }
 
   /** What is left undone at the end, if anything. It throws when resuming is the way to get that done. */
-  async #shortfall({ sent, failed, passing, error }: Tally): Promise<string | undefined> {
+  async #shortfall({ sent, failed, passing, withheld, error }: Tally): Promise<string | undefined> {
     const { db, pipelineId } = this.#job;
     const { id, plan } = this.#run;
     const unsent = await countUnsent(db, pipelineId, id);
@@ -197,6 +197,8 @@ export class BackfillWork {
       throw new Failure(`${count(unsent, 'write')} could not be sent${why}`);
     const { givenUp } = await readRun(db, id);
     if (givenUp > 0) return `${count(givenUp, 'write')} could not be ${plan.force ? 'replayed' : 'read'}${why}`;
+    if (withheld > 0)
+      return `${count(withheld, 'gap')} must wait for a setting, which "bucket-reconciler status" names`;
     return Math.max(unsent, failed) > 0
       ? `${count(Math.max(unsent, failed), 'gap')} could not be sent${why}`
       : undefined;

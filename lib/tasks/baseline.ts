@@ -1,10 +1,13 @@
 import { transaction } from '../db/database.js';
-import { adoptWrites, dismissSpan } from '../db/ledger.js';
+import { adoptWrites, countUnsentIn, dismissSpan } from '../db/ledger.js';
 import { logAction, type Operator } from '../db/operator-actions.js';
-import { markBaselined, readCoverage } from '../db/pipelines.js';
+import { completeFirstListing } from '../db/preexisting.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { listedScopeOf, passesFilter, placer, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { filterOf, isBeforeCoverage, isInWindow } from '../model/window.js';
+import { isInWindow } from '../model/window.js';
 import { compare } from '../scan/compare.js';
+import { sortOlder } from '../scan/first-listing.js';
 import type { Job } from '../scan/job.js';
 import { rangesOfPrefix } from '../scan/partition.js';
 import { LISTING, readerOf } from '../scan/sources.js';
@@ -18,49 +21,61 @@ export interface Adoption {
   dismissed: number;
 }
 
-async function adoptListed(
-  job: Job,
-  source: 'adopted' | 'assumed',
-  wanted: (write: Write) => boolean,
-): Promise<Adoption> {
-  const filter = filterOf(job.pipeline);
-  const adoption = { listed: 0, adopted: 0, dismissed: 0 };
-  await walkInMemory(
-    job,
-    readerOf(job, LISTING, filter),
-    await rangesOfPrefix(job, filter.prefix),
-    async ({ writes }) => {
-      const { missing: lacking } = await compare(job, writes.filter(wanted), { filter });
-      const adopted = await adoptWrites(job.db, job.pipelineId, source, lacking);
-      adoption.listed += writes.length;
-      adoption.adopted += adopted;
-    },
-  );
-  return adoption;
+/** Hands `take` the wanted writes of each page that the ledger lacks, and adds up the counts that it gives. */
+async function walkLacking(job: Job, isWanted: (write: Write) => boolean, take: (lacking: Write[]) => Promise<number>) {
+  const { scope } = job;
+  const counts = { listed: 0, adopted: 0 };
+  const ranges = await rangesOfPrefix(job, prefixToList(scope, scope.rules.periods));
+  await walkInMemory(job, readerOf(job, LISTING, scope.filter), ranges, async ({ writes }) => {
+    const adopted = await take((await compare(job, writes.filter(isWanted))).missing);
+    counts.listed += writes.length;
+    counts.adopted += adopted;
+  });
+  return counts;
 }
 
-/**
- * Adopts what is older than coverage start. From then on a full run has no lower bound, and so finds a write that
- * appears with an old time. What is newer is left to the runs, so that a loss from before the baseline is found.
- */
+/** Adopts what was there before coverage. It hides no loss since then, also none that has an old time. */
 export async function baseline(job: Job, operator: Operator): Promise<Adoption> {
-  const { db, pipeline, pipelineId, store } = job;
-  // Keys that an earlier baseline took in have no lower bound, so a second one hides no back-dated write.
-  const bounds = { coverage: await readCoverage(db, pipelineId), precision: store.traits.precision };
-  const adoption = await adoptListed(job, 'adopted', (write) => isBeforeCoverage(write, bounds));
+  const { db, pipelineId, scope } = job;
+  const place = placer(scope, -Infinity);
+  async function adopt(lacking: Write[]): Promise<number> {
+    const { noted, unseen } = await sortOlder(job, scope, lacking);
+    return adoptWrites(db, pipelineId, 'adopted', [...noted, ...unseen]);
+  }
+  const adoption = { ...(await walkLacking(job, (write) => place(write) === 'older', adopt)), dismissed: 0 };
   await transaction(db, async (tx) => {
-    await markBaselined(tx, pipelineId, pipeline);
+    await completeFirstListing(tx, pipelineId, listedScopeOf(scope));
     await logAction(tx, pipelineId, 'baseline', operator, adoption);
   });
   return adoption;
 }
 
+export interface Span {
+  from: number;
+  to: number;
+}
+
+const isOfSpan =
+  ({ scope }: Job, span: Span) =>
+  (write: Write) =>
+    isInWindow(write, span) &&
+    passesFilter(write, scope.filter) &&
+    announcedIn(periodsSince(scope.rules.periods, write.writtenAt), write) !== 'none';
+
+const SAMPLE_SIZE = 5;
+
+/** What `assumeDelivered` would do, with the first few keys. It stores nothing. */
+export async function previewAssumption(job: Job, span: Span): Promise<Adoption & { sampleKeys: string[] }> {
+  const sampleKeys: string[] = [];
+  const counts = await walkLacking(job, isOfSpan(job, span), async (lacking) => {
+    sampleKeys.push(...lacking.slice(0, SAMPLE_SIZE - sampleKeys.length).map(({ key }) => key));
+    return lacking.length;
+  });
+  return { ...counts, dismissed: await countUnsentIn(job.db, job.pipelineId, span), sampleKeys };
+}
+
 /** After a restore from backup: takes the writes of a span as delivered, on the operator's word. */
-export async function assumeDelivered(
-  job: Job,
-  span: { from: number; to: number },
-  operator: Operator,
-): Promise<Adoption> {
+export async function assumeDelivered(job: Job, span: Span, operator: Operator): Promise<Adoption> {
   const { db, pipelineId } = job;
   // Logged first: even a part of it changes what the ledger claims.
   const bounds = { from: new Date(span.from), to: new Date(span.to) };
@@ -68,5 +83,6 @@ export async function assumeDelivered(
     await logAction(tx, pipelineId, 'assume delivered', operator, bounds);
     return dismissSpan(tx, pipelineId, span, `assumed delivered: ${operator.reason}`);
   });
-  return { ...(await adoptListed(job, 'assumed', (write) => isInWindow(write, span))), dismissed };
+  const assume = (lacking: Write[]) => adoptWrites(db, pipelineId, 'assumed', lacking);
+  return { ...(await walkLacking(job, isOfSpan(job, span), assume)), dismissed };
 }

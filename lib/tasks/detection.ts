@@ -10,7 +10,8 @@ import {
   plannerLease,
   runLease,
 } from '../db/leases.js';
-import { readCoverage, readPipeline } from '../db/pipelines.js';
+import { endInference, readPipeline } from '../db/pipelines.js';
+import { completeFirstListing, hadFirstListing } from '../db/preexisting.js';
 import { insertRanges, rangesLeft } from '../db/ranges.js';
 import {
   completeWindow,
@@ -22,8 +23,11 @@ import {
   scheduledRuns,
   supersedeRuns,
 } from '../db/runs.js';
+import { forgetAgedWrites } from '../db/young-writes.js';
+import { filterOf } from '../model/filter.js';
 import { RecentKeys } from '../model/recent-keys.js';
-import { type Agenda, filterOf, type Plan, type PlannedRun, planRuns } from '../model/window.js';
+import { listedScopeOf } from '../model/scope.js';
+import { type Agenda, type Plan, type PlannedRun, planRuns } from '../model/window.js';
 import { FeedStalled, fedUntil } from '../scan/fed-until.js';
 import type { Job } from '../scan/job.js';
 import { planRanges } from '../scan/partition.js';
@@ -32,7 +36,7 @@ import { walkRun } from '../scan/walk.js';
 import { endsWithin, TaskGroup } from '../support/concurrency.js';
 import { pause } from '../support/timing.js';
 import { inferRemovals } from './removals.js';
-import { gapFinder, type ScheduledRun } from './scheduled-run.js';
+import { gapFinder, removalScope, type ScheduledRun, scopeOfRun } from './scheduled-run.js';
 
 /** A turn's part in one run. */
 interface Share {
@@ -158,13 +162,13 @@ export class Detection {
   }
 
   async #plan(runs: ScheduledRun[]): Promise<Agenda> {
-    const { db, pipeline, pipelineId, store } = this.#job;
+    const { db, pipeline, pipelineId, store, scope } = this.#job;
     const isUnderWay = (run: ScheduledRun) =>
       run.state === 'running' && this.#hasOurFilter(run) && this.#beganAt - run.startedAt < pipeline.fullEvery;
     return planRuns(pipeline, {
       state: await readPipeline(db, pipelineId),
-      coverage: await readCoverage(db, pipelineId),
-      precision: store.traits.precision,
+      scope,
+      hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
       storeNow: store.http.clock.now(),
       fedUntil: this.#fedUntil,
       forceFull: this.#forceFull,
@@ -254,6 +258,21 @@ export class Detection {
     this.#onFindingsDue(share);
   }
 
+  /** For a run that has listed all its ranges, and decided on the keys that it lacked. */
+  async #complete(run: ScheduledRun, lease: Lease): Promise<void> {
+    const job = this.#job;
+    const { db, pipeline, pipelineId, store } = job;
+    // If the rules have changed meanwhile, its pages have noted different scopes.
+    const listed = listedScopeOf(scopeOfRun(job, run));
+    if (isDeepStrictEqual(run.plan.firstListing, listed))
+      await fenced(db, lease, (tx) => completeFirstListing(tx, pipelineId, listed));
+    await forgetAgedWrites(db, pipelineId, run);
+    const listedAll = run.kind === 'full' || !pipeline.datePrefix;
+    if (listedAll && job.infersRemovals && store.versioning !== 'off' && removalScope(job, run))
+      await endInference(db, pipelineId);
+    await completeWindow(db, lease, pipelineId, run);
+  }
+
   async #lead(share: Share, lease: Lease, list: (onlyHelps: boolean) => ReturnType<typeof walkRun>): Promise<void> {
     const { db, pipelineId } = this.#job;
     const { id } = share.run;
@@ -265,7 +284,7 @@ export class Detection {
       // A run that was given up meanwhile has no range left either.
       const isListed = listing.isWhole && (await readRun(db, id)).state === 'running';
       const { isWhole, error } = isListed ? await inferRemovals(this.#job, share.run, lease, this.#beganAt) : listing;
-      if (isWhole) await completeWindow(db, lease, pipelineId, share.run);
+      if (isWhole) await this.#complete(share.run, lease);
       const run = await readRun<Plan>(db, id);
       share.run = run;
       share.error = run.state === 'cancelled' ? undefined : (error ?? undefined);

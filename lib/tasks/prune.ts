@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import { pipelineNamed } from '../config/patterns.js';
 import type { Config } from '../config/settings.js';
+import { goneSince, noteAbsences } from '../db/absences.js';
 import { databaseNow } from '../db/database.js';
 import type { Operator } from '../db/operator-actions.js';
 import { countUnfinished } from '../db/outbox.js';
 import { isBucketDeleted } from '../db/patterns.js';
-import { findPipeline, readCoverage, readPipeline } from '../db/pipelines.js';
+import { findPipeline, readPipeline } from '../db/pipelines.js';
 import {
   type ClosedGap,
   type Cutoffs,
@@ -13,6 +14,7 @@ import {
   deleteGaps,
   deletePipeline,
   deleteRows,
+  forgetAbsences,
   isAtWork,
   type KeyInUse,
   type LedgerRow,
@@ -23,6 +25,7 @@ import {
   usesOfKeys,
 } from '../db/retention.js';
 import { isCovered } from '../model/cover.js';
+import { fixedPrefix } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import { latestOf, sequencerValue } from '../model/order.js';
 import { type StoreType, TRAITS } from '../model/traits.js';
@@ -178,12 +181,49 @@ function judgeOf<Item extends Subject>(
   };
 }
 
+const nameOf = ({ key, versionId }: Subject) => `${versionId}\n${key}`;
+
+/** The versions of a key that its own events say are gone. */
+function endedVersions(rows: readonly LedgerRow[], store: StoreType): Set<string> {
+  const unversioned = rows.filter(({ versionId }) => !versionId);
+  const created = new Set(rows.flatMap(({ kind, versionId }) => (kind === 'created' ? versionId : [])));
+  // A version has either a creation or is a delete marker, so a removal of the former is its deletion.
+  const ended = new Set(
+    rows.flatMap(({ kind, versionId }) => (kind === 'removed' && versionId && created.has(versionId) ? versionId : [])),
+  );
+  return latestOf(unversioned, store)?.kind === 'removed' ? ended.add('') : ended;
+}
+
+/**
+ * Leaves out what is needless only because the store does not show its version, unless it has not for `keepLedger`. A
+ * degraded MinIO denies live objects while it calls itself healthy, and without their rows they would be sent again.
+ */
+async function withoutDoubtful<Item extends Subject>(
+  { job, cutoffs, dryRun }: Sweep,
+  doomed: Item[],
+  isDoubtful: (item: Item) => boolean,
+): Promise<Item[]> {
+  const doubtful = new Set(doomed.filter(isDoubtful));
+  if (doubtful.size === 0) return doomed;
+  const believed = new Set(await goneSince(job.db, job.pipelineId, [...doubtful], cutoffs.absence));
+  // A store that admits its trouble is not believed at all.
+  await job.store.requireSound([...doubtful][0]?.key ?? '');
+  if (!dryRun)
+    await noteAbsences(
+      job.db,
+      job.pipelineId,
+      [...doubtful].filter((item) => !believed.has(item)),
+    );
+  return doomed.filter((item) => !doubtful.has(item) || believed.has(item));
+}
+
 /** Frees the old rows and gaps of a span whose `writes` were listed after the cutoffs, and counts them. */
 async function sweepSpan(sweep: Sweep, span: KeySpan, writes: readonly Write[]) {
   const { job, cutoffs, dryRun } = sweep;
   const { db, signal } = job;
   const store = job.store.type;
   const listed = byKey(writes);
+  const listedVersions = new Set(writes.map(nameOf));
   const freed = { ledgerRows: 0, gaps: 0 };
   const judgeGaps = judgeOf<ClosedGap>(sweep, listed, ({ items }, live) => needlessGaps(items, live, store));
   const judgeRows = judgeOf<LedgerRow>(sweep, listed, ({ items, isWhole }, live) =>
@@ -191,12 +231,20 @@ async function sweepSpan(sweep: Sweep, span: KeySpan, writes: readonly Write[]) 
   );
 
   for await (const groups of batches<ClosedGap>((after) => oldGaps(db, cutoffs, { span, after, limit: BATCH }))) {
-    const doomed = await judgeGaps(groups);
+    // A dismissed gap is all that keeps its write from being sent.
+    const isDoubtful = (gap: ClosedGap) => gap.state === 'dismissed' && !listedVersions.has(nameOf(gap));
+    const doomed = await withoutDoubtful(sweep, await judgeGaps(groups), isDoubtful);
     freed.gaps += dryRun || doomed.length === 0 ? doomed.length : await deleteGaps(db, cutoffs, doomed);
     if (signal.aborted) break;
   }
   for await (const groups of batches<LedgerRow>((after) => oldRows(db, cutoffs, { span, after, limit: BATCH }))) {
-    const doomed = await judgeRows(groups);
+    const needless = await judgeRows(groups);
+    const unlisted = new Set(needless.filter((row) => !listedVersions.has(nameOf(row))));
+    for (const { items } of unlisted.size > 0 ? groups : []) {
+      const ended = endedVersions(items, store);
+      for (const row of items) if (ended.has(row.versionId)) unlisted.delete(row);
+    }
+    const doomed = await withoutDoubtful(sweep, needless, (row) => unlisted.has(row));
     freed.ledgerRows += dryRun || doomed.length === 0 ? doomed.length : await deleteRows(db, cutoffs, doomed);
     if (signal.aborted) break;
   }
@@ -205,14 +253,22 @@ async function sweepSpan(sweep: Sweep, span: KeySpan, writes: readonly Write[]) 
 
 type Retention = Pick<Config, 'keepLedger' | 'keepEvidence'>;
 
-async function cutoffsOf({ db, pipelineId, store }: Job, { keepLedger, keepEvidence }: Retention): Promise<Cutoffs> {
+async function cutoffsOf(
+  { db, pipelineId, scope, infersRemovals }: Job,
+  { keepLedger, keepEvidence }: Retention,
+): Promise<Cutoffs> {
   const now = await databaseNow(db);
   const { fullRunAge } = await readPipeline(db, pipelineId);
-  const infersRemovals =
-    store.versioning === 'off' && (await readCoverage(db, pipelineId)).some(({ kind }) => kind === 'removed');
+  const mayInfer = infersRemovals && scope.coverage.some(({ kind }) => kind === 'removed');
   // Until a full run has seen them, the rows of a key that was never listed are the only trace of its removal.
-  const unseen = infersRemovals ? (fullRunAge ?? now) : 0;
-  return { pipelineId, ledger: now - Math.max(keepLedger, unseen), evidence: now - keepEvidence };
+  const unseen = mayInfer ? (fullRunAge ?? now) : 0;
+  return {
+    pipelineId,
+    now,
+    absence: now - keepLedger,
+    ledger: now - Math.max(keepLedger, unseen),
+    evidence: now - keepEvidence,
+  };
 }
 
 /** Frees what is past its retention and needed by no run. Keys outside the pipeline's prefix are left alone. */
@@ -221,7 +277,7 @@ export async function prunePipeline(job: Job, retention: Retention, dryRun: bool
   const freed = { ledgerRows: 0, gaps: 0 };
   /** A key with very many versions comes over several pages, and belongs to the span of the last. */
   const carried = new Map<string | undefined, Write[]>();
-  const ranges = await rangesOfPrefix(job, job.pipeline.prefix);
+  const ranges = await rangesOfPrefix(job, fixedPrefix(job.pipeline));
   if (!dryRun) await notePrune(job.db, cutoffs);
 
   await walkInMemory(job, readerOf(job, LISTING, job.pipeline), ranges, async (page) => {
@@ -233,6 +289,7 @@ export async function prunePipeline(job: Job, retention: Retention, dryRun: bool
     freed.ledgerRows += ledgerRows;
     freed.gaps += gaps;
   });
+  if (!dryRun) await forgetAbsences({ ...job, dryRun }, cutoffs);
   return { ...freed, ...(await pruneRecords({ ...job, dryRun }, job.pipelineId, cutoffs.evidence)) };
 }
 

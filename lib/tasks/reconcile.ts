@@ -1,12 +1,16 @@
 import { allPipelines } from '../config/load.js';
-import { isPattern } from '../config/patterns.js';
+import { isPattern, pipelineNamed } from '../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../config/settings.js';
 import { type Database, databaseNow, withDatabase } from '../db/database.js';
 import { unsentFindings } from '../db/findings.js';
 import { ensureSchema } from '../db/migrations.js';
-import { endMembership, findPipeline, orderOfTurn, readCoverage } from '../db/pipelines.js';
+import { endMembership, findPipeline, orderOfTurn } from '../db/pipelines.js';
+import { hadFirstListing } from '../db/preexisting.js';
 import { insertFailure } from '../db/runs.js';
 import { compareKeys } from '../model/keys.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { listedScopeOf } from '../model/scope.js';
+import type { Write } from '../model/types.js';
 import { planRuns } from '../model/window.js';
 import { fedUntil } from '../scan/fed-until.js';
 import { callRoll, provesDeleted } from '../scan/fleet.js';
@@ -35,14 +39,12 @@ const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fu
 
 /** Finds what a turn would send, and stores nothing. Inferring a removal takes two runs, so it shows none. */
 async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
-  const { db, pipeline, pipelineId, store } = job;
-  const { prefix, suffix } = pipeline;
+  const { db, pipeline, pipelineId, store, scope } = job;
   const [turnBeganAt, storeNow] = [await databaseNow(db), store.http.clock.now()];
-  const startingNow = pipeline.events.map((kind) => ({ prefix, suffix, kind, since: storeNow, baselined: false }));
   const { recent, sweep } = planRuns(pipeline, {
     state: (await findPipeline(db, pipeline)) ?? NEVER_RUN,
-    coverage: [...(await readCoverage(db, pipelineId)), ...startingNow],
-    precision: store.traits.precision,
+    scope,
+    hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
     storeNow,
     fedUntil: await fedUntil(job),
     forceFull,
@@ -52,13 +54,20 @@ async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
   const run = sweep ?? recent;
   const summary = { ...blankSummary(pipeline, true), ...describeWindow(run) };
 
+  const isUndecided = (write: Write) =>
+    announcedIn(periodsSince(scope.rules.periods, write.writtenAt), write) !== 'all';
+
   const failure = await walkInMemory(
     job,
     readerOf(job, LISTING, pipeline),
     await planRanges(job, run),
     async ({ writes }) => {
       const { findings, counts } = await examinePage(job, run, turnBeganAt, writes);
-      const unsent = await unsentFindings(db, { pipelineId, turnBeganAt }, findings);
+      const unsent = await unsentFindings(
+        db,
+        { pipelineId, turnBeganAt },
+        findings.filter((each) => !isUndecided(each)),
+      );
       summary.listed += counts.listed;
       summary.checked += counts.checked;
       summary.beforeCoverage += counts.beforeCoverage;
@@ -83,7 +92,7 @@ async function reconcilePipeline(
   db: Database,
   pipeline: Pipeline,
   { full = false, dryRun: isDry = false }: RunOptions,
-  bounds: Bounds,
+  bounds: Bounds & { isConfigured(name: string): boolean },
 ): Promise<RunSummary> {
   try {
     bounds.signal.throwIfAborted();
@@ -130,6 +139,8 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   const isDry = options.dryRun ?? false;
   const [failures, doubted] = [[] as RunSummary[], new Set<Pipeline | undefined>()];
 
+  const isConfigured = (name: string) => pipelineNamed(config.configured, name) !== undefined;
+
   async function membersOf(db: Database, pattern: Pattern): Promise<Pipeline[]> {
     const { members, error } = await callRoll(db, pattern, bounds, isDry);
     if (error) {
@@ -141,7 +152,7 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
 
   /** A member whose bucket was deleted has no summary. */
   async function reconcileOne(db: Database, pipeline: Pipeline): Promise<RunSummary[]> {
-    const summary = await reconcilePipeline(db, pipeline, options, bounds);
+    const summary = await reconcilePipeline(db, pipeline, options, { ...bounds, isConfigured });
     if (summary.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || doubted.has(pipeline.pattern))
       return [summary];
     return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [summary];

@@ -4,54 +4,69 @@ import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, u
 import { noteRemovalsAfter } from '../db/runs.js';
 import { wordsOf } from '../db/words.js';
 import { isUnfinished } from '../model/gap-states.js';
-import { isCanary, matchesFilter } from '../model/keys.js';
+import { isCanary } from '../model/keys.js';
 import { unendedCreation } from '../model/last-word.js';
 import { Outage } from '../model/outage.js';
-import { coveredSince } from '../model/window.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { coveredSince, type Scope } from '../model/scope.js';
 import type { Job } from '../scan/job.js';
 import { isGone, lookUpLimit } from '../store/head.js';
 import type { Store } from '../store/store.js';
 import { isUnanswered, StoreError, UNREACHABLE } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
-import { commitFindings, RunEnded, removalsSince, type ScheduledRun } from './scheduled-run.js';
+import { commitFindings, RunEnded, removalScope, type ScheduledRun } from './scheduled-run.js';
 
 const BATCH = 500;
 const REPEATS = 8;
 
+/** Since when both the settings and the bucket's rule have taken in a key's removal, up to the last rule that did. */
+function removalsCoveredSince(key: string, { coverage, rules, precision }: Scope): number {
+  const announces = rules.periods.map(
+    (period) => announcedIn([period], { key, kind: 'removed', etag: '', inferred: true }) !== 'none',
+  );
+  const first = announces.lastIndexOf(false, announces.lastIndexOf(true)) + 1;
+  return Math.max(coveredSince(key, 'removed', coverage), rules.periods[first]?.from ?? -Infinity) - precision;
+}
+
 /** The removals that would explain these keys' absence, and the keys that need no explaining. */
-async function suspectRemovals(job: Job, { kind, plan }: ScheduledRun, unlisted: UnlistedKey[]) {
-  const { db, pipelineId, store } = job;
+async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKey[]) {
+  const { db, pipelineId, store, scope } = job;
   const histories = await wordsOf(
     db,
     pipelineId,
     unlisted.map(({ key }) => key),
   );
-  const unbaselined = plan.coverage.map((each) => ({ ...each, baselined: false }));
+  const ours = removalScope(job, run);
   const settled: string[] = [];
   const suspects: (Finding & Pick<UnlistedKey, 'absentSince' | 'error'>)[] = [];
   for (const [index, { key, etag, writtenAt, liveAt, absentSince, error }] of unlisted.entries()) {
     const listed = etag === null || writtenAt === null ? undefined : { etag, writtenAt };
     const words = histories[index] ?? [];
     const creation = unendedCreation(listed, words, store.type);
-    const since = coveredSince(key, 'removed', unbaselined) - plan.precision;
+    const since = removalsCoveredSince(key, scope);
     const wasReemitted = words.some(
       ({ fromListing, sequencer, recordedAt }) => fromListing && sequencer && recordedAt >= since,
     );
     const seenLive = creation && (listed || wasReemitted || creation.writtenAt >= since);
-    if (!creation || !seenLive || isCanary(key) || !matchesFilter(key, plan.filter)) {
+    if (!creation || !seenLive || isCanary(key) || !ours?.takes(key)) {
       settled.push(key);
       continue;
     }
     // An absence from before the key was written again says nothing of this creation.
     const writtenAgain = creation !== listed && creation.writtenAt > (absentSince ?? Infinity);
-    const latency = store.http.clock.now() - Math.max(creation.writtenAt, liveAt ?? -Infinity);
-    const removal = { ...creation, key, versionId: '', kind: 'removed', current: true } as const;
+    const now = store.http.clock.now();
+    // A creation that is dated in the future says nothing of when its key was live.
+    const wasLiveAt = Math.max(creation.writtenAt <= now ? creation.writtenAt : since, liveAt ?? -Infinity);
+    const removal = { ...creation, key, versionId: '', kind: 'removed', current: true, inferred: true } as const;
+    if (announcedIn(periodsSince(scope.rules.periods, wasLiveAt), removal) === 'none') {
+      settled.push(key);
+      continue;
+    }
     suspects.push({
       ...removal,
       origin: 'scheduled',
-      inferred: true,
-      latency,
+      latency: now - wasLiveAt,
       latencyIsBound: true,
       error,
       absentSince: writtenAgain ? null : absentSince,
@@ -62,7 +77,7 @@ async function suspectRemovals(job: Job, { kind, plan }: ScheduledRun, unlisted:
   // A dismissal holds for one absence. Only HEAD can see a hidden key come back, so a full run asks all the same.
   const seenSince = [...dismissed].filter(({ absentSince }) => absentSince === null);
   const needsAsking = (suspect: (typeof suspects)[number], index: number) =>
-    dismissed.has(suspect) ? kind === 'full' || suspect.absentSince === null : !isUnfinished(states[index]);
+    dismissed.has(suspect) ? run.kind === 'full' || suspect.absentSince === null : !isUnfinished(states[index]);
   return { settled, seenSince, suspects: suspects.filter(needsAsking) };
 }
 
@@ -125,8 +140,8 @@ export async function inferRemovals(
   turnBeganAt: number,
 ): Promise<{ isWhole: boolean; error: string | null }> {
   const { db, pipelineId, store } = job;
-  if (removalsSince(job, run) === undefined) {
-    if (run.kind === 'full' || store.versioning !== 'off') await forgetHeadErrors(db, pipelineId);
+  if (!job.infersRemovals || !removalScope(job, run)) {
+    if (run.kind === 'full' || !job.infersRemovals) await forgetHeadErrors(db, pipelineId);
     return { isWhole: true, error: null };
   }
   const outage = new Outage();

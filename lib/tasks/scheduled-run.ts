@@ -1,74 +1,139 @@
+import { isDeepStrictEqual } from 'node:util';
+import { hold, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
-import { type Finding, findingOf, openGaps } from '../db/findings.js';
+import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
-import { newsOfLiveKeys, noteLiveKeys } from '../db/live-keys.js';
-import { holdPipeline } from '../db/operator-actions.js';
+import { newsOfLiveKeys, noteLiveKeys, noteUnversionedRemovals, type Sighting } from '../db/live-keys.js';
+import { insertNote } from '../db/preexisting.js';
 import { addToRun, type Found, foundSoFar, type Run } from '../db/runs.js';
-import { isCanary, matchesFilter } from '../model/keys.js';
+import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
+import { filterOf, matchesFilter } from '../model/filter.js';
+import { isCanary, type KeySpan } from '../model/keys.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import type { Plan, PlannedRun } from '../model/window.js';
+import { isWithinGrace, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
 import { compare, contradictions } from '../scan/compare.js';
+import { noteOf, sortOlder } from '../scan/first-listing.js';
 import type { Job } from '../scan/job.js';
 import type { Visit } from '../scan/walk.js';
+import { matchesGlob } from '../support/glob.js';
 
 // What a scheduled run does with each page.
 
 export type ScheduledRun = Run<Plan>;
 
-/** Since when removals are inferred; undefined when they are not. A versioned bucket lists its delete markers. */
-export function removalsSince({ store }: Job, { plan }: ScheduledRun): number | undefined {
-  if (store.versioning !== 'off' || !plan.filter.events.includes('removed')) return undefined;
-  return Math.min(...plan.coverage.filter(({ kind }) => kind === 'removed').map(({ since }) => since)) - plan.precision;
+/** A run keeps the settings that it began with. */
+export function scopeOfRun({ pipeline, scope }: Job, { plan }: PlannedRun): Scope {
+  return isDeepStrictEqual(plan.filter, filterOf(pipeline)) ? scope : { ...scope, filter: plan.filter };
 }
 
-function scheduledFinding(write: Write, { checkedUntil }: Plan, storeNow: number): Finding {
-  // An earlier run did not see it, so it appeared at some unknown time after its stamp.
-  const isBound = checkedUntil !== null && write.writtenAt < checkedUntil;
-  return findingOf(write, isCanary(write.key) ? 'drill' : 'scheduled', storeNow - write.writtenAt, isBound);
+/** The keys whose removal a run answers for, and since when. Undefined when there are none. */
+export function removalScope(job: Job, run: PlannedRun) {
+  const scope = scopeOfRun(job, run);
+  const { filter, coverage, rules, precision } = scope;
+  const periods = periodsSince(rules.periods, rulesSince(run.plan, job.pipeline));
+  const announced = deletionGlobs(scope, periods);
+  const starts = coverage.filter(({ kind }) => kind === 'removed').map(({ since }) => since);
+  if (announced?.length === 0 || starts.length === 0) return undefined;
+  const takes = (key: string) =>
+    matchesFilter(key, filter) && (announced?.some((glob) => matchesGlob(key, glob)) ?? true);
+  return { filter, announced, takes, since: Math.min(...starts) - precision };
 }
 
-/** What a page lacks in the run's window. With removals on, also the false last words of its keys, however old. */
+function scheduledFinding(write: Write, { coverage }: Scope, plan: Plan, storeNow: number): Finding {
+  const { key, kind, writtenAt } = write;
+  const origin = isCanary(key) ? 'drill' : 'scheduled';
+  const covered = coveredSince(key, kind, coverage);
+  if (writtenAt >= (plan.checkedUntil ?? -Infinity) && writtenAt <= storeNow)
+    return findingOf(write, origin, storeNow - writtenAt, false);
+  // Its time is not when it appeared. That was after the last run that would have found it.
+  const after = Math.max(writtenAt <= storeNow ? writtenAt : -Infinity, plan.comparedBefore ?? -Infinity, covered);
+  return findingOf(write, origin, Math.max(0, storeNow - after), true);
+}
+
+/** What a page lacks, whatever its times. With removals on, also the false last words of its keys. */
 export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
-  const { plan } = run;
-  const { missing, checked, beforeCoverage } = await compare(job, writes, {
-    filter: plan.filter,
-    window: run,
-    covered: plan,
-  });
-  const findings = new Map(missing.map((write) => [write, scheduledFinding(write, plan, job.store.http.clock.now())]));
-  if (plan.filter.events.includes('removed')) {
-    const settled = writes.filter(
-      ({ key, writtenAt }) => writtenAt < run.to && matchesFilter(key, plan.filter) && !isCanary(key),
-    );
-    const wrong = await contradictions(job, settled, turnBeganAt);
-    const now = wrong.size > 0 ? await databaseNow(job.db) : 0;
+  const { db, pipeline, pipelineId, store } = job;
+  const scope = scopeOfRun(job, run);
+  const place = placer(scope, rulesSince(run.plan, pipeline));
+  const storeNow = store.http.clock.now();
+  const settled: Write[] = [];
+  const recent: Write[] = [];
+  for (const write of writes) {
+    const placement = place(write);
+    if (placement === 'outside') continue;
+    if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) settled.push(write);
+    // A version stays, and is checked once it has aged.
+    else if (!write.versionId && write.kind === 'created') recent.push(write);
+  }
+
+  const { missing } = await compare(job, settled);
+  const [due, older]: [Write[], Write[]] = [[], []];
+  for (const write of missing) (place(write) === 'due' ? due : older).push(write);
+  const { noted, appeared, unseen } = await sortOlder(job, scope, older);
+  const foundAt = store.http.clock.now();
+  const findings = new Map(
+    [...due, ...appeared].map((write) => [write, scheduledFinding(write, scope, run.plan, foundAt)]),
+  );
+
+  // A key that has been silent for longer than the grace has lost an event, whatever becomes of its newest.
+  const young = await silentAmong(db, pipelineId, recent, scope.precision);
+  for (const each of young.filter(({ silentSince }) => silentSince < run.to)) {
+    findings.set(each.write, findingOf(each.write, 'scheduled', foundAt - each.silentSince, false));
+    each.silentSince = each.write.writtenAt;
+  }
+
+  const removals = removalScope(job, run);
+  if (removals) {
+    const current = currentPeriods(scope.rules);
+    const mayCorrect = (write: Write) =>
+      !isWithinGrace(write, run.to, storeNow) &&
+      removals.takes(write.key) &&
+      !isCanary(write.key) &&
+      announcedIn(current, write) !== 'none';
+    const wrong = await contradictions(job, writes.filter(mayCorrect), turnBeganAt);
+    const now = wrong.size > 0 ? await databaseNow(db) : 0;
     for (const [write, wrongSince] of wrong) {
       const finding = findings.get(write) ?? findingOf(write, 'scheduled', now - wrongSince, true);
       findings.set(write, { ...finding, wrongSince });
     }
   }
-  return {
-    findings: [...findings.values()],
-    counts: { listed: writes.length, checked: checked.length, beforeCoverage: beforeCoverage.length },
-  };
+  const beforeCoverage = noted.length + unseen.length;
+  const counts = { listed: writes.length, checked: settled.length - beforeCoverage, beforeCoverage };
+  return { findings: [...findings.values()], counts, unseen, young };
 }
 
 /** A later run has taken its place. */
 export class RunEnded extends LeaseLost {}
 
 /**
- * Holds the pipeline if `more` takes any of the counts in `before` past a limit: only as it is crossed, so that `resume`
- * stands. Call it in the transaction of the findings, so that no crash can leave a flood unheld.
+ * Sets a hold if `added` takes any of the counts in `before` past a limit: only as it is crossed, so that `resume` stands.
+ * Call it in the transaction of the findings, so that no crash can leave a flood unheld.
  */
-export async function pullBrakes(tx: Database, job: Job, finder: string, before: Found[], more: Found): Promise<void> {
+export async function pullBrakes(tx: Database, job: Job, finder: string, before: Found[], added: FoundGap[]) {
   const { pipeline, pipelineId } = job;
-  const crosses = (what: keyof Found, limit: number) =>
-    before.some((counts) => counts[what] <= limit && counts[what] + more[what] > limit);
+  const more = countFound(added);
+  const crosses = (count: (found: Found) => number, limit: number) =>
+    before.some((found) => count(found) <= limit && count(found) + count(more) > limit);
   const { maxRemovals, holdAbove } = pipeline;
-  if (crosses('removals', maxRemovals))
-    await holdPipeline(tx, pipelineId, 'maxRemovals', `${finder} inferred more than ${maxRemovals} removals`);
-  if (crosses('gaps', holdAbove))
-    await holdPipeline(tx, pipelineId, 'holdAbove', `${finder} found more than ${holdAbove} gaps`);
+  if (crosses(({ removals }) => removals, maxRemovals))
+    await hold(tx, pipelineId, 'maxRemovals', `${finder} inferred more than ${maxRemovals} removals`);
+  if (crosses(({ gaps, removals }) => gaps - removals, holdAbove))
+    await hold(tx, pipelineId, 'holdAbove', `${finder} found more than ${holdAbove} gaps`);
+  const mayBeUnfed = added.filter(({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < job.fedSince);
+  if (mayBeUnfed.length > 0)
+    await withholdUnfed(
+      tx,
+      pipelineId,
+      mayBeUnfed.map(({ id }) => id),
+    );
+}
+
+/** A drill's gap is no loss, and must never pull a brake. */
+export function countFound(added: readonly FoundGap[]): Found {
+  const losses = added.filter(({ origin }) => origin !== 'drill');
+  return { gaps: losses.length, removals: losses.filter(({ inferred }) => inferred).length };
 }
 
 /** Commits a scheduled run's findings and counts. */
@@ -82,30 +147,41 @@ export async function commitFindings(
   const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
   const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
-  // A drill's gap is no loss, and must never pull the brake.
-  const gaps = added.filter(({ origin }) => origin !== 'drill').length;
-  const more = { gaps, removals: findings[0]?.inferred ? gaps : 0 };
+  const more = countFound(added);
   // Runs that overlap share a flood between them.
-  const together = gaps > 0 ? await foundSoFar(tx, pipelineId) : undefined;
+  const together = more.gaps > 0 ? await foundSoFar(tx, pipelineId) : undefined;
   const own = await addToRun(tx, runId, { ...more, worstLatency });
   if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);
-  const ownBefore = { gaps: own.gaps - gaps, removals: own.removals - more.removals };
-  if (together) await pullBrakes(tx, job, `run ${runId}`, [ownBefore, together], more);
+  const ownBefore = { gaps: own.gaps - more.gaps, removals: own.removals - more.removals };
+  if (together) await pullBrakes(tx, job, `run ${runId}`, [ownBefore, together], added);
+}
+
+type Work = (tx: Database) => Promise<void>;
+
+/** What a page adds to the record of live keys, from which removals are inferred, if anything. */
+async function watchLiveKeys(job: Job, run: ScheduledRun, span: KeySpan, writes: Write[]): Promise<Work | undefined> {
+  const { db, pipelineId, store } = job;
+  const removals = job.infersRemovals && removalScope(job, run);
+  if (!removals) return undefined;
+  const listed = writes.filter(({ key }) => removals.takes(key));
+  const sighting: Sighting = { ...removals, span, listed, listedBefore: run.plan.listedBefore };
+  if (store.versioning !== 'off') return (tx) => noteUnversionedRemovals(tx, pipelineId, sighting);
+  const news = await newsOfLiveKeys(db, pipelineId, sighting);
+  return news && ((tx) => noteLiveKeys(tx, pipelineId, sighting, news));
 }
 
 /** Each page's gaps are committed with its last key, so a run that is cut short loses only the page in flight. */
 export function gapFinder(job: Job, run: ScheduledRun, turnBeganAt: number): Visit {
-  const { db, pipelineId } = job;
-  const { filter, listedBefore } = run.plan;
-  const since = removalsSince(job, run);
+  const { pipelineId } = job;
   return async ({ writes, span, survey }, save) => {
-    const { findings, counts } = await examinePage(job, run, turnBeganAt, writes);
-    const listed = writes.filter(({ key }) => since !== undefined && key.endsWith(filter.suffix));
-    const sighting = span && since !== undefined && { span, suffix: filter.suffix, listed, since, listedBefore };
-    const news = sighting && (await newsOfLiveKeys(db, pipelineId, sighting));
-    if (findings.length === 0 && !news) return save({ ...counts, survey });
+    const { findings, counts, unseen, young } = await examinePage(job, run, turnBeganAt, writes);
+    const noteLive = span && (await watchLiveKeys(job, run, span, writes));
+    const note = span && run.plan.firstListing && noteOf(job, scopeOfRun(job, run), span, unseen);
+    if (findings.length + young.length === 0 && !noteLive && !note) return save({ ...counts, survey });
     await save({ ...counts, survey }, async (tx) => {
-      if (news) await noteLiveKeys(tx, pipelineId, sighting, news);
+      if (note) await insertNote(tx, pipelineId, note);
+      await noteYoungWrites(tx, pipelineId, young);
+      await noteLive?.(tx);
       if (findings.length > 0) await commitFindings(tx, job, { runId: run.id, turnBeganAt }, findings);
     });
   };

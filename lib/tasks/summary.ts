@@ -3,7 +3,7 @@ import type { PlannedRun } from '../model/window.js';
 import { describeError, Failure, Stopped } from '../support/errors.js';
 
 export interface RunOptions {
-  /** Go back to coverage start, whether or not a full run is due. */
+  /** List every key, whether or not a full run is due. */
   full?: boolean | undefined;
   /** Store nothing and send nothing. */
   dryRun?: boolean | undefined;
@@ -30,7 +30,7 @@ export interface RunSummary {
   window: { from: string | null; to: string } | null;
   listed: number;
   checked: number;
-  /** Writes older than coverage start, which scheduled runs leave alone. */
+  /** Writes from before coverage that the ledger lacks, which scheduled runs leave alone. */
   beforeCoverage: number;
   /** New gaps. */
   gaps: number;
@@ -40,7 +40,7 @@ export interface RunSummary {
   dismissed: number;
   /** The pipeline's unfinished gaps after the run, by state. */
   unfinished: { open: number; sent: number; exhausted: number } | null;
-  /** Why due gaps were not sent, when a person chose that. */
+  /** Why due gaps were not sent, when a person chose that or has yet to choose. */
   withheld: string | null;
   /** Among the new gaps whose latency is exact. */
   worstLatencySeconds: number | null;

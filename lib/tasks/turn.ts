@@ -2,26 +2,32 @@ import { type Database, transaction } from '../db/database.js';
 import { awaitLease, holding, type Lease, senderLease } from '../db/leases.js';
 import { recentCreations } from '../db/ledger.js';
 import { logAction } from '../db/operator-actions.js';
-import { countUnfinished, duenessOf, exhaustUnconfirmed, scheduledOutbox } from '../db/outbox.js';
-import { noteUndatedKey, publishSettings, type SettingChanges } from '../db/pipelines.js';
+import { countUnfinished, duenessOf, exhaustUnconfirmed, gapsToReview, scheduledOutbox } from '../db/outbox.js';
+import { noteDateMisfit, noteFilterMismatch, publishSettings, type SettingChanges } from '../db/pipelines.js';
 import { forgetEndedRelays } from '../db/relays.js';
 import { addToRun } from '../db/runs.js';
+import { announcedKinds } from '../model/scope.js';
 import type { Job } from '../scan/job.js';
 import { Drain } from '../send/drain.js';
-import { scheduledGate } from '../send/gate.js';
+import { partialHold, scheduledGate } from '../send/gate.js';
 import { sinkName } from '../sinks/destinations.js';
+import { StoreError } from '../store/store-error.js';
 import { TaskGroup } from '../support/concurrency.js';
-import { describeError } from '../support/errors.js';
+import { describeError, Stopped } from '../support/errors.js';
 import { count } from '../support/text.js';
 import { Detection } from './detection.js';
+import { findFilterMismatch } from './filter-check.js';
 import { blankSummary, describeFailure, describeWindow, type RunSummary, TimeIsUp } from './summary.js';
 
 /** Stores the settings that health is judged by, and puts every change of them on record. */
-function publish({ db, pipeline, pipelineId, store }: Job): Promise<SettingChanges | undefined> {
+function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<SettingChanges | undefined> {
   return transaction(db, async (tx) => {
     const changed = await publishSettings(tx, pipelineId, pipeline, {
-      store_type: store.type,
+      storeType: store.type,
       sink: sinkName(pipeline),
+      events: announcedKinds(scope),
+      rules: scope.rules,
+      isVersioned: store.versioning !== 'off',
     });
     if (Object.keys(changed).length === 0) return undefined;
     if (changed.sink) await forgetEndedRelays(tx, pipeline.name, String(changed.sink.from));
@@ -36,7 +42,16 @@ async function checkDates({ db, pipeline, pipelineId }: Job, { recentKeys, share
   recentKeys.add(await recentCreations(db, pipelineId));
   const misfit = recentKeys.misfit(pipeline.datePrefix);
   const sawAll = shares.some(({ run }) => run.kind === 'full' && run.windowChecked);
-  if (misfit !== undefined || sawAll) await noteUndatedKey(db, pipelineId, misfit ?? null);
+  if (misfit !== undefined || sawAll) await noteDateMisfit(db, pipelineId, misfit ?? null);
+}
+
+/** A store that fails here fails the listing too, which puts that on record. */
+async function checkFilter({ db, pipeline, pipelineId, store, scope }: Job): Promise<void> {
+  try {
+    await noteFilterMismatch(db, pipelineId, await findFilterMismatch(pipeline, store, scope.rules));
+  } catch (error) {
+    if (!(error instanceof StoreError || error instanceof Stopped)) throw error;
+  }
 }
 
 /** One pipeline's turn: it sends what is due, while it lists. */
@@ -45,6 +60,7 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
   const changes = await publish(job);
   const rule = await duenessOf(db, pipelineId, pipeline);
   let isDetecting = true;
+  let hasReviewed = false;
   let uncounted = 0;
 
   const detection = new Detection(job, forceFull, rule.turnBeganAt, ({ isSweep }) => {
@@ -67,13 +83,19 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
 
   /** A pipeline has one sender at a time. */
   async function shift(work: (lease: Lease) => Promise<void>): Promise<void> {
-    const { open, sent } = await countUnfinished(db, pipelineId);
-    const lease = open + sent > 0 && (await awaitLease(db, senderLease(pipelineId), pipeline.lease, signal));
+    const { open, sent, exhausted } = await countUnfinished(db, pipelineId);
+    const settingsAreNew = changes !== undefined && !hasReviewed;
+    const hasWork = open + sent > 0 || (exhausted > 0 && settingsAreNew);
+    const lease = hasWork && (await awaitLease(db, senderLease(pipelineId), pipeline.lease, signal));
     if (!lease) return;
     await holding(db, lease, async () => {
+      // First, so that what no longer has to wait is sent in this turn.
+      if (!hasReviewed) await drain.review(lease, gapsToReview(db, rule, settingsAreNew ? 'all' : 'held back'));
+      hasReviewed = true;
       await work(lease);
-      if (gate.halt?.kind !== 'pause' && gate.halt?.kind !== 'hold') await exhaustUnconfirmed(db, lease, rule);
-      else if (!isDetecting) await drain.closeLateGaps(lease);
+      const isBraked = gate.halt?.kind === 'pause' || gate.halt?.kind === 'hold';
+      if (!isBraked) await exhaustUnconfirmed(db, lease, rule);
+      if (!isDetecting) await drain.review(lease, gapsToReview(db, rule, isBraked ? 'all' : 'held back'));
     });
   }
 
@@ -117,6 +139,7 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
   try {
     const both = new TaskGroup(job.abort);
     both.add(drain.run(shift));
+    both.add(checkFilter(job));
     both.add(
       detection.run().finally(() => {
         isDetecting = false;
@@ -129,13 +152,14 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
     await checkDates(job, detection);
     await gate.readBrake();
     const unfinished = await countUnfinished(db, pipelineId);
-    const unsent = sendingProblem(unfinished.open);
+    const waiting = unfinished.open + unfinished.sent > 0 ? await partialHold(job) : undefined;
+    const unsent = sendingProblem(unfinished.open) ?? (waiting?.kind === 'hold' ? waiting.reason : undefined);
     await detection.finish(unsent);
     const error = listingProblem() ?? unsent;
     // A failure stays one line. Most turns log nothing, and need not load the logger.
     if (changes && !error)
       (await import('../support/log.js')).log.info({ pipeline: pipeline.name, changes }, 'the settings have changed');
-    const withheld = gate.halt?.kind === 'pause' ? gate.halt.reason : null;
+    const withheld = [gate.halt, waiting].find((halt) => halt?.kind === 'pause')?.reason ?? null;
     return { ...summarize(), unfinished, withheld, ...(error && { ok: false, error, exitCode: 1 }) };
   } catch (error) {
     return { ...summarize(), ...describeFailure(error) };

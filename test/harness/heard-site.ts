@@ -1,4 +1,5 @@
 import { expect, onTestFinished } from 'vitest';
+import { setPaused } from '../../lib/db/brakes.js';
 import { stateAfter, stateOnArrival } from './ordering-consumer.js';
 import { useRigs } from './rig.js';
 import { faultyStore, storeError } from './store-faults.js';
@@ -47,10 +48,7 @@ export function useHeardSites() {
         expect(stateAfter(heard)).toEqual(state);
         expect(stateOnArrival(heard)).toEqual(state);
       },
-      resume: () =>
-        made.query(
-          'UPDATE reconciler.pipeline SET held = false, paused_at = NULL, pause_reason = NULL WHERE name = $1',
-        ),
+      resume: () => setPaused(made.db, made.pipelineId, false, { actor: 'test' }),
       dismiss: () =>
         made.query(`UPDATE reconciler.gap SET state = 'dismissed', closed_at = now()
         WHERE state = 'open' AND pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)`),

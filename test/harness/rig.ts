@@ -11,6 +11,7 @@ import { reconcileAll } from '../../lib/tasks/reconcile.js';
 import type { RunOptions } from '../../lib/tasks/summary.js';
 import { type Gateway, startGateway } from '../services/gateway.js';
 import { createDatabase } from '../services/postgres.js';
+import { markFed } from './fed.js';
 
 export type Settings = Record<string, string | number | boolean>;
 export type Rig = Awaited<ReturnType<ReturnType<typeof useRigs>>>;
@@ -26,7 +27,7 @@ export interface Site {
  * Call once in a test file. Gives a function that registers a pipeline with no grace and a webhook for its sink, and
  * runs it inside this process, which is far quicker than the binary. The file's pipelines share one database.
  */
-export function useRigs() {
+export function useRigs({ fed = true } = {}) {
   let database: Awaited<ReturnType<typeof createDatabase>>;
   let db: Database;
   const sinks: Gateway[] = [];
@@ -45,6 +46,7 @@ export function useRigs() {
     const config = (more: Settings = {}) => loadConfig({ overrides: { ...settings, ...more } });
     const pipeline = onePipeline(await config());
     const pipelineId = await registerPipeline(db, pipeline);
+    if (fed) await markFed(database, pipeline.name);
     /** `$1` is the pipeline's name. */
     const query = async (text: string, ...values: unknown[]) =>
       (await db.executeQuery(CompiledQuery.raw(text, [pipeline.name, ...values]))).rows;

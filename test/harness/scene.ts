@@ -3,6 +3,7 @@ import { run, start } from '../services/binary.js';
 import { type Store, sharedMinio } from '../services/minio.js';
 import { createDatabase, type Database } from '../services/postgres.js';
 import { type Sqs, startSqs } from '../services/sqs.js';
+import { markFed } from './fed.js';
 
 type Env = Record<string, string | undefined>;
 
@@ -13,8 +14,10 @@ export interface SceneOptions {
   db?: Database;
   versioned?: boolean;
   env?: Env;
-  /** False leaves the database empty, so that coverage has not started. */
+  /** False leaves the database empty, for the first command to migrate, and so coverage has not started. */
   register?: boolean;
+  /** False leaves a registered pipeline's ledger as new, with no event ever. */
+  fed?: boolean;
 }
 
 /** Call once in a test file. Gives a function that sets up a bucket, a database and a queue, with no grace. */
@@ -29,6 +32,7 @@ export function useScenes() {
     store = sharedMinio(),
     versioned = false,
     register = true,
+    fed = register,
     ...options
   }: SceneOptions = {}) {
     const [db, bucket, queue] = await Promise.all([
@@ -42,6 +46,7 @@ export function useScenes() {
       DATABASE_URL: db.url,
       QUEUE_URL: queue.url,
       RECONCILER_GRACE: '0s',
+      ...(!register && { RECONCILER_MIGRATE: 'true' }),
       ...options.env,
     };
     const cli = (args: string[], more: Env = {}, stdin?: string) => run(args, { env: { ...env, ...more }, stdin });
@@ -52,6 +57,7 @@ export function useScenes() {
       return child;
     };
     if (register) expect(await cli(['migrate'])).toMatchObject({ code: 0 });
+    if (fed) await markFed(db);
 
     return {
       store,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { setPaused } from '../../lib/db/operator-actions.js';
+import { setPaused } from '../../lib/db/brakes.js';
 import { useRigs } from '../harness/rig.js';
 import { run as cli } from '../services/binary.js';
 import { sharedMinio } from '../services/minio.js';

@@ -34,29 +34,28 @@ describe('baseline', () => {
     const { code, stdout } = await cli('baseline');
     expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('listed 3 objects and adopted 2') });
 
-    expect(await run(...FULL)).toMatchObject({ window: { from: null }, checked: 3, beforeCoverage: 0 });
+    expect(await run(...FULL)).toMatchObject({ checked: 3, beforeCoverage: 0 });
     expect(sentKeys()).toEqual(['lost before the baseline']);
   });
 
-  test('lets a full run find a write back-dated to 2020, which a second baseline does not hide', async () => {
+  test('does not hide a write that has come with an old time since the first listing, or since a baseline', async () => {
     const { put, baseline, run, gaps, sent } = await setUp(['overwritten']);
     await baseline();
-    await run();
     await put('back-dated', 'x', IN_2020);
     await put('overwritten', 'other bytes', IN_2020);
-    expect(await run()).toMatchObject({ full: false, gaps: 0 });
     expect(await baseline()).toMatchObject({ adopted: 0 });
 
-    expect(await run({ fullEvery: '1ms' })).toMatchObject({ full: true, gaps: 2, sent: 2 });
+    expect(await run()).toMatchObject({ gaps: 2, sent: 2 });
     expect(sent()).toMatchObject(Array(2).fill({ eventTime: '2020-01-01T00:00:00.000Z' }));
     expect(await gaps()).toMatchObject(Array(2).fill({ latency_is_bound: true }));
     expect(await run(...FULL)).toMatchObject({ gaps: 0, sent: 0 });
   });
 
-  test('is needed for that: without it a back-dated write is counted and left alone', async () => {
-    const { put, run } = await setUp();
-    await put('back-dated', 'x', IN_2020);
-    expect(await run(...FULL)).toMatchObject({ beforeCoverage: 1, checked: 0, gaps: 0 });
+  test('adopts what the first listing has noted', async () => {
+    const { baseline, run } = await setUp(['old']);
+    expect(await run()).toMatchObject({ beforeCoverage: 1 });
+    expect(await baseline()).toMatchObject({ adopted: 1 });
+    expect(await run()).toMatchObject({ beforeCoverage: 0, checked: 1, gaps: 0 });
   });
 
   test('adopts every version, and a lost rewrite of adopted bytes is still found', async () => {
@@ -79,7 +78,7 @@ describe('baseline --from --to', () => {
     const to = new Date().toISOString();
     await put('rewritten after');
 
-    const { stdout } = await cli('baseline', '--from', from, '--to', to, '--reason', 'restored', '--json');
+    const { stdout } = await cli('baseline', '--from', from, '--to', to, '--reason', 'restored', '--json', '--yes');
     expect(JSON.parse(stdout).pipelines).toMatchObject([{ adopted: 2, dismissed: 1 }]);
     await run(...FULL);
     expect(sentKeys().sort()).toEqual(['before', 'rewritten after']);
@@ -89,6 +88,17 @@ describe('baseline --from --to', () => {
         "SELECT action, reason FROM reconciler.operator_actions WHERE pipeline = $1 AND action <> 'settings'",
       ),
     ).toEqual([{ action: 'assume delivered', reason: 'restored' }]);
+  });
+
+  test('shows what it would hide, and changes nothing without a yes', async () => {
+    const { put, cli, run, sentKeys } = await setUp();
+    await put('really lost');
+    const to = new Date().toISOString();
+    const { code, stderr } = await cli('baseline', '--from', '1h', '--to', to, '--reason', 'restored');
+    expect(code).toBe(2);
+    expect(stderr).toMatch(/1 write with no event in the ledger.*\n +really lost\n.*nothing was changed.*add --yes/s);
+    await run();
+    expect(sentKeys()).toEqual(['really lost']);
   });
 
   test('does not make a consumer skip an event that does arrive', async () => {

@@ -1,15 +1,17 @@
 import type { Pipeline } from '../../config/settings.js';
+import { describeFilter, filterOf, patternsOf } from '../../model/filter.js';
+import { globOfRule, hasEvent, type NotificationRule } from '../../model/rules.js';
 import { type MinioInfo, readMinioInfo } from '../../store/minio/admin.js';
-import { type NotificationRule, readNotificationRules } from '../../store/notification-rules.js';
+import { readNotificationRules } from '../../store/notification-rules.js';
 import { openStore } from '../../store/store.js';
-import { StoreError } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
+import { contains, type Glob, parseGlob } from '../../support/glob.js';
 import type { Finding } from './contract.js';
 
 interface BucketRules {
   pipeline: Pipeline;
   /** Absent when the access key may not read them. */
-  rules?: NotificationRule[];
+  rules?: NotificationRule[] | undefined;
 }
 
 export interface Observation {
@@ -33,10 +35,6 @@ export function pipelinesOfTarget(pipelines: Pipeline[], target: string | undefi
   return fed;
 }
 
-export function unlessDenied(error: unknown): undefined {
-  if (!(error instanceof StoreError && error.code === 'AccessDenied')) throw error;
-}
-
 /** Only reads. A missing permission leaves a part unknown; a store that is down is an error. */
 export async function observe(pipelines: Pipeline[]): Promise<Observation> {
   let info: Observation['info'] | undefined;
@@ -45,7 +43,7 @@ export async function observe(pipelines: Pipeline[]): Promise<Observation> {
     const store = await openStore(pipeline);
     try {
       info ??= await readMinioInfo(store);
-      buckets.push({ pipeline, rules: await readNotificationRules(store).catch(unlessDenied) });
+      buckets.push({ pipeline, rules: await readNotificationRules(store) });
     } finally {
       store.close();
     }
@@ -79,27 +77,29 @@ export function auditBucketRules({ pipeline, rules }: BucketRules, target: strin
   return matchRules(pipeline, ours, target);
 }
 
-const spans = ({ prefix, suffix }: Pipeline, rule: NotificationRule) =>
-  prefix.startsWith(rule.prefix) && suffix.endsWith(rule.suffix);
+const spans = (keys: Glob, rule: NotificationRule) => contains(globOfRule(rule), keys);
 
-/** Those of `events` that no rule announces for all keys of the pipeline. */
-export function unannounced(pipeline: Pipeline, rules: NotificationRule[], events: string[]): string[] {
-  const announced = new Set(rules.flatMap((rule) => (spans(pipeline, rule) && !rule.misspelt ? rule.events : [])));
-  return events.filter((event) => !announced.has(event) && !announced.has(event.replace(/\w+$/, '*')));
+/** Those of `events` that the rules do not announce for all of these keys. */
+export function unannounced(keys: readonly Glob[], rules: NotificationRule[], events: string[]): string[] {
+  const announces = (glob: Glob, event: string) => rules.some((rule) => spans(glob, rule) && hasEvent(rule, event));
+  return events.filter((event) => !keys.every((glob) => announces(glob, event)));
 }
 
 /** Whether one target's rules announce every write of the pipeline. */
-export function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string): Finding {
-  const { bucket, prefix, suffix, events } = pipeline;
+function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string): Finding {
+  const { events } = filterOf(pipeline);
   const finding = findingOf(pipeline);
-  const wanted = events.flatMap((kind) => EVENTS_OF_KIND[kind]);
-  const silent = unannounced(pipeline, ours, wanted);
-  const keys = `${bucket}/${prefix}*${suffix}`;
+  const globs = patternsOf(pipeline).map(parseGlob);
+  const silent = unannounced(
+    globs,
+    ours,
+    events.flatMap((kind) => EVENTS_OF_KIND[kind]),
+  );
+  const keys = `${pipeline.bucket}/${describeFilter(pipeline)}`;
   if (silent.length === 0) return finding('pass', `${events.join(' and ')} events of ${keys} go to ${target}`);
-  const wide = ours.filter((rule) => spans(pipeline, rule));
-  const misspelt = wide.find((rule) => rule.misspelt)?.misspelt;
-  if (misspelt) return finding('fail', `a rule for ${target} is not URL-encoded, and so misses ${keys}: ${misspelt}`);
-  const missed =
-    wide.length === 0 ? `every rule for ${target} is narrower than` : `no rule sends ${silent.join(', ')} for all of`;
+  const isNarrower = !ours.some((rule) => globs.some((glob) => spans(glob, rule)));
+  const missed = isNarrower
+    ? `every rule for ${target} is narrower than`
+    : `no rule sends ${silent.join(', ')} for all of`;
   return finding('fail', `${missed} ${keys}: widen the rule, or narrow the pipeline`);
 }

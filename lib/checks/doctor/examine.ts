@@ -13,6 +13,7 @@ import {
   type ServerFacts,
 } from '../../db/reports/diagnostics.js';
 import { type PipelineHealth, readHealth } from '../../db/reports/health.js';
+import { readRuleReadings } from '../../db/rules.js';
 import { hasWatcher } from '../../db/watchers.js';
 import { diagnose } from '../../monitor/diagnosis.js';
 import { listMembers } from '../../scan/fleet.js';
@@ -171,9 +172,12 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
   if (!known)
     return check('ledger', 'warn', 'this database does not know the pipeline; its coverage starts with the first run');
   const health = await healthOf(known.name);
-  const unfed = health && diagnose(health).find(({ problem }) => ['sink_mismatch', 'feed_stalled'].includes(problem));
-  if (unfed) return check('ledger', 'fail', unfed.cause);
-  if (known.pauseReason !== null) return check('ledger', 'warn', `the pipeline is paused: ${known.pauseReason}`);
+  const unfed =
+    health &&
+    diagnose(health).find(({ problem }) => ['ledger_unfed', 'sink_mismatch', 'feed_stalled'].includes(problem));
+  if (unfed) return check('ledger', 'fail', `${unfed.problem}: ${unfed.cause}`);
+  if (health?.pauseReason)
+    return check('ledger', 'warn', `the pipeline is ${health.held ? 'held' : 'paused'}: ${health.pauseReason}`);
   return check('ledger', 'pass', `registered for bucket ${known.bucket}`);
 }
 
@@ -182,7 +186,8 @@ async function recall(db: Database | undefined, pipeline: Pipeline): Promise<Rec
   const known = db && (await findPipeline(db, pipeline).catch(() => undefined));
   const recent = known && pipeline.datePrefix ? await recentCreations(db, known.id).catch(() => []) : [];
   const isWatched = Boolean(known && (await hasWatcher(db, known.name).catch(() => false)));
-  return { storeType: known?.storeType, recent, isWatched };
+  const readings = known ? await readRuleReadings(db, known.id).catch(() => []) : [];
+  return { storeType: known?.storeType, recent, isWatched, readings };
 }
 
 async function checkPipeline(configured: Pipeline, all: Pipeline[], database: DatabaseReport): Promise<Check[]> {

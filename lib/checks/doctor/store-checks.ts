@@ -1,76 +1,30 @@
 import type { Pipeline } from '../../config/settings.js';
+import { fixedPrefix, matchesFilter } from '../../model/filter.js';
 import { type DatedKey, RecentKeys } from '../../model/recent-keys.js';
+import { historyOf, type RuleReading } from '../../model/rules.js';
 import type { StoreType } from '../../model/traits.js';
 import type { Write } from '../../model/types.js';
-import { describeMisfit } from '../../monitor/diagnosis.js';
+import { describeMisfit } from '../../monitor/setup-problems.js';
+import { askForRules, withAnswer } from '../../scan/open-scope.js';
+import { targetHints } from '../../sinks/destinations.js';
 import { lookUpWrite } from '../../store/head.js';
 import { listPages } from '../../store/list.js';
 import { liveLines } from '../../store/listen.js';
-import { type NotificationRule, readNotificationRules } from '../../store/notification-rules.js';
 import { openStore, type Store } from '../../store/store.js';
 import { describeError } from '../../support/errors.js';
-import { matchRules, unannounced, unlessDenied, webhookId } from '../audit/observe.js';
+import { findFilterMismatch } from '../../tasks/filter-check.js';
 import { type Check, check, failed, untested } from './check.js';
+import { checkRules, RULES } from './rule-check.js';
 
-const RULES = 'notification rules';
+const FILTER = 'filter';
 
-/** The id in `arn:minio:sqs:<region>:<id>:<type>`, or else the whole name. */
-const targetOf = ({ target }: NotificationRule) => /^arn:minio:sqs:[^:]*:([^:]+):/.exec(target)?.[1] ?? target;
-
-/** `all` are the configured pipelines, among which the relay looks for each event's. */
-export function checkRules(pipeline: Pipeline, rules: NotificationRule[] | undefined, all: Pipeline[]): Check {
-  const { bucket, minioTarget } = pipeline;
-  if (!rules) return check(RULES, 'unverified', `allow the access key s3:GetBucketNotification on bucket ${bucket}`);
-  const ours = rules.filter((rule) => !minioTarget || targetOf(rule) === minioTarget);
-  const findings = [...new Set(ours.map(targetOf))].map((target) =>
-    matchRules(
-      pipeline,
-      ours.filter((rule) => targetOf(rule) === target),
-      target,
-    ),
-  );
-  const [whole, partial] = ['pass', 'fail'].map((wanted) => findings.find(({ result }) => result === wanted));
-  if (!whole) {
-    const none = `bucket ${bucket} has no rule${minioTarget && ` for target ${minioTarget}`}, so every write becomes a gap`;
-    return check(RULES, 'fail', partial?.evidence ?? `${none}: add one, on MinIO with "mc event add"`);
-  }
-  if (partial) {
-    return check(
-      RULES,
-      'unverified',
-      `${whole.evidence}, but not to every target: say which is yours with minioTarget`,
-    );
-  }
-  const isTaken = (rule: NotificationRule) =>
-    all.some(
-      (each) => each.bucket === bucket && rule.prefix.startsWith(each.prefix) && rule.suffix.endsWith(each.suffix),
-    );
-  const wider = ours.find((rule) => !isTaken(rule));
-  if (!wider) return check(RULES, 'pass', whole.evidence);
-  const fate = webhookId(wider.target) ? 'no run checks them, and the relay quarantines them' : 'no run checks them';
-  const keys = `${bucket}/${wider.prefix}*${wider.suffix}`;
-  return check(RULES, 'warn', `${whole.evidence}, but so do those of ${keys}. Where no pipeline takes them, ${fate}`);
-}
-
-const EXPIRY_EVENTS = ['Delete', 'DeleteMarkerCreated'].map((name) => `s3:LifecycleExpiration:${name}`);
-
-/** Adds a warning, and no failure: the bucket may have no lifecycle rule, which our keys may not read. */
-function checkExpiry(found: Check, pipeline: Pipeline, rules: NotificationRule[]): Check {
-  if (found.result === 'fail' || !pipeline.events.includes('removed')) return found;
-  const silent = [...new Set(rules.map(targetOf))].filter((target) => {
-    const its = rules.filter((rule) => targetOf(rule) === target);
-    const fits = (pipeline.minioTarget || target) === target && matchRules(pipeline, its, target).result === 'pass';
-    return fits && unannounced(pipeline, its, EXPIRY_EVENTS).length > 0;
-  });
-  if (silent.length === 0) return found;
-  const caveat = `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${silent.join(', ')}`;
-  return check(RULES, found.result === 'pass' ? 'warn' : found.result, `${found.detail}. ${caveat}`);
-}
-
-async function checkNotifications(store: Store, pipeline: Pipeline, all: Pipeline[]): Promise<Check> {
-  const rules = await readNotificationRules(store).catch(unlessDenied);
-  const found = checkRules(pipeline, rules, all);
-  return rules && store.traits.namesExpiryApart ? checkExpiry(found, pipeline, rules) : found;
+/** Judges the bucket's rules, and the settings against them, as the next turn would. */
+async function checkScope(store: Store, pipeline: Pipeline, all: Pipeline[], { readings }: Recalled): Promise<Check[]> {
+  const answer = await askForRules(store);
+  const rules = historyOf(withAnswer(readings, answer), targetHints(pipeline), !pipeline.pattern);
+  const mismatch = await findFilterMismatch(pipeline, store, rules);
+  const found = checkRules(pipeline, answer && rules, all, store.traits);
+  return mismatch ? [found, check(FILTER, 'fail', mismatch)] : [found];
 }
 
 const [LIST, READ] = ['list objects', 'read objects'];
@@ -87,7 +41,8 @@ async function checkReading(store: Store, sample: Write | undefined): Promise<Ch
   );
 }
 
-async function checkObjects(store: Store, { prefix, suffix }: Pipeline): Promise<Check[]> {
+async function checkObjects(store: Store, pipeline: Pipeline): Promise<Check[]> {
+  const prefix = fixedPrefix(pipeline);
   let writes: Write[] = [];
   try {
     for await (const page of listPages(store, { prefix }, SAMPLE_SIZE)) {
@@ -102,7 +57,7 @@ async function checkObjects(store: Store, { prefix, suffix }: Pipeline): Promise
     writes.length === 0 && prefix
       ? check(LIST, 'warn', `${place} can be listed, but is empty: check the prefix`)
       : check(LIST, 'pass', `${place} can be listed`);
-  const sample = writes.find(({ key }) => key.endsWith(suffix)) ?? writes[0];
+  const sample = writes.find(({ key }) => matchesFilter(key, pipeline)) ?? writes[0];
   return [listing, await checkReading(store, sample).catch(failed(READ))];
 }
 
@@ -111,6 +66,7 @@ export interface Recalled {
   storeType: StoreType | null | undefined;
   recent: DatedKey[];
   isWatched: boolean;
+  readings: RuleReading[];
 }
 
 const LIVE = 'live stream';
@@ -160,7 +116,7 @@ export async function checkStore(
   const [objects, dates, rules, live] = await Promise.all([
     checkObjects(store, pipeline),
     pipeline.datePrefix ? checkDates(store, pipeline, pipeline.datePrefix, recalled).catch(failed(DATES)) : [],
-    checkNotifications(store, pipeline, all).catch(failed(RULES)),
+    checkScope(store, pipeline, all, recalled).catch(failed(RULES)),
     checkLiveStream(store, pipeline, recalled),
   ]).finally(store.close);
   const opened = check(

@@ -1,8 +1,8 @@
 import { sql } from 'kysely';
-import type { GapOrigin, GapState } from '../../model/gap-states.js';
+import { type GapOrigin, type GapState, UNFINISHED, type Withheld } from '../../model/gap-states.js';
 import type { Kind } from '../../model/types.js';
 import type { Database } from '../database.js';
-import { COUNT, hasPrefix, isAnyOf, timestamp } from '../fragments.js';
+import { COUNT, hasPrefix, isAnyOf, stateIn, timestamp } from '../fragments.js';
 
 const PAGE_SIZE = 2000;
 
@@ -17,6 +17,7 @@ export interface GapFilter {
   from?: number | undefined;
   to?: number | undefined;
   breached?: boolean | undefined;
+  withheld?: Withheld | undefined;
 }
 
 /** A row of the view `gaps`. */
@@ -42,13 +43,16 @@ export interface GapRow {
   maxIntervalSeconds: number;
   breached: boolean;
   foundBy: 'reconcile' | 'backfill' | 'watch';
+  withheld: Withheld | null;
 }
 
-export function matchingGaps(db: Database, { pipelines, ids, states, prefix, from, to, breached }: GapFilter) {
+export function matchingGaps(db: Database, filter: GapFilter) {
+  const { pipelines, ids, states, prefix, from, to, breached, withheld } = filter;
   let gaps = db.selectFrom('reconciler.gaps');
   if (pipelines) gaps = gaps.where(sql<boolean>`pipeline = ANY (${pipelines}::text[])`);
   if (ids) gaps = gaps.where(isAnyOf('id', ids));
   if (states) gaps = gaps.where(sql<boolean>`state = ANY (${states}::text[])`);
+  if (withheld) gaps = gaps.where(stateIn('state', UNFINISHED)).where('withheld', '=', withheld);
   if (prefix) gaps = gaps.where(hasPrefix('key', prefix));
   if (from !== undefined) gaps = gaps.where('written_at', '>=', timestamp(from));
   if (to !== undefined) gaps = gaps.where('written_at', '<', timestamp(to));
@@ -73,6 +77,7 @@ export function searchGaps(
       sql<number>`date_part('epoch', max_interval)`.as('maxIntervalSeconds'),
       'breached',
       'found_by as foundBy',
+      'withheld',
     ])
     .orderBy('id', 'desc')
     .limit(limit)

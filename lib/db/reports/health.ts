@@ -1,11 +1,15 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { PipelineLabels } from '../../config/settings.js';
 import { CLOSED, type GapOrigin, type GapState } from '../../model/gap-states.js';
+import type { DateMisfit } from '../../model/recent-keys.js';
+import type { RuleHistory } from '../../model/rules.js';
 import type { Kind } from '../../model/types.js';
+import { type Brakes, brakesOf, type WithheldCounts, withheldCountsOf } from '../brakes.js';
 import type { DrillDetail } from '../check-results.js';
 import { type Database, row, rows } from '../database.js';
 import { type FeedState, feedStateOf } from '../feeds.js';
 import { millis, stateIn } from '../fragments.js';
+import { PUBLISHED_RULES } from '../rules.js';
 import { type WatchState, watchStateOf } from '../watchers.js';
 
 /** A row of the view `pipelines`, with its last scheduled run. Times and durations are in milliseconds. */
@@ -14,6 +18,11 @@ export interface PipelineHealth {
   bucket: string;
   prefix: string;
   suffix: string;
+  excludePrefixes: string[];
+  /** As the job last found them. */
+  rules: RuleHistory;
+  /** Why the settings take in no write, while they do not. */
+  filterMismatch: string | null;
   events: Kind[];
   confirm: 'sink' | 'consumer';
   mode: 'repair' | 'observe';
@@ -29,8 +38,11 @@ export interface PipelineHealth {
   sentGaps: number;
   exhaustedGaps: number;
   oldestUnfinishedAge: number | null;
+  /** Of every hold, or else of a person's pause. */
   pauseReason: string | null;
   held: boolean;
+  brakes: Brakes;
+  withheld: WithheldCounts;
   lastRun: { id: number; state: string; age: number; error: string | null } | null;
   /** Why a range of the unfinished full run fails, if one does. */
   fullRunError: string | null;
@@ -38,8 +50,8 @@ export interface PipelineHealth {
   removalError: string | null;
   /** The job's; and that of the last relay which has another. */
   sinks: { job: string | null; relay: string | null };
-  /** The date template, and a key that misses it while most do. */
-  dates: { template: string | null; misfit: string | null };
+  /** While recent keys miss the date template. */
+  dates: { template: string; misfit: DateMisfit } | null;
   /** Of a pattern's member: when its bucket was found deleted, and why the store will not list its buckets. */
   bucketDeletedAt: number | null;
   bucketsError: string | null;
@@ -52,6 +64,8 @@ export interface PipelineHealth {
 /** Every registered pipeline, by name. */
 export function readHealth(db: Database): Promise<PipelineHealth[]> {
   const id = sql`(SELECT id FROM reconciler.pipeline WHERE name = p.pipeline)`;
+  const stored = <Value>(column: RawBuilder<Value>) =>
+    sql<Value>`(SELECT ${column} FROM reconciler.pipeline WHERE name = p.pipeline)`;
   return db
     .selectFrom('reconciler.pipelines as p')
     .select(['pipeline', 'bucket', 'prefix', 'suffix', 'events', 'confirm', 'mode', 'healthy', 'problems', 'held'])
@@ -83,10 +97,17 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
         )) FROM reconciler.pipeline WHERE name = p.pipeline
       )`.as('sinks'),
       sql<PipelineHealth['dates']>`(
-        SELECT json_build_object('template', date_prefix, 'misfit', undated_key) FROM reconciler.pipeline WHERE name = p.pipeline
+        SELECT json_strip_nulls(json_build_object('template', date_prefix,
+          'misfit', json_build_object('key', undated_key, 'offsetMinutes', key_offset_minutes)))
+        FROM reconciler.pipeline WHERE name = p.pipeline AND undated_key IS NOT NULL
       )`.as('dates'),
       millis<number | null>('bucket_deleted_at').as('bucketDeletedAt'),
-      sql<string | null>`(SELECT buckets_error FROM reconciler.pipeline WHERE name = p.pipeline)`.as('bucketsError'),
+      stored(sql<string | null>`buckets_error`).as('bucketsError'),
+      stored(sql<string[]>`exclude_prefixes`).as('excludePrefixes'),
+      stored(sql<string | null>`filter_mismatch`).as('filterMismatch'),
+      stored(PUBLISHED_RULES).as('rules'),
+      brakesOf(id).as('brakes'),
+      withheldCountsOf(id).as('withheld'),
       watchStateOf(sql`p.pipeline`).as('watch'),
       feedStateOf(sql`p.pipeline`).as('feed'),
     ])

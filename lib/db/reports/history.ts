@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import type { GapOrigin, GapState } from '../../model/gap-states.js';
+import type { Dismissal, GapOrigin, GapState } from '../../model/gap-states.js';
 import type { LedgerEvent, Write } from '../../model/types.js';
 import { type Database, rows } from '../database.js';
 import { interval, millis, timestamp } from '../fragments.js';
@@ -95,7 +95,7 @@ export interface Delivery extends LedgerEvent {
   replayId: string;
 }
 
-export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached'> {
+export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached' | 'withheld'> {
   id: number;
   state: GapState;
   origin: GapOrigin;
@@ -108,6 +108,7 @@ export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached'> 
   closedAt: number | null;
   lastError: string | null;
   reason: string | null;
+  dismissal: Dismissal | null;
 }
 
 /** The newest deliveries of one key. */
@@ -136,6 +137,8 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       'sent_at as sentAt',
       'last_error as lastError',
       'reason',
+      'dismissal',
+      'withheld',
     ])
     .select([
       millis('written_at').as('writtenAt'),

@@ -12,7 +12,14 @@ export interface Period {
 }
 
 export interface UncheckedSpan extends Period {
-  reason: 'before_coverage' | 'past_watermark' | 'checked_late' | 'pruned' | 'assumed' | 'dates_mismatch';
+  reason:
+    | 'before_coverage'
+    | 'past_watermark'
+    | 'checked_late'
+    | 'pruned'
+    | 'assumed'
+    | 'dates_mismatch'
+    | 'ledger_unfed';
 }
 
 /** The parts of a period that were not checked, or not in time. Oldest first. */
@@ -42,7 +49,7 @@ const IS_IN_DOUBT = sql`reconciler.is_in_doubt(latency_is_bound, detection_laten
 
 /** The condition on the hour is there for the index. */
 const lossesIn = (pipeline: string, { from, to }: Period) => sql`reconciler.gap
-  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_loss(origin, state, reason)
+  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_loss(origin, dismissal)
     AND date_bin('1 hour', ${LOST_AT}, to_timestamp(0)) BETWEEN ${timestamp(from - 3_600_000)} AND ${timestamp(to)}
     AND ${LOST_AT} >= ${timestamp(from)} AND ${LOST_AT} < ${timestamp(to)}`;
 

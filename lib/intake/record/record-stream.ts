@@ -3,6 +3,7 @@ import type { Config, Pipeline } from '../../config/settings.js';
 import type { Database } from '../../db/database.js';
 import { acquireLease, awaitLease, fenced, holding, type Lease, LeaseLost } from '../../db/leases.js';
 import { type Checkpoint, readStreamHealth, saveCheckpoint, syncShards } from '../../db/stream-checkpoints.js';
+import { filtersOverlap } from '../../model/filter.js';
 import { describeError, UsageError } from '../../support/errors.js';
 import { log } from '../../support/log.js';
 import { pause } from '../../support/timing.js';
@@ -24,8 +25,7 @@ export function refuseOverlap(pipelines: readonly Pipeline[]): void {
 }
 
 function overlap(a: Pipeline, b: Pipeline): boolean {
-  const prefixes = a.prefix.startsWith(b.prefix) || b.prefix.startsWith(a.prefix);
-  return a.bucket === b.bucket && prefixes && (a.suffix.endsWith(b.suffix) || b.suffix.endsWith(a.suffix));
+  return a.bucket === b.bucket && filtersOverlap(a, b);
 }
 
 /** Reads a stream's events into the ledger, one process at a time. */

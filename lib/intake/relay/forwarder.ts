@@ -1,6 +1,7 @@
 import { labelsOf, type Pipeline } from '../../config/settings.js';
 import type { Recordable } from '../../db/ledger.js';
 import { type SetAside, withdrawQuarantined } from '../../db/quarantined.js';
+import { filterOf } from '../../model/filter.js';
 import { destinationOf, hasSink, openSink } from '../../sinks/destinations.js';
 import { type Sink, SinkError } from '../../sinks/sink.js';
 import { endsWithin } from '../../support/concurrency.js';
@@ -65,7 +66,7 @@ interface Forwarded {
 function isRepairable({ pipeline, event: { kind, versionId, record } }: Routed): boolean {
   const leavesNoTrace =
     kind === 'removed' && versionId !== '' && !/DeleteMarkerCreated$/.test(String(record.eventName));
-  return pipeline.mode === 'repair' && kind !== null && pipeline.events.includes(kind) && !leavesNoTrace;
+  return pipeline.mode === 'repair' && kind !== null && filterOf(pipeline).events.includes(kind) && !leavesNoTrace;
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
+import { describeFilter } from '../../model/filter.js';
 import { formatDuration } from '../../support/duration.js';
 import { count, formatTime, grouped } from '../../support/text.js';
 import { type CommandSpeller, completeCommands, describeFeed, describeWatch, type Wording } from '../diagnosis.js';
@@ -88,12 +89,12 @@ export interface History {
 }
 
 function labels(health: PipelineHealth): Html {
-  const { bucket, prefix, suffix, mode, pauseReason, held, watch } = health;
+  const { bucket, mode, brakes, watch } = health;
   return html`${mode === 'observe' && badge('warn', 'observes only')}
-    ${pauseReason !== null && !held && badge('warn', 'paused')}
+    ${brakes.pause !== null && badge('warn', 'paused')}
     ${health.feed && badge('plain', `feed: ${describeFeed(health)}`)}
     ${watch && badge(watch.alive && !watch.problem ? 'plain' : 'warn', `watch: ${describeWatch(health)}`)}
-    <span class="key soft end">s3://${bucket}/${prefix}${suffix && `*${suffix}`}</span>`;
+    <span class="key soft end">s3://${bucket}/${describeFilter(health).replace(/\*$/, '')}</span>`;
 }
 
 function measurements(health: PipelineHealth, { axis, ...all }: History): Html {

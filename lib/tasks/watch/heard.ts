@@ -5,15 +5,17 @@ import { addToHeard } from '../../db/watchers.js';
 import { wordsOf } from '../../db/words.js';
 import { unendedCreation } from '../../model/last-word.js';
 import { timeOf } from '../../model/order.js';
+import { announcedIn, wasInForce } from '../../model/rules.js';
 import type { StoreType } from '../../model/traits.js';
 import type { Kind, ObjectEvent, Write } from '../../model/types.js';
 import { compare } from '../../scan/compare.js';
 import type { Job } from '../../scan/job.js';
+import { openScope } from '../../scan/open-scope.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
-import { pullBrakes } from '../scheduled-run.js';
+import { countFound, pullBrakes } from '../scheduled-run.js';
 
 // What `watch` does with the writes that it has heard, once their grace is over.
 
@@ -22,13 +24,15 @@ export interface Heard extends Write {
   announcedAt: number;
   /** A removal that leaves no delete marker, and so nothing to list. */
   erased: boolean;
+  eventName: string;
 }
 
 export function heardOf(event: ObjectEvent, kind: Kind, store: StoreType): Heard {
   const { key, versionId, etag, eventTime: announcedAt } = event;
-  const erased = kind === 'removed' && !String(event.record.eventName).endsWith('DeleteMarkerCreated');
+  const eventName = String(event.record.eventName);
+  const erased = kind === 'removed' && !eventName.endsWith('DeleteMarkerCreated');
   const writtenAt = erased ? announcedAt : timeOf({ ...event, kind }, store);
-  return { key, versionId, kind, etag, writtenAt, current: true, announcedAt, erased };
+  return { key, versionId, kind, etag, writtenAt, current: true, announcedAt, erased, eventName };
 }
 
 /** Only a key's last write can be repaired, but of writes that race, the one that won need not be heard last. */
@@ -98,6 +102,16 @@ async function unannounced({ db, pipelineId, store }: Job, deletions: Heard[], n
   });
 }
 
+/** The live stream has every event of the bucket, whatever its rule. These are the ones that the pipeline answers for. */
+async function inScope(job: Job, heard: Heard[]): Promise<Heard[]> {
+  if (heard.some(({ announcedAt }) => announcedAt > job.rulesReadAt)) Object.assign(job, await openScope(job, true));
+  const { filter, rules } = job.scope;
+  return heard.filter((write) => {
+    const periods = rules.periods.filter((period) => wasInForce(period, write.announcedAt, 0));
+    return filter.events.includes(write.kind) && announcedIn(periods, write) !== 'none';
+  });
+}
+
 /** Commits as gaps those that the ledger lacks, and counts the new ones. They are in the order in which they were heard. */
 export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<number> {
   const { db, pipeline, pipelineId, store } = job;
@@ -111,9 +125,10 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
     missingOf(job, writes),
     unannounced(job, [...deletions.values()], turnBeganAt),
   ]);
-  if (missing.length + deleted.length === 0) return 0;
+  const lost = await inScope(job, [...missing, ...deleted]);
+  if (lost.length === 0) return 0;
 
-  const findings = [...missing, ...deleted].map((write): Finding => {
+  const findings = lost.map((write): Finding => {
     const { erased, writtenAt, announcedAt } = write;
     // A gap whose `written_at` is not when it happened counts in the hour of its finding.
     const isBound = erased || Math.abs(announcedAt - writtenAt) > BACK_DATED_MS;
@@ -125,14 +140,14 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
     await noteDeleted(
       tx,
       pipelineId,
-      deleted.map(({ key }) => deletions.get(key) as Heard),
+      lost.flatMap(({ key, erased, versionId }) => (erased && !versionId && deletions.get(key)) || []),
     );
     const added = await openGaps(tx, { pipelineId, runId: null, turnBeganAt }, findings);
     if (added.length === 0) return 0;
-    const more = { gaps: added.length, removals: added.filter(({ inferred }) => inferred).length };
+    const more = countFound(added);
     const sums = await addToHeard(tx, pipelineId, more, maxInterval);
     const before = { gaps: sums.gaps - more.gaps, removals: sums.removals - more.removals };
-    await pullBrakes(tx, job, `watch, within ${formatDuration(maxInterval)},`, [before], more);
+    await pullBrakes(tx, job, `watch, within ${formatDuration(maxInterval)},`, [before], added);
     return added.length;
   });
 }

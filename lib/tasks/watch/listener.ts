@@ -1,6 +1,7 @@
 import type { Pipeline } from '../../config/settings.js';
 import { readNotification } from '../../messages/parse.js';
-import { isCanary, matchesFilter } from '../../model/keys.js';
+import { matchesFilter } from '../../model/filter.js';
+import { isCanary } from '../../model/keys.js';
 import type { Bounds } from '../../scan/job.js';
 import { liveLines, NO_STREAM } from '../../store/listen.js';
 import { openStore, type Store } from '../../store/store.js';
@@ -69,8 +70,8 @@ export class Listener {
     for (const event of events) {
       const { kind, key } = event;
       // A drill times the scheduled job.
-      if (!kind || !this.#pipeline.events.includes(kind) || !matchesFilter(key, this.#pipeline) || isCanary(key))
-        continue;
+      if (!kind || isCanary(key)) continue;
+      if (this.#pipeline.events?.includes(kind) === false || !matchesFilter(key, this.#pipeline)) continue;
       this.heard++;
       if (!this.#room.add(heardOf(event, kind, type))) this.#drop(NO_ROOM);
     }

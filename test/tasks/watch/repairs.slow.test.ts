@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { setPaused } from '../../../lib/db/operator-actions.js';
+import { setPaused } from '../../../lib/db/brakes.js';
 import { stateAfter, stateOnArrival } from '../../harness/ordering-consumer.js';
 import { REMOVALS, useWatched } from './watched.js';
 

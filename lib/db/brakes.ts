@@ -1,0 +1,122 @@
+import { type RawBuilder, sql } from 'kysely';
+import { IN_OUTBOX, type Withheld } from '../model/gap-states.js';
+import { type Database, row, transaction } from './database.js';
+import { NOW, stateIn } from './fragments.js';
+import { logAction, type Operator } from './operator-actions.js';
+
+// What keeps a pipeline's gaps from being sent: a person's pause, a hold of the product's, or a choice that is not made.
+
+export interface Brakes {
+  /** Who paused the pipeline, and why. */
+  pause: string | null;
+  /** Why all gaps are held. */
+  flood: string | null;
+  /** Why inferred removals are held. */
+  removals: string | null;
+  /** An operator has let it send although the bucket has no rule for it. */
+  sendsUnsubscribed: boolean;
+}
+
+export const brakesOf = (pipelineId: RawBuilder<unknown> | number) => sql<Brakes>`(
+  SELECT json_build_object('pause', CASE WHEN NOT held THEN pause_reason END, 'flood', CASE WHEN held THEN pause_reason END,
+    'removals', removals_held, 'sendsUnsubscribed', sends_unsubscribed)
+  FROM reconciler.pipeline WHERE id = ${pipelineId}
+)`;
+
+export async function readBrakes(db: Database, pipelineId: number): Promise<Brakes> {
+  return (await row(db, sql<{ brakes: Brakes }>`SELECT ${brakesOf(pipelineId)} AS brakes`)).brakes;
+}
+
+export type WithheldCounts = Partial<Record<Withheld, number>>;
+
+export const withheldCountsOf = (pipelineId: RawBuilder<unknown> | number) => sql<WithheldCounts>`(
+  SELECT coalesce(json_object_agg(withheld, gaps), '{}') FROM (
+    SELECT withheld, count(*) AS gaps FROM reconciler.gap
+    WHERE pipeline_id = ${pipelineId} AND ${stateIn('state', IN_OUTBOX)} AND withheld IS NOT NULL GROUP BY withheld
+  ) counted
+)`;
+
+export async function countWithheld(db: Database, pipelineId: number): Promise<WithheldCounts> {
+  return (await row(db, sql<{ counts: WithheldCounts }>`SELECT ${withheldCountsOf(pipelineId)} AS counts`)).counts;
+}
+
+/** The gap `g` waits for an operator, whatever the other gaps of its pipeline do. */
+export const isHeldBack = (pipelineId: number) => sql<boolean>`(g.withheld IS NOT NULL
+  OR (g.inferred AND (SELECT removals_held IS NOT NULL FROM reconciler.pipeline WHERE id = ${pipelineId})))`;
+
+const fedSince = (pipelineId: number) =>
+  sql`(SELECT min(event_time) FROM reconciler.first_event WHERE pipeline_id = ${pipelineId})`;
+
+/** The ledger has never had an event of the store's own, and more gaps were found than may be sent without one. */
+export const isUnfed = (pipelineId: number) => sql<boolean>`(
+  SELECT unfed_gaps > reconciler.unfed_allowance() AND ${fedSince(pipelineId)} IS NULL FROM reconciler.pipeline WHERE id = ${pipelineId}
+)`;
+
+/**
+ * Withholds those of these new gaps that an unfed ledger may not send. Once it is fed, that still goes for the writes
+ * from before its first event. Call it in the transaction that found them.
+ */
+export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: readonly number[]): Promise<void> {
+  await sql`
+    WITH fed AS (SELECT ${fedSince(pipelineId)} AS since), counted AS (
+      UPDATE reconciler.pipeline SET unfed_gaps = unfed_gaps + ${gapIds.length} FROM fed
+      WHERE id = ${pipelineId} AND fed.since IS NULL RETURNING unfed_gaps - ${gapIds.length} AS before
+    )
+    UPDATE reconciler.gap g SET withheld = 'ledger_unfed'
+    FROM fed, unnest(${gapIds}::bigint[]) WITH ORDINALITY AS added (id, place)
+    WHERE g.id = added.id AND g.id = ANY (${gapIds}::bigint[]) AND CASE
+      WHEN fed.since IS NULL THEN (SELECT before FROM counted) + place > reconciler.unfed_allowance()
+      ELSE g.written_at < fed.since AND NOT g.latency_is_bound
+        AND (SELECT unfed_gaps > reconciler.unfed_allowance() FROM reconciler.pipeline WHERE id = ${pipelineId})
+    END`.execute(tx);
+}
+
+const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);
+
+/** A hold of all gaps takes the place of a person's pause, so that it alerts. */
+export async function hold(tx: Database, pipelineId: number, limit: 'holdAbove' | 'maxRemovals', what: string) {
+  const reason = `${what} (${limit})`;
+  const holding =
+    limit === 'holdAbove'
+      ? updatePipeline(tx, pipelineId)
+          .set({ paused_at: NOW, pause_reason: reason, held: true })
+          .where('held', '=', false)
+      : updatePipeline(tx, pipelineId).set({ removals_held: reason }).where('removals_held', 'is', null);
+  const { numUpdatedRows } = await holding.executeTakeFirstOrThrow();
+  if (numUpdatedRows > 0) await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
+}
+
+async function pause(tx: Database, pipelineId: number, { actor, reason }: Operator): Promise<boolean> {
+  const { numUpdatedRows } = await updatePipeline(tx, pipelineId)
+    .set({ paused_at: NOW, pause_reason: `by ${actor}${reason ? `: ${reason}` : ''}` })
+    .where('paused_at', 'is', null)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0;
+}
+
+/** Ends a pause and every hold. A gap that waits for a setting goes on waiting. */
+async function resume(tx: Database, pipelineId: number): Promise<boolean> {
+  const gaps = await tx
+    .updateTable('reconciler.gap')
+    .set({ withheld: null })
+    .where((gap) => gap.and({ pipeline_id: pipelineId, withheld: 'ledger_unfed' }))
+    .where(stateIn('state', ['open']))
+    .executeTakeFirstOrThrow();
+  const isUnsubscribed = sql<boolean>`(rules ->> 'state' = 'unsubscribed') IS TRUE`;
+  const pipeline = await updatePipeline(tx, pipelineId)
+    .set({ paused_at: null, pause_reason: null, held: false, removals_held: null, sends_unsubscribed: isUnsubscribed })
+    .where(
+      sql<boolean>`(paused_at IS NOT NULL OR removals_held IS NOT NULL OR (${isUnsubscribed} AND NOT sends_unsubscribed))`,
+    )
+    .executeTakeFirstOrThrow();
+  return gaps.numUpdatedRows + pipeline.numUpdatedRows > 0;
+}
+
+/** A person's pause or resume. False when the pipeline already was so. */
+export function setPaused(db: Database, pipelineId: number, paused: boolean, operator: Operator): Promise<boolean> {
+  return transaction(db, async (tx) => {
+    const changed = await (paused ? pause(tx, pipelineId, operator) : resume(tx, pipelineId));
+    if (changed) await logAction(tx, pipelineId, paused ? 'pause' : 'resume', operator);
+    return changed;
+  });
+}

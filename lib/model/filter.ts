@@ -1,0 +1,74 @@
+import type { Pipeline } from '../config/settings.js';
+import { contains, type Glob, headOf, matchesGlob, mayOverlap, parseGlob } from '../support/glob.js';
+import type { Kind } from './types.js';
+
+// Which writes a pipeline's settings take in.
+
+/** Each part may hold `*`. */
+export interface KeyFilter {
+  prefix: string;
+  /** Alternatives, with commas between. */
+  suffix: string;
+  excludePrefixes?: readonly string[] | undefined;
+}
+
+export interface WriteFilter extends KeyFilter {
+  events: Kind[];
+}
+
+/** It is compared with stored ones, so it has one spelling. The kinds that a bucket's rule adds are not in it. */
+export function filterOf({ prefix, suffix, excludePrefixes, events = ['created'] }: Pipeline): WriteFilter {
+  const excluded = excludePrefixes && { excludePrefixes: [...new Set(excludePrefixes)].sort() };
+  return { prefix, suffix, ...excluded, events: [...new Set(events)].sort() };
+}
+
+/** A key passes if it matches `prefix`, any of `suffixes`, and none of `excluded`. */
+interface FilterGlobs {
+  prefix: Glob;
+  suffixes: Glob[];
+  excluded: Glob[];
+}
+
+/** A run asks the same few filters about every key. */
+const parsed = new WeakMap<KeyFilter, FilterGlobs>();
+
+export function globsOf(filter: KeyFilter): FilterGlobs {
+  let globs = parsed.get(filter);
+  if (!globs) {
+    globs = {
+      prefix: parseGlob(`${filter.prefix}*`),
+      suffixes: filter.suffix.split(',').map((suffix) => parseGlob(`*${suffix}`)),
+      excluded: (filter.excludePrefixes ?? []).map((prefix) => parseGlob(`${prefix}*`)),
+    };
+    parsed.set(filter, globs);
+  }
+  return globs;
+}
+
+export function matchesFilter(key: string, filter: KeyFilter): boolean {
+  const { prefix, suffixes, excluded } = globsOf(filter);
+  const matches = (glob: Glob) => matchesGlob(key, glob);
+  return matches(prefix) && suffixes.some(matches) && !excluded.some(matches);
+}
+
+/** What every key of the filter starts with, and so what a listing asks for. */
+export const fixedPrefix = (filter: KeyFilter) => headOf(globsOf(filter).prefix);
+
+/** One pattern for each suffix, such as `in/*.jpg`. Exclusions are left out. */
+export function patternsOf({ prefix, suffix }: KeyFilter): string[] {
+  return suffix.split(',').map((each) => `${prefix}*${each}`.replace(/\*+/g, '*'));
+}
+
+/** False only when no key can pass both. */
+export function filtersOverlap(a: KeyFilter, b: KeyFilter): boolean {
+  const excludes = (one: KeyFilter, other: KeyFilter) =>
+    globsOf(one).excluded.some((glob) => contains(glob, globsOf(other).prefix));
+  if (excludes(a, b) || excludes(b, a)) return false;
+  return patternsOf(a).some((one) => patternsOf(b).some((other) => mayOverlap(parseGlob(one), parseGlob(other))));
+}
+
+/** Such as `in/*.jpg, in/*.png, except under in/tmp/`. */
+export function describeFilter(filter: KeyFilter): string {
+  const excluded = filter.excludePrefixes?.length ? `, except under ${filter.excludePrefixes.join(' or ')}` : '';
+  return patternsOf(filter).join(', ') + excluded;
+}

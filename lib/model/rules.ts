@@ -1,0 +1,185 @@
+import { isDeepStrictEqual } from 'node:util';
+import { ANY_CHARACTER, type Glob, matchesGlob, parseGlob } from '../support/glob.js';
+import type { Kind, Subject } from './types.js';
+
+// What a bucket's notification rules announce to a pipeline's target, and when they did.
+
+export interface NotificationRule {
+  /** An ARN, or `EventBridge`. */
+  target: string;
+  /** Such as `s3:ObjectCreated:*`. */
+  events: string[];
+  prefix: string;
+  suffix: string;
+  /** The store reads `*` and `?` in the prefix and the suffix as wildcards. */
+  wildcards?: true;
+  /** How to correct a filter that the store will not match with the keys that it was meant for. */
+  misspelt?: string;
+}
+
+const globs = new WeakMap<NotificationRule, Glob>();
+
+export function globOfRule(rule: NotificationRule): Glob {
+  let glob = globs.get(rule);
+  if (!glob) {
+    const { prefix, suffix, wildcards } = rule;
+    glob = wildcards ? parseGlob(`${prefix}*${suffix}`.replaceAll('?', ANY_CHARACTER)) : [prefix, suffix];
+    globs.set(rule, glob);
+  }
+  return glob;
+}
+
+const created = (...names: string[]) => names.map((name) => `s3:ObjectCreated:${name}`);
+const UPLOAD = created('Put', 'Post', 'Copy');
+const MULTIPART_UPLOAD = created('CompleteMultipartUpload', 'Copy');
+/** MinIO also gives some plain uploads the etag of one part. */
+const ONE_PART = created('CompleteMultipartUpload', 'Put', 'Post', 'Copy');
+const MARKER = [
+  's3:ObjectRemoved:DeleteMarkerCreated',
+  's3:LifecycleExpiration:DeleteMarkerCreated',
+  's3:ObjectLifecycle:Expiration:DeleteMarker',
+];
+export const DELETION = [
+  's3:ObjectRemoved:Delete',
+  's3:LifecycleExpiration:Delete',
+  's3:ObjectLifecycle:Expiration:Current',
+];
+
+export const EVENTS_OF_KIND: Record<Kind, string[]> = { created: ONE_PART, removed: [...MARKER, ...DELETION] };
+
+/** A write, and what is known of its event beyond what a listing shows. */
+export interface Announceable extends Pick<Subject, 'key' | 'kind' | 'etag'> {
+  /** A removal that left no delete marker. */
+  inferred?: boolean;
+  /** The store's own name for the event, if it was heard. */
+  eventName?: string;
+}
+
+/** The names that the event of a write may have had, the likeliest first. */
+export function eventNamesOf({ kind, etag, inferred, eventName }: Announceable): string[] {
+  if (eventName) return [eventName];
+  if (kind === 'removed') return inferred ? DELETION : MARKER;
+  if (etag.endsWith('-1')) return ONE_PART;
+  return etag.includes('-') && /-\d+$/.test(etag) ? MULTIPART_UPLOAD : UPLOAD;
+}
+
+export function hasEvent({ events }: NotificationRule, name: string): boolean {
+  return events.some((event) => event === name || (event.endsWith('*') && name.startsWith(event.slice(0, -1))));
+}
+
+/** Each target that the pipeline may mean, as its rules. There is usually one. */
+export type Targets = NotificationRule[][];
+
+/** Whether all of the targets, only some, or none would have been sent an event. */
+export type Announced = 'all' | 'some' | 'none';
+
+export function announcedTo(targets: Targets, key: string, names: readonly string[]): Announced {
+  const announces = (rule: NotificationRule) =>
+    names.some((name) => hasEvent(rule, name)) && matchesGlob(key, globOfRule(rule));
+  let found = 0;
+  for (const rules of targets) if (rules.some(announces)) found++;
+  return found === 0 ? 'none' : found === targets.length ? 'all' : 'some';
+}
+
+/** The id in `arn:minio:sqs:<region>:<id>:<type>`, or else the whole name. */
+export const targetIdOf = (target: string) => /^arn:minio:sqs:[^:]*:([^:]+):/.exec(target)?.[1] ?? target;
+
+/** What a pipeline's settings say of its target. */
+export interface TargetHints {
+  /** Empty unless the setting names one. */
+  minioTarget: string;
+  /** Tests for the targets that may lead to the pipeline's sink, the most direct first. */
+  bySink: ((target: string) => boolean)[];
+}
+
+export function targetsOf(rules: readonly NotificationRule[], { minioTarget, bySink }: TargetHints): Targets {
+  const all = [...new Set(rules.map(({ target }) => target))].sort();
+  const named = all.filter((target) => !minioTarget || targetIdOf(target) === minioTarget);
+  const meant = bySink.map((leadsToSink) => named.filter(leadsToSink)).find(({ length }) => length > 0) ?? named;
+  return meant.map((target) => rules.filter((rule) => rule.target === target));
+}
+
+/** All of a bucket's rules, as they were read from `firstSeen` through `lastSeen`, on the store's clock. */
+export interface RuleReading {
+  rules: NotificationRule[];
+  firstSeen: number;
+  lastSeen: number;
+}
+
+/** A change lies somewhere between two readings, so periods overlap. A null bound is open. */
+export interface RulePeriod {
+  targets: Targets;
+  firstSeen: number;
+  from: number | null;
+  until: number | null;
+}
+
+export interface RuleHistory {
+  /**
+   * - `known`: the target has rules.
+   * - `missing`: it had, and the last of them stay in force.
+   * - `none`: it never had any, or they cannot be read, and the pipeline goes by its settings.
+   * - `unsubscribed`: it never had any, and nothing shows that the bucket is meant for this consumer.
+   */
+  state: 'known' | 'missing' | 'none' | 'unsubscribed';
+  /** Oldest first. Empty unless the target has had rules. The first also stands for all earlier time. */
+  periods: RulePeriod[];
+}
+
+/** `readings` are oldest first. `isNamed` says that the settings name the bucket, where a pattern only fits it. */
+export function historyOf(readings: readonly RuleReading[], hints: TargetHints, isNamed: boolean): RuleHistory {
+  const periods: RulePeriod[] = [];
+  // A target that once stood beside ours must not pass for "the only one" when ours is gone.
+  const others = new Set<string>();
+  let hasRules = false;
+  for (const [index, { rules, firstSeen }] of readings.entries()) {
+    const targets = targetsOf(
+      rules.filter(({ target }) => !others.has(target)),
+      hints,
+    );
+    hasRules = targets.length > 0;
+    if (!hasRules) continue;
+    for (const rule of rules) if (!targets.flat().includes(rule)) others.add(rule.target);
+    const last = periods.at(-1);
+    if (isDeepStrictEqual(last?.targets, targets)) continue;
+    if (last) last.until = firstSeen;
+    periods.push({ targets, firstSeen, from: last ? (readings[index - 1]?.lastSeen ?? null) : null, until: null });
+  }
+  if (periods.length > 0) return { state: hasRules ? 'known' : 'missing', periods };
+  const now = readings.at(-1);
+  return { state: now && (!isNamed || now.rules.length > 0) ? 'unsubscribed' : 'none', periods };
+}
+
+/** Whether a period may have been in force at a time that is known to within `precision`. */
+export function wasInForce({ from, until }: RulePeriod, time: number, precision: number): boolean {
+  return (from === null || time >= from - precision) && (until === null || time <= until + precision);
+}
+
+/** The periods that may have been in force at or after a time. */
+export function periodsSince(periods: readonly RulePeriod[], time: number): RulePeriod[] {
+  return periods.filter(({ until }) => until === null || until >= time);
+}
+
+/** The most that any of these periods says. With no period, the settings alone decide. */
+export function announcedIn(periods: readonly RulePeriod[], write: Announceable): Announced {
+  if (periods.length === 0) return 'all';
+  const names = eventNamesOf(write);
+  let most: Announced = 'none';
+  for (const { targets } of periods) {
+    const announced = announcedTo(targets, write.key, names);
+    if (announced === 'all') return announced;
+    if (announced === 'some') most = announced;
+  }
+  return most;
+}
+
+/** The rules of these periods that have any of the events. */
+export function rulesFor(periods: readonly RulePeriod[], names: readonly string[]): NotificationRule[] {
+  return periods.flatMap(({ targets }) => targets.flat()).filter((rule) => names.some((name) => hasEvent(rule, name)));
+}
+
+/** Such as `ObjectCreated:* of in/*.jpg to PRIMARY`. */
+export function describeRule({ target, events, prefix, suffix }: NotificationRule): string {
+  const names = events.map((event) => event.replace(/^s3:/, '')).join(' and ');
+  return `${names} of ${`${prefix}*${suffix}`.replace(/\*+/g, '*')} to ${targetIdOf(target)}`;
+}

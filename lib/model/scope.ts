@@ -1,0 +1,161 @@
+import { type Glob, headOf, mayOverlap, parseGlob } from '../support/glob.js';
+import { fixedPrefix, type KeyFilter, matchesFilter, patternsOf, type WriteFilter } from './filter.js';
+import { CANARY_FOLDER } from './keys.js';
+import {
+  type Announceable,
+  announcedIn,
+  announcedTo,
+  DELETION,
+  EVENTS_OF_KIND,
+  eventNamesOf,
+  globOfRule,
+  periodsSince,
+  type RuleHistory,
+  type RulePeriod,
+  rulesFor,
+  type Targets,
+  wasInForce,
+} from './rules.js';
+import { KINDS, type Kind, type Write } from './types.js';
+
+// Which writes a pipeline answers for: those that its settings take in and the bucket's rule announces.
+
+/** One filter that a pipeline has had, for one kind of write. */
+export interface Coverage extends KeyFilter {
+  kind: Kind;
+  since: number;
+}
+
+/** From when scheduled runs answer for a key. Infinity when no filter ever took it in. */
+export function coveredSince(key: string, kind: Kind, coverage: readonly Coverage[]): number {
+  let earliest = Infinity;
+  for (const each of coverage) {
+    if (each.kind === kind && each.since < earliest && matchesFilter(key, each)) earliest = each.since;
+  }
+  return earliest;
+}
+
+export interface Scope {
+  /** The settings. Without `events`, it has the kinds that count so far. */
+  filter: WriteFilter;
+  coverage: Coverage[];
+  rules: RuleHistory;
+  /** How far a listed time may be from the true one. */
+  precision: number;
+}
+
+/** Without `events`, removals count once the ledger has had one: until then, the consumer may just not record them. */
+export function kindsThatCount(events: Kind[] | undefined, rules: RuleHistory, ledgerHadRemoval: boolean): Kind[] {
+  if (events) return [...new Set(events)].sort();
+  return rules.periods.length > 0 && ledgerHadRemoval ? ['created', 'removed'] : ['created'];
+}
+
+export function passesFilter({ key, kind }: Pick<Write, 'key' | 'kind'>, filter: WriteFilter): boolean {
+  return filter.events.includes(kind) && matchesFilter(key, filter);
+}
+
+/** The period that is in force now, or none. */
+export const currentPeriods = ({ periods }: RuleHistory) => periods.slice(-1);
+
+/** The kinds that both the settings and today's rule take in. */
+export function announcedKinds({ filter, rules }: Pick<Scope, 'filter' | 'rules'>): Kind[] {
+  const current = currentPeriods(rules);
+  return filter.events.filter((kind) => current.length === 0 || rulesFor(current, EVENTS_OF_KIND[kind]).length > 0);
+}
+
+/**
+ * - `due`: by its time, it should have been announced within coverage.
+ * - `older`: it would be announced today, but is dated before its coverage or its rule. Either it was there before, or
+ *   it was written since with an old time, and only the first listing can tell which.
+ */
+type Placement = 'outside' | 'due' | 'older';
+
+/** Gives a function that places a write. A former rule counts only if it may have been in force since `rulesSince`. */
+export function placer({ filter, coverage, rules, precision }: Scope, rulesSince: number) {
+  const current = currentPeriods(rules);
+  const recent = periodsSince(rules.periods, rulesSince);
+
+  return function place(write: Write): Placement {
+    if (!passesFilter(write, filter)) return 'outside';
+    const { key, kind, writtenAt } = write;
+    const isAnnounced = announcedIn(current, write) !== 'none';
+    const otherwise = isAnnounced ? 'older' : 'outside';
+    if (writtenAt < coveredSince(key, kind, coverage) - precision) return otherwise;
+    if (rules.periods.length <= 1) return isAnnounced ? 'due' : 'outside';
+    const then = (isAnnounced ? rules.periods : recent).filter((period) => wasInForce(period, writtenAt, precision));
+    return then.length > 0 && announcedIn(then, write) !== 'none' ? 'due' : otherwise;
+  };
+}
+
+/** What a first listing answers for. It is stored with what that listing noted. */
+export interface ListedScope {
+  filter: WriteFilter;
+  /** Null when the settings alone decided. */
+  targets: Targets | null;
+  /** When those rules were first seen. */
+  rulesSeen: number;
+}
+
+export function listedScopeOf(scope: Scope): ListedScope {
+  const [period] = currentPeriods(scope.rules);
+  const filter = { ...scope.filter, events: announcedKinds(scope) };
+  return { filter, targets: period?.targets ?? null, rulesSeen: period?.firstSeen ?? 0 };
+}
+
+/** Whether a first listing would have noted this write, and every rule since has announced writes like it. */
+export function wouldHaveNoted(listed: ListedScope, write: Write, { periods }: RuleHistory): boolean {
+  const announces = (targets: Targets) => announcedTo(targets, write.key, eventNamesOf(write)) !== 'none';
+  if (!passesFilter(write, listed.filter) || (listed.targets && !announces(listed.targets))) return false;
+  return periods.every(({ firstSeen, targets }) => firstSeen <= listed.rulesSeen || announces(targets));
+}
+
+/** The patterns of the rules that announce any of these events for any key of the filter. */
+function ruleGlobs(filter: KeyFilter, periods: readonly RulePeriod[], names: readonly string[]): Glob[] {
+  const own = patternsOf(filter).map(parseGlob);
+  return rulesFor(periods, names)
+    .map(globOfRule)
+    .filter((glob) => own.some((pattern) => mayOverlap(glob, pattern)));
+}
+
+const eventsOf = ({ events }: WriteFilter) => events.flatMap((kind) => EVENTS_OF_KIND[kind]);
+
+/** The longest prefix that holds every key which these periods announce. A rule for one folder spares listing the rest. */
+export function prefixToList({ filter }: Scope, periods: readonly RulePeriod[]): string {
+  const own = fixedPrefix(filter);
+  const [first = '', ...others] = ruleGlobs(filter, periods, eventsOf(filter)).map(headOf);
+  let folder = first.slice(0, first.lastIndexOf('/') + 1);
+  while (!others.every((head) => head.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, '');
+  // Stores refuse or normalise a prefix with an empty folder, or with dots for one.
+  return folder.startsWith(own) && !/(^|\/)\.{0,2}\/|\\/.test(folder) ? folder : own;
+}
+
+/** The keys whose deletion these periods announce. Undefined for all keys, and empty when removals do not count. */
+export function deletionGlobs({ filter }: Scope, periods: readonly RulePeriod[]): Glob[] | undefined {
+  if (!filter.events.includes('removed')) return [];
+  return periods.length === 0 ? undefined : ruleGlobs(filter, periods, DELETION);
+}
+
+/** Whether the settings surely take in nothing that today's rule announces. */
+export function missesRule(filter: KeyFilter, events: readonly Kind[] | undefined, rules: RuleHistory): boolean {
+  const current = currentPeriods(rules);
+  const names = (events ?? KINDS).flatMap((kind) => EVENTS_OF_KIND[kind]);
+  return current.length > 0 && ruleGlobs(filter, current, names).length === 0;
+}
+
+/** What stands before and after a canary's name, so that the settings and the rule both take it in, if anything does. */
+export function canaryPlace(filter: KeyFilter, rules: RuleHistory): { folder: string; suffix: string } | undefined {
+  const current = currentPeriods(rules);
+  const fill = (pattern: string) => pattern.replace(/\*+/g, 'drill').replaceAll('?', 'x');
+  const announcing = rulesFor(current, EVENTS_OF_KIND.created);
+  for (const prefix of [filter, ...announcing].map((each) => each.prefix)) {
+    for (const suffix of [...filter.suffix.split(','), ...announcing.map((each) => each.suffix)]) {
+      const place = {
+        folder: fill(prefix.replace(/\*+$/, '')) + CANARY_FOLDER,
+        suffix: fill(suffix.replace(/^\*+/, '')),
+      };
+      const canary: Announceable = { key: `${place.folder}0${place.suffix}`, kind: 'created', etag: '' };
+      if (matchesFilter(canary.key, filter) && announcedIn(current, canary) === 'all') return place;
+    }
+  }
+  return undefined;
+}

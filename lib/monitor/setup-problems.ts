@@ -1,0 +1,129 @@
+import type { PipelineHealth } from '../db/reports/health.js';
+import { describeFilter } from '../model/filter.js';
+import type { Withheld } from '../model/gap-states.js';
+import type { DateMisfit } from '../model/recent-keys.js';
+import { describeRule, EVENTS_OF_KIND, rulesFor, targetIdOf } from '../model/rules.js';
+import { currentPeriods } from '../model/scope.js';
+import { count, type Step, stepOf } from '../support/text.js';
+
+// The words for problems that tell of the set-up, and that no run can mend.
+
+const currentRules = ({ rules }: PipelineHealth) => currentPeriods(rules).flatMap(({ targets }) => targets.flat());
+
+export const describeRules = (health: PipelineHealth) => currentRules(health).map(describeRule).join('; ');
+
+/** A line of a pipeline's facts. Undefined while it goes by its settings alone. */
+export function describeScope(health: PipelineHealth): string | undefined {
+  if (health.rules.periods.length === 0) return undefined;
+  const { events } = health;
+  const settings = describeFilter(health);
+  const leavesRemovals =
+    !events.includes('removed') && rulesFor(currentPeriods(health.rules), EVENTS_OF_KIND.removed).length > 0;
+  return [
+    describeRules(health),
+    settings !== '*' && `only ${settings} is checked`,
+    leavesRemovals && 'removals are not checked before the ledger has had one, or if "events" leaves them out',
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+function describeOffset(minutes: number): string {
+  const [hours, rest] = [Math.floor(Math.abs(minutes) / 60), Math.abs(minutes) % 60];
+  return `UTC${minutes < 0 ? '-' : '+'}${String(hours).padStart(2, '0')}:${String(rest).padStart(2, '0')}`;
+}
+
+export function describeMisfit({ key, offsetMinutes }: DateMisfit, template: string): string {
+  if (offsetMinutes === undefined) {
+    return (
+      `Most recent keys, such as ${JSON.stringify(key)}, do not fit the prefix ${template}, ` +
+      'so only a full run finds their losses: correct the dates in the prefix.'
+    );
+  }
+  return (
+    `The dates in recent keys, such as ${JSON.stringify(key)}, are those of ${describeOffset(offsetMinutes)}, ` +
+    "so runs list the wrong folders and find losses late: set timeZone to the writer's zone."
+  );
+}
+
+/** Why a withheld gap is not sent, and what ends that. Each follows a sentence about the gap or gaps. */
+export const WITHHOLDINGS: Record<Withheld, string> = {
+  ledger_unfed:
+    'The ledger had no event when they were written, so the consumer has probably had them. ' +
+    'Send them with "resume", or give them up with "gaps dismiss".',
+  target_ambiguous:
+    "Only some of the bucket's targets announce them, and nothing says which target is this pipeline's. " +
+    'Name it in minioTarget.',
+  removals_undecided:
+    'A removal that left no delete marker can only be inferred, and a degraded store can make that false. ' +
+    'To have such removals sent, set events to created,removed. To leave all removals alone, set it to created.',
+  replicas_undecided:
+    'MinIO marks the objects as replicas. It never announces a replica, but does announce a copy of one, which looks the same. ' +
+    'To have them sent, set replicas to emit. To give them up, set it to dismiss.',
+};
+
+const seeWithheld = (pipeline: string, cause: Withheld) => stepOf(pipeline, 'see them', `gaps --withheld ${cause}`);
+
+function undecided(cause: Withheld, noun: string, more: (health: PipelineHealth) => string = () => '') {
+  return (health: PipelineHealth) => ({
+    cause: `Not sent: ${count(health.withheld[cause] ?? 0, noun)}. ${WITHHOLDINGS[cause]}${more(health)}`,
+    next: [seeWithheld(health.pipeline, cause)],
+  });
+}
+
+/** What `resume` releases, in the order of the view's reasons. */
+export function stepsForHold({ pipeline, withheld, brakes, rules }: PipelineHealth): { advice: string; next: Step[] } {
+  const resume = (purpose: string) => stepOf(pipeline, purpose, 'resume');
+  const look = stepOf(pipeline, 'see what would be sent', 'gaps --state open');
+  if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) {
+    const advice =
+      ' Its gaps are sent once it has one. If the bucket is not meant for this consumer, name it in excludeBuckets. ' +
+      'If it has a rule for another target, check minioTarget.';
+    return { advice, next: [look, resume('to send its writes without a rule')] };
+  }
+  if (withheld.ledger_unfed && brakes.flood === null && brakes.removals === null) {
+    const dismiss = stepOf(
+      pipeline,
+      'or give them up',
+      'gaps dismiss --withheld ledger_unfed --reason',
+      'delivered before the ledger was fed',
+    );
+    const next = [seeWithheld(pipeline, 'ledger_unfed'), resume('let the next run send them'), dismiss];
+    return {
+      advice: ' The consumer has probably had those. Writes after the first event are repaired as usual.',
+      next,
+    };
+  }
+  const advice = brakes.flood === null ? ' Only inferred removals wait.' : '';
+  return { advice, next: [look, resume('if the losses are real, let the next run send them')] };
+}
+
+export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause: string; next: Step[] }> = {
+  ledger_unfed: () => ({
+    cause:
+      "The ledger has never had one of the store's own events, so every write looks lost. Feed it in one of three ways: " +
+      'make "relay" the target of the store\'s webhook; run "record" with --broker, --stream or --queue; ' +
+      'or have the consumer record each event, with record_delivery or POST /deliveries. docs/relay.md shows each.',
+    next: [],
+  }),
+  rule_missing: (health) => ({
+    cause:
+      `The bucket's notification rule is gone, so the store announces nothing. Runs repair what its last rule announced ` +
+      `(${describeRules(health)}). Add the rule again, on MinIO with "mc event add".`,
+    next: [stepOf(health.pipeline, 'once it is back', 'reconcile')],
+  }),
+  filter_mismatch: ({ pipeline, filterMismatch }) => ({
+    cause: `No write is checked, because ${filterMismatch}.`,
+    next: [stepOf(pipeline, 'once it is corrected', 'reconcile')],
+  }),
+  dates_mismatch: ({ pipeline, dates }) => ({
+    cause: dates ? describeMisfit(dates.misfit, dates.template) : '',
+    next: [stepOf(pipeline, 'once it is corrected', 'reconcile --full')],
+  }),
+  target_ambiguous: undecided('target_ambiguous', 'gap', (health) => {
+    const targets = new Set(currentRules(health).map(({ target }) => targetIdOf(target)));
+    return ` The targets are ${[...targets].join(' and ')}.`;
+  }),
+  removals_undecided: undecided('removals_undecided', 'lost removal'),
+  replicas_undecided: undecided('replicas_undecided', 'gap'),
+};

@@ -1,0 +1,93 @@
+import { hash } from 'node:crypto';
+import { readCoverage } from '../db/coverage.js';
+import { gapStatesOf } from '../db/findings.js';
+import { type Note, notesBetween } from '../db/preexisting.js';
+import { isUnfinished, wouldSend } from '../model/gap-states.js';
+import { compareKeys, endOfPrefix, type KeySpan } from '../model/keys.js';
+import { listedScopeOf, placer, type Scope, wouldHaveNoted } from '../model/scope.js';
+import type { Write } from '../model/types.js';
+import { compare } from './compare.js';
+import type { Job } from './job.js';
+
+// A write that is dated before coverage was either there already, or has come since with an old time, as the files of a
+// tar do. The first listing of its key notes the former, so that every later listing knows the latter.
+
+/** Eight bytes. A hash is only compared with the few thousand of its own page. */
+const HASH_DIGITS = 16;
+
+const hashOf = ({ key, versionId, kind, etag, writtenAt }: Write) =>
+  hash('sha1', `${writtenAt} ${kind} ${etag} ${versionId} ${key}`).slice(0, HASH_DIGITS);
+
+export interface OlderWrites {
+  /** A first listing saw them. */
+  noted: Write[];
+  /** The first listing of their key did not see them. */
+  appeared: Write[];
+  /** Their key has had no first listing yet. */
+  unseen: Write[];
+}
+
+const isBetween = (key: string, first: string, last: string) =>
+  compareKeys(first, key) <= 0 && compareKeys(key, last) <= 0;
+
+/** `writes` are in key order. */
+export async function sortByNotes(
+  { db, pipelineId }: Pick<Job, 'db' | 'pipelineId'>,
+  { rules }: Pick<Scope, 'rules'>,
+  writes: readonly Write[],
+): Promise<OlderWrites> {
+  const sorted: OlderWrites = { noted: [], appeared: [], unseen: [] };
+  const [first, last] = [writes[0], writes.at(-1)];
+  if (!first || !last) return sorted;
+  const notes = await notesBetween(db, pipelineId, first.key, last.key);
+  const known = new Set<string>();
+  for (const { hashes } of notes)
+    for (let at = 0; at < hashes.length; at += HASH_DIGITS) known.add(hashes.slice(at, at + HASH_DIGITS));
+  const wasListed = (write: Write) =>
+    notes.some(
+      ({ scope, firstKey, listedUntil }) =>
+        scope && isBetween(write.key, firstKey, listedUntil ?? '') && wouldHaveNoted(scope, write, rules),
+    );
+  for (const write of writes) {
+    if (known.size > 0 && known.has(hashOf(write))) sorted.noted.push(write);
+    else (wasListed(write) ? sorted.appeared : sorted.unseen).push(write);
+  }
+  return sorted;
+}
+
+/** Those of the writes that the pipeline would still have had to send under its former name. */
+async function leftByPredecessor(job: Job, scope: Scope, writes: readonly Write[]): Promise<Set<Write>> {
+  const { db, predecessorId } = job;
+  if (predecessorId === null || writes.length === 0) return new Set();
+  const former = { ...job, pipelineId: predecessorId };
+  const place = placer({ ...scope, coverage: await readCoverage(db, predecessorId) }, -Infinity);
+  const { missing } = await compare(former, writes);
+  const appeared = new Set((await sortByNotes(former, scope, missing)).appeared);
+  const lost = missing.filter((write) => place(write) === 'due' || appeared.has(write));
+  const states = await gapStatesOf(db, predecessorId, lost);
+  return new Set(lost.filter((_, index) => wouldSend(states[index]) || isUnfinished(states[index])));
+}
+
+/** `writes` are in key order, are not in the ledger, and are dated before their coverage or their rule. */
+export async function sortOlder(job: Job, scope: Scope, writes: readonly Write[]): Promise<OlderWrites> {
+  const { noted, appeared, unseen } = await sortByNotes(job, scope, writes);
+  const inherited = await leftByPredecessor(job, scope, unseen);
+  return { noted, appeared: [...appeared, ...inherited], unseen: unseen.filter((write) => !inherited.has(write)) };
+}
+
+const lower = (a: string, b: string) => (compareKeys(a, b) <= 0 ? a : b);
+const higher = (a: string, b: string) => (compareKeys(a, b) <= 0 ? b : a);
+
+/** What a first listing stores of one page, if anything. `unseen` are in key order. */
+export function noteOf({ store }: Job, scope: Scope, span: KeySpan, unseen: readonly Write[]): Note | undefined {
+  const hashes = unseen.map(hashOf).join('');
+  const [first, last] = [unseen[0]?.key, unseen.at(-1)?.key];
+  // Where keys come in another order, a page says nothing of the keys between its own.
+  if (!store.traits.listsInOrder)
+    return first && last ? { firstKey: first, lastKey: last, hashes, scope: null, listedUntil: null } : undefined;
+  // No key holds NUL, so this is the first that can follow `after`.
+  const firstKey = higher(span.prefix, span.after ? `${span.after}\u0001` : '');
+  const listedUntil = lower(span.until ?? endOfPrefix(span.prefix), endOfPrefix(span.prefix));
+  const lastKey = higher(higher(firstKey, listedUntil), last ?? '');
+  return { firstKey, lastKey, hashes, scope: listedScopeOf(scope), listedUntil };
+}

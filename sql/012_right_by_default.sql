@@ -1,0 +1,222 @@
+-- When the ledger had the store's own event of each kind for the first time. It has no key, so that no writer waits for
+-- another's open transaction; the earliest row counts. It is filled before any lock is taken, since that reads the ledger.
+CREATE TABLE reconciler.first_event AS
+SELECT pipeline_id, kind COLLATE "default", min(event_time) AS event_time
+FROM reconciler.ledger WHERE NOT from_listing GROUP BY pipeline_id, kind;
+ALTER TABLE reconciler.first_event
+  ALTER pipeline_id SET NOT NULL, ALTER kind SET NOT NULL, ALTER event_time SET NOT NULL,
+  ADD CHECK (kind IN ('created', 'removed'));
+CREATE INDEX first_event_kind ON reconciler.first_event (pipeline_id, kind);
+
+-- All at once, so that nothing that waits for this holds what it needs later.
+LOCK reconciler.pipeline, reconciler.coverage, reconciler.pattern, reconciler.gap, reconciler.ledger, reconciler.run;
+
+CREATE FUNCTION reconciler.note_first_events() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  INSERT INTO reconciler.first_event
+  SELECT * FROM (
+    SELECT pipeline_id, kind COLLATE "default", min(event_time) FROM added WHERE NOT from_listing GROUP BY pipeline_id, kind
+  ) own
+  WHERE NOT EXISTS (SELECT FROM reconciler.first_event known WHERE (known.pipeline_id, known.kind) = (own.pipeline_id, own.kind));
+  RETURN NULL;
+END
+$$;
+REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
+
+CREATE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
+
+-- Each set of notification rules that a pipeline's bucket was seen to have, for all of its targets.
+CREATE TABLE reconciler.rule_reading (
+  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  rules jsonb NOT NULL,
+  -- On the store's clock.
+  first_seen timestamptz NOT NULL,
+  last_seen timestamptz NOT NULL,
+  -- `last_seen` on the database's clock, which orders the readings of several processes.
+  read_at timestamptz NOT NULL
+);
+CREATE INDEX rule_reading_pipeline ON reconciler.rule_reading (pipeline_id, id);
+
+-- What the first listing of a span of keys found there that is older than coverage, and not in the ledger.
+CREATE TABLE reconciler.preexisting (
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  -- What both bounds start with. A row can hold a key only if this starts that key, so a B-tree finds overlapping rows.
+  stem text COLLATE "C" NOT NULL,
+  first_key text COLLATE "C" NOT NULL,
+  last_key text COLLATE "C" NOT NULL,
+  -- Eight bytes for each write.
+  hashes bytea NOT NULL,
+  -- The listing saw all writes of this scope from `first_key` through `listed_until`. Both are null if it does not say.
+  scope jsonb,
+  listed_until text COLLATE "C"
+);
+CREATE INDEX preexisting_stem ON reconciler.preexisting (pipeline_id, stem);
+
+-- Keys whose write a run found within its grace, and without an event. One that stays so is rewritten too often to age.
+CREATE TABLE reconciler.young_write (
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  key text COLLATE "C" NOT NULL,
+  -- Of the first such write.
+  written_at timestamptz NOT NULL,
+  seen_at timestamptz NOT NULL DEFAULT now(),
+  PRIMARY KEY (pipeline_id, key)
+);
+
+-- Versions that `prune` found gone, with no event that says so. A degraded store denies live objects, so it looks again.
+CREATE TABLE reconciler.absence (
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  key text COLLATE "C" NOT NULL,
+  version_id text COLLATE "C" NOT NULL,
+  since timestamptz NOT NULL DEFAULT now(),
+  seen_at timestamptz NOT NULL DEFAULT now(),
+  PRIMARY KEY (pipeline_id, key, version_id)
+);
+
+ALTER TABLE reconciler.pipeline
+  ADD COLUMN exclude_prefixes text[] NOT NULL DEFAULT '{}',
+  -- The pattern whose member it is.
+  ADD COLUMN pattern text,
+  -- The pipeline whose work it took over under a new name.
+  ADD COLUMN predecessor_id integer,
+  -- What the bucket's rules say of the job's target, and when they did. Null until a turn has asked.
+  ADD COLUMN rules jsonb,
+  -- An operator has let it send although the bucket has no rule for it.
+  ADD COLUMN sends_unsubscribed boolean NOT NULL DEFAULT false,
+  -- While the settings take in no key by mistake, why.
+  ADD COLUMN filter_mismatch text,
+  -- The offset from UTC that the dates in recent keys have, while it is not that of `timeZone`.
+  ADD COLUMN key_offset_minutes integer,
+  -- Why inferred removals are held, while they are.
+  ADD COLUMN removals_held text,
+  -- The gaps that were found before the ledger had any event of the store's own.
+  ADD COLUMN unfed_gaps bigint NOT NULL DEFAULT 0,
+  -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
+  ADD COLUMN infers_removals boolean NOT NULL DEFAULT true;
+
+UPDATE reconciler.pipeline SET removals_held = pause_reason, held = false, paused_at = NULL, pause_reason = NULL
+WHERE held AND pause_reason LIKE '%(maxRemovals)%' AND pause_reason NOT LIKE '%(holdAbove)%';
+UPDATE reconciler.pipeline p
+SET unfed_gaps = (SELECT coalesce(sum(gaps), 0) FROM reconciler.gap_total WHERE pipeline_id = p.id AND origin = 'scheduled')
+WHERE NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id);
+
+-- A baseline left nothing older than coverage outside the ledger, so it stands for a first listing that noted nothing.
+INSERT INTO reconciler.preexisting
+SELECT pipeline_id, '', '', repeat(U&'\+10FFFF', 256), '', jsonb_build_object(
+    'filter', jsonb_build_object('prefix', prefix, 'suffix', suffix, 'events', jsonb_agg(kind ORDER BY kind)),
+    'targets', NULL, 'rulesSeen', 0),
+  repeat(U&'\+10FFFF', 256)
+FROM reconciler.coverage WHERE baselined AND strpos(prefix || suffix, '*') + strpos(suffix, ',') = 0
+GROUP BY pipeline_id, prefix, suffix;
+
+-- What a wildcard or a list now adds to a filter is covered from this release on.
+UPDATE reconciler.coverage SET since = date_trunc('milliseconds', now()), since_by_database = date_trunc('milliseconds', now()),
+  on_store_clock = false
+WHERE strpos(prefix || suffix, '*') + strpos(suffix, ',') > 0;
+DELETE FROM reconciler.pattern WHERE strpos(prefix || suffix, '*') + strpos(suffix, ',') > 0;
+
+ALTER TABLE reconciler.coverage
+  DROP COLUMN baselined,
+  ADD COLUMN exclude_prefixes text[] NOT NULL DEFAULT '{}',
+  DROP CONSTRAINT coverage_pkey,
+  ADD PRIMARY KEY (pipeline_id, prefix, suffix, kind, exclude_prefixes);
+
+ALTER TABLE reconciler.pattern
+  ADD COLUMN exclude_prefixes text[] NOT NULL DEFAULT '{}',
+  -- The buckets, by name or by pattern, that it has ever left out. Their coverage starts only when it takes them.
+  ADD COLUMN left_out text[] NOT NULL DEFAULT '{}',
+  DROP CONSTRAINT pattern_pkey,
+  ADD PRIMARY KEY (name, prefix, suffix, kind, exclude_prefixes);
+
+-- A backfill's `--prefix` is text, where a filter's prefix is now a pattern.
+UPDATE reconciler.run SET plan = plan || jsonb_build_object('prefix', plan #> '{filter,prefix}')
+WHERE kind = 'backfill' AND state = 'running' AND plan ? 'filter';
+
+-- `*` is the only wildcard of a filter.
+CREATE FUNCTION reconciler.matches(key text, pattern text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN key LIKE replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%');
+
+-- Null when no filter has taken the key in.
+CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+AS $$
+BEGIN
+  RETURN (
+    SELECT min(c.since) FROM reconciler.coverage c
+    WHERE c.pipeline_id = pipeline AND c.kind = covered_since.kind
+      AND (c.prefix = '' OR reconciler.matches(key, c.prefix || '*'))
+      AND (c.suffix = '' OR EXISTS (SELECT FROM string_to_table(c.suffix, ',') s WHERE reconciler.matches(key, '*' || s)))
+      AND NOT EXISTS (SELECT FROM unnest(c.exclude_prefixes) e WHERE reconciler.matches(key, e || '*'))
+  );
+END
+$$;
+
+ALTER TABLE reconciler.gap
+  -- Why it is open, and waits for an operator.
+  ADD COLUMN withheld text CHECK (withheld IN ('ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided')),
+  -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
+  ADD COLUMN dismissal text CHECK (dismissal IN ('replica', 'unannounced', 'outside_filter')),
+  -- `watch` heard the store announce it, whoever found it first.
+  ADD COLUMN announced boolean NOT NULL DEFAULT false;
+
+DROP INDEX reconciler.gap_by_hour;
+
+UPDATE reconciler.gap g SET dismissal = 'replica'
+WHERE state = 'dismissed' AND reason = 'replica' AND NOT EXISTS (
+  SELECT FROM reconciler.operator_action a
+  WHERE a.pipeline_id = g.pipeline_id AND a.action = 'gaps dismiss' AND a.acted_at = g.closed_at
+);
+UPDATE reconciler.gap SET announced = true WHERE heard AND state IN ('open', 'sent', 'exhausted');
+UPDATE reconciler.gap SET withheld = 'ledger_unfed'
+WHERE state = 'open' AND origin = 'scheduled' AND pipeline_id IN (SELECT id FROM reconciler.pipeline WHERE unfed_gaps > 20);
+
+-- From here on a sequencer, and not a message, tells that a gap which was given up may have reached the sink.
+UPDATE reconciler.gap SET sequencer = NULL WHERE state IN ('superseded', 'dismissed') AND message IS NULL AND sequencer IS NOT NULL;
+UPDATE reconciler.gap SET message = NULL
+WHERE message IS NOT NULL AND (closed_at IS NOT NULL OR message LIKE '%"eventSource":"aws:s3"%"userMetadata"%');
+
+-- A message holds the object's metadata, which must not outlive its use.
+CREATE FUNCTION reconciler.close_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  NEW.message := NULL;
+  NEW.withheld := NULL;
+  RETURN NEW;
+END
+$$;
+
+CREATE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
+WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
+EXECUTE FUNCTION reconciler.close_gap();
+
+-- For a gap whose latency is a bound: where that starts. A time from before coverage cannot be when the write appeared.
+CREATE OR REPLACE FUNCTION reconciler.happened_at(g reconciler.gap) RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+  WHEN g.inferred OR g.corrects OR g.heard
+    OR g.detected_at - g.detection_latency >= reconciler.covered_since(g.pipeline_id, g.key, g.kind)
+  THEN date_trunc('milliseconds', g.detected_at - g.detection_latency)
+  ELSE g.detected_at
+END;
+
+-- A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
+CREATE FUNCTION reconciler.is_loss(origin text, dismissal text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+
+-- It holds all that gap_stats and a report read, since a gap's row is wide with its message. No look-up of a key meets
+-- its condition, so a planner without statistics cannot mistake it for a way to find one.
+CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('1 hour', coalesce(happened_at, written_at), to_timestamp(0)))
+  INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin,
+    backfill_covered, state, corrects)
+  WHERE reconciler.is_loss(origin, dismissal);
+
+-- How many gaps are sent before the ledger has had any event of the store's own.
+CREATE FUNCTION reconciler.unfed_allowance() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 20;
