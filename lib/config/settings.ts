@@ -7,6 +7,7 @@ import {
   httpUrl,
   integer,
   keyPrefix,
+  keyPrefixes,
   keySuffixes,
   listOf,
   matching,
@@ -91,7 +92,7 @@ const SCOPE = {
     about: 'only keys that start with this; may hold `*`, `{yyyy}`, `{MM}`, `{dd}` and `{HH}`',
   },
   suffix: { value: keySuffixes, default: '', about: 'only keys that end with one of these; each may hold `*`' },
-  excludePrefixes: { value: listOf(keyPrefix), about: 'no keys that start with one of these; each may hold `*`' },
+  excludePrefixes: { value: keyPrefixes, about: 'no keys that start with one of these; each may hold `*`' },
   timeZone: { value: timeZone, default: 'UTC', about: 'the zone of the dates in `prefix`' },
   events: {
     value: listOf(choice('created', 'removed')),

@@ -63,9 +63,16 @@ const FILTER_SLIPS: [RegExp, string][] = [
   [/^s3:\/\//i, 'it is a URL: give only the part of the key, without s3:// and the bucket'],
 ];
 
-export const keyPrefix = text.superRefine((value, context) => {
+function refuseSlips(value: string, context: z.RefinementCtx): void {
   const slip = FILTER_SLIPS.find(([sign]) => sign.test(value));
   if (slip) context.addIssue(slip[1]);
+}
+
+export const keyPrefix = text.superRefine(refuseSlips);
+
+/** Quotes may also stand around the whole list. */
+export const keyPrefixes = listOf(keyPrefix).superRefine((all, context) => {
+  if (all.length > 1) refuseSlips(all.join(','), context);
 });
 
 /** A YAML list, or comma-separated text. It is kept as that text. */

@@ -2,6 +2,7 @@ import { type RawBuilder, sql } from 'kysely';
 import type { Pipeline } from '../config/settings.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { compareKeys } from '../model/keys.js';
+import { timeOf } from '../model/order.js';
 import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys.js';
 import type { Kind, LedgerEvent, ObjectEvent, Receipt, Write } from '../model/types.js';
 import { Failure } from '../support/errors.js';
@@ -23,8 +24,8 @@ const MOST_ROWS_PER_WRITE = 3;
 type Wanted = Pick<Write, 'key' | 'versionId' | 'writtenAt'>;
 
 /**
- * For each write, the ledger's events with its key and version id, which may leave out those too old to matter. The
- * answer is bounded by the page, however many dead keys or old events lie in its span.
+ * For each write, the ledger's events with its key and version id, less those that are too old to matter. The answer
+ * is bounded by the page, however many dead keys or old events lie in its span.
  */
 export async function eventsOf(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
   if (writes.length === 0) return [];
@@ -53,18 +54,20 @@ async function eventsBySpan(db: Database, pipelineId: number, writes: readonly W
   const keys = found.key ?? [];
   if (keys.length === limit) return undefined;
   let first = 0;
-  return writes.map(({ key, versionId }) => {
+  return writes.map(({ key, versionId, writtenAt }) => {
     while (first < keys.length && compareKeys(keys[first] as string, key) < 0) first++;
     const events: LedgerEvent[] = [];
     for (let at = first; keys[at] === key; at++) {
       if (found.versionId?.[at] !== versionId) continue;
-      events.push({
+      const event = {
         kind: found.kind?.[at],
         etag: found.etag?.[at],
         sequencer: found.sequencer?.[at],
         eventTime: found.eventTime?.[at],
         fromListing: found.fromListing?.[at],
-      } as LedgerEvent);
+      } as LedgerEvent;
+      const isRecent = event.eventTime >= writtenAt - SKEW_MS || timeOf(event, 'minio') === writtenAt;
+      if (versionId !== '' || isRecent) events.push(event);
     }
     return events;
   });

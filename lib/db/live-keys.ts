@@ -29,7 +29,7 @@ const isUnlisted = (pipelineId: number, sighting: Sighting) =>
   sql`${isInSight(pipelineId, sighting)} AND key NOT IN (SELECT key FROM listed)`;
 
 const listedKeys = ({ listed }: Sighting) =>
-  sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) key`;
+  sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) given (key)`;
 
 /** A key that was created and deleted between two runs was never listed, but the consumer has heard of it. */
 const heardOfOnly = (pipelineId: number, sighting: Sighting) => sql`

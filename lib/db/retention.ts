@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
-import { CLOSED, type GapState } from '../model/gap-states.js';
+import { CLOSED } from '../model/gap-states.js';
 import type { KeySpan } from '../model/keys.js';
-import type { LedgerEvent, Subject, Write } from '../model/types.js';
+import type { ClosedGap, LedgerRow } from '../model/needless.js';
 import { type Database, row, rows, transaction } from './database.js';
 import { isAnyOf, keyInSpan, millis, stateIn, timestamp } from './fragments.js';
 import { isLeased, senderLease } from './leases.js';
@@ -18,14 +18,6 @@ export interface Cutoffs {
   absence: number;
   ledger: number;
   evidence: number;
-}
-
-export type LedgerRow = Subject & LedgerEvent;
-
-export interface ClosedGap extends Omit<Write, 'current'> {
-  id: number;
-  state: GapState;
-  sequencer: string | null;
 }
 
 const IDENTITY = sql.raw('key, version_id, etag, sequencer, kind');
@@ -75,20 +67,29 @@ export interface KeyInUse {
   hasRecentEvent: boolean;
   /** Runs have it down as live, or are still deciding whether it was removed. */
   isWatched: boolean;
+  /** The versions that its own events say are gone. */
+  endedVersions: Set<string>;
 }
 
-export function usesOfKeys(db: Database, { pipelineId, ledger }: Cutoffs, keys: string[]): Promise<KeyInUse[]> {
+export async function usesOfKeys(db: Database, { pipelineId, ledger }: Cutoffs, keys: string[]): Promise<KeyInUse[]> {
   const exists = (table: string, condition = sql`true`) => sql`EXISTS (
     SELECT FROM ${sql.table(`reconciler.${table}`)} WHERE (pipeline_id, key) = (${pipelineId}, given.key) AND ${condition} OFFSET 0
   )`;
-  return rows(
+  const uses = await rows(
     db,
-    sql<KeyInUse>`
+    sql<Omit<KeyInUse, 'endedVersions'> & { ended: string[] }>`
       SELECT key, ${exists('gap', sql`NOT ${IS_CLOSED}`)} AS "hasUnfinishedGap",
         ${exists('ledger', sql`NOT (recorded_at < ${timestamp(ledger)}) IS TRUE`)} AS "hasRecentEvent",
-        ${exists('live_key')} AS "isWatched"
+        ${exists('live_key')} AS "isWatched",
+        ARRAY(
+          SELECT version_id FROM reconciler.ledger WHERE (pipeline_id, key) = (${pipelineId}, given.key) GROUP BY version_id
+          -- A version has either a creation or is a delete marker, so a removal of the former is its deletion.
+          HAVING CASE WHEN version_id <> '' THEN count(DISTINCT kind) = 2
+            ELSE max(event_time) FILTER (WHERE kind = 'removed') = max(event_time) END
+        ) AS ended
       FROM unnest(${keys}::text[]) AS given (key)`,
   );
+  return uses.map(({ ended, ...use }) => ({ ...use, endedVersions: new Set(ended) }));
 }
 
 /** A row that was recorded again in the meantime stays. */

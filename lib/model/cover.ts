@@ -11,21 +11,24 @@ export function isCovered(write: Write, events: readonly LedgerEvent[], store: S
   if (write.versionId) return events.some((event) => event.kind === write.kind);
 
   const isAlike = (event: LedgerEvent) => event.kind === write.kind && event.etag === write.etag;
-  let lastOther: { event: LedgerEvent | undefined } | undefined;
+  const hasTimes = TRAITS[store].sequencers === 'time';
+  let others: { last: LedgerEvent | undefined; announcedUntil: number } | undefined;
+  function summarizeOthers() {
+    const all = events.filter((other) => !isAlike(other));
+    const originals = hasTimes ? all.filter(({ fromListing }) => !fromListing) : [];
+    const announcedUntil = originals.reduce((until, { eventTime }) => Math.max(until, eventTime), -Infinity);
+    return { last: latestOf(all, store), announcedUntil };
+  }
   return events.some((event) => {
     if (!isAlike(event)) return false;
     if (event.fromListing) return event.eventTime === write.writtenAt;
     const time = timeOf(event, store);
-    if (TRAITS[store].sequencers === 'time' && time === write.writtenAt) return true;
+    if (hasTimes && time === write.writtenAt) return true;
     // Older MinIO releases and other stores stamp the event after the write, so it may belong to an earlier
     // write of the same bytes. Something else happening to the key since then proves that it does.
-    if (time < write.writtenAt - TRAITS[store].precision) return false;
-    lastOther ??= {
-      event: latestOf(
-        events.filter((other) => !isAlike(other)),
-        store,
-      ),
-    };
-    return !lastOther.event || !isLater(lastOther.event, event, store);
+    // A writer can set the time that MinIO's sequencer has, so the event's own time must agree.
+    if (Math.min(time, event.eventTime) < write.writtenAt - TRAITS[store].precision) return false;
+    others ??= summarizeOthers();
+    return !(others.last && isLater(others.last, event, store)) && others.announcedUntil <= event.eventTime;
   });
 }

@@ -124,6 +124,8 @@ export interface RuleHistory {
   state: 'known' | 'missing' | 'none' | 'unsubscribed';
   /** Oldest first. Empty unless the target has had rules. The first also stands for all earlier time. */
   periods: RulePeriod[];
+  /** When a pipeline that was `unsubscribed` saw its first rule. */
+  subscribedAt?: number;
 }
 
 /** `readings` are oldest first. `isNamed` says that the settings name the bucket, where a pattern only fits it. */
@@ -131,7 +133,9 @@ export function historyOf(readings: readonly RuleReading[], hints: TargetHints, 
   const periods: RulePeriod[] = [];
   // A target that once stood beside ours must not pass for "the only one" when ours is gone.
   const others = new Set<string>();
+  const isUnsubscribed = (reading?: RuleReading) => reading && (!isNamed || reading.rules.length > 0);
   let hasRules = false;
+  let subscription = {};
   for (const [index, { rules, firstSeen }] of readings.entries()) {
     const targets = targetsOf(
       rules.filter(({ target }) => !others.has(target)),
@@ -143,11 +147,11 @@ export function historyOf(readings: readonly RuleReading[], hints: TargetHints, 
     const last = periods.at(-1);
     if (isDeepStrictEqual(last?.targets, targets)) continue;
     if (last) last.until = firstSeen;
+    else if (isUnsubscribed(readings[index - 1])) subscription = { subscribedAt: firstSeen };
     periods.push({ targets, firstSeen, from: last ? (readings[index - 1]?.lastSeen ?? null) : null, until: null });
   }
-  if (periods.length > 0) return { state: hasRules ? 'known' : 'missing', periods };
-  const now = readings.at(-1);
-  return { state: now && (!isNamed || now.rules.length > 0) ? 'unsubscribed' : 'none', periods };
+  if (periods.length > 0) return { state: hasRules ? 'known' : 'missing', periods, ...subscription };
+  return { state: isUnsubscribed(readings.at(-1)) ? 'unsubscribed' : 'none', periods };
 }
 
 /** Whether a period may have been in force at a time that is known to within `precision`. */

@@ -8,7 +8,6 @@ import { countUnfinished } from '../db/outbox.js';
 import { isBucketDeleted } from '../db/patterns.js';
 import { findPipeline, readPipeline } from '../db/pipelines.js';
 import {
-  type ClosedGap,
   type Cutoffs,
   type Deleting,
   deleteGaps,
@@ -17,18 +16,15 @@ import {
   forgetAbsences,
   isAtWork,
   type KeyInUse,
-  type LedgerRow,
   notePrune,
   oldGaps,
   oldRows,
   pruneRecords,
   usesOfKeys,
 } from '../db/retention.js';
-import { isCovered } from '../model/cover.js';
 import { fixedPrefix } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
-import { latestOf, sequencerValue } from '../model/order.js';
-import { type StoreType, TRAITS } from '../model/traits.js';
+import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessRows } from '../model/needless.js';
 import type { Subject, Write } from '../model/types.js';
 import { compare } from '../scan/compare.js';
 import type { Job } from '../scan/job.js';
@@ -39,51 +35,6 @@ import { HEAD_CONCURRENCY, hasAnyVersion } from '../store/head.js';
 import { isObjectsFault } from '../store/store-error.js';
 import { Failure, UsageError } from '../support/errors.js';
 import { count } from '../support/text.js';
-
-/** A listed write, and whether the whole ledger covers it. */
-interface LiveWrite extends Write {
-  covered: boolean;
-}
-
-/** The row that a re-emit's sequencer must pass, and the one that says whether the key was removed. */
-function lastRows(rows: readonly LedgerRow[], store: StoreType): LedgerRow[] {
-  const rank = ({ sequencer }: LedgerRow) => sequencerValue(sequencer) ?? -1n;
-  return [
-    rows.reduce((highest, row) => (rank(row) > rank(highest) ? row : highest)),
-    latestOf(rows, store) as LedgerRow,
-  ];
-}
-
-/**
- * Which of one key's old rows no run will miss. `live` is what the store lists of the key. `isWhole` says that these
- * are all its old rows; of a part, the last ones stay, since they may be the last of all.
- */
-function needlessRows(
-  rows: readonly LedgerRow[],
-  live: readonly LiveWrite[],
-  { store, isWhole }: { store: StoreType; isWhole: boolean },
-): LedgerRow[] {
-  // MinIO's sequencers are times. Elsewhere a key that is written again must go on from its last one.
-  const goesOn = TRAITS[store].sequencers !== 'time' && rows.some(({ sequencer }) => sequencer !== '');
-  const last = live.length > 0 || goesOn || !isWhole ? lastRows(rows, store) : [];
-  const byVersion = new Map(live.map((write) => [write.versionId, write]));
-  return rows.filter((row) => {
-    const write = byVersion.get(row.versionId);
-    // Under a write that is not covered, any row may be the reason why.
-    return !last.includes(row) && (!write || (write.covered && !isCovered(write, [row], store)));
-  });
-}
-
-/** Which of one key's old gaps can go. The gap of a live write that the ledger lacks is all that keeps it unsent. */
-function needlessGaps(gaps: readonly ClosedGap[], live: readonly LiveWrite[], store: StoreType): ClosedGap[] {
-  const identity = ({ versionId, kind, etag, writtenAt }: ClosedGap | Write) =>
-    [versionId, kind, etag, writtenAt].join();
-  const uncovered = new Set(live.filter(({ covered }) => !covered).map(identity));
-  // A consumer may have seen a sequencer that never reached the ledger.
-  const holdsSequencer = ({ state, sequencer }: ClosedGap) =>
-    TRAITS[store].sequencers !== 'time' && state !== 'repaired' && sequencer;
-  return gaps.filter((gap) => !uncovered.has(identity(gap)) && !holdsSequencer(gap));
-}
 
 const BATCH = 5000;
 
@@ -133,10 +84,12 @@ interface Standing {
  * and not gone. A key's history may fill many batches, and is looked into once.
  */
 function judgeOf<Item extends Subject>(
-  { job, cutoffs }: Sweep,
+  sweep: Sweep,
   listed: Map<string, Write[]>,
   needless: (group: Group<Item>, live: LiveWrite[]) => Item[],
+  isDoubtful: (item: Item, use: KeyInUse | undefined) => boolean,
 ): (groups: Group<Item>[]) => Promise<Item[]> {
+  const { job, cutoffs } = sweep;
   const liveOf = (key: string, lacking?: Set<Write>) =>
     (listed.get(key) ?? []).map((write) => ({ ...write, covered: !lacking?.has(write) }));
   let standings = new Map<string, Standing>();
@@ -177,22 +130,12 @@ function judgeOf<Item extends Subject>(
     if (suspects.length === 0) return [];
     await lookInto(suspects.map(({ key }) => key));
     const limit = pLimit(HEAD_CONCURRENCY);
-    return (await limit.map(suspects, doomedOf).finally(limit.clearQueue)).flat();
+    const doomed = (await limit.map(suspects, doomedOf).finally(limit.clearQueue)).flat();
+    return withoutDoubtful(sweep, doomed, (item) => isDoubtful(item, standings.get(item.key)?.use));
   };
 }
 
 const nameOf = ({ key, versionId }: Subject) => `${versionId}\n${key}`;
-
-/** The versions of a key that its own events say are gone. */
-function endedVersions(rows: readonly LedgerRow[], store: StoreType): Set<string> {
-  const unversioned = rows.filter(({ versionId }) => !versionId);
-  const created = new Set(rows.flatMap(({ kind, versionId }) => (kind === 'created' ? versionId : [])));
-  // A version has either a creation or is a delete marker, so a removal of the former is its deletion.
-  const ended = new Set(
-    rows.flatMap(({ kind, versionId }) => (kind === 'removed' && versionId && created.has(versionId) ? versionId : [])),
-  );
-  return latestOf(unversioned, store)?.kind === 'removed' ? ended.add('') : ended;
-}
 
 /**
  * Leaves out what is needless only because the store does not show its version, unless it has not for `keepLedger`. A
@@ -225,26 +168,27 @@ async function sweepSpan(sweep: Sweep, span: KeySpan, writes: readonly Write[]) 
   const listed = byKey(writes);
   const listedVersions = new Set(writes.map(nameOf));
   const freed = { ledgerRows: 0, gaps: 0 };
-  const judgeGaps = judgeOf<ClosedGap>(sweep, listed, ({ items }, live) => needlessGaps(items, live, store));
-  const judgeRows = judgeOf<LedgerRow>(sweep, listed, ({ items, isWhole }, live) =>
-    needlessRows(items, live, { store, isWhole }),
+  const judgeGaps = judgeOf<ClosedGap>(
+    sweep,
+    listed,
+    ({ items }, live) => needlessGaps(items, live, store),
+    // A dismissed gap is all that keeps its write from being sent.
+    (gap) => gap.state === 'dismissed' && !listedVersions.has(nameOf(gap)),
+  );
+  const judgeRows = judgeOf<LedgerRow>(
+    sweep,
+    listed,
+    ({ items, isWhole }, live) => needlessRows(items, live, { store, isWhole }),
+    (row, use) => !listedVersions.has(nameOf(row)) && !use?.endedVersions.has(row.versionId),
   );
 
   for await (const groups of batches<ClosedGap>((after) => oldGaps(db, cutoffs, { span, after, limit: BATCH }))) {
-    // A dismissed gap is all that keeps its write from being sent.
-    const isDoubtful = (gap: ClosedGap) => gap.state === 'dismissed' && !listedVersions.has(nameOf(gap));
-    const doomed = await withoutDoubtful(sweep, await judgeGaps(groups), isDoubtful);
+    const doomed = await judgeGaps(groups);
     freed.gaps += dryRun || doomed.length === 0 ? doomed.length : await deleteGaps(db, cutoffs, doomed);
     if (signal.aborted) break;
   }
   for await (const groups of batches<LedgerRow>((after) => oldRows(db, cutoffs, { span, after, limit: BATCH }))) {
-    const needless = await judgeRows(groups);
-    const unlisted = new Set(needless.filter((row) => !listedVersions.has(nameOf(row))));
-    for (const { items } of unlisted.size > 0 ? groups : []) {
-      const ended = endedVersions(items, store);
-      for (const row of items) if (ended.has(row.versionId)) unlisted.delete(row);
-    }
-    const doomed = await withoutDoubtful(sweep, needless, (row) => unlisted.has(row));
+    const doomed = await judgeRows(groups);
     freed.ledgerRows += dryRun || doomed.length === 0 ? doomed.length : await deleteRows(db, cutoffs, doomed);
     if (signal.aborted) break;
   }

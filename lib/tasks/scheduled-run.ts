@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { hold, withholdUnfed } from '../db/brakes.js';
+import { hold, readBrakes, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
@@ -41,11 +41,11 @@ export function removalScope(job: Job, run: PlannedRun) {
   return { filter, announced, takes, since: Math.min(...starts) - precision };
 }
 
-function scheduledFinding(write: Write, { coverage }: Scope, plan: Plan, storeNow: number): Finding {
+function scheduledFinding(write: Write, { coverage, precision }: Scope, plan: Plan, storeNow: number): Finding {
   const { key, kind, writtenAt } = write;
   const origin = isCanary(key) ? 'drill' : 'scheduled';
   const covered = coveredSince(key, kind, coverage);
-  if (writtenAt >= (plan.checkedUntil ?? -Infinity) && writtenAt <= storeNow)
+  if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
     return findingOf(write, origin, storeNow - writtenAt, false);
   // Its time is not when it appeared. That was after the last run that would have found it.
   const after = Math.max(writtenAt <= storeNow ? writtenAt : -Infinity, plan.comparedBefore ?? -Infinity, covered);
@@ -121,13 +121,18 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
     await hold(tx, pipelineId, 'maxRemovals', `${finder} inferred more than ${maxRemovals} removals`);
   if (crosses(({ gaps, removals }) => gaps - removals, holdAbove))
     await hold(tx, pipelineId, 'holdAbove', `${finder} found more than ${holdAbove} gaps`);
-  const mayBeUnfed = added.filter(({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < job.fedSince);
-  if (mayBeUnfed.length > 0)
-    await withholdUnfed(
-      tx,
-      pipelineId,
-      mayBeUnfed.map(({ id }) => id),
-    );
+  const doubtful = await mayBeDuplicates(tx, job, added);
+  if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);
+}
+
+/** The ids of the gaps whose event may have reached the consumer, and only not the ledger, which had had none yet. */
+async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, scope }: Job, added: FoundGap[]) {
+  const { state, subscribedAt = -Infinity } = scope.rules;
+  const early = added.filter(
+    ({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < fedSince && writtenAt >= subscribedAt,
+  );
+  if (early.length > 0 && state === 'unsubscribed' && !(await readBrakes(tx, pipelineId)).sendsUnsubscribed) return [];
+  return early.map(({ id }) => id);
 }
 
 /** A drill's gap is no loss, and must never pull a brake. */

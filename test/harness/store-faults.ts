@@ -6,6 +6,7 @@ export interface StoreCall {
   /** Of a listing. */
   query: URLSearchParams | undefined;
   isHealthCheck: boolean;
+  asksForRules: boolean;
 }
 
 type Fault = (call: StoreCall, forward: Parameters<Behaviour>[1]) => ReturnType<Behaviour> | undefined;
@@ -24,11 +25,14 @@ export async function faultyStore(endpoint: Upstream) {
   let fault: Fault | undefined;
   gateway.behave(async ({ method, path }, forward) => {
     const url = new URL(path, gateway.url);
+    // A gateway forwards whole replies, and the live stream's has no end.
+    if (url.searchParams.has('events')) return storeError(501, 'NotImplemented');
     const key = method === 'HEAD' ? decodeURIComponent(path.split('?')[0].replace(/^\/[^/]*\//, '')) : undefined;
     const query = ['encoding-type', 'max-buckets'].some((name) => url.searchParams.has(name))
       ? url.searchParams
       : undefined;
-    const call = { key, query, isHealthCheck: url.pathname === '/minio/health/cluster' };
+    const isHealthCheck = url.pathname === '/minio/health/cluster';
+    const call = { key, query, isHealthCheck, asksForRules: url.searchParams.has('notification') };
     calls.push(call);
     return (await fault?.(call, forward)) ?? forward();
   });

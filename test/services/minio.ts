@@ -18,6 +18,14 @@ export const KMS_KEY_ID = 'test-key';
 export const WEBHOOK_ID = 'PRIMARY';
 export const WEBHOOK_ARN = `arn:minio:sqs::${WEBHOOK_ID}:webhook`;
 
+/** One notification rule. Its target is the id of a webhook. */
+export interface Rule {
+  events?: string[];
+  prefix?: string;
+  suffix?: string;
+  target?: string;
+}
+
 export const MINIO_ENV = {
   MINIO_ROOT_USER: ACCESS_KEY,
   MINIO_ROOT_PASSWORD: SECRET_KEY,
@@ -117,6 +125,23 @@ export async function startMinio({ release, env, tls, webhook, drive, driveCount
     });
   let server = await launch();
 
+  async function setRules(bucket: string, rules: Rule[]) {
+    const all = new NotificationConfig();
+    for (const {
+      events = ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'],
+      prefix,
+      suffix,
+      target = WEBHOOK_ID,
+    } of rules) {
+      const rule = new QueueConfig(WEBHOOK_ARN.replace(WEBHOOK_ID, target));
+      for (const event of events) rule.addEvent(event);
+      if (prefix) rule.addFilterPrefix(prefix);
+      if (suffix) rule.addFilterSuffix(suffix);
+      all.add(rule);
+    }
+    await store.client.setBucketNotification(bucket, all);
+  }
+
   return {
     ...store,
     dataDir,
@@ -129,19 +154,9 @@ export async function startMinio({ release, env, tls, webhook, drive, driveCount
         : 0,
     output: () => server.output(),
     signal: (signal: NodeJS.Signals) => server.signal(signal),
+    setRules,
     /** Sends a bucket's events to the webhook. */
-    async subscribe(
-      bucket: string,
-      { events = ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'], prefix = '', suffix = '' } = {},
-    ) {
-      const rule = new QueueConfig(WEBHOOK_ARN);
-      for (const event of events) rule.addEvent(event);
-      if (prefix) rule.addFilterPrefix(prefix);
-      if (suffix) rule.addFilterSuffix(suffix);
-      const rules = new NotificationConfig();
-      rules.add(rule);
-      await store.client.setBucketNotification(bucket, rules);
-    },
+    subscribe: (bucket: string, rule: Rule = {}) => setRules(bucket, [rule]),
     /** SIGKILL. The data stays, for `restart`. */
     kill: () => server.kill(),
     /** Stops it if it runs, and starts it on the same port and data, with `changes` to its environment. */

@@ -9,7 +9,7 @@ import { keepingRegistered } from '../../intake/route.js';
 import { followMembers, listMembers } from '../../scan/fleet.js';
 import { type Bounds, boundsOf, type Job, Meter, poolSize, withJob } from '../../scan/job.js';
 import { Drain } from '../../send/drain.js';
-import { scheduledGate } from '../../send/gate.js';
+import { partialHold, scheduledGate } from '../../send/gate.js';
 import { trySink } from '../../sinks/destinations.js';
 import { Changes, controllerUnder, TaskGroup } from '../../support/concurrency.js';
 import { Failure, Stopped } from '../../support/errors.js';
@@ -71,11 +71,13 @@ async function takeSpell(job: Job, { pulse, clock }: Watch, { room }: Watched): 
   );
   all.add(clock.until(isOver).then(() => job.abort(new Stopped('the spell is over'))));
   await all.ended().finally(() => {
-    const { sent, failed, error } = drain.tally;
+    const { sent } = drain.tally;
     if (sent > 0) log.info({ pipeline: pipeline.name, sent }, 'sent lost events again');
-    const why = error ?? (pulse.unsent.has(pipeline.name) ? gate.halt?.reason : undefined);
-    if (why) log.warn({ pipeline: pipeline.name, failed, error: why }, 'gaps are left unsent');
   });
+  const { failed, error } = drain.tally;
+  const halt = pulse.unsent.has(pipeline.name) ? (gate.halt ?? (await partialHold(job))) : undefined;
+  const why = error ?? halt?.reason;
+  if (why) log.warn({ pipeline: pipeline.name, failed, error: why }, 'gaps are left unsent');
   return !drain.hasFinished;
 }
 
