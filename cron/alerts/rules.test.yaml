@@ -327,6 +327,19 @@ tests:
       - { expr: *firing, eval_time: 5m, exp_samples: [] }
       - { expr: *firing, eval_time: 45m, exp_samples: [{ labels: '{alertname="ReconcilerMisconfigured"}', value: 1 }] }
 
+  - name: an unfed ledger holds its pipeline; one page
+    interval: 1m
+    input_series:
+      - *monitor
+      - { series: 'reconciler_problem{pipeline="uploads",minio_instance="m",problem="ledger_unfed"}', values: 1x120 }
+      - { series: 'reconciler_problem{pipeline="uploads",minio_instance="m",problem="held"}', values: 1x120 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="ReconcilerMisconfigured"}', value: 1 }
+          - { labels: '{alertname="ReconcilerHeld"}', value: 1 }
+
   - name: a pipeline never runs
     interval: 1m
     input_series:

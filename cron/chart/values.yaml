@@ -9,7 +9,7 @@ image:
 config: {}
 #  endpoint: http://minio.minio.svc:9000
 #  pipelines:
-#    - { bucket: uploads, natsUrl: "nats://nats:4222", natsSubject: minio.events }
+#    - { bucket: uploads, webhookUrl: "http://uploads.apps.svc/s3-events" }
 
 # More files for /etc/bucket-reconciler, such as a private CA's certificate.
 files: {}
@@ -42,7 +42,8 @@ reconcile:
   parallelism: 1
   resources: { requests: { cpu: 500m, memory: 256Mi }, limits: { memory: 512Mi } }
 
-# Feed the ledger with the relay or with record, and give the other no replica.
+# Something must feed the ledger. Make the relay MinIO's webhook target. Or, if MinIO publishes to a broker, give record
+# a replica and the relay none.
 relay:
   replicas: 2
   # A TLS Secret, to serve HTTPS.

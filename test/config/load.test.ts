@@ -70,9 +70,9 @@ test.each(['\n', '\r\n'])('no secret keeps a final %j, wherever it comes from', 
   }
 });
 
-test('spaces in a secret stay, and so does the line end of a setting that is none', async () => {
-  const overrides = { bucket: 'b', accessKey: 'a', secretKey: ' s \n', suffix: '\n' };
-  expect((await loadConfig({ overrides })).pipelines).toMatchObject([{ secretKey: ' s ', suffix: '\n' }]);
+test('spaces in a secret stay, and its line end goes', async () => {
+  const overrides = { bucket: 'b', accessKey: 'a', secretKey: ' s \n' };
+  expect((await loadConfig({ overrides })).pipelines).toMatchObject([{ secretKey: ' s ' }]);
 });
 
 test.each([

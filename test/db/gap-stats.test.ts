@@ -48,7 +48,7 @@ test('percentiles are of exact latencies within coverage: bounds stand apart, an
     { written_at: at('03:30'), detection_latency: '9h', origin: 'backfill' },
     { written_at: at('04:30'), detection_latency: '9h', origin: 'backfill', latency_is_bound: true },
     { written_at, detection_latency: '6h', origin: 'drill' },
-    { written_at, detection_latency: '7h', state: 'dismissed', reason: 'replica' },
+    { written_at, detection_latency: '7h', state: 'dismissed', dismissal: 'replica' },
   ]);
   const hours = await stats('busy');
   expect(hours['11:00']).toMatchObject({

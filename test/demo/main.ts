@@ -17,13 +17,14 @@ const say = (text: string) => console.log(text.trimEnd().replace(/^/gm, '   '));
 
 async function tellStory(stage: Stage, queue: Queue, relayAddress: string, hasStream: boolean): Promise<void> {
   const env = { ...stage.env, S3_BUCKET: BUCKET, QUEUE_URL: queue.url, RELAY_TOKEN, RECONCILER_GRACE: '1s' };
-  async function reconcile(): Promise<string> {
-    const { code, stdout, stderr } = await run(['reconcile'], { env });
-    if (code !== 0) throw new Error(`reconcile exited with ${code}:\n${stdout}${stderr}`);
+  async function command(name: string): Promise<string> {
+    const { code, stdout, stderr } = await run([name], { env });
+    if (code !== 0) throw new Error(`${name} exited with ${code}:\n${stdout}${stderr}`);
     return stdout;
   }
   console.log(`On loopback: ${stage.description}.`);
-  await reconcile(); // The first run starts the coverage.
+  await command('migrate');
+  await command('reconcile');
 
   heading(`1. ${KEYS.length} objects are written while the relay is down. Every PUT succeeds.`);
   for (const key of KEYS) await stage.client.putObject(BUCKET, key, `contents of ${key}`);
@@ -38,7 +39,7 @@ async function tellStory(stage: Stage, queue: Queue, relayAddress: string, hasSt
 
   await gracePassed;
   heading('2. bucket-reconciler reconcile');
-  say(await reconcile());
+  say(await command('reconcile'));
 
   heading('3. The queue has the missing events, and each loss is on record.');
   const keys = await queue.keys();
@@ -48,7 +49,7 @@ async function tellStory(stage: Stage, queue: Queue, relayAddress: string, hasSt
   say(await firstGaps(stage.env.DATABASE_URL));
 
   heading('4. bucket-reconciler reconcile, again');
-  say(await reconcile());
+  say(await command('reconcile'));
 
   if (hasStream) await showWatch(stage, queue, env);
 

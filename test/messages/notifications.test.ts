@@ -47,7 +47,7 @@ describe('record_delivery', () => {
 test('record takes every good message of a file, reports the bad ones by line, and can be repeated', async () => {
   const db = await createDatabase();
   const options = {
-    env: { DATABASE_URL: db.url, S3_BUCKET: 'data' },
+    env: { DATABASE_URL: db.url, S3_BUCKET: 'data', RECONCILER_MIGRATE: 'true' },
     stdin: [...BAD, ...GOOD].map(({ message }) => JSON.stringify(message)).join('\n'),
   };
   const expected = new Map(GOOD.flatMap(({ ledger }) => ledger).map((row) => [JSON.stringify(row), row]));

@@ -35,7 +35,7 @@ test('a breach is a loss within coverage that was surely found late, whoever fou
     { key: 'before removals were covered', ...late, kind: 'removed', origin: 'backfill' },
     { key: 'a bound', ...late, latency_is_bound: true },
     { key: 'a drill', ...late, origin: 'drill' },
-    { key: 'a replica', ...late, state: 'dismissed', reason: 'replica' },
+    { key: 'a replica', ...late, state: 'dismissed', dismissal: 'replica' },
   ]);
   expect(await breachesOf('kinds', { replicas: 1 })).toEqual(['by a backfill', 'by a run']);
 });

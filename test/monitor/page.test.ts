@@ -79,7 +79,7 @@ test('a late backfill shows in the latency and a bound does not; drills and repl
     { ...old, latency_is_bound: true },
     { ...old, origin: 'backfill', detection_latency: '8h' },
     { ...old, origin: 'drill' },
-    { ...old, state: 'dismissed', reason: 'replica' },
+    { ...old, state: 'dismissed', dismissal: 'replica' },
   ]);
   const text = textOf(await card('mixed'));
   expect(text).toMatch(/Gaps in 24 hours 2 .* Worst detection latency 8h 1 gap over the limit of 15m/);

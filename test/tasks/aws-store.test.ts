@@ -45,7 +45,7 @@ describe('coarse times', () => {
   });
 });
 
-test('a multipart upload is stamped with its start: overlap or else a full run finds it, with a bound', async () => {
+test('a multipart upload is stamped with its start: the next run finds it all the same, with a bound', async () => {
   const { put, pass, deliver, later, gaps, sent } = await setUp();
   pass(3 * HOUR);
   await later();
@@ -53,8 +53,7 @@ test('a multipart upload is stamped with its start: overlap or else a full run f
   put('long', 'x', 30 * MINUTE);
   put('longer than the overlap', 'x', 2 * HOUR);
 
-  expect(await later()).toMatchObject({ full: false, checked: 2, gaps: 1, worstLatencySeconds: null });
-  expect(await later({}, { full: true })).toMatchObject({ checked: 3, gaps: 1 });
+  expect(await later()).toMatchObject({ full: false, checked: 3, gaps: 2, worstLatencySeconds: null });
   expect(await gaps()).toMatchObject(Array(2).fill({ state: 'repaired', latency_is_bound: true }));
   expect(sent()).toMatchObject(Array(2).fill({ eventName: 'ObjectCreated:CompleteMultipartUpload' }));
 });
@@ -201,7 +200,7 @@ test.each([
   ['other', { state: 'repaired' }],
   ['minio', { state: 'dismissed', reason: 'replica' }],
 ])('a replica is dismissed only where the store never announces one: %s', async (storeType, gap) => {
-  const { put, meddle, later, gaps, sentKeys } = await setUp({ storeType });
+  const { put, meddle, later, gaps, sentKeys } = await setUp({ storeType, replicas: 'dismiss' });
   put('k');
   const replica = { 'x-amz-replication-status': 'REPLICA' };
   meddle(({ isHead }, honest) => (isHead ? { headers: { ...honest.headers, ...replica } } : undefined));

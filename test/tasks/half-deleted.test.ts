@@ -24,16 +24,16 @@ describe('an object that is listed again after its removal was sent', () => {
     expectBothConsumersToHave(truth);
   });
 
-  test('fails every run until HEAD finds it, and shows in health after maxInterval', async () => {
+  test('fails every run, and is unhealthy, until HEAD finds it', async () => {
     const { run, tryRun, meddle, health, truth, expectBothConsumersToHave } = await setUpRemoved();
     meddle(({ key }) => (key ? NOT_FOUND : undefined));
     const failure = { sent: 0, superseded: 0, error: expect.stringContaining('the store lists "k"') };
     expect(await tryRun()).toMatchObject(failure);
-    expect(await health()).toMatchObject({ healthy: true });
-    expect(await tryRun({ maxInterval: '1ms' }, { full: true })).toMatchObject(failure);
-    expect((await health()).problems).toContain('gaps_unfinished');
+    expect((await health()).problems).toEqual(['correction_failing']);
+    expect(await tryRun({}, { full: true })).toMatchObject(failure);
     meddle();
     await run();
+    expect(await health()).toMatchObject({ healthy: true });
     expectBothConsumersToHave(truth);
   });
 });

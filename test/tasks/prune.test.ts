@@ -26,7 +26,7 @@ async function expectNothingSent(pipeline: Rig) {
 test('it frees overwritten and gone objects, and a full run after it sends nothing', async () => {
   const { put, remove, ...site } = await tappedBucket();
   await put('adopted');
-  const pipeline = await rig(site);
+  const pipeline = await rig(site, { events: 'created' });
   const { deliver, run, withJob, query, gaps } = pipeline;
   await withJob((job) => baseline(job, { actor: 'test' }));
   for (const content of ['A', 'B', 'A']) await deliver(await put('overwritten', content));
@@ -47,10 +47,12 @@ test('it frees overwritten and gone objects, and a full run after it sends nothi
     gaps: 0,
     runs: 0,
   });
-  expect(await prune(pipeline, { keepLedger: 3_600_000, dryRun: true })).toMatchObject({ ledgerRows: 0, gaps: 2 });
+  expect(await prune(pipeline, { keepLedger: 3_600_000, dryRun: true })).toMatchObject({ ledgerRows: 0, gaps: 1 });
   const counted = await prune(pipeline, { dryRun: true });
-  expect(counted).toMatchObject({ ledgerRows: 4, gaps: 2, runs: 1, operatorActions: 3 });
+  expect(counted).toMatchObject({ ledgerRows: 4, gaps: 1, runs: 1, operatorActions: 3 });
   expect(await prune(pipeline)).toEqual(counted);
+  // No event says that `dismissed-and-gone` is gone, so that takes a second look.
+  expect(await prune(pipeline)).toMatchObject({ ledgerRows: 0, gaps: 1 });
 
   expect(await ledgerOf(pipeline)).toEqual(
     ['adopted', 'hides', 'hides/behind', 'overwritten', 'repaired'].map((key) => `created ${key}`),
@@ -72,6 +74,7 @@ test('it keeps every listed version and delete marker, also across pages, and fr
   const first = await put('key');
   for (const event of [first, await remove('key', first.s3.object.versionId), await put('key'), await remove('key')])
     await pipeline.deliver(event);
+  await pipeline.run();
   expect(await prune(pipeline)).toMatchObject({ ledgerRows: 2 });
   await expectNothingSent(pipeline);
 });
@@ -136,7 +139,7 @@ test("where sequencers are opaque, a gone key's last one stays, so that a later 
 
 test('a key with more rows than a batch is freed in two goes, and never left without its removal', async () => {
   const site = await tappedBucket();
-  const pipeline = await rig(site);
+  const pipeline = await rig(site, { events: 'created' });
   await pipeline.query(`
     INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
     SELECT id, 'hot', '', CASE WHEN n < 6000 THEN 'e' ELSE '' END, upper(to_hex(n)),

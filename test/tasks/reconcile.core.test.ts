@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { markFed } from '../harness/fed.js';
 import { useScenes } from '../harness/scene.js';
 
 const scene = useScenes();
@@ -54,9 +55,10 @@ test('a dry run names the gaps, and stores and sends nothing', async () => {
 });
 
 test('runs that start together on an empty database send each gap once', async () => {
-  const { put, reconcile, queue } = await scene({ register: false });
+  const { put, reconcile, queue, db } = await scene({ register: false });
   const together = () => Promise.all([reconcile(), reconcile(), reconcile()]);
   expect(await together()).toMatchObject([{ code: 0 }, { code: 0 }, { code: 0 }]);
+  await markFed(db);
 
   const keys = Array.from({ length: 120 }, (_, n) => `key-${n}`).sort();
   await Promise.all(keys.map((key) => put(key)));

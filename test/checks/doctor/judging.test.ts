@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
 import { checkClocks, checkTiming } from '../../../lib/checks/doctor/examine.js';
-import { checkRules } from '../../../lib/checks/doctor/store-checks.js';
+import { checkRules } from '../../../lib/checks/doctor/rule-check.js';
 import { loadConfig } from '../../../lib/config/load.js';
+import { historyOf } from '../../../lib/model/rules.js';
+import { TRAITS } from '../../../lib/model/traits.js';
+import { targetHints } from '../../../lib/sinks/destinations.js';
 
 const MINUTE = 60_000;
 const pipelineWith = async (settings = {}) =>
@@ -15,16 +18,19 @@ const rule = (id: string, prefix = '', events = ['s3:ObjectCreated:*']) => ({
 
 test.each([
   ['unreadable rules', {}, undefined, 'unverified'],
-  ['a rule that misses multipart uploads', {}, [rule('a', '', ['s3:ObjectCreated:Put'])], 'fail'],
-  ['no rule for removals', { events: 'created,removed' }, [rule('a')], 'fail'],
+  ['a rule that misses multipart uploads', {}, [rule('a', '', ['s3:ObjectCreated:Put'])], 'warn'],
+  ['no rule for removals', { events: 'created,removed' }, [rule('a')], 'warn'],
   ['a rule that is wider than every pipeline', { prefix: 'in/' }, [rule('a')], 'warn'],
   ['two targets, of which one fits', {}, [rule('a'), rule('b', 'x/')], 'unverified'],
   ['the target that fits', { minioTarget: 'a' }, [rule('a'), rule('b', 'x/')], 'pass'],
-  ['the other target', { minioTarget: 'b' }, [rule('a'), rule('b', 'x/')], 'fail'],
+  ['a narrower rule than the prefix', { minioTarget: 'b', prefix: 'x' }, [rule('a'), rule('b', 'x/')], 'warn'],
+  ['a target without a rule', { minioTarget: 'c' }, [rule('a')], 'fail'],
+  ['no rule at all', {}, [], 'fail'],
   ['a queue on AWS', {}, [{ ...rule('a'), target: 'arn:aws:sqs:us-east-1:1:events' }], 'pass'],
 ])('%s', async (_name, settings, rules, result) => {
   const pipeline = await pipelineWith(settings);
-  expect(checkRules(pipeline, rules, [pipeline]).result).toBe(result);
+  const history = rules && historyOf([{ rules, firstSeen: 0, lastSeen: 0 }], targetHints(pipeline), true);
+  expect(checkRules(pipeline, history, [pipeline], TRAITS.minio).result).toBe(result);
 });
 
 test.each([

@@ -8,7 +8,7 @@ import { createDatabase } from '../../services/postgres.js';
 
 test('a relay that is stopped in the middle of a beat still says that it has stopped', async () => {
   const { url, directUrl, query } = await createDatabase();
-  const config = await loadConfig({ overrides: { databaseUrl: url, bucket: 'b' } });
+  const config = await loadConfig({ overrides: { databaseUrl: url, bucket: 'b', migrate: true } });
   const ledger = new RelayLedger(await openDatabase(config), config, () => {});
   const blocker = new pg.Client(directUrl);
   await blocker.connect();

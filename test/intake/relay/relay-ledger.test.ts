@@ -10,7 +10,7 @@ import { createDatabase } from '../../services/postgres.js';
 
 test('what there is no room to keep is counted and logged, and the rest is written', async () => {
   const database = await createDatabase();
-  const config = await loadConfig({ overrides: { databaseUrl: database.url, bucket: 'b' } });
+  const config = await loadConfig({ overrides: { databaseUrl: database.url, bucket: 'b', migrate: true } });
   const [lost, logged] = [vi.fn(), vi.spyOn(log, 'error').mockImplementation(() => {})];
   const ledger = new RelayLedger(await openDatabase(config), config, lost, 3);
   await ledger.register();
