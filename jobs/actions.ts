@@ -1,3 +1,5 @@
+import { pipelineNamed } from '../lib/config/patterns.js';
+import type { Config } from '../lib/config/settings.js';
 import { readBrakes, setPaused } from '../lib/db/brakes.js';
 import { withDatabase } from '../lib/db/database.js';
 import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
@@ -28,6 +30,14 @@ function outcome(action: GapAction, name: string, gaps: number, paused: boolean)
   return [`reopened ${some}, which the next run sends.`, stepOf(name, 'to send now', 'reconcile')];
 }
 
+/** The gaps of a pipeline that is no longer configured must be given up before it can be forgotten. */
+async function configEvenIfRetired({ pipeline, ...options }: Options): Promise<Config> {
+  const config = await configOf(options);
+  if (pipeline === undefined) return config;
+  const chosen = pipelineNamed(config.pipelines, pipeline);
+  return { ...config, pipelines: chosen ? [chosen] : [] };
+}
+
 async function act(action: GapAction, options: Options): Promise<void> {
   const { allowed, usual } = ACTION_STATES[action];
   const [filter, operator] = [gapFilterOf(options, allowed), operatorOf(options)];
@@ -36,7 +46,7 @@ async function act(action: GapAction, options: Options): Promise<void> {
       `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,
     );
   }
-  const config = await configOf(options);
+  const config = await (action === 'dismiss' ? configEvenIfRetired(options) : configOf(options));
   await withDatabase(config, async (db) => {
     const { id, name } = await targetPipeline(db, config, options.pipeline);
     const gaps = await actOnGaps(db, id, action, filter, operator);

@@ -155,6 +155,9 @@ BEGIN
 END
 $$;
 
+-- Newer releases of Postgres will not add a column to a table whose row is a function's argument.
+DROP FUNCTION reconciler.happened_at(reconciler.gap);
+
 ALTER TABLE reconciler.gap
   -- Why it is open, and waits for an operator.
   ADD COLUMN withheld text CHECK (withheld IN ('ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided')),
@@ -194,15 +197,32 @@ CREATE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
 WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
 EXECUTE FUNCTION reconciler.close_gap();
 
--- For a gap whose latency is a bound: where that starts. A time from before coverage cannot be when the write appeared.
-CREATE OR REPLACE FUNCTION reconciler.happened_at(g reconciler.gap) RETURNS timestamptz
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN CASE
-  WHEN g.inferred OR g.corrects OR g.heard
-    OR g.detected_at - g.detection_latency >= reconciler.covered_since(g.pipeline_id, g.key, g.kind)
-  THEN date_trunc('milliseconds', g.detected_at - g.detection_latency)
-  ELSE g.detected_at
-END;
+-- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  earliest timestamptz := NEW.detected_at - NEW.detection_latency;
+BEGIN
+  IF NEW.origin = 'backfill' THEN
+    NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
+  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+    -- A time from before coverage cannot be when the write appeared.
+    NEW.happened_at := CASE
+      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      THEN date_trunc('milliseconds', earliest)
+      ELSE NEW.detected_at
+    END;
+  END IF;
+  NEW.max_interval := coalesce(
+    (SELECT l.max_interval FROM reconciler.past_limit l
+      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
+      ORDER BY l.until LIMIT 1),
+    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
+    NEW.max_interval);
+  RETURN NEW;
+END
+$$;
 
 -- A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
 CREATE FUNCTION reconciler.is_loss(origin text, dismissal text) RETURNS boolean

@@ -159,7 +159,7 @@ groups:
         expr: |
           max by (pipeline, minio_instance, target_id, problem) (
             reconciler_problem{problem="full_run_failing"} or reconciler_problem{problem="removals_unchecked"}
-            or reconciler_problem{problem="buckets_unlisted"}
+            or reconciler_problem{problem="buckets_unlisted"} or reconciler_problem{problem="correction_failing"}
           ) > 0
         for: 15m
         labels: { severity: warning, owner: pipeline }
@@ -173,12 +173,15 @@ groups:
         expr: |
           max by (pipeline, minio_instance, target_id, problem) (
             reconciler_problem{problem="dates_mismatch"} or reconciler_problem{problem="sink_mismatch"}
+            or reconciler_problem{problem="ledger_unfed"} or reconciler_problem{problem="rule_missing"}
+            or reconciler_problem{problem="filter_mismatch"} or reconciler_problem{problem="target_ambiguous"}
+            or reconciler_problem{problem="removals_undecided"} or reconciler_problem{problem="replicas_undecided"}
           ) > 0
         for: 10m
         labels: { severity: critical, owner: pipeline }
         annotations:
-          summary: The job of {{ $labels.pipeline }} checks the wrong thing ({{ $labels.problem }}).
-          threshold: 1 mismatch or more
+          summary: The job of {{ $labels.pipeline }} is not set up to repair every loss ({{ $labels.problem }}).
+          threshold: 1 problem or more
           window: 10m
           runbook_url: docs/runbooks/ReconcilerMisconfigured.md
 
@@ -197,8 +200,8 @@ groups:
         for: 1m
         labels: { severity: warning, owner: pipeline }
         annotations:
-          summary: A brake holds {{ $labels.pipeline }}, and nothing is re-emitted until someone resumes it.
-          threshold: over holdAbove gaps (100000 by default) or maxRemovals removals (1000) in one run
+          summary: A brake holds gaps of {{ $labels.pipeline }} until someone resumes it.
+          threshold: 1 hold or more
           window: 1m
           runbook_url: docs/runbooks/ReconcilerHeld.md
 
@@ -398,7 +401,7 @@ groups:
             )
           ) > 0
           unless on (minio_instance) ALERTS{alertname="BucketDeliveryAtRisk"}
-          unless on (pipeline, minio_instance) ALERTS{alertname="ReconcilerLate"}
+          unless on (pipeline, minio_instance) ALERTS{alertname=~"ReconcilerLate|ReconcilerMisconfigured"}
         for: 5m
         labels: { severity: critical, owner: pipeline }
         annotations:

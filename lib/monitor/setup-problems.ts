@@ -79,7 +79,13 @@ export function stepsForHold({ pipeline, withheld, brakes, rules }: PipelineHeal
     const advice =
       ' Its gaps are sent once it has one. If the bucket is not meant for this consumer, name it in excludeBuckets. ' +
       'If it has a rule for another target, check minioTarget.';
-    return { advice, next: [look, resume('to send its writes without a rule')] };
+    const next = [
+      look,
+      resume('to send its writes without a rule'),
+      stepOf(pipeline, 'or, once it is excluded, give them up', 'gaps dismiss --state open --reason', 'excluded'),
+      stepOf(pipeline, 'and forget it', 'prune --forget --reason', 'excluded'),
+    ];
+    return { advice, next };
   }
   if (withheld.ledger_unfed && brakes.flood === null && brakes.removals === null) {
     const dismiss = stepOf(

@@ -78,6 +78,19 @@ test.each(readdirSync(join(ROOT, RELEASED)))(
   },
 );
 
+test.each(['reconcile', 'gaps retry', 'baseline', 'backfill --yes', 'record -', 'prune', 'pause'])(
+  'by default, %s neither upgrades a database nor starts an emptied one anew',
+  async (line) => {
+    const [older, empty] = await Promise.all([databaseAt('0.2.0.sql'), createDatabase()]);
+    const { cli } = await scene({ db: older, register: false, env: { RECONCILER_MIGRATE: undefined } });
+    const refusal = { code: 1, stderr: expect.stringContaining('run "bucket-reconciler migrate"') };
+    for (const { url } of [older, empty])
+      expect(await cli(line.split(' '), { DATABASE_URL: url }, '')).toMatchObject(refusal);
+    expect(await older.query('SELECT max(version) FROM reconciler.migration')).toEqual([{ max: 11 }]);
+    expect(await empty.query("SELECT FROM pg_namespace WHERE nspname = 'reconciler'")).toEqual([]);
+  },
+);
+
 test("a migration that waits for a consumer's long transaction keeps no other writer waiting, and then gets through", async () => {
   const db = await databaseAt('0.1.0.sql');
   const { launch } = await scene({ db, register: false });

@@ -11,12 +11,24 @@ import { takeTurn } from '../../lib/tasks/turn.js';
 import { stateAfter } from './ordering-consumer.js';
 import type { Rig } from './rig.js';
 import { faultyStore, storeError } from './store-faults.js';
-import type { TappedBucket } from './tapped-minio.js';
+import { dated } from './subscribed.js';
+import { nextMillisecond, type TappedBucket } from './tapped-minio.js';
 
 // Few keys and contents, so that writes collide.
 const key = fc.constantFrom('a', 'a', 'b c/é', 'b c/é', 'z');
 /** An `unrecorded` event reaches the consumer, but not the ledger. */
 const fate = fc.constantFrom('delivered', 'delivered', 'lost', 'lost', 'duplicated', 'delayed', 'unrecorded');
+
+/** When the writer says that it wrote, in days from now. */
+const stamp = fc.constantFrom(0, 0, -400, 400);
+
+/** Each rule with the keys that MinIO announces under it. */
+const RULES = [
+  ...Array(3).fill({ rule: {}, keys: ['a', 'b c/é', 'z'] }),
+  { rule: { prefix: 'a' }, keys: ['a'] },
+  { rule: { prefix: 'b*/' }, keys: ['b c/é'] },
+  { rule: { events: ['s3:ObjectCreated:*'] }, keys: ['a', 'b c/é', 'z'] },
+];
 
 /** What can be wrong with one key, for as long as the history says. */
 const POISONS = ['HEAD 403', 'HEAD hangs', 'sink 500', 'sink hangs'];
@@ -25,7 +37,8 @@ const POISONS = ['HEAD 403', 'HEAD hangs', 'sink 500', 'sink hangs'];
 const TURNS_TO_REPAIR = 2;
 
 const step = fc.oneof(
-  { weight: 9, arbitrary: fc.record({ put: key, content: fc.constantFrom('A', 'B'), fate }) },
+  { weight: 9, arbitrary: fc.record({ put: key, content: fc.constantFrom('A', 'B'), fate, stamp }) },
+  { weight: 1, arbitrary: fc.record({ hot: key }) },
   { weight: 4, arbitrary: fc.record({ remove: key, fate }) },
   { weight: 2, arbitrary: fc.record({ release: fc.nat() }) },
   { weight: 2, arbitrary: fc.record({ run: fc.constantFrom('whole', 'with the sink down') }) },
@@ -41,6 +54,9 @@ const HANG_LIMITS = { timeLimit: '2500ms', sinkTimeout: '1s' };
 export const histories = fc.record({
   versioned: fc.integer({ min: 0, max: 3 }).map((roll) => roll === 3),
   confirm: fc.constantFrom('sink', 'consumer'),
+  // Less can be asked of a key that was stamped, so most histories have none.
+  usesStamps: fc.constantFrom(false, false, true),
+  subscription: fc.constantFrom(...RULES),
   steps: fc.array(step, { minLength: 1, maxLength: 24, size: 'max' }),
 });
 type History = typeof histories extends fc.Arbitrary<infer T> ? T : never;
@@ -75,14 +91,17 @@ async function crashingRun(rig: Rig, atQuery: number, isPoisoned: boolean): Prom
 /**
  * Plays a history against a real MinIO and Postgres. Within TURNS_TO_REPAIR, a consumer that orders by sequencer must
  * have the state of every key that is not poisoned, whatever is wrong with the others. Once all are healed it must have
- * the bucket's state and know of every version, and one more turn must send nothing.
+ * the bucket's state and know of every version, and one more turn must send nothing. All that goes for what the bucket's
+ * rule announces, and the consumer must hear of nothing else.
  */
 export async function checkHistory(
-  { versioned, confirm, steps }: History,
+  { versioned, confirm, subscription: { rule, keys: announced }, usesStamps, steps }: History,
   tappedBucket: (options: { versioned: boolean }) => Promise<TappedBucket>,
   makeRig: (site: TappedBucket, settings: Record<string, string>) => Promise<Rig>,
 ): Promise<void> {
   const site = await tappedBucket({ versioned });
+  await site.setRules([rule]);
+  const announcesRemovals = !('events' in rule);
   const front = await faultyStore(site.endpoint);
   onTestFinished(front.stop);
   const rig = await makeRig({ ...site, endpoint: front.url }, { confirm, events: 'created,removed' });
@@ -123,14 +142,40 @@ export async function checkHistory(
     if (fate === 'unrecorded' && (versioned || record.eventName.includes('Removed'))) consumed.push(record);
   }
 
+  /** Keys whose sequencers no longer tell the order of their writes. */
+  const stamped = new Set<string>();
+  async function put(key: string, content: string, fate: string, days = 0) {
+    const headers = days === 0 ? {} : dated(Date.now() + days * 86_400_000);
+    if (!announced.includes(key)) return site.putExactly(key, content, headers);
+    if (days !== 0) stamped.add(key);
+    bucket[key] = createHash('md5').update(content).digest('hex');
+    await meet(fate, await site.put(key, content, headers));
+  }
+  /** Every run finds the key within its grace, and all its events are lost. */
+  async function rewriteUntilHeard(key: string) {
+    const heard = () => sequencersOf(key, consumed).length;
+    await rig.run();
+    const before = heard();
+    for (let writes = 0; heard() === before; writes++) {
+      expect(writes, 'writes of a hot key that the consumer has not heard of').toBeLessThan(200);
+      await put(key, `hot ${writes}`, 'lost');
+      await rig.run({ grace: '200ms' });
+    }
+  }
+
+  // Before the first listing, an old time makes an old object.
+  if (usesStamps) await rig.run();
   for (const each of steps) {
     if ('put' in each) {
-      bucket[each.put] = createHash('md5').update(each.content).digest('hex');
-      await meet(each.fate, await site.put(each.put, each.content));
+      await put(each.put, each.content, each.fate, usesStamps ? each.stamp : 0);
+    } else if ('hot' in each) {
+      if (announced.includes(each.hot) && poisoned.size === 0) await rewriteUntilHeard(each.hot);
     } else if ('remove' in each) {
-      if (!(each.remove in bucket)) continue;
+      if (announced.includes(each.remove) && !(each.remove in bucket)) continue;
+      const isAnnounced = announcesRemovals && each.remove in bucket;
       delete bucket[each.remove];
-      await meet(each.fate, await site.remove(each.remove));
+      if (isAnnounced) await meet(each.fate, await site.remove(each.remove));
+      else await site.client.removeObject(site.bucket, each.remove).then(nextMillisecond);
     } else if ('release' in each) {
       for (const record of delayed.splice(each.release % delayed.length, 1)) await arrive(record);
     } else if ('poison' in each) {
@@ -164,10 +209,15 @@ export async function checkHistory(
     // What a turn finds while something hangs waits for the end of that turn, and so is sent by the next.
     const turns = TURNS_TO_REPAIR + Number('timeLimit' in limit());
     for (let turn = 0; turn < turns; turn++) await (poisoned.size === 0 ? rig.run() : rig.tryRun(limit()));
-    const sound = (state: object) => Object.fromEntries(Object.entries(state).filter(([key]) => !poisoned.has(key)));
+    // The latest of several versions is the one with the latest stamp. Without removals, nothing corrects an order.
+    const isJudged = (key: string) =>
+      !poisoned.has(key) &&
+      (announcesRemovals || key in bucket) &&
+      !(stamped.has(key) && (versioned || !announcesRemovals));
+    const sound = (state: object) => Object.fromEntries(Object.entries(state).filter(([key]) => isJudged(key)));
     expect(sound(stateAfter(consumed)), "the consumer's state").toEqual(sound(bucket));
     // The same bytes written again change no state, but must be heard of all the same.
-    for (const key of Object.keys(sound(bucket))) {
+    for (const key of Object.keys(sound(bucket)).filter((each) => !stamped.has(each))) {
       const [last, before = 0n] = sequencersOf(key, events);
       expect(sequencersOf(key, consumed)[0], `the consumer's state since write ${last}`).toBeGreaterThan(before);
     }
@@ -181,6 +231,8 @@ export async function checkHistory(
     for (const record of delayed) await arrive(record);
     await settle();
   }
+  const isUnannounced = ({ key, kind }) => !announced.includes(key) || (kind === 'removed' && !announcesRemovals);
+  expect(parseNotification({ Records: rig.sent() }).filter(isUnannounced)).toEqual([]);
   const versionsOf = (records) => new Set(records.map(({ s3 }) => s3.object.versionId));
   if (versioned) expect(versionsOf(consumed)).toEqual(versionsOf(events));
   expect(await rig.run()).toMatchObject({ gaps: 0, sent: 0, unfinished: { open: 0, sent: 0, exhausted: 0 } });

@@ -36,12 +36,14 @@ export interface GapValues {
 export async function addGaps(db: Database, pipeline: string, gaps: GapValues[]): Promise<void> {
   const usual = { detection_latency: '1m', latency_is_bound: false, origin: 'scheduled', state: 'repaired' };
   const written_at = new Date(Date.now() - 300_000);
+  // The schemas of earlier releases lack this column.
+  const dismissal = gaps.some((gap) => 'dismissal' in gap) ? ', dismissal' : '';
   await db.query(
     `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, detected_at, detection_latency,
-      latency_is_bound, origin, state, reason, last_error, max_interval, inferred, closed_at, dismissal)
+      latency_is_bound, origin, state, reason, last_error, max_interval, inferred, closed_at${dismissal})
     SELECT p.id, g.key, '', coalesce(g.kind, 'created'), md5(g.key), g.written_at,
       coalesce(g.detected_at, g.written_at + g.detection_latency), g.detection_latency,
-      g.latency_is_bound, g.origin, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE, g.closed_at, g.dismissal
+      g.latency_is_bound, g.origin, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE, g.closed_at${dismissal}
     FROM reconciler.pipeline p, json_populate_recordset(NULL::reconciler.gap, $2) g WHERE p.name = $1`,
     [pipeline, JSON.stringify(gaps.map((gap) => ({ ...usual, key: randomUUID(), written_at, ...gap })))],
   );

@@ -158,7 +158,10 @@ test('when the database is made anew, a running relay records each event under i
   await expect.poll(recorded).toEqual([{ pipeline: bucket, key: 'renumbered' }]);
 
   await db.query('DROP SCHEMA reconciler CASCADE');
-  expect((await post(relay, minioRecord(bucket, 'no schema'), 'deliveries')).status).toBe(200);
+  const recording = () => post(relay, minioRecord(bucket, 'no schema'), 'deliveries');
+  expect((await recording()).status).toBe(503);
+  await cli(['migrate'], { S3_BUCKET: 'takes-the-first-id' });
+  expect((await recording()).status).toBe(200);
   expect(await recorded()).toEqual([{ pipeline: bucket, key: 'no schema' }]);
 });
 

@@ -80,7 +80,7 @@ test('it takes a month, refuses what is no period, and does not vouch for what i
   const { cli, reconcile } = set;
   await reconcile();
   await turnBack(set, 0.1);
-  await cli(['baseline', '--from', '10h', '--to', '9h', '--reason', 'restored']);
+  await cli(['baseline', '--from', '10h', '--to', '9h', '--reason', 'restored', '--yes']);
   const [month, months, assumed, unknown, ...wrong] = await Promise.all([
     reportOf(set, '2025-11', '--tz', 'Europe/Berlin'),
     reportOf(set, '--from', '2025-11', '--to', '2026-01'),

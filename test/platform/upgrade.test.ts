@@ -13,19 +13,29 @@ import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { sharedMinio } from '../services/minio.js';
 import { runProgram, startProcess, temporaryDirectory } from '../services/process.js';
 
-const RELEASE_0_1_0 = '71e0c90';
+const RELEASES = {
+  '0.1.0': { commit: '71e0c90', build: ['node_modules/.bin/tsc', '--noCheck'] },
+  '0.2.0': { commit: '916a0bc', build: ['build.mjs'] },
+};
+const releases = Object.keys(RELEASES);
+const homes = {};
 const scene = useScenes();
-let home: string;
 
 beforeAll(async () => {
-  home = temporaryDirectory('release');
-  await runProgram('sh', ['-c', `git archive ${RELEASE_0_1_0} | tar -x -C '${home}'`], { cwd: ROOT, env: process.env });
-  symlinkSync(join(ROOT, 'node_modules'), join(home, 'node_modules'));
-  await runProgram(process.execPath, ['node_modules/.bin/tsc', '--noCheck'], { cwd: home });
+  for (const [release, { commit, build }] of Object.entries(RELEASES)) {
+    const home = temporaryDirectory('release');
+    await runProgram('sh', ['-c', `git archive ${commit} | tar -x -C '${home}'`], { cwd: ROOT, env: process.env });
+    symlinkSync(join(ROOT, 'node_modules'), join(home, 'node_modules'));
+    await runProgram(process.execPath, build, { cwd: home });
+    homes[release] = home;
+  }
 });
 
-function startOld({ env }: Scene, args: string[], stdin?: string) {
-  const child = startProcess(process.execPath, [join(home, 'dist/jobs/main.js'), ...args], {
+/** With an empty database, which that release migrates. */
+const sceneOf = async (release: string, env = {}) => ({ ...(await scene({ register: false, env })), release });
+
+function startOld({ env, release }: Scene & { release: string }, args: string[], stdin?: string) {
+  const child = startProcess(process.execPath, [join(homes[release], 'dist/jobs/main.js'), ...args], {
     env: { ...DUMMY_AWS_ENV, ...env },
     stdin,
   });
@@ -35,8 +45,8 @@ function startOld({ env }: Scene, args: string[], stdin?: string) {
 
 const KEYS = [...'abcdefg'];
 
-/** Seven lost writes on a store that lists two a page, in a database of 0.1.0. */
-async function lostUnderOld() {
+/** Seven lost writes on a store that lists two a page, in a database of that release. */
+async function lostUnder(release: string) {
   const store = await startFakeAws({ pageSize: 2 });
   const env = {
     S3_ENDPOINT: store.endpoint,
@@ -44,15 +54,15 @@ async function lostUnderOld() {
     RECONCILER_LEASE: '1s',
     RECONCILER_LIST_CONCURRENCY: '1',
   };
-  const set = await scene({ register: false, env });
+  const set = await sceneOf(release, env);
   expect(await startOld(set, ['reconcile']).exited).toMatchObject({ code: 0 });
   const objects = KEYS.map((key) => store.put(key).s3.object);
   store.pass(60);
   return { ...set, fake: store, objects };
 }
 
-test('a run that 0.1.0 left unfinished goes on from its last key', async () => {
-  const set = await lostUnderOld();
+test.each(releases)('a run that %s left unfinished goes on from its last key', async (release) => {
+  const set = await lostUnder(release);
   set.fake.meddle(({ url }) => (url.searchParams.get('continuation-token') === 'd' ? 'hang' : undefined));
   const old = startOld(set, ['reconcile']);
   await expect.poll(set.gaps).toHaveLength(4);
@@ -88,103 +98,134 @@ function inventoryOf({ fake, objects }) {
 const SOURCES = { listing: () => [], keys: () => KEYS.flatMap((key) => ['--key', key]), inventory: inventoryOf };
 
 test.each(
-  Object.keys(SOURCES).flatMap((source) => [
-    [source, []],
-    [source, ['--force']],
-  ]),
-)('a backfill from its %s that 0.1.0 left unfinished is resumed, and repeats nothing: %j', async (source, flags) => {
-  const set = await lostUnderOld();
-  const old = startOld(set, ['backfill', '--yes', '--rate', '1.5', ...SOURCES[source](set), ...flags]);
-  await old.waitUntil(async () => (await set.queue.keys()).length >= 3);
-  old.signal('SIGINT');
-  const [, id] = /--resume (\d+)/.exec((await old.exited).stdout);
+  releases.flatMap((release) =>
+    Object.keys(SOURCES).flatMap((source) => [[], ['--force']].map((flags) => [source, release, flags])),
+  ),
+)(
+  'a backfill from its %s that %s left unfinished is resumed, and repeats nothing: %j',
+  async (source, release, flags) => {
+    const set = await lostUnder(release);
+    const old = startOld(set, ['backfill', '--yes', '--rate', '1.5', ...SOURCES[source](set), ...flags]);
+    await old.waitUntil(async () => (await set.queue.keys()).length >= 3);
+    old.signal('SIGINT');
+    const [, id] = /--resume (\d+)/.exec((await old.exited).stdout);
 
-  const resumed = await set.cli(['backfill', '--resume', id, '--rate', '1000']);
-  expect(resumed).toMatchObject({ code: 0, stdout: expect.stringContaining('is done, with 7 events sent') });
-  expect((await set.queue.keys()).sort()).toEqual(KEYS);
-});
+    const resumed = await set.cli(['backfill', '--resume', id, '--rate', '1000']);
+    expect(resumed).toMatchObject({ code: 0, stdout: expect.stringContaining('is done, with 7 events sent') });
+    expect((await set.queue.keys()).sort()).toEqual(KEYS);
+  },
+);
 
-test('a live installation of 0.1.0 is upgraded with nothing lost and nothing repeated', async () => {
-  const front = await faultyStore(sharedMinio().endpoint);
-  onTestFinished(front.stop);
-  const env = { S3_ENDPOINT: front.url, RECONCILER_CONFIRM: 'consumer', RECONCILER_LEASE: '1s' };
-  const set = await scene({ register: false, env });
-  const { put, queue, cli } = set;
-  const old = async (line: string) =>
-    expect(await startOld(set, line.split(' ')).exited, line).toMatchObject({ code: 0 });
-  const states = async () => Object.fromEntries((await set.gaps()).map(({ key, state }) => [key, state]));
-  await old('reconcile');
-  const [, url] = await startOld(set, ['relay', '--listen', '127.0.0.1:0']).waitForOutput(/"url":"(.*?)"/);
-  async function post(route: string, message: object) {
-    expect((await fetch(url + route, { method: 'POST', body: JSON.stringify(message) })).status).toBe(200);
-  }
-  function eventOf(key: string) {
-    const object = { sequencer: (BigInt(Date.now() + 1) * 1_000_000n).toString(16).toUpperCase() };
-    return { Records: [minioRecord(set.bucket, key, { eventTime: new Date().toISOString(), object })] };
-  }
+test.each(releases)(
+  'a live installation of %s is upgraded with nothing lost and nothing repeated',
+  async (release) => {
+    const front = await faultyStore(sharedMinio().endpoint);
+    onTestFinished(front.stop);
+    const env = { S3_ENDPOINT: front.url, RECONCILER_CONFIRM: 'consumer', RECONCILER_LEASE: '1s' };
+    const set = await sceneOf(release, env);
+    const { put, queue, cli } = set;
+    const old = async (line: string) =>
+      expect(await startOld(set, line.split(' ')).exited, line).toMatchObject({ code: 0 });
+    const states = async () => Object.fromEntries((await set.gaps()).map(({ key, state }) => [key, state]));
+    await old('reconcile');
+    const [, url] = await startOld(set, ['relay', '--listen', '127.0.0.1:0']).waitForOutput(/"url":"(.*?)"/);
+    async function post(route: string, message: object) {
+      expect((await fetch(url + route, { method: 'POST', body: JSON.stringify(message) })).status).toBe(200);
+    }
+    function eventOf(key: string) {
+      const object = { sequencer: (BigInt(Date.now() + 1) * 1_000_000n).toString(16).toUpperCase() };
+      return { Records: [minioRecord(set.bucket, key, { eventTime: new Date().toISOString(), object })] };
+    }
 
-  await put('exhausted');
-  for (const proofOfLife of ['first', 'second']) {
-    await old('reconcile --set maxAttempts=1 --set confirmTimeout=1ms');
-    await post('/deliveries', eventOf(proofOfLife));
-  }
-  for (const key of ['repaired', 'sent', 'late', 'superseded', 'dismissed']) await put(key);
-  await old('reconcile --set mode=observe');
-  await old('gaps dismiss --prefix dismissed --reason test');
-  await set.remove('superseded');
-  await post('/deliveries', eventOf('late'));
-  await old('reconcile');
-  await post('/deliveries', JSON.parse((await queue.drain()).find(({ Body }) => Body.includes('/repaired')).Body));
+    await put('exhausted');
+    for (const proofOfLife of ['first', 'second']) {
+      await old('reconcile --set maxAttempts=1 --set confirmTimeout=1ms');
+      await post('/deliveries', eventOf(proofOfLife));
+    }
+    for (const key of ['repaired', 'sent', 'late', 'superseded', 'dismissed']) await put(key);
+    await old('reconcile --set mode=observe');
+    await old('gaps dismiss --prefix dismissed --reason test');
+    await set.remove('superseded');
+    await post('/deliveries', eventOf('late'));
+    await old('reconcile');
+    await post('/deliveries', JSON.parse((await queue.drain()).find(({ Body }) => Body.includes('/repaired')).Body));
 
-  const replayed = KEYS.map((key) => `replay/${key}`);
-  for (const key of replayed) await put(key).then(() => post('/deliveries', eventOf(key)));
-  const backfill = startOld(set, 'backfill --yes --force --prefix replay/ --rate 1.5'.split(' '));
-  await backfill.waitUntil(async () => (await queue.keys()).includes('replay/b'));
-  backfill.signal('SIGINT');
-  const [, id] = /--resume (\d+)/.exec((await backfill.exited).stdout);
+    const replayed = KEYS.map((key) => `replay/${key}`);
+    for (const key of replayed) await put(key).then(() => post('/deliveries', eventOf(key)));
+    const backfill = startOld(set, 'backfill --yes --force --prefix replay/ --rate 1.5'.split(' '));
+    await backfill.waitUntil(async () => (await queue.keys()).includes('replay/b'));
+    backfill.signal('SIGINT');
+    const [, id] = /--resume (\d+)/.exec((await backfill.exited).stdout);
 
-  await put('open');
-  await old('reconcile --set mode=observe');
-  await put('unlisted');
-  front.meddle(({ query }) => (query?.has('list-type') ? 'hang' : undefined));
-  const run = startOld(set, ['reconcile']);
-  const unfinished = () => set.db.query("SELECT kind FROM reconciler.runs WHERE state IN ('running', 'sending')");
-  await run.waitUntil(async () => (await unfinished()).length === 2);
-  await run.kill();
-  front.meddle();
-  const before = await states();
-  expect(Object.values(before)).toEqual(['dismissed', 'exhausted', 'late', 'open', 'repaired', 'sent', 'superseded']);
+    await put('open');
+    await old('reconcile --set mode=observe');
+    await put('unlisted');
+    front.meddle(({ query }) => (query?.has('list-type') ? 'hang' : undefined));
+    const run = startOld(set, ['reconcile']);
+    const unfinished = () => set.db.query("SELECT kind FROM reconciler.runs WHERE state IN ('running', 'sending')");
+    await run.waitUntil(async () => (await unfinished()).length === 2);
+    await run.kill();
+    front.meddle();
+    const before = await states();
+    expect(Object.values(before)).toEqual(['dismissed', 'exhausted', 'late', 'open', 'repaired', 'sent', 'superseded']);
 
-  const live: string[] = [];
-  async function write() {
-    const key = `live/${live.length}`;
-    live.push(key);
-    await put(key);
-    for (const route of ['/events', '/deliveries']) await post(route, eventOf(key));
-  }
-  let migrated;
-  void cli(['migrate']).then((outcome) => (migrated = outcome));
-  while (!migrated) await write();
-  await write();
-  expect(migrated).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 007') });
-  expect(await states()).toEqual(before);
-  expect(await startOld(set, ['reconcile']).exited).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('too new'),
-  });
+    const live: string[] = [];
+    async function write() {
+      const key = `live/${live.length}`;
+      live.push(key);
+      await put(key);
+      for (const route of ['/events', '/deliveries']) await post(route, eventOf(key));
+    }
+    let migrated;
+    void cli(['migrate']).then((outcome) => (migrated = outcome));
+    while (!migrated) await write();
+    await write();
+    expect(migrated).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
+    expect(await states()).toEqual(before);
+    expect(await startOld(set, ['reconcile']).exited).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('too new'),
+    });
 
-  expect(await cli(['backfill', '--resume', id, '--rate', '1000'])).toMatchObject({ code: 0 });
-  for (const args of [[], ['--full']]) expect(await set.reconcile(args)).toMatchObject({ code: 0 });
-  expect(await unfinished()).toEqual([]);
-  expect(await states()).toEqual({ ...before, open: 'sent', unlisted: 'sent' });
-  const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed, ...live];
-  expect((await queue.keys()).sort()).toEqual(once.sort());
-}, 120_000);
+    expect(await cli(['backfill', '--resume', id, '--rate', '1000'])).toMatchObject({ code: 0 });
+    for (const args of [[], ['--full']]) expect(await set.reconcile(args)).toMatchObject({ code: 0 });
+    expect(await unfinished()).toEqual([]);
+    expect(await states()).toEqual({ ...before, open: 'sent', unlisted: 'sent' });
+    const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed, ...live];
+    expect((await queue.keys()).sort()).toEqual(once.sort());
+  },
+  120_000,
+);
 
-test('every field that 0.1.0 printed or sent is still there', async () => {
-  const set = await scene({ register: false });
-  const now = readProjectFile('test/deploy/surface.txt').split('\n');
-  const then = await jsonLines(set, (args, stdin) => startOld(set, args, stdin));
-  expect(then.length).toBeGreaterThan(250);
-  expect(then.filter((line) => !now.includes(line))).toEqual([]);
-}, 120_000);
+test.each(releases)(
+  'after the upgrade from %s, old objects stay unsent, and a back-dated one is found',
+  async (release) => {
+    const set = await sceneOf(release);
+    const old = (line: string) => startOld(set, line.split(' ')).exited;
+    await set.put('before coverage');
+    await old('reconcile');
+    await set.put('a real loss');
+    await old('reconcile --set mode=observe');
+    await old('gaps dismiss --state open --reason replica');
+
+    expect(await set.reconcile()).toMatchObject({ code: 0, sent: 0 });
+    await set.putBackDated('from a tar', new Date('2020-01-01'));
+    expect(await set.reconcile()).toMatchObject({ code: 0 });
+    expect(await set.queue.keys()).toEqual(['from a tar']);
+    const { stdout } = await set.cli(['report', '--from', '1h', '--json']);
+    expect(JSON.parse(stdout).pipelines).toMatchObject([{ losses: 2 }]);
+  },
+);
+
+test.each(releases)(
+  'every field that %s printed or sent is still there',
+  async (release) => {
+    const set = await sceneOf(release);
+    const now = readProjectFile('test/deploy/surface.txt').split('\n');
+    const then = await jsonLines(set, (args, stdin) => startOld(set, args, stdin));
+    expect(then.length).toBeGreaterThan(250);
+    // AWS's own events have no metadata, so ours leaked it.
+    expect(then.filter((line) => !now.includes(line) && !/^message aws:s3 .*userMetadata/.test(line))).toEqual([]);
+  },
+  120_000,
+);

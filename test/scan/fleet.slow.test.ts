@@ -1,28 +1,38 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
-import { expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startMonitor } from '../harness/monitor.js';
 import { minioRecord } from '../harness/records.js';
 import { useScenes } from '../harness/scene.js';
 import { faultyStore, storeError } from '../harness/store-faults.js';
 import { startWatch } from '../harness/watching.js';
 import { uniqueName } from '../services/aws.js';
+import { type Gateway, startGateway } from '../services/gateway.js';
+import { type Minio, startMinio } from '../services/minio.js';
 
 const scene = useScenes();
+let nowhere: Gateway;
+let minio: Minio;
+beforeAll(async () => {
+  nowhere = await startGateway();
+  minio = await startMinio({ webhook: { endpoint: nowhere.url } });
+});
+afterAll(() => Promise.all([minio.stop(), nowhere.stop()]));
 
 /** A registered pattern with removals on, and a queue for each bucket. No bucket fits it yet. */
 async function estate() {
   const stem = uniqueName('tenant');
-  const made = await scene({ register: false });
+  const made = await scene({ register: false, store: minio });
   const { store, sqs, db, env, cli } = made;
   const QUEUE_URL = made.queue.url.replace(made.queue.name, '{bucket}');
   Object.assign(env, { S3_BUCKET: `${stem}-*`, QUEUE_URL, RECONCILER_EVENTS: 'created,removed' });
   expect(await cli(['migrate'])).toMatchObject({ code: 0 });
 
-  async function tenant(letter: string) {
+  async function tenant(letter: string, { subscribed = true } = {}) {
     const name = `${stem}-${letter}`;
     const queue = await sqs.createQueue(name);
     await store.createBucket(name);
+    if (subscribed) await minio.subscribe(name);
     return {
       name,
       queue,
@@ -66,8 +76,65 @@ test('a bucket that is made later is covered from its first write, and sends to 
 
   const doctor = JSON.parse((await cli(['doctor', '--json'])).stdout);
   expect(doctor.checks.at(-1)).toMatchObject({ name: `buckets ${stem}-*`, result: 'pass' });
-  const detail = expect.stringContaining(`bucket ${b.name} has no rule`);
-  expect(doctor.pipelines[1].checks).toContainEqual({ name: 'notification rules', result: 'fail', detail });
+});
+
+test.each(['its first rule', 'resume'])('a bucket that was never subscribed is held until %s', async (release) => {
+  const { tenant, turn, cli, health } = await estate();
+  const [a, backups] = [await tenant('a'), await tenant('backups', { subscribed: false })];
+  // More than an unfed ledger may send: no event of these can have reached the consumer.
+  const keys = Array.from({ length: 25 }, (_, n) => `dump-${n + 10}`);
+  await Promise.all([a.put('k'), ...keys.map(backups.put)]);
+  expect(await turn()).toMatchObject({ code: 1, sent: { a: 1, backups: 0 } });
+  expect(await health()).toMatchObject([{ problems: [] }, { problems: ['held'] }]);
+  for (const command of ['status', 'doctor'])
+    expect(await cli([command])).toMatchObject({ code: 3, stdout: expect.stringContaining('excludeBuckets') });
+
+  await backups.put('last');
+  if (release === 'resume') await cli(['resume', '-p', backups.name]);
+  else await minio.subscribe(backups.name);
+  expect(await turn()).toMatchObject({ code: 0, sent: { backups: 26 } });
+  expect((await backups.queue.keys()).sort()).toEqual([...keys, 'last']);
+  expect(await health()).toMatchObject([{ problems: [] }, { problems: [] }]);
+});
+
+test('a bucket that is excluded is no pipeline, and causes no flood when it is let in', async () => {
+  const { tenant, turn, cli, stem } = await estate();
+  const excluding = { RECONCILER_EXCLUDE_BUCKETS: `${stem}-b*` };
+  const [a, b] = [await tenant('a'), await tenant('backups')];
+  await Promise.all([a.put('k'), b.put('while excluded')]);
+  expect(await turn(excluding)).toEqual({ code: 0, stderr: '', sent: { a: 1 } });
+  expect(await cli(['status'], excluding)).toMatchObject({ code: 0 });
+  await sleep(1100);
+  await turn();
+  await b.put('since');
+  await turn();
+  expect(await b.queue.keys()).toEqual(['since']);
+});
+
+test('a bucket that is excluded after it was held is forgotten by the steps that status gives', async () => {
+  const { tenant, turn, cli, stem, health } = await estate();
+  const [, b] = [await tenant('a'), await tenant('backups', { subscribed: false })];
+  await b.put('dump');
+  expect(await turn()).toMatchObject({ code: 1 });
+  const excluding = { RECONCILER_EXCLUDE_BUCKETS: `${stem}-backups` };
+  expect(await turn(excluding)).toMatchObject({ code: 0 });
+  const steps = (await cli(['status'])).stdout.match(/(?<=bucket-reconciler )(gaps dismiss|prune) .*/g);
+  for (const step of steps) expect(await cli(step.split(' '), excluding)).toMatchObject({ code: 0 });
+  expect([await health(), await b.queue.keys()]).toMatchObject([[{ problems: [] }], []]);
+});
+
+test.each([undefined, 'own-name'])('a pattern takes over a bucket that had its own entry: %s', async (name) => {
+  const { tenant, turn, cli } = await estate();
+  const a = await tenant('a');
+  await a.put('before its own entry');
+  await sleep(1100);
+  const own = { S3_BUCKET: a.name, RECONCILER_NAME: name, QUEUE_URL: a.queue.url };
+  await cli(['reconcile'], own);
+  await a.put('repaired');
+  await cli(['reconcile'], own);
+  await a.put('lost in the last window');
+  for (const _ of [1, 2]) expect(await turn()).toMatchObject({ code: 0 });
+  expect(await a.queue.keys()).toEqual(['repaired', 'lost in the last window']);
 });
 
 test.each([true, false])(
@@ -93,7 +160,7 @@ test.each([true, false])(
       expect(await (await fetch(`${monitor.url}/metrics`)).text()).not.toMatch(/^reconciler_healthy.* 0$/m);
     }
 
-    await store.createBucket(a.name);
+    await minio.subscribe(await store.createBucket(a.name));
     await a.put('three');
     for (const sent of [1, 0, 0]) expect(await turn()).toMatchObject({ code: 0, sent: { a: sent } });
     expect((await health())[0]).toEqual({ problems: [], bucket_deleted_at: null });

@@ -43,7 +43,7 @@ test('split points from keys that are all gone lose none of the new ones', async
   await run();
   keys.splice(0, Infinity, ...numbered(2500, ' first/'), '00001/00999', '00001/00999!', ...numbered(2500, '😀'));
 
-  expect(await run()).toMatchObject({ listed: 5002 });
+  expect(await run({ mode: 'observe' })).toMatchObject({ listed: 5002, gaps: 5001 });
   const points = await query(`SELECT key FROM reconciler.split_point s
     JOIN reconciler.pipeline p ON p.id = s.pipeline_id WHERE p.name = $1`);
   expect(keys).toEqual(expect.arrayContaining(points.map(({ key }) => key)));

@@ -17,7 +17,7 @@ const objectsIn = (records) =>
   Object.fromEntries(records.map(({ s3: { object } }) => [object.key, { ...object, sequencer: '' }]));
 
 test('a flood is verified by a listing made before the send, and says all that HEAD would', async () => {
-  const day = await badDay({}, { store });
+  const day = await badDay({ replicas: 'dismiss' }, { store });
   const { bucket, run, calls, sent, sink, gaps, query, meddle } = day;
   const put = (objectName: string, headers = {}, more = '') =>
     store.client.makeRequestAsyncOmit({ method: 'PUT', bucketName: bucket, objectName, headers, query: more }, 'other');

@@ -59,12 +59,12 @@ describe('a 404', () => {
 });
 
 describe('an earlier verdict', () => {
-  test.each(['maxRemovals', 'holdAbove'])('does not let the same flood past %s', async (limit) => {
-    const { run, tryRun, runTwice, denyAll, meddle, resume, sent } = await setUp(['a', 'b', 'c'], { [limit]: 2 });
+  test('does not let the same flood past maxRemovals', async () => {
+    const { run, tryRun, runTwice, denyAll, meddle, resume, sent } = await setUp(['a', 'b', 'c'], { maxRemovals: 2 });
     await run();
     for (const runsBeforeResume of [0, 1, 0]) {
       denyAll();
-      expect(await runTwice()).toMatchObject({ gaps: 3, error: expect.stringContaining(limit) });
+      expect(await runTwice()).toMatchObject({ gaps: 3, error: expect.stringContaining('maxRemovals') });
       meddle();
       await (runsBeforeResume ? tryRun().then(resume) : resume().then(() => run()));
     }

@@ -3,21 +3,24 @@ import { useScenes } from '../harness/scene.js';
 
 const scene = useScenes();
 
-test('prune trims old evidence, and keeps the latest result of each check', async () => {
+test('prune trims old evidence, and keeps the latest result of each check and an event that was never forwarded', async () => {
   const { cli, db, bucket } = await scene();
   await db.query(`
     INSERT INTO reconciler.check_result (kind, pipeline_id, checked_at, passed, detail)
     SELECT kind, id, '2020-01-01', true, '{}' FROM unnest('{drill, drill, capacity}'::text[]) kind, (VALUES (1), (NULL)) p (id);
     INSERT INTO reconciler.quarantined_message (received_at, purpose, reason, body)
-    VALUES ('2020-01-01', 'record', 'old', ''), (now(), 'record', 'new', '');
+    VALUES ('2020-01-01', 'record', 'old', ''), (now(), 'record', 'new', ''), ('2020-01-01', 'forward', 'only copy', '');
     INSERT INTO reconciler.lease (name, expires_at) VALUES ('dead', '2020-01-01'), ('alive', now() + '1h')`);
   const printed = (verb: string) =>
     `${bucket}: ${verb} 1 check result\nshared records: ${verb} 1 check result, 1 quarantined message, 1 expired lease\n`;
 
   expect(await cli(['prune', '--dry-run'])).toMatchObject({ code: 0, stdout: printed('would delete') });
   expect(await cli(['prune'])).toMatchObject({ code: 0, stdout: printed('deleted') });
-  expect(await db.query('SELECT reason, name FROM reconciler.quarantined_message, reconciler.lease')).toEqual([
+  expect(
+    await db.query('SELECT reason, name FROM reconciler.quarantined_message, reconciler.lease ORDER BY 1'),
+  ).toEqual([
     { reason: 'new', name: 'alive' },
+    { reason: 'only copy', name: 'alive' },
   ]);
 });
 

@@ -129,7 +129,8 @@ test('a sweep that the time limit cuts short leaves the turn whole, and the next
   const keys = { length: 1, at: (index: number) => `in/2001/${String(index).padStart(10, '0')}` };
   const endless = await startSyntheticStore(keys);
   onTestFinished(endless.gateway.stop);
-  const { run, query } = await rig(endless, { prefix: 'in/{yyyy}/', listConcurrency: 1 });
+  // No key has that suffix, so none is a gap.
+  const { run, query } = await rig(endless, { prefix: 'in/{yyyy}/', suffix: '.csv', listConcurrency: 1 });
   await run();
   keys.length = 1e9;
   expect(await run({ fullEvery: '1ms', timeLimit: '4s' })).toMatchObject({ full: false, sweeping: true });
@@ -216,7 +217,8 @@ test('of 20 pipelines, 16 whose store hangs keep none of the 4 good ones waiting
   writeFileSync(config, JSON.stringify({ pipelines }));
   const { accessKey, secretKey } = store;
   const settings = { databaseUrl: db.url, accessKey, secretKey, webhookUrl: sink.url, grace: '0s', storeTimeout: '1h' };
-  const turn = (more, signal = undefined) => reconcile({ config, settings: { ...settings, ...more }, signal });
+  const turn = (more, signal = undefined) =>
+    reconcile({ config, settings: { ...settings, migrate: true, ...more }, signal });
   const first = await turn({ timeLimit: '4s' });
   expect(first.map(({ error }) => error)).toEqual([
     ...Array(16).fill(expect.stringContaining('no answer')),

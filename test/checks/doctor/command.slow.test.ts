@@ -57,7 +57,7 @@ test('a sound set-up has no failure, and what cannot be tested is no pass', asyn
   });
   expect(strained).toMatchObject({
     code: 3,
-    'notification rules': like(/^fail: .*narrower/),
+    'notification rules': like(/^pass: .* of in\/\* to PRIMARY/),
     timing: like(/^fail: grace 5m \+ schedule 10m \(measured\) \+ longest run 1m = 16m, over maxInterval 15m/),
   });
 });

@@ -254,6 +254,9 @@ test.each(['one for all', 'one for each'])(
     await waitFor(
       async () => (await db.query('SELECT FROM reconciler.feed WHERE read_until IS NOT NULL')).length === 2,
     );
+    // These buckets have no rule, since the test publishes in the store's place.
+    await cli(['reconcile']);
+    for (const name of names) await cli(['resume', '--pipeline', name]);
     expect(await cli(['reconcile'])).toMatchObject({ code: 0 });
     expect(await cli(['status'])).toMatchObject({ code: 0 });
     feed.signal('SIGTERM');

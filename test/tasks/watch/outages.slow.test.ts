@@ -80,12 +80,15 @@ test('while Postgres is away nothing is sent, and what the relay has kept meanwh
   const postgres = await startPostgres();
   onTestFinished(postgres.stop);
   const relayAddress = `127.0.0.1:${await freePort()}`;
-  const store = await startMinio({ webhook: { endpoint: `http://${relayAddress}/events` } });
+  const lossy = await startGateway(`http://${relayAddress}`);
+  onTestFinished(lossy.stop);
+  lossy.behave(({ body }, forward) => (body.includes('/lost"') ? {} : forward()));
+  const store = await startMinio({ webhook: { endpoint: `${lossy.url}/events` } });
   onTestFinished(store.stop);
   const made = await scene({ store, db: await postgres.createDatabase(), env: { RECONCILER_GRACE: '4s' } });
   const { env, bucket, put, queue, startRelay, gaps } = made;
   const relay = await startRelay(relayAddress);
-  await store.subscribe(bucket, { prefix: 'delivered' });
+  await store.subscribe(bucket);
   const watch = await watching(env);
 
   await postgres.kill();

@@ -113,7 +113,7 @@ describe('with removals on', () => {
     expect([sent(), await states()]).toEqual([[], ['key removed superseded']]);
   });
 
-  test('more than maxRemovals hold the pipeline, until it is resumed', async () => {
+  test('more than maxRemovals are held, until the pipeline is resumed', async () => {
     const before = async ({ put, deliver }) => {
       for (const key of numbered(5)) await deliver(await put(key));
     };
@@ -139,7 +139,11 @@ describe('as for any gap', () => {
   test.each(['in/c++ x', '.in/', 'in\\'])(
     'the filter applies, with the prefix %s, and tagging is no write',
     async (prefix) => {
-      const { put, remove, eventOf, client, bucket, settled, sentKeys } = await watched({ prefix, suffix: '.csv' });
+      const { put, remove, eventOf, client, bucket, settled, sentKeys } = await watched({
+        prefix,
+        suffix: '.csv',
+        events: 'created',
+      });
       for (const key of ['other.csv', `${prefix}a.txt`, `${prefix}a.csv`]) await put(key);
       await settled(1);
       await eventOf(() => client.setObjectTagging(bucket, `${prefix}a.csv`, { tag: 'x' }));
@@ -194,5 +198,49 @@ describe('as for any gap', () => {
     await expect.poll(async () => (await gaps())[0]?.last_error).toMatch(/503/);
     sink.behave();
     await expect.poll(states).toEqual(['key created repaired']);
+  });
+});
+
+describe('by default', () => {
+  const watched = useWatched();
+
+  test("it sends only what the bucket's rule announces, also just after the rule has changed", async () => {
+    const before = ({ setRules }) => setRules([{ events: ['s3:ObjectCreated:Put'], prefix: 'in/' }]);
+    const { put, putExactly, client, bucket, setRules, settled, sentKeys } = await watched({}, { before });
+    await putExactly('hr/salaries', 'x', {});
+    await put('in/first');
+    await client.copyObject(bucket, 'in/copy', `/${bucket}/in/first`);
+    await settled(3);
+    await setRules([{}]);
+    await put('hr/since');
+    await settled(4);
+    expect(sentKeys()).toEqual(['in/first', 'hr/since']);
+  });
+
+  test('it sends the copy of a replica, since it has heard its event', async () => {
+    const { put, settled, sentKeys, health } = await watched({}, { versioned: true });
+    await put('copy', 'x', { 'X-Amz-Replication-Status': 'REPLICA' });
+    await settled(1);
+    expect(sentKeys()).toEqual(['copy']);
+    expect((await health()).problems).not.toContain('replicas_undecided');
+  });
+
+  test('it announces a key that is rewritten more often than the grace', async () => {
+    const { put, sent } = await watched({ grace: '500ms' });
+    for (let writes = 0; sent().length < 2; writes++) {
+      expect(writes).toBeLessThan(5000);
+      await put('hot', String(writes));
+    }
+  });
+
+  test('it sends 20 events at most while nothing feeds the ledger', async () => {
+    const before = ({ query }) =>
+      query('DELETE FROM reconciler.first_event USING reconciler.pipeline p WHERE p.name = $1 AND pipeline_id = p.id');
+    const { put, compared, sent, health } = await watched({}, { before });
+    for (const key of numbered(25)) await put(key);
+    await compared(25);
+    await expect.poll(async () => (await health()).open_gaps).toBe(5);
+    expect(sent()).toHaveLength(20);
+    expect((await health()).problems).toContain('ledger_unfed');
   });
 });
