@@ -8,7 +8,7 @@ import { ensureSchema } from '../lib/db/migrations.js';
 import { findPipeline } from '../lib/db/pipelines.js';
 import { readRun } from '../lib/db/runs.js';
 import type { Write } from '../lib/model/types.js';
-import { type Bounds, boundsOf, type Job, poolSize, withJob } from '../lib/scan/job.js';
+import { type Bounds, boundsOf, type Job, type Opening, poolSize, withJob } from '../lib/scan/job.js';
 import { currentBrake } from '../lib/send/gate.js';
 import { hasSink, openSink } from '../lib/sinks/destinations.js';
 import { readManifest } from '../lib/store/inventory/manifest.js';
@@ -64,7 +64,7 @@ export async function start(
   options: Options,
   db: Database,
   pipeline: Pipeline,
-  { rate, bounds }: { rate: number | undefined; bounds: Bounds },
+  { rate, bounds }: { rate: number | undefined; bounds: Omit<Opening, 'register'> },
 ): Promise<void> {
   const operator = operatorOf(options);
   const given = await namedKeys(options, pipeline.bucket);
@@ -159,7 +159,7 @@ export default async function backfill(options: Options): Promise<void> {
   const bounds = boundsOf(config.pipelines, stopSignal());
   const act = async (db: Database) => {
     await ensureSchema(db, config, options.dryRun);
-    if (fresh) await start(options, db, fresh, { rate, bounds });
+    if (fresh) await start(options, db, fresh, { rate, bounds: { ...bounds, configured: config.configured } });
     else await (options.cancel === undefined ? resume(options, db, config, { rate, bounds }) : cancel(options, db));
   };
   await withDatabase(config, act, { size: poolSize(config.pipelines), signal: bounds.signal });

@@ -54,7 +54,9 @@ async function assume(options: Options, config: Config, span: Span): Promise<voi
       'nothing was changed',
       bounds.signal,
     );
-    return withJob(db, pipeline, { ...bounds, register: true }, (job) => assumeDelivered(job, span, operator));
+    return withJob(db, pipeline, { ...bounds, register: true, configured: config.configured }, (job) =>
+      assumeDelivered(job, span, operator),
+    );
   });
   const { adopted, dismissed } = adoption;
   printResult(options, { pipelines: [{ pipeline: name, ...adoption }] }, [
@@ -70,7 +72,12 @@ async function adopt(options: Options, config: Config): Promise<void> {
     await ensureSchema(db, config);
     for (const pipeline of pipelines) {
       try {
-        const adoption = await withJob(db, pipeline, { ...bounds, register: true }, (job) => adoptOlder(job, operator));
+        const adoption = await withJob(
+          db,
+          pipeline,
+          { ...bounds, register: true, configured: config.configured },
+          (job) => adoptOlder(job, operator),
+        );
         results.push({ pipeline: pipeline.name, ...adoption });
       } catch (error) {
         // A pipeline whose store is down does not stop the others.

@@ -80,8 +80,9 @@ ALTER TABLE reconciler.pipeline
   ADD COLUMN exclude_prefixes text[] NOT NULL DEFAULT '{}',
   -- The pattern whose member it is.
   ADD COLUMN pattern text,
-  -- The pipeline whose work it took over under a new name.
-  ADD COLUMN predecessor_id integer,
+  -- The pipelines whose work it took over under a new name.
+  ADD COLUMN predecessor_ids integer[] NOT NULL DEFAULT '{}',
+  ADD COLUMN has_successor boolean NOT NULL DEFAULT false,
   -- What the bucket's rules say of the job's target, and when they did. Null until a turn has asked.
   ADD COLUMN rules jsonb,
   -- An operator has let it send although the bucket has no rule for it.
@@ -92,7 +93,7 @@ ALTER TABLE reconciler.pipeline
   ADD COLUMN key_offset_minutes integer,
   -- Why inferred removals are held, while they are.
   ADD COLUMN removals_held text,
-  -- The gaps that were found before the ledger had any event of the store's own.
+  -- The gaps that were found or resent before the ledger had any event of the store's own.
   ADD COLUMN unfed_gaps bigint NOT NULL DEFAULT 0,
   -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
   ADD COLUMN infers_removals boolean NOT NULL DEFAULT true;

@@ -1,6 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import { IN_OUTBOX, type Withheld } from '../model/gap-states.js';
-import { type Database, row, transaction } from './database.js';
+import { type Database, row, rows, transaction } from './database.js';
 import { NOW, stateIn } from './fragments.js';
 import { logAction, type Operator } from './operator-actions.js';
 
@@ -69,6 +69,17 @@ export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: re
       ELSE g.written_at < fed.since AND NOT g.latency_is_bound
         AND (SELECT unfed_gaps > reconciler.unfed_allowance() FROM reconciler.pipeline WHERE id = ${pipelineId})
     END`.execute(tx);
+}
+
+/** Counts resends against what an unfed ledger may send, and says how many of them may go. */
+export async function allowUnfedResends(db: Database, pipelineId: number, wanted: number): Promise<number> {
+  const [counted] = await rows(
+    db,
+    sql<{ room: number }>`
+      UPDATE reconciler.pipeline SET unfed_gaps = unfed_gaps + ${wanted} WHERE id = ${pipelineId} AND ${fedSince(pipelineId)} IS NULL
+      RETURNING reconciler.unfed_allowance() - (unfed_gaps - ${wanted}) AS room`,
+  );
+  return counted?.room ?? wanted;
 }
 
 const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);

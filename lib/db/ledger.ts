@@ -238,11 +238,11 @@ export async function dismissSpan(db: Database, pipelineId: number, span: Span, 
 }
 
 /** The time of the first event of the store's own, for each kind of which the ledger has had one. */
-export async function readFirstEvents(db: Database, pipelineId: number): Promise<Partial<Record<Kind, number>>> {
+export async function readFirstEvents(db: Database, pipelineIds: number[]): Promise<Partial<Record<Kind, number>>> {
   const firsts = await db
     .selectFrom('reconciler.first_event')
     .select(['kind', millis('min(event_time)').as('time')])
-    .where('pipeline_id', '=', pipelineId)
+    .where('pipeline_id', 'in', pipelineIds)
     .groupBy('kind')
     .execute();
   return Object.fromEntries(firsts.map(({ kind, time }) => [kind, time]));

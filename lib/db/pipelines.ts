@@ -25,8 +25,10 @@ export interface PipelineState {
   fullRunAge: number | null;
   /** The name of the pattern whose member it is. */
   pattern: string | null;
-  /** The pipeline whose work it took over under a new name. */
-  predecessorId: number | null;
+  registeredAt: number;
+  /** The pipelines whose work it took over under a new name. */
+  predecessorIds: number[];
+  hasSuccessor: boolean;
   /** A key may have been deleted without a marker, and that is not settled yet. */
   infersRemovals: boolean;
 }
@@ -35,9 +37,10 @@ const selectPipelines = (db: Database) =>
   db
     .selectFrom('reconciler.pipeline')
     .select(['id', 'name', 'bucket', 'pattern', 'store_type as storeType'])
-    .select(['predecessor_id as predecessorId', 'infers_removals as infersRemovals'])
+    .select(['predecessor_ids as predecessorIds', 'has_successor as hasSuccessor', 'infers_removals as infersRemovals'])
     .select([
       'checked_filter as checkedFilter',
+      millis('registered_at').as('registeredAt'),
       millis<number | null>('watermark').as('watermark'),
       millis<number | null>('now() - watermark_by_database').as('watermarkAge'),
       millis<number | null>('now() - last_full_at').as('fullRunAge'),
@@ -153,6 +156,7 @@ export async function publishSettings(
   const { before, after } = await updatePipeline(tx, id)
     .set(pipeline.pattern ? { pattern: pipeline.pattern.name, bucket_deleted_at: null } : NO_MEMBER)
     .set({ rules: JSON.stringify(rules), infers_removals: sql`infers_removals OR ${!isVersioned}` })
+    .set({ sends_unsubscribed: sql`sends_unsubscribed AND ${rules.state === 'unsubscribed'}` })
     .set({ ...settings, undated_key: sql`CASE WHEN date_prefix = ${settings.date_prefix} THEN undated_key END` })
     .returning([
       sql<Row>`(SELECT to_jsonb(earlier) FROM reconciler.pipeline earlier WHERE id = ${id})`.as('before'),

@@ -67,6 +67,17 @@ export function filtersOverlap(a: KeyFilter, b: KeyFilter): boolean {
   return patternsOf(a).some((one) => patternsOf(b).some((other) => mayOverlap(parseGlob(one), parseGlob(other))));
 }
 
+/** True only when every key of `inner` passes `outer`. */
+export function filterContains(outer: KeyFilter, inner: KeyFilter): boolean {
+  const [own, other] = [globsOf(outer), globsOf(inner)];
+  const isWithin = (all: Glob[]) => (glob: Glob) => all.some((each) => contains(each, glob));
+  return (
+    contains(own.prefix, other.prefix) &&
+    other.suffixes.every(isWithin(own.suffixes)) &&
+    own.excluded.every(isWithin(other.excluded))
+  );
+}
+
 /** Such as `in/*.jpg, in/*.png, except under in/tmp/`. */
 export function describeFilter(filter: KeyFilter): string {
   const excluded = filter.excludePrefixes?.length ? `, except under ${filter.excludePrefixes.join(' or ')}` : '';

@@ -128,29 +128,37 @@ export interface RuleHistory {
   subscribedAt?: number;
 }
 
+const targetOf = (rules: NotificationRule[]) => rules[0]?.target;
+
+/** Two targets' rules that announce the same give the same text. */
+export const withoutTarget = (rules: NotificationRule[]) => JSON.stringify(rules.map(({ target: _, ...rule }) => rule));
+
 /** `readings` are oldest first. `isNamed` says that the settings name the bucket, where a pattern only fits it. */
 export function historyOf(readings: readonly RuleReading[], hints: TargetHints, isNamed: boolean): RuleHistory {
   const periods: RulePeriod[] = [];
   // A target that once stood beside ours must not pass for "the only one" when ours is gone.
   const others = new Set<string>();
   const isUnsubscribed = (reading?: RuleReading) => reading && (!isNamed || reading.rules.length > 0);
-  let hasRules = false;
+  let isMissing = false;
   let subscription = {};
   for (const [index, { rules, firstSeen }] of readings.entries()) {
-    const targets = targetsOf(
-      rules.filter(({ target }) => !others.has(target)),
-      hints,
-    );
-    hasRules = targets.length > 0;
-    if (!hasRules) continue;
-    for (const rule of rules) if (!targets.flat().includes(rule)) others.add(rule.target);
     const last = periods.at(-1);
+    const present = rules.filter(({ target }) => !others.has(target));
+    // One that is gone may have been ours, so its rules stay, unless another has taken them over as they were.
+    const successors = targetsOf(present, hints).map(withoutTarget);
+    const gone = (last?.targets ?? []).filter(
+      (own) => !present.some(({ target }) => target === targetOf(own)) && !successors.includes(withoutTarget(own)),
+    );
+    const targets = targetsOf([...present, ...gone.flat()], hints);
+    isMissing = targets.some((own) => gone.some((each) => targetOf(each) === targetOf(own)));
+    if (targets.length === 0) continue;
+    for (const rule of rules) if (!targets.flat().includes(rule)) others.add(rule.target);
     if (isDeepStrictEqual(last?.targets, targets)) continue;
     if (last) last.until = firstSeen;
     else if (isUnsubscribed(readings[index - 1])) subscription = { subscribedAt: firstSeen };
     periods.push({ targets, firstSeen, from: last ? (readings[index - 1]?.lastSeen ?? null) : null, until: null });
   }
-  if (periods.length > 0) return { state: hasRules ? 'known' : 'missing', periods, ...subscription };
+  if (periods.length > 0) return { state: isMissing ? 'missing' : 'known', periods, ...subscription };
   return { state: isUnsubscribed(readings.at(-1)) ? 'unsubscribed' : 'none', periods };
 }
 

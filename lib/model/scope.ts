@@ -1,5 +1,5 @@
-import { type Glob, headOf, mayOverlap, parseGlob } from '../support/glob.js';
-import { fixedPrefix, type KeyFilter, matchesFilter, patternsOf, type WriteFilter } from './filter.js';
+import { contains, type Glob, headOf, mayOverlap, parseGlob } from '../support/glob.js';
+import { fixedPrefix, globsOf, type KeyFilter, matchesFilter, patternsOf, type WriteFilter } from './filter.js';
 import { CANARY_FOLDER } from './keys.js';
 import {
   type Announceable,
@@ -70,16 +70,21 @@ export function announcedKinds({ filter, rules }: Pick<Scope, 'filter' | 'rules'
  */
 type Placement = 'outside' | 'due' | 'older';
 
-/** Gives a function that places a write. A former rule counts only if it may have been in force since `rulesSince`. */
-export function placer({ filter, coverage, rules, precision }: Scope, rulesSince: number) {
+/**
+ * Gives a function that places a write. A former rule counts only if it may have been in force since `rulesSince`. For a
+ * write with an old time, that is after `listedAt`, when it was not there yet.
+ */
+export function placer({ filter, coverage, rules, precision }: Scope, rulesSince: number, listedAt = Infinity) {
   const current = currentPeriods(rules);
   const recent = periodsSince(rules.periods, rulesSince);
+  const justEnded = rules.periods.filter(({ until }) => until !== null && until > listedAt);
 
   return function place(write: Write): Placement {
     if (!passesFilter(write, filter)) return 'outside';
     const { key, kind, writtenAt } = write;
     const isAnnounced = announcedIn(current, write) !== 'none';
-    const otherwise = isAnnounced ? 'older' : 'outside';
+    const wasAnnounced = justEnded.length > 0 && announcedIn(justEnded, write) !== 'none';
+    const otherwise = isAnnounced || wasAnnounced ? 'older' : 'outside';
     if (writtenAt < coveredSince(key, kind, coverage) - precision) return otherwise;
     if (rules.periods.length <= 1) return isAnnounced ? 'due' : 'outside';
     const then = (isAnnounced ? rules.periods : recent).filter((period) => wasInForce(period, writtenAt, precision));
@@ -102,11 +107,14 @@ export function listedScopeOf(scope: Scope): ListedScope {
   return { filter, targets: period?.targets ?? null, rulesSeen: period?.firstSeen ?? 0 };
 }
 
-/** Whether a first listing would have noted this write, and every rule since has announced writes like it. */
+/** Whether a first listing would have noted this write, and no rule since has let writes like it in anew. */
 export function wouldHaveNoted(listed: ListedScope, write: Write, { periods }: RuleHistory): boolean {
   const announces = (targets: Targets) => announcedTo(targets, write.key, eventNamesOf(write)) !== 'none';
   if (!passesFilter(write, listed.filter) || (listed.targets && !announces(listed.targets))) return false;
-  return periods.every(({ firstSeen, targets }) => firstSeen <= listed.rulesSeen || announces(targets));
+  const since = periods
+    .filter(({ firstSeen }) => firstSeen > listed.rulesSeen)
+    .map(({ targets }) => announces(targets));
+  return !since.slice(0, since.lastIndexOf(true) + 1).includes(false);
 }
 
 /** The patterns of the rules that announce any of these events for any key of the filter. */
@@ -114,7 +122,8 @@ function ruleGlobs(filter: KeyFilter, periods: readonly RulePeriod[], names: rea
   const own = patternsOf(filter).map(parseGlob);
   return rulesFor(periods, names)
     .map(globOfRule)
-    .filter((glob) => own.some((pattern) => mayOverlap(glob, pattern)));
+    .filter((glob) => own.some((pattern) => mayOverlap(glob, pattern)))
+    .filter((glob) => !globsOf(filter).excluded.some((excluded) => contains(excluded, glob)));
 }
 
 const eventsOf = ({ events }: WriteFilter) => events.flatMap((kind) => EVENTS_OF_KIND[kind]);

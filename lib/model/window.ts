@@ -68,9 +68,14 @@ export function isWithinGrace({ writtenAt }: Write, graceEnd: number, storeNow: 
   return writtenAt >= graceEnd && writtenAt <= storeNow + CLOCK_NOISE_MS;
 }
 
+/** When the last run that listed every key began. */
+export function lastListedAt({ listedBefore }: Plan, { datePrefix, grace }: Pipeline): number {
+  return listedBefore === null ? -Infinity : listedBefore + (datePrefix ? 0 : grace);
+}
+
 /** A former rule counts for a run until all that was written under it has been compared. */
-export function rulesSince({ comparedBefore }: Plan, { overlap }: Pipeline): number {
-  return (comparedBefore ?? -Infinity) - overlap;
+export function rulesSince(plan: Plan, pipeline: Pipeline): number {
+  return lastListedAt(plan, pipeline) - pipeline.grace - pipeline.overlap;
 }
 
 /** How far a pipeline's runs have come. Ages are on the database's clock. */

@@ -114,12 +114,13 @@ export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause:
   }),
   rule_missing: (health) => ({
     cause:
-      `The bucket's notification rule is gone, so the store announces nothing. Runs repair what its last rule announced ` +
-      `(${describeRules(health)}). Add the rule again, on MinIO with "mc event add".`,
+      `The bucket's notification rule is gone, so the store no longer announces to its target. Runs go by the last rules ` +
+      `(${describeRules(health)}). Add the rule again, on MinIO with "mc event add". ` +
+      "If it was not this pipeline's, or another target has taken its place, name the right one in minioTarget.",
     next: [stepOf(health.pipeline, 'once it is back', 'reconcile')],
   }),
   filter_mismatch: ({ pipeline, filterMismatch }) => ({
-    cause: `No write is checked, because ${filterMismatch}.`,
+    cause: `The filter is not what was meant, because ${filterMismatch}.`,
     next: [stepOf(pipeline, 'once it is corrected', 'reconcile')],
   }),
   dates_mismatch: ({ pipeline, dates }) => ({

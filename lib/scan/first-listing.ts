@@ -55,24 +55,32 @@ export async function sortByNotes(
   return sorted;
 }
 
-/** Those of the writes that the pipeline would still have had to send under its former name. */
-async function leftByPredecessor(job: Job, scope: Scope, writes: readonly Write[]): Promise<Set<Write>> {
-  const { db, predecessorId } = job;
-  if (predecessorId === null || writes.length === 0) return new Set();
+/** Those of the writes that the pipeline would still have had to send under a former name. */
+async function leftBy(predecessorId: number, job: Job, scope: Scope, writes: readonly Write[]): Promise<Write[]> {
+  const { db } = job;
   const former = { ...job, pipelineId: predecessorId };
   const place = placer({ ...scope, coverage: await readCoverage(db, predecessorId) }, -Infinity);
   const { missing } = await compare(former, writes);
   const appeared = new Set((await sortByNotes(former, scope, missing)).appeared);
   const lost = missing.filter((write) => place(write) === 'due' || appeared.has(write));
   const states = await gapStatesOf(db, predecessorId, lost);
-  return new Set(lost.filter((_, index) => wouldSend(states[index]) || isUnfinished(states[index])));
+  return lost.filter(
+    (_, index) => wouldSend(states[index]) || isUnfinished(states[index]) || states[index] === 'withheld',
+  );
 }
 
 /** `writes` are in key order, are not in the ledger, and are dated before their coverage or their rule. */
 export async function sortOlder(job: Job, scope: Scope, writes: readonly Write[]): Promise<OlderWrites> {
+  const { bucketCreatedAt, predecessorIds } = job;
   const { noted, appeared, unseen } = await sortByNotes(job, scope, writes);
-  const inherited = await leftByPredecessor(job, scope, unseen);
-  return { noted, appeared: [...appeared, ...inherited], unseen: unseen.filter((write) => !inherited.has(write)) };
+  // Nothing was there before a bucket that was made within coverage.
+  const place = placer(scope, -Infinity);
+  const isInNewBucket = (write: Write) =>
+    bucketCreatedAt !== undefined && place({ ...write, writtenAt: bucketCreatedAt }) === 'due';
+  const lost = new Set(predecessorIds.length === 0 ? unseen.filter(isInNewBucket) : []);
+  for (const id of unseen.length > 0 ? predecessorIds : [])
+    for (const write of await leftBy(id, job, scope, unseen)) lost.add(write);
+  return { noted, appeared: [...appeared, ...lost], unseen: unseen.filter((write) => !lost.has(write)) };
 }
 
 const lower = (a: string, b: string) => (compareKeys(a, b) <= 0 ? a : b);

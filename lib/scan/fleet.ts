@@ -48,6 +48,8 @@ export async function followMembers(
 
 interface Roll {
   members: Pipeline[];
+  /** When each was made. */
+  buckets?: Awaited<ReturnType<typeof listBuckets>>;
   /** Why there may be more. */
   error?: unknown;
 }
@@ -75,7 +77,7 @@ export async function callRoll(db: Database, pattern: Pattern, stopping: Stoppin
         listed.map(({ name, bucket }) => ({ name, createdAt: buckets.get(bucket) ?? null })),
       );
     }
-    return { members: membersAmong([pattern], [...buckets.keys(), ...known.map(({ bucket }) => bucket)]) };
+    return { members: membersAmong([pattern], [...buckets.keys(), ...known.map(({ bucket }) => bucket)]), buckets };
   } catch (error) {
     if (!isDry && !(error instanceof Stopped)) await noteBucketsError(db, names, describeError(error));
     return { members: known, error };

@@ -3,7 +3,7 @@ import type { Pipeline } from '../config/settings.js';
 import { alignCoverage } from '../db/coverage.js';
 import type { Database } from '../db/database.js';
 import { findPipeline, noteStoreType, readPipeline, registerPipeline } from '../db/pipelines.js';
-import { takeOver } from '../db/succession.js';
+import { takeBack, takeOver } from '../db/succession.js';
 import type { Scope } from '../model/scope.js';
 import { sinkName } from '../sinks/destinations.js';
 import { openStore, type Store } from '../store/store.js';
@@ -41,8 +41,12 @@ export interface Job extends Bounds {
   rulesReadAt: number;
   /** The time of the ledger's first event of the store's own. Infinity while it has had none. */
   fedSince: number;
-  /** The pipeline whose work this one took over under a new name. */
-  predecessorId: number | null;
+  /** From when a write without an event may only show that nothing feeds the ledger. */
+  unfedFrom: number;
+  /** The pipelines whose work this one took over under a new name. */
+  predecessorIds: number[];
+  /** When the bucket of a pattern's member was made, if the store's word on that can be trusted. */
+  bucketCreatedAt?: number | undefined;
   /** A key can be gone without a delete marker: the bucket has no versioning, or had none until lately. */
   infersRemovals: boolean;
   /** Aborts `signal`, for this pipeline alone. */
@@ -76,18 +80,19 @@ export function pipelineLimit(pipelines: number, timeLimitMs: number | undefined
 /** The id of a pipeline that is only looked at, and was never registered. No row has it. */
 const UNREGISTERED = 0;
 
-interface Opening extends Bounds {
+export interface Opening extends Bounds {
   /** Starts the pipeline's coverage, and puts the bucket's rules on record. */
   register: boolean;
-  /** Given by the scheduled job, whose new pipeline takes over from one that is no longer configured. */
-  isConfigured?: (name: string) => boolean;
+  /** All pipelines of the settings. A new pipeline takes over from those that are no longer among them. */
+  configured?: readonly Pipeline[];
+  bucketCreatedAt?: number | undefined;
 }
 
 /** Runs `work` with the pipeline's store open, and the bucket's rules read. */
 export async function withJob<T>(
   db: Database,
   pipeline: Pipeline,
-  { register, isConfigured, ...bounds }: Opening,
+  { register, configured, bucketCreatedAt, ...bounds }: Opening,
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
   const known = await findPipeline(db, pipeline);
@@ -108,16 +113,18 @@ export async function withJob<T>(
     // It is awaited only once the pipeline is registered.
     asking.catch(() => {});
     const pipelineId = register ? await registerPipeline(db, pipeline) : (known?.id ?? UNREGISTERED);
-    const isNew = register && isConfigured && !known?.watermark;
-    if (isNew) await takeOver(db, { pipeline, id: pipelineId, sink: sinkName(pipeline), isConfigured });
+    const isNew = register && configured && !known?.watermark;
+    if (isNew) await takeOver(db, { pipeline, id: pipelineId, sink: sinkName(pipeline), configured });
+    if (register && known?.hasSuccessor) await takeBack(db, pipelineId);
     const state = isNew ? await readPipeline(db, pipelineId) : known;
     if (register) await alignCoverage(db, pipelineId, store.http.clock.now());
     if (register && !known?.storeType) await noteStoreType(db, pipelineId, store.type);
-    const opened = { ...bounds, db, pipeline, pipelineId, store, signal };
+    const opened = { ...bounds, db, pipeline, pipelineId, store, signal, predecessorIds: state?.predecessorIds ?? [] };
     return await work({
       ...opened,
       ...(await openScope(opened, register, asking)),
-      predecessorId: state?.predecessorId ?? null,
+      // AWS's date also changes with the bucket's policy.
+      bucketCreatedAt: store.type === 'minio' ? bucketCreatedAt : undefined,
       infersRemovals: store.versioning === 'off' || (state?.infersRemovals ?? true),
       abort: (reason) => stop.abort(reason),
     });

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { coverRemovals, readCoverage } from '../db/coverage.js';
 import { readFirstEvents } from '../db/ledger.js';
 import { forgetLiveKeysOutside } from '../db/live-keys.js';
+import { readPipeline } from '../db/pipelines.js';
 import { type RuleAnswer, readRuleReadings, recordRules } from '../db/rules.js';
 import { filterOf } from '../model/filter.js';
 import { EVENTS_OF_KIND, historyOf, type RuleReading, rulesFor } from '../model/rules.js';
@@ -26,7 +27,7 @@ export function withAnswer(readings: RuleReading[], answer: RuleAnswer | undefin
   return [...readings, { rules: answer.rules, firstSeen: answer.answeredAt, lastSeen: answer.askedAt }];
 }
 
-type Opening = Pick<Job, 'db' | 'pipeline' | 'pipelineId' | 'store' | 'patienceMs'>;
+type Opening = Pick<Job, 'db' | 'pipeline' | 'pipelineId' | 'store' | 'patienceMs' | 'predecessorIds'>;
 
 /**
  * Rules that cannot be read just now leave the last known in force. With none on record the failure is thrown, since
@@ -44,8 +45,8 @@ export async function openScope(
   opening: Opening,
   record: boolean,
   asking = askForRules(opening.store),
-): Promise<Pick<Job, 'scope' | 'rulesReadAt' | 'fedSince'>> {
-  const { db, pipeline, pipelineId, store } = opening;
+): Promise<Pick<Job, 'scope' | 'rulesReadAt' | 'fedSince' | 'unfedFrom'>> {
+  const { db, pipeline, pipelineId, store, predecessorIds } = opening;
   const answer = await answerOrLastKnown(opening, asking);
   const storeNow = store.http.clock.now();
   if (answer && record) await recordRules(db, pipelineId, answer, storeNow);
@@ -54,8 +55,10 @@ export async function openScope(
   const announcesRemovals = rulesFor(currentPeriods(rules), EVENTS_OF_KIND.removed).length > 0;
   if (record && !pipeline.events && announcesRemovals) await coverRemovals(db, pipelineId, pipeline);
 
-  const firstEvents = await readFirstEvents(db, pipelineId);
-  const filter = { ...filterOf(pipeline), events: kindsThatCount(pipeline.events, rules, 'removed' in firstEvents) };
+  const firstEvents = await readFirstEvents(db, [pipelineId]);
+  const inherited = predecessorIds.length > 0 ? await readFirstEvents(db, predecessorIds) : {};
+  const hadRemoval = 'removed' in firstEvents || 'removed' in inherited;
+  const filter = { ...filterOf(pipeline), events: kindsThatCount(pipeline.events, rules, hadRemoval) };
   const startingNow = record ? [] : filter.events.map((kind) => ({ ...filter, kind, since: storeNow }));
   const coverage = [...(await readCoverage(db, pipelineId)), ...startingNow];
   const scope: Scope = { filter, coverage, rules, precision: store.traits.precision };
@@ -65,5 +68,8 @@ export async function openScope(
   if (record && before && now?.firstSeen === answer?.answeredAt)
     await forgetLiveKeysOutside(db, pipelineId, deletionGlobs(scope, [before]) ?? []);
   const fedSince = Math.min(...Object.values(firstEvents));
-  return { scope, rulesReadAt: answer?.askedAt ?? storeNow, fedSince };
+  // Before its first rule no event was sent, and under its former name the ledger was fed.
+  const renamedAt = Object.keys(inherited).length > 0 ? (await readPipeline(db, pipelineId)).registeredAt : -Infinity;
+  const unfedFrom = Math.max(rules.subscribedAt ?? -Infinity, renamedAt);
+  return { scope, rulesReadAt: answer?.askedAt ?? storeNow, fedSince, unfedFrom };
 }

@@ -1,4 +1,4 @@
-import { countWithheld, readBrakes } from '../db/brakes.js';
+import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
 import { countUnfinished, type Due } from '../db/outbox.js';
 import { Outage } from '../model/outage.js';
 import type { Job } from '../scan/job.js';
@@ -113,11 +113,13 @@ export class Gate {
   /** Waits for the rate, and gives those that may go. Tell `leave` of each when it is done. */
   async admit(chunk: readonly Due[]): Promise<Due[]> {
     let room = await this.#room();
-    const admitted = chunk.filter(({ state, usesAttempt }) => {
-      if (state === 'sent') return usesAttempt || this.#probes-- > 0;
-      if (room <= 0) this.#lacksRoom = true;
-      return room-- > 0;
-    });
+    const admitted = await this.#withinUnfedAllowance(
+      chunk.filter(({ state, usesAttempt }) => {
+        if (state === 'sent') return usesAttempt || this.#probes-- > 0;
+        if (room <= 0) this.#lacksRoom = true;
+        return room-- > 0;
+      }),
+    );
     if (admitted.length === 0) return [];
     await this.#pace(admitted.length, this.#job.signal);
     await this.readBrake();
@@ -136,6 +138,16 @@ export class Gate {
   /** Of the store or of the sink. */
   noteFailure({ failedAt }: Due, error: string, wasAnswered: boolean): void {
     this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(error, wasAnswered);
+  }
+
+  /** First sends were counted when their gaps were found. */
+  async #withinUnfedAllowance(chunk: Due[]): Promise<Due[]> {
+    const { db, pipelineId, fedSince } = this.#job;
+    const resends =
+      fedSince < Infinity ? [] : chunk.filter(({ state, origin }) => state === 'sent' && origin === 'scheduled');
+    if (resends.length === 0) return chunk;
+    const refused = new Set(resends.slice(Math.max(0, await allowUnfedResends(db, pipelineId, resends.length))));
+    return chunk.filter((due) => !refused.has(due));
   }
 
   async #room(): Promise<number> {

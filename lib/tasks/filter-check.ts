@@ -1,9 +1,10 @@
 import type { Pipeline } from '../config/settings.js';
-import { describeFilter, fixedPrefix } from '../model/filter.js';
+import { describeFilter, globsOf } from '../model/filter.js';
 import { describeRule, type RuleHistory } from '../model/rules.js';
 import { currentPeriods, missesRule } from '../model/scope.js';
 import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
+import { headOf } from '../support/glob.js';
 
 // A filter that takes in nothing finds no gap, and so would look healthy for ever.
 
@@ -27,11 +28,12 @@ export async function findFilterMismatch(
   store: Store,
   history: RuleHistory,
 ): Promise<string | null> {
-  const prefix = fixedPrefix(pipeline);
-  const guess = respelt(prefix, pipeline.bucket);
-  if (guess && !(await hasKeys(store, prefix)) && (await hasKeys(store, guess.meant))) {
+  for (const [index, prefix] of [globsOf(pipeline).prefix, ...globsOf(pipeline).excluded].map(headOf).entries()) {
+    const guess = respelt(prefix, pipeline.bucket);
+    // What is to be excluded need not exist yet, and must not be sent once it does.
+    if (!guess || (await hasKeys(store, prefix)) || (index === 0 && !(await hasKeys(store, guess.meant)))) continue;
     const remedy = guess.meant ? `write it as ${JSON.stringify(guess.meant)}` : 'leave it out';
-    return `no key starts with the prefix ${JSON.stringify(prefix)}, which ${guess.slip}: ${remedy}`;
+    return `no key starts with the ${index > 0 ? 'excluded ' : ''}prefix ${JSON.stringify(prefix)}, which ${guess.slip}: ${remedy}`;
   }
   if (!missesRule(pipeline, pipeline.events, history)) return null;
   const rules = currentPeriods(history).flatMap(({ targets }) => targets.flat().map(describeRule));

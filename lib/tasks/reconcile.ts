@@ -1,5 +1,5 @@
 import { allPipelines } from '../config/load.js';
-import { isPattern, pipelineNamed } from '../config/patterns.js';
+import { isPattern } from '../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../config/settings.js';
 import { type Database, databaseNow, withDatabase } from '../db/database.js';
 import { unsentFindings } from '../db/findings.js';
@@ -14,7 +14,7 @@ import type { Write } from '../model/types.js';
 import { planRuns } from '../model/window.js';
 import { fedUntil } from '../scan/fed-until.js';
 import { callRoll, provesDeleted } from '../scan/fleet.js';
-import { type Bounds, boundsOf, type Job, type Meter, pipelineLimit, poolSize, withJob } from '../scan/job.js';
+import { boundsOf, type Job, type Meter, type Opening, pipelineLimit, poolSize, withJob } from '../scan/job.js';
 import { planRanges } from '../scan/partition.js';
 import { LISTING, readerOf } from '../scan/sources.js';
 import { walkInMemory } from '../scan/walk.js';
@@ -92,7 +92,7 @@ async function reconcilePipeline(
   db: Database,
   pipeline: Pipeline,
   { full = false, dryRun: isDry = false }: RunOptions,
-  bounds: Bounds & { isConfigured(name: string): boolean },
+  bounds: Omit<Opening, 'register'>,
 ): Promise<RunSummary> {
   try {
     bounds.signal.throwIfAborted();
@@ -139,10 +139,11 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   const isDry = options.dryRun ?? false;
   const [failures, doubted] = [[] as RunSummary[], new Set<Pipeline | undefined>()];
 
-  const isConfigured = (name: string) => pipelineNamed(config.configured, name) !== undefined;
+  const createdAt = new Map<Pipeline, number | undefined>();
 
   async function membersOf(db: Database, pattern: Pattern): Promise<Pipeline[]> {
-    const { members, error } = await callRoll(db, pattern, bounds, isDry);
+    const { members, buckets, error } = await callRoll(db, pattern, bounds, isDry);
+    for (const member of members) createdAt.set(member, buckets?.get(member.bucket) ?? undefined);
     if (error) {
       failures.push({ ...blankSummary(pattern, isDry), ...describeFailure(error) });
       doubted.add(pattern);
@@ -152,7 +153,8 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
 
   /** A member whose bucket was deleted has no summary. */
   async function reconcileOne(db: Database, pipeline: Pipeline): Promise<RunSummary[]> {
-    const summary = await reconcilePipeline(db, pipeline, options, { ...bounds, isConfigured });
+    const opening = { ...bounds, configured: config.configured, bucketCreatedAt: createdAt.get(pipeline) };
+    const summary = await reconcilePipeline(db, pipeline, options, opening);
     if (summary.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || doubted.has(pipeline.pattern))
       return [summary];
     return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [summary];

@@ -72,13 +72,24 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
       absentSince: writtenAgain ? null : absentSince,
     });
   }
+  // A dismissal under a former name holds too.
+  const givenUp = new Set<Finding>();
+  for (const id of job.predecessorIds) {
+    const former = await gapStatesOf(db, id, suspects);
+    for (const [index, suspect] of suspects.entries()) if (former[index] === 'dismissed') givenUp.add(suspect);
+  }
+  settled.push(...[...givenUp].map(({ key }) => key));
   const states = await gapStatesOf(db, pipelineId, suspects);
   const dismissed = new Set(suspects.filter((_, index) => states[index] === 'dismissed'));
   // A dismissal holds for one absence. Only HEAD can see a hidden key come back, so a full run asks all the same.
   const seenSince = [...dismissed].filter(({ absentSince }) => absentSince === null);
   const needsAsking = (suspect: (typeof suspects)[number], index: number) =>
     dismissed.has(suspect) ? run.kind === 'full' || suspect.absentSince === null : !isUnfinished(states[index]);
-  return { settled, seenSince, suspects: suspects.filter(needsAsking) };
+  return {
+    settled,
+    seenSince,
+    suspects: suspects.filter((each, index) => !givenUp.has(each) && needsAsking(each, index)),
+  };
 }
 
 type Suspect = Awaited<ReturnType<typeof suspectRemovals>>['suspects'][number];

@@ -12,7 +12,7 @@ import { isCanary, type KeySpan } from '../model/keys.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { isWithinGrace, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
+import { isWithinGrace, lastListedAt, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
 import { compare, contradictions } from '../scan/compare.js';
 import { noteOf, sortOlder } from '../scan/first-listing.js';
 import type { Job } from '../scan/job.js';
@@ -41,14 +41,16 @@ export function removalScope(job: Job, run: PlannedRun) {
   return { filter, announced, takes, since: Math.min(...starts) - precision };
 }
 
-function scheduledFinding(write: Write, { coverage, precision }: Scope, plan: Plan, storeNow: number): Finding {
+function scheduledFinding(job: Job, write: Write, plan: Plan, storeNow: number): Finding {
   const { key, kind, writtenAt } = write;
   const origin = isCanary(key) ? 'drill' : 'scheduled';
+  const { coverage, precision } = job.scope;
   const covered = coveredSince(key, kind, coverage);
   if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
     return findingOf(write, origin, storeNow - writtenAt, false);
   // Its time is not when it appeared. That was after the last run that would have found it.
-  const after = Math.max(writtenAt <= storeNow ? writtenAt : -Infinity, plan.comparedBefore ?? -Infinity, covered);
+  const stamped = writtenAt <= storeNow ? writtenAt : -Infinity;
+  const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, covered, job.bucketCreatedAt ?? -Infinity);
   return findingOf(write, origin, Math.max(0, storeNow - after), true);
 }
 
@@ -56,7 +58,7 @@ function scheduledFinding(write: Write, { coverage, precision }: Scope, plan: Pl
 export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
   const { db, pipeline, pipelineId, store } = job;
   const scope = scopeOfRun(job, run);
-  const place = placer(scope, rulesSince(run.plan, pipeline));
+  const place = placer(scope, rulesSince(run.plan, pipeline), lastListedAt(run.plan, pipeline));
   const storeNow = store.http.clock.now();
   const settled: Write[] = [];
   const recent: Write[] = [];
@@ -74,7 +76,7 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
   const { noted, appeared, unseen } = await sortOlder(job, scope, older);
   const foundAt = store.http.clock.now();
   const findings = new Map(
-    [...due, ...appeared].map((write) => [write, scheduledFinding(write, scope, run.plan, foundAt)]),
+    [...due, ...appeared].map((write) => [write, scheduledFinding(job, write, run.plan, foundAt)]),
   );
 
   // A key that has been silent for longer than the grace has lost an event, whatever becomes of its newest.
@@ -126,10 +128,10 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
 }
 
 /** The ids of the gaps whose event may have reached the consumer, and only not the ledger, which had had none yet. */
-async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, scope }: Job, added: FoundGap[]) {
-  const { state, subscribedAt = -Infinity } = scope.rules;
+async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, unfedFrom, scope }: Job, added: FoundGap[]) {
+  const { state } = scope.rules;
   const early = added.filter(
-    ({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < fedSince && writtenAt >= subscribedAt,
+    ({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < fedSince && writtenAt >= unfedFrom,
   );
   if (early.length > 0 && state === 'unsubscribed' && !(await readBrakes(tx, pipelineId)).sendsUnsubscribed) return [];
   return early.map(({ id }) => id);

@@ -20,6 +20,7 @@ const SAMPLES: Record<string, (n: number) => string> = {
   smallint: String,
   integer: String,
   bigint: String,
+  'integer[]': (n) => `'{${n}}'`,
   'bigint[]': (n) => `'{${n}}'`,
   'double precision': String,
   interval: (n) => `'${n * 10} days'`,

@@ -97,6 +97,16 @@ test.each(['its first rule', 'resume'])('a bucket that was never subscribed is h
   expect(await health()).toMatchObject([{ problems: [] }, { problems: [] }]);
 });
 
+test('nothing in a bucket that is made later is older than coverage, whatever its time', async () => {
+  const { tenant, turn, store } = await estate();
+  await sleep(1100);
+  const a = await tenant('a');
+  const headers = { 'X-Minio-Source-Mtime': '2020-01-01T00:00:00.000Z' };
+  await store.client.makeRequestAsyncOmit({ method: 'PUT', bucketName: a.name, objectName: 'imported', headers }, 'x');
+  await turn();
+  expect(await a.queue.keys()).toEqual(['imported']);
+});
+
 test('a bucket that is excluded is no pipeline, and causes no flood when it is let in', async () => {
   const { tenant, turn, cli, stem } = await estate();
   const excluding = { RECONCILER_EXCLUDE_BUCKETS: `${stem}-b*` };

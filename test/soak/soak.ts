@@ -99,6 +99,7 @@ export async function soak(
   }
 
   try {
+    await run(['migrate'], { env });
     await startRelay();
     await nodes[0].subscribe(bucket);
     for (const { endpoint } of nodes.slice(0, plan.watchers))

@@ -96,6 +96,19 @@ describe('a rule that changes', () => {
     expect(sentKeys()).toEqual(['other/found', 'other/not yet found']);
   });
 
+  test('closes no back-dated loss when it is narrowed, and a later change does not bring the old rule back', async () => {
+    const { lose, run, setRules, sentKeys } = await setUp({ overlap: '0s' }, { rules: [{ events: CREATED }] });
+    await run();
+    const whileWide = dated(Date.now());
+    await lose('other/tar', IN_2020);
+    await setRules([PICTURES]);
+    for (const _ of [1, 2]) await run();
+    await lose('hr/salaries', whileWide);
+    await setRules([PICTURES, { ...PICTURES, suffix: '.png' }]);
+    await run();
+    expect(sentKeys()).toEqual(['other/tar']);
+  });
+
   test('sends nothing of the time between, when it is narrowed and widened again', async () => {
     const { lose, run, setRules, sentKeys } = await setUp({}, { rules: [{ events: CREATED }] });
     await run();
@@ -205,6 +218,28 @@ describe('several targets', () => {
     await run({ minioTarget });
     expect([sentKeys(), await problems()]).toEqual([sent, []]);
     expect((await gaps())[0]).toMatchObject({ key: 'hr/x', state });
+  });
+
+  test.each([
+    ['was there before', [RULES, RULES.slice(1)]],
+    ['comes later', [[], RULES.slice(1)]],
+  ])("when a target's rule goes, that of another which %s is not taken for it", async (_, changes) => {
+    const { lose, run, setRules, sentKeys, problems } = await setUp({}, { rules: [PICTURES] });
+    for (const rules of changes) await run().then(() => setRules(rules));
+    await lose('in/cat.jpg', 'hr/x');
+    await run();
+    expect([sentKeys(), await problems()]).toEqual([['in/cat.jpg'], ['rule_missing', 'target_ambiguous']]);
+    await run({ minioTarget: 'OTHER' });
+    expect([sentKeys(), await problems()]).toEqual([['hr/x', 'in/cat.jpg'], []]);
+  });
+
+  test('a rule that moves to another target as it is needs no setting', async () => {
+    const { lose, run, setRules, sentKeys, problems } = await setUp({}, { rules: [PICTURES] });
+    await run();
+    await setRules([{ ...PICTURES, target: 'OTHER' }]);
+    await lose('in/cat.jpg', 'hr/x');
+    await run();
+    expect([sentKeys(), await problems()]).toEqual([['in/cat.jpg'], []]);
   });
 
   test("a minioTarget that has no rule holds the pipeline, and is not given another target's keys", async () => {

@@ -59,6 +59,17 @@ describe('a filter that takes in nothing is a problem', () => {
     expect(await problems()).toEqual([]);
   });
 
+  test.each([
+    [(bucket) => `${bucket}/hr/`, /excluded prefix .* starts with the bucket's name/],
+    [() => '/hr/', /starts with a slash: write it as "hr\/"/],
+    [() => 'in/', /except under in\/.*announces only/],
+  ])('and so is an exclusion that leaves out nothing, or all', async (excludedOf, message) => {
+    const { run, cli, bucket, problems } = await setUp({}, { rules: [{ prefix: 'in/' }] });
+    await run({ excludePrefixes: excludedOf(bucket) });
+    expect(await problems()).toEqual(['filter_mismatch']);
+    expect((await cli('status')).stdout).toMatch(message);
+  });
+
   test("but not when keys do start with the bucket's name", async () => {
     const { lose, run, bucket, problems } = await setUp();
     await lose('in/k', `${bucket}/in/k`);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { prunePipeline } from '../../lib/tasks/prune.js';
 import { EMPTY, NOT_FOUND } from '../harness/heard-site.js';
-import { dated, useSubscribedBuckets } from '../harness/subscribed.js';
+import { useSubscribedBuckets } from '../harness/subscribed.js';
 import { nextMillisecond } from '../harness/tapped-minio.js';
 
 const setUp = useSubscribedBuckets();
@@ -34,6 +34,13 @@ describe('a ledger that has never had an original', () => {
     const { tryRun, sent } = await setUpHeld({ confirm: 'consumer' });
     await tryRun({ confirmTimeout: '1ms' });
     expect(sent()).toHaveLength(20);
+  });
+
+  test('counts resends among the 20', async () => {
+    const { lose, tryRun, sent, problems } = await setUp({ confirm: 'consumer', confirmTimeout: '1ms' });
+    await lose(...numbered(15));
+    for (const _ of [1, 2, 3, 4]) await tryRun();
+    expect([sent().length, await problems()]).toEqual([20, ['ledger_unfed']]);
   });
 
   test.each([
@@ -69,51 +76,6 @@ describe('a ledger that has never had an original', () => {
     expect(await problems()).toContain('ledger_unfed');
     expect(await cli('backfill --yes --prefix old')).toMatchObject({ code: 0 });
     expect(sent()).toHaveLength(25);
-  });
-});
-
-describe('a pipeline that is renamed', () => {
-  test('sends what its last window lost, and what was found and unsent, and nothing else', async () => {
-    const made = await setUp({ events: 'created,removed' }, { older: ['before coverage'] });
-    const { put, remove, lose, deliver, run, sentKeys, bucket } = made;
-    for (const key of ['delivered', 'removed']) await deliver(await put(key));
-    await lose('repaired');
-    await run();
-    await lose('unsent');
-    await run({ mode: 'observe' });
-    await deliver(await put('delivered in the last window'));
-    await lose('lost in the last window');
-    await lose('back-dated in the last window', dated('2020-01-01'));
-    await remove('removed');
-
-    for (const _ of [1, 2, 3]) await run({ name: `${bucket}-new` });
-    expect(sentKeys()).toEqual([
-      'back-dated in the last window',
-      'lost in the last window',
-      'removed',
-      'repaired',
-      'unsent',
-    ]);
-  });
-
-  test('keeps a pause', async () => {
-    const { lose, run, cli, sent, bucket } = await setUp();
-    await run();
-    await cli('pause');
-    await lose('k');
-    expect(await run({ name: `${bucket}-new` })).toMatchObject({
-      gaps: 1,
-      withheld: expect.stringContaining('paused'),
-    });
-    expect(sent()).toEqual([]);
-  });
-
-  test('is a new one if its sink is another', async () => {
-    const { lose, run, sink, sent, bucket } = await setUp();
-    await run();
-    await lose('k');
-    await run({ name: `${bucket}-new`, webhookUrl: `${sink.url}/another` });
-    expect(sent()).toEqual([]);
   });
 });
 

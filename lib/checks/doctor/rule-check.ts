@@ -8,6 +8,7 @@ import {
   type RuleHistory,
   type Targets,
   targetIdOf,
+  withoutTarget,
 } from '../../model/rules.js';
 import type { Traits } from '../../model/traits.js';
 import { contains, parseGlob } from '../../support/glob.js';
@@ -26,7 +27,7 @@ const hasAny = (rule: NotificationRule, names: string[]) => names.some((name) =>
 function describeLackOfRules({ bucket, minioTarget }: Pipeline, state: RuleHistory['state']): string {
   const lack = `bucket ${bucket} has no rule${minioTarget && ` for target ${minioTarget}`}`;
   if (state === 'missing')
-    return `${lack} any more, so its last rule stays in force: add it again, on MinIO with "mc event add"`;
+    return `a rule of bucket ${bucket} is gone, and stays in force: add it again, on MinIO with "mc event add", or name another target in minioTarget`;
   if (state === 'none') return `${lack}, so every write becomes a gap: add one, on MinIO with "mc event add"`;
   return `${lack}, so the pipeline is held: add one, on MinIO with "mc event add", or ${minioTarget ? 'correct minioTarget' : 'name the bucket in excludeBuckets'}`;
 }
@@ -62,8 +63,6 @@ function withoutExpiry(pipeline: Pipeline, rules: NotificationRule[]): string | 
   const target = rules.find(isSilent)?.target;
   return target && `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${target}`;
 }
-
-const withoutTarget = (rules: NotificationRule[]) => JSON.stringify(rules.map(({ target: _, ...rule }) => rule));
 
 function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { namesExpiryApart }: Traits): Check {
   const [rules = []] = targets;

@@ -93,7 +93,9 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
     if (signal.aborted) return;
     try {
       isBehind = await keepingRegistered(db, config, () =>
-        withJob(db, pipeline, { ...bounds, meter, register: true }, (job) => takeSpell(job, watch, watched)),
+        withJob(db, pipeline, { ...bounds, meter, register: true, configured: config.configured }, (job) =>
+          takeSpell(job, watch, watched),
+        ),
       );
       failures = 0;
     } catch (error) {

@@ -36,9 +36,10 @@ test("the manual's commands adopt a bucket: nothing old is sent, and a loss is r
 
   await put('delivered');
   await expect.poll(() => db.query('SELECT FROM reconciler.deliveries')).toHaveLength(1);
-  expect(await run(baseline)).toContain('adopted 1;');
+  expect(await run(baseline)).toContain('adopted 1\n');
   await store.client.removeAllBucketNotification(env.S3_BUCKET);
   await put('lost');
+  await run(subscribe);
 
   await run(reconcile);
   expect((await run(gaps)).match(/\b(old|by-the-old-path|delivered|lost)$/gm)?.sort()).toEqual([

@@ -66,7 +66,7 @@ afterAll(() => site.stop());
 test('the commands that repair and keep up run as the writer, with a store that they can only read', async () => {
   await site.put('old');
   await succeed('migrator', null, 'migrate');
-  expect(await succeed('writer', 'store-read', 'baseline')).toContain('adopted 1;');
+  expect(await succeed('writer', 'store-read', 'baseline')).toContain('adopted 1\n');
   await Promise.all(['lost', 'removed'].map(site.put));
   await succeed('writer', null, 'pause --reason test');
   await succeed('writer', 'store-read', 'reconcile');
