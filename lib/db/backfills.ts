@@ -2,9 +2,10 @@ import { sql } from 'kysely';
 import type { Write } from '../model/types.js';
 import { type Database, rows, transaction } from './database.js';
 import { COUNT, isAnyOf, writeRows } from './fragments.js';
+import { type Dueness, gapOutbox } from './gap-outbox.js';
 import { isLed, revokeLease, runLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
-import { type Due, type Dueness, FAILED_NOW, gapOutbox, nextInLane, type Outbox, WRITE_COLUMNS } from './outbox.js';
+import { type Due, FAILED_NOW, nextInLane, type Outbox, WRITE_COLUMNS } from './outbox.js';
 import { dropRanges, type Run } from './runs.js';
 
 export interface Backfill extends Pick<Run, 'id' | 'state' | 'sent'> {

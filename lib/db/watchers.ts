@@ -1,7 +1,8 @@
 import { type RawBuilder, sql } from 'kysely';
 import { type Database, row, rows } from './database.js';
 import { interval } from './fragments.js';
-import { type Dueness, gapOutbox, type Outbox } from './outbox.js';
+import { type Dueness, gapOutbox } from './gap-outbox.js';
+import type { Outbox } from './outbox.js';
 import type { Found } from './runs.js';
 
 // What `watch` reads and writes.

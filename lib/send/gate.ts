@@ -1,5 +1,6 @@
 import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
-import { countUnfinished, type Due } from '../db/outbox.js';
+import { countUnfinished } from '../db/gap-outbox.js';
+import type { Due } from '../db/outbox.js';
 import { Outage } from '../model/outage.js';
 import type { Job } from '../scan/job.js';
 import { type Pacer, pacer } from '../support/timing.js';

@@ -3,8 +3,8 @@ import { pipelineNamed } from '../config/patterns.js';
 import type { Config } from '../config/settings.js';
 import { goneSince, noteAbsences } from '../db/absences.js';
 import { databaseNow } from '../db/database.js';
+import { countUnfinished } from '../db/gap-outbox.js';
 import type { Operator } from '../db/operator-actions.js';
-import { countUnfinished } from '../db/outbox.js';
 import { isBucketDeleted } from '../db/patterns.js';
 import { findPipeline, readPipeline } from '../db/pipelines.js';
 import {

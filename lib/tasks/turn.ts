@@ -1,8 +1,8 @@
 import { type Database, transaction } from '../db/database.js';
+import { countUnfinished, duenessOf, exhaustUnconfirmed, gapsToReview, scheduledOutbox } from '../db/gap-outbox.js';
 import { awaitLease, holding, type Lease, senderLease } from '../db/leases.js';
 import { recentCreations } from '../db/ledger.js';
 import { logAction } from '../db/operator-actions.js';
-import { countUnfinished, duenessOf, exhaustUnconfirmed, gapsToReview, scheduledOutbox } from '../db/outbox.js';
 import { noteDateMisfit, noteFilterMismatch, publishSettings, type SettingChanges } from '../db/pipelines.js';
 import { forgetEndedRelays } from '../db/relays.js';
 import { addToRun } from '../db/runs.js';
