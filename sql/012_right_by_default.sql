@@ -48,8 +48,8 @@ CREATE TABLE reconciler.preexisting (
   stem text COLLATE "C" NOT NULL,
   first_key text COLLATE "C" NOT NULL,
   last_key text COLLATE "C" NOT NULL,
-  -- Eight bytes for each write.
-  hashes bytea NOT NULL,
+  -- One for each write.
+  hashes bigint[] NOT NULL,
   -- The listing saw all writes of this scope from `first_key` through `listed_until`. Both are null if it does not say.
   scope jsonb,
   listed_until text COLLATE "C"
@@ -106,7 +106,7 @@ WHERE NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id);
 
 -- A baseline left nothing older than coverage outside the ledger, so it stands for a first listing that noted nothing.
 INSERT INTO reconciler.preexisting
-SELECT pipeline_id, '', '', repeat(U&'\+10FFFF', 256), '', jsonb_build_object(
+SELECT pipeline_id, '', '', repeat(U&'\+10FFFF', 256), '{}', jsonb_build_object(
     'filter', jsonb_build_object('prefix', prefix, 'suffix', suffix, 'events', jsonb_agg(kind ORDER BY kind)),
     'targets', NULL, 'rulesSeen', 0),
   repeat(U&'\+10FFFF', 256)

@@ -16,7 +16,7 @@ const SKEW_MS = 300_000;
 /** Later times have too many nanoseconds for a bigint. */
 const LAST_SEQUENCER_MS = Date.UTC(2262, 0);
 
-/** So many writes in key order are most of a page, so their rows lie side by side. */
+/** So many writes are most of a page, so their rows lie side by side. */
 const DENSE_WRITES = 500;
 /** A span with more rows than this for each write is cheaper to ask by key. */
 const MOST_ROWS_PER_WRITE = 3;
@@ -29,13 +29,16 @@ type Wanted = Pick<Write, 'key' | 'versionId' | 'writtenAt'>;
  */
 export async function eventsOf(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
   if (writes.length === 0) return [];
-  const isDense =
-    writes.length >= DENSE_WRITES &&
-    writes.every(({ key }, index) => compareKeys(writes[index - 1]?.key ?? '', key) <= 0);
-  return (isDense && (await eventsBySpan(db, pipelineId, writes))) || eventsByKey(db, pipelineId, writes);
+  return (
+    (writes.length >= DENSE_WRITES && (await eventsBySpan(db, pipelineId, writes))) ||
+    eventsByKey(db, pipelineId, writes)
+  );
 }
 
-/** One pass over the index and one row in reply, at a third of the cost. Undefined when the span has too many rows. */
+/**
+ * One pass over the index and one row in reply, at a third of the cost. Undefined when the span has too many rows, or the
+ * writes are not in key order.
+ */
 async function eventsBySpan(db: Database, pipelineId: number, writes: readonly Wanted[]) {
   type Columns = { [Name in keyof (LedgerEvent & Wanted)]: (LedgerEvent & Wanted)[Name][] | null };
   const limit = MOST_ROWS_PER_WRITE * writes.length;
@@ -54,7 +57,7 @@ async function eventsBySpan(db: Database, pipelineId: number, writes: readonly W
   const keys = found.key ?? [];
   if (keys.length === limit) return undefined;
   let first = 0;
-  return writes.map(({ key, versionId, writtenAt }) => {
+  const all = writes.map(({ key, versionId, writtenAt }) => {
     while (first < keys.length && compareKeys(keys[first] as string, key) < 0) first++;
     const events: LedgerEvent[] = [];
     for (let at = first; keys[at] === key; at++) {
@@ -71,6 +74,11 @@ async function eventsBySpan(db: Database, pipelineId: number, writes: readonly W
     }
     return events;
   });
+  // A write that has found its rows has found them all, so only one without any makes the order worth a look.
+  const isSure =
+    all.every(({ length }) => length > 0) ||
+    writes.every(({ key }, index) => compareKeys(writes[index - 1]?.key ?? '', key) <= 0);
+  return isSure ? all : undefined;
 }
 
 async function eventsByKey(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {

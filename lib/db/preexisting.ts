@@ -7,8 +7,7 @@ import { type Database, row, rows } from './database.js';
 export interface Note {
   firstKey: string;
   lastKey: string;
-  /** In hex, one after another. */
-  hashes: string;
+  hashes: number[];
   /** The listing saw every write of the scope from `firstKey` through `listedUntil`. Both are null if it cannot say. */
   scope: ListedScope | null;
   listedUntil: string | null;
@@ -31,7 +30,7 @@ export async function insertNote(tx: Database, pipelineId: number, note: Note): 
       stem: commonStart(firstKey, lastKey),
       first_key: firstKey,
       last_key: lastKey,
-      hashes: Buffer.from(hashes, 'hex'),
+      hashes: hashes,
       scope: scope && JSON.stringify(scope),
       listed_until: listedUntil,
     })
@@ -41,7 +40,7 @@ export async function insertNote(tx: Database, pipelineId: number, note: Note): 
 /** The notes that may hold a key from `first` through `last`. */
 export function notesBetween(db: Database, pipelineId: number, first: string, last: string): Promise<Note[]> {
   const overlapping = (stem: unknown) => sql`
-    SELECT first_key AS "firstKey", last_key AS "lastKey", encode(hashes, 'hex') AS hashes, scope, listed_until AS "listedUntil"
+    SELECT first_key AS "firstKey", last_key AS "lastKey", to_json(hashes) AS hashes, scope, listed_until AS "listedUntil"
     FROM reconciler.preexisting WHERE pipeline_id = ${pipelineId} AND ${stem} AND first_key <= ${last} AND last_key >= ${first}`;
   const starts = sql`ARRAY(SELECT left(${first}, length) FROM generate_series(0, length(${first}) - 1) length)`;
   return rows(
@@ -64,8 +63,10 @@ export async function hadFirstListing(db: Database, pipelineId: number, scope: L
 export async function completeFirstListing(tx: Database, pipelineId: number, scope: ListedScope): Promise<void> {
   const isOfPage = sql`pipeline_id = ${pipelineId} AND scope = ${JSON.stringify(scope)} AND NOT (${isWholeListing})`;
   await sql`
-    WITH emptied AS (DELETE FROM reconciler.preexisting WHERE ${isOfPage} AND hashes = '')
-    UPDATE reconciler.preexisting SET scope = NULL, listed_until = NULL WHERE ${isOfPage} AND hashes <> ''`.execute(tx);
+    WITH emptied AS (DELETE FROM reconciler.preexisting WHERE ${isOfPage} AND hashes = '{}')
+    UPDATE reconciler.preexisting SET scope = NULL, listed_until = NULL WHERE ${isOfPage} AND hashes <> '{}'`.execute(
+    tx,
+  );
   if (await hadFirstListing(tx, pipelineId, scope)) return;
-  await insertNote(tx, pipelineId, { firstKey: '', lastKey: LAST_KEY, hashes: '', scope, listedUntil: LAST_KEY });
+  await insertNote(tx, pipelineId, { firstKey: '', lastKey: LAST_KEY, hashes: [], scope, listedUntil: LAST_KEY });
 }

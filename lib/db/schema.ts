@@ -96,7 +96,7 @@ export const TABLES = {
     stem: text,
     first_key: text,
     last_key: text,
-    hashes: column<Buffer>('bytea'),
+    hashes: column<number[]>('bigint[]'),
     scope: orNull(json),
     listed_until: orNull(text),
   },

@@ -46,6 +46,7 @@ export function globsOf(filter: KeyFilter): FilterGlobs {
 }
 
 export function matchesFilter(key: string, filter: KeyFilter): boolean {
+  if (!filter.prefix && !filter.suffix && !filter.excludePrefixes?.length) return true;
   const { prefix, suffixes, excluded } = globsOf(filter);
   const matches = (glob: Glob) => matchesGlob(key, glob);
   return matches(prefix) && suffixes.some(matches) && !excluded.some(matches);

@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { readCoverage } from '../db/coverage.js';
 import { gapStatesOf } from '../db/findings.js';
 import { type Note, notesBetween } from '../db/preexisting.js';
@@ -12,11 +11,23 @@ import type { Job } from './job.js';
 // A write that is dated before coverage was either there already, or has come since with an old time, as the files of a
 // tar do. The first listing of its key notes the former, so that every later listing knows the latter.
 
-/** Eight bytes. A hash is only compared with the few thousand of its own page. */
-const HASH_DIGITS = 16;
-
-const hashOf = ({ key, versionId, kind, etag, writtenAt }: Write) =>
-  hash('sha1', `${writtenAt} ${kind} ${etag} ${versionId} ${key}`).slice(0, HASH_DIGITS);
+/**
+ * 53 bits, which are only compared with the few thousand of their own page. They are stored, so this must never change.
+ * Every run hashes every older write, and `node:crypto` made that a tenth of its CPU time.
+ */
+export function hashOf({ key, versionId, kind, etag, writtenAt }: Write): number {
+  let [low, high] = [writtenAt | 0, Math.floor(writtenAt / 2 ** 32) ^ (kind === 'created' ? 0x5bd1e995 : 0)];
+  for (const text of [key, versionId, etag]) {
+    // The step past the end parts one text from the next.
+    for (let at = 0; at <= text.length; at++) {
+      const unit = at < text.length ? text.charCodeAt(at) : -1;
+      low = Math.imul(low ^ unit, 0x9e3779b1);
+      high = Math.imul(high ^ (low >>> 15), 0x85ebca6b);
+      low ^= high >>> 13;
+    }
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}
 
 export interface OlderWrites {
   /** A first listing saw them. */
@@ -40,9 +51,7 @@ export async function sortByNotes(
   const [first, last] = [writes[0], writes.at(-1)];
   if (!first || !last) return sorted;
   const notes = await notesBetween(db, pipelineId, first.key, last.key);
-  const known = new Set<string>();
-  for (const { hashes } of notes)
-    for (let at = 0; at < hashes.length; at += HASH_DIGITS) known.add(hashes.slice(at, at + HASH_DIGITS));
+  const known = new Set(notes.flatMap(({ hashes }) => hashes));
   const wasListed = (write: Write) =>
     notes.some(
       ({ scope, firstKey, listedUntil }) =>
@@ -88,7 +97,7 @@ const higher = (a: string, b: string) => (compareKeys(a, b) <= 0 ? b : a);
 
 /** What a first listing stores of one page, if anything. `unseen` are in key order. */
 export function noteOf({ store }: Job, scope: Scope, span: KeySpan, unseen: readonly Write[]): Note | undefined {
-  const hashes = unseen.map(hashOf).join('');
+  const hashes = unseen.map(hashOf);
   const [first, last] = [unseen[0]?.key, unseen.at(-1)?.key];
   // Where keys come in another order, a page says nothing of the keys between its own.
   if (!store.traits.listsInOrder)

@@ -36,8 +36,10 @@ interface Spread {
 export function spreadOf(previous: string | undefined, listed: readonly { key: string }[]): Spread {
   let before = previous ?? listed[0]?.key ?? '';
   const folder = commonFolder(before, listed.at(-1)?.key ?? before);
+  // Keys that all lie in one deeper folder are one entry.
+  const isOneEntry = commonFolder(listed[0]?.key ?? '', listed.at(-1)?.key ?? '').length > folder.length;
   let entries = 0;
-  for (const { key } of listed) {
+  for (const { key } of isOneEntry ? listed.slice(0, 1) : listed) {
     const slash = key.indexOf('/', folder.length);
     if (slash < 0 ? key !== before : !before.startsWith(key.slice(0, slash + 1))) entries++;
     before = key;

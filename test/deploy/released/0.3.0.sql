@@ -10,7 +10,7 @@
 -- aa67534598c8f7564a1a0eab9fd08685fd75f9334fbb90988e0032e25a77922b 009_health.sql
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
--- 297b5e6251ec4f8f274f8eb6fa7cba05c30a959c70c305858ba7d6aa2e9afe12 012_right_by_default.sql
+-- 3c9d528b2eef8cf075b093ee717df46b477534e6b61e25bdebdf5f5fe9ac7ec8 012_right_by_default.sql
 -- 14d5c9c0f50a4d84fb33c063223dda6df47aaf9c316cba5d9fc2bb51f127cbc6 013_views.sql
 
 -- No trigger fires, so the order of the tables does not matter.
@@ -161,13 +161,13 @@ INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "s
   ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', false, 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', 7, 7, now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, 'z', 7, false);
 
 INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_key", "hashes", "scope", "listed_until") VALUES
-  (1, '007', '007', '007', '\x00ff', '{}', '007'),
-  (2, 'a+b %20', 'a+b %20', 'a+b %20', '\x00ff', NULL, NULL),
-  (3, 'Ключ/', 'Ключ/', 'Ключ/', '\x00ff', '{}', 'Ключ/'),
-  (4, '😀', '😀', '😀', '\x00ff', NULL, NULL),
-  (5, 'false', 'false', 'false', '\x00ff', '{}', 'false'),
-  (6, 'it''s', 'it''s', 'it''s', '\x00ff', NULL, NULL),
-  (7, 'z', 'z', 'z', '\x00ff', '{}', 'z');
+  (1, '007', '007', '007', '{1}', '{}', '007'),
+  (2, 'a+b %20', 'a+b %20', 'a+b %20', '{2}', NULL, NULL),
+  (3, 'Ключ/', 'Ключ/', 'Ключ/', '{3}', '{}', 'Ключ/'),
+  (4, '😀', '😀', '😀', '{4}', NULL, NULL),
+  (5, 'false', 'false', 'false', '{5}', '{}', 'false'),
+  (6, 'it''s', 'it''s', 'it''s', '{6}', NULL, NULL),
+  (7, 'z', 'z', 'z', '{7}', '{}', 'z');
 
 INSERT INTO reconciler.quarantined_message ("received_at", "purpose", "pipeline", "reason", "body") VALUES
   (now() - interval '1 hours', 'forward', '007', '007', '\x00ff'),
