@@ -43,20 +43,13 @@ function bareListing({ minio }: Stage) {
 }
 
 export async function* rclone(stage: Stage): AsyncGenerator<Result> {
-  const { fullRun, cli, db } = await stage.delivered('folders-100k');
+  const { fullRun, db } = await stage.delivered('folders-100k');
   const [near, far] = [stage.minio.endpoint, (await stage.proxy(DELAY_MS)).url];
-  async function windowedRun() {
-    const measured = await cli(['reconcile', '--json', '--set', 'overlap=0s']);
-    const [{ full, listed }] = JSON.parse(measured.stdout).pipelines;
-    assert.deepEqual([full, listed], [false, OBJECTS]);
-    return measured;
-  }
   const nothing = () => fullRun(0, { RECONCILER_NAME: 'nothing', RECONCILER_PREFIX: 'nothing/' });
   const startUp = (await inPairs(nothing, nothing)).own.cpuSeconds;
 
   for (const [work, run, endpoint, limit, cpuLimit] of [
     ['full run of 100,000 objects', () => fullRun(OBJECTS), near, 0.7, 15],
-    ['windowed run', windowedRun, near, 0.6, 10],
     [`full run with ${DELAY_MS} ms added to each request`, () => fullRun(OBJECTS, { S3_ENDPOINT: far }), far, 0.28],
   ] as const) {
     const { ratio, figure, own } = await inPairs(run, await rcloneListing(stage, endpoint, 'folders-100k'));
@@ -86,6 +79,30 @@ export async function* removals(stage: Stage): AsyncGenerator<Result> {
     () => off.fullRun(OBJECTS),
   );
   yield { work: 'full run with removals on, against off', figure, target: 'at most 1.3×', met: ratio <= 1.3 };
+}
+
+export async function* older(stage: Stage): AsyncGenerator<Result> {
+  const delivered = await stage.delivered('folders-100k');
+  const { fullRun, db, settle } = await stage.pipeline({ S3_BUCKET: 'folders-100k' });
+  await fullRun(0).then(settle);
+  const { ratio, figure } = await inPairs(
+    () => fullRun(0),
+    () => delivered.fullRun(OBJECTS),
+  );
+  yield {
+    work: 'objects older than coverage, against objects in the ledger',
+    figure,
+    target: 'at most 1.05×',
+    met: ratio <= 1.05,
+  };
+  const [{ bytes }] = await db.query("SELECT pg_total_relation_size('reconciler.preexisting') AS bytes");
+  const each = Number(bytes) / OBJECTS;
+  yield {
+    work: 'what the first listing stores of each',
+    figure: `${each.toFixed(1)} bytes`,
+    target: 'at most 40',
+    met: each <= 40,
+  };
 }
 
 export async function* pipelines(stage: Stage): AsyncGenerator<Result> {

@@ -3,14 +3,14 @@ import { cpus, loadavg, totalmem } from 'node:os';
 import { build } from '../services/binary.js';
 import { feeds } from './feeds.js';
 import { history, markers, routing, upgrade } from './growth.js';
-import { dates, flat, ledger, million, pipelines, rclone, removals } from './listing.js';
+import { dates, flat, ledger, million, older, pipelines, rclone, removals } from './listing.js';
 import { pods, synthetic } from './pods.js';
 import { help, record, relay, repair } from './sending.js';
 import { startStage } from './stage.js';
 import { flood, watch } from './watch.js';
 
 const BENCHMARKS = {
-  ...{ help, rclone, removals, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
+  ...{ help, rclone, removals, older, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
   ...{ markers, history, routing, upgrade, watch, flood, feeds },
 };
 

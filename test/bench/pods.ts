@@ -29,7 +29,7 @@ export async function* pods(stage: Stage): AsyncGenerator<Result> {
   };
 }
 
-/** A windowed run lists every key and asks the ledger about few, which is what most runs do. */
+/** All of its keys are older than coverage. */
 export async function* synthetic(stage: Stage): AsyncGenerator<Result> {
   const length = 10_000_000;
   const at = (index: number) => `folder-${padded(Math.floor(index / 1000))}/object-${padded(index % 1000)}.json`;
@@ -44,6 +44,6 @@ export async function* synthetic(stage: Stage): AsyncGenerator<Result> {
   const { seconds, peakMiB, stdout } = await cli(['reconcile', '--json']);
   assert.equal(JSON.parse(stdout).pipelines[0].listed, length);
   await store.gateway.stop();
-  const work = 'windowed run of 10,000,000 keys on a synthetic server, 80 ms, listConcurrency 32';
+  const work = 'a run over 10,000,000 keys on a synthetic server, 80 ms, listConcurrency 32';
   yield { work, figure: `${seconds.toFixed(1)} s, ${peakMiB.toFixed(0)} MiB` };
 }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { markFed } from '../harness/fed.js';
 import { start } from '../services/binary.js';
 import { startPostgres } from '../services/postgres.js';
 import { freePort } from '../services/process.js';
@@ -45,6 +46,7 @@ export async function startStage() {
     const env = { ...minio.env, DATABASE_URL: db.url, QUEUE_URL: queue.url, ...settings };
     const cli = (args: string[], more: Env = {}) => measure(() => start(args, { env: { ...env, ...more } }));
     await cli(['migrate']);
+    await markFed(db);
 
     /** A full run, which must check that many objects and find that many gaps. */
     async function fullRun(checked: number, more: Env = {}, gaps = 0) {
