@@ -85,7 +85,16 @@ async function hotKey(stage: Stage, length: number) {
       ),
     cover: () => secondsOf(async () => assert.equal(isCovered(write, events, 'minio'), false)),
     async prune() {
-      await cli(['baseline', '--from', '2020-01-01', '--to', 'now', '--reason', 'to free all but the last row']);
+      await cli([
+        'baseline',
+        '--from',
+        '2020-01-01',
+        '--to',
+        'now',
+        '--reason',
+        'to free all but the last row',
+        '--yes',
+      ]);
       await cli(['reconcile', '--full', '--grace', '0s']);
       const measured = await cli(['prune', '--dry-run', '--json', '--set', 'keepLedger=0s']);
       assert.ok(JSON.parse(measured.stdout).pipelines[0].ledgerRows >= 0.99 * length);
