@@ -1,8 +1,16 @@
 -- When the ledger had the store's own event of each kind for the first time. It has no key, so that no writer waits for
--- another's open transaction; the earliest row counts. It is filled before any lock is taken, since that reads the ledger.
+-- another's open transaction; the earliest row counts.
+-- Writers may be waiting for this migration, so it reads only one event of each pipeline, and the newest 100,000 of all.
+-- A kind that this misses counts from its next event.
 CREATE TABLE reconciler.first_event AS
-SELECT pipeline_id, kind COLLATE "default", min(event_time) AS event_time
-FROM reconciler.ledger WHERE NOT from_listing GROUP BY pipeline_id, kind;
+SELECT pipeline_id, kind COLLATE "default", min(event_time) AS event_time FROM (
+  SELECT own.* FROM reconciler.pipeline p CROSS JOIN LATERAL (
+    SELECT * FROM reconciler.ledger WHERE pipeline_id = p.id AND NOT from_listing ORDER BY key LIMIT 1
+  ) own
+  UNION ALL
+  (SELECT * FROM reconciler.ledger ORDER BY recorded_at DESC LIMIT 100000)
+) sample
+WHERE NOT from_listing GROUP BY pipeline_id, kind;
 ALTER TABLE reconciler.first_event
   ALTER pipeline_id SET NOT NULL, ALTER kind SET NOT NULL, ALTER event_time SET NOT NULL,
   ADD CHECK (kind IN ('created', 'removed'));

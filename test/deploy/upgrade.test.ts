@@ -112,3 +112,18 @@ test("a migration that waits for a consumer's long transaction keeps no other wr
   for (let n = 0; !outcome; n++) await consumer.query(...recording(`steady ${n}`));
   expect(outcome).toMatchObject({ code: 0 });
 });
+
+test('a quiet pipeline whose ledger was fed long ago is not taken for unfed after the upgrade', async () => {
+  const db = await databaseAt('0.2.0.sql');
+  await db.query(`
+    TRUNCATE reconciler.ledger;
+    INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source, recorded_at)
+    SELECT CASE WHEN n = 0 THEN 1 ELSE 2 END, n, '', '', '1', CASE WHEN n = 100001 THEN 'removed' ELSE 'created' END, now(), false,
+      'sink', to_timestamp(n)
+    FROM generate_series(0, 100001) n`);
+  const { cli } = await scene({ db, register: false });
+  expect(await cli(['migrate'])).toMatchObject({ code: 0 });
+  expect(await db.query("SELECT pipeline_id || ' ' || kind AS had FROM reconciler.first_event ORDER BY 1")).toEqual(
+    ['1 created', '2 created', '2 removed'].map((had) => ({ had })),
+  );
+});

@@ -10,7 +10,7 @@
 -- aa67534598c8f7564a1a0eab9fd08685fd75f9334fbb90988e0032e25a77922b 009_health.sql
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
--- 3c9d528b2eef8cf075b093ee717df46b477534e6b61e25bdebdf5f5fe9ac7ec8 012_right_by_default.sql
+-- 37c37c3b6e5d18a263e30092f21f322cdf5429753ea8e46842725654e29c016f 012_right_by_default.sql
 -- 14d5c9c0f50a4d84fb33c063223dda6df47aaf9c316cba5d9fc2bb51f127cbc6 013_views.sql
 
 -- No trigger fires, so the order of the tables does not matter.
