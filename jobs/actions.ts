@@ -1,12 +1,13 @@
 import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/settings.js';
+import { readerFlagOf } from '../lib/config/sinks.js';
 import { readBrakes, setPaused } from '../lib/db/brakes.js';
 import { withDatabase } from '../lib/db/database.js';
 import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
 import { registeredPipelines } from '../lib/monitor/diagnosis.js';
-import { READER_PREFIX } from '../lib/sinks/brokers/link.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, type Step, stepOf } from '../lib/support/text.js';
+import { READER_PREFIX } from '../lib/transports/reader.js';
 import {
   type CommonOptions,
   configOf,
@@ -86,9 +87,14 @@ export async function retireFeed(options: CommonOptions & OperatorOptions): Prom
     const names = (await registeredPipelines(db, config, options.pipeline)).map(({ pipeline }) => pipeline);
     return retireFeeds(db, names, operatorOf(options));
   });
-  const left = new Set(retired.map(({ sink, reader }) => `${READER_PREFIX}${reader} of ${sink}`));
-  printResult(options, { pipelines: retired.map(({ pipeline }) => pipeline) }, [
-    `retired the feed of ${count(retired.length, 'pipeline')}`,
-    ...[...left].map((reader) => `Delete the consumer, queue or group ${reader}: the broker keeps messages for it.`),
+  const left = new Set(
+    retired.flatMap(({ source, reader }) =>
+      reader && readerFlagOf(source) === '--broker' ? `${READER_PREFIX}${reader} of ${source}` : [],
+    ),
+  );
+  const pipelines = [...new Set(retired.map(({ pipeline }) => pipeline))];
+  printResult(options, { pipelines }, [
+    `retired the feed of ${count(pipelines.length, 'pipeline')}`,
+    ...[...left].map((reader) => `Delete the consumer, queue or group ${reader}, if the broker still has it.`),
   ]);
 }

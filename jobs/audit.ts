@@ -16,7 +16,7 @@ import { allPipelines } from '../lib/config/load.js';
 import type { Config, Pipeline } from '../lib/config/settings.js';
 import { withDatabase } from '../lib/db/database.js';
 import { requireSchema } from '../lib/db/migrations.js';
-import { listMembers } from '../lib/scan/fleet.js';
+import { listMembers } from '../lib/pipelines/discover.js';
 import { CHECK_FAILED, describeError, errorCode, UsageError } from '../lib/support/errors.js';
 import { type CommonOptions, configOf } from './cli/context.js';
 import { printLines, printNote, printResult, table } from './cli/output.js';

@@ -7,16 +7,17 @@ import { type Database, withDatabase } from '../lib/db/database.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { findPipeline } from '../lib/db/pipelines.js';
 import { readRun } from '../lib/db/runs.js';
+import { type Pull, pullFor } from '../lib/feed/watermark.js';
 import type { Write } from '../lib/model/types.js';
 import { type Bounds, boundsOf, type Job, type Opening, poolSize, withJob } from '../lib/scan/job.js';
 import { currentBrake } from '../lib/send/gate.js';
-import { hasSink, openSink } from '../lib/sinks/destinations.js';
 import { readManifest } from '../lib/store/inventory/manifest.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
 import { type BackfillRun, startBackfill } from '../lib/tasks/backfill.js';
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill-plan.js';
+import { openSink } from '../lib/transports/destinations.js';
 import { type Given, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
 import { type Options, PROGRESS_EVERY_MS, previewAsJson, previewLines, sendAndReport } from './backfill-report.js';
 import { confirm } from './cli/confirm.js';
@@ -59,26 +60,30 @@ async function requireGoAhead(options: Options, job: Job, { toSend }: Preview): 
   await confirm(options, `Send ${count(toSend, 'event')}?`, 'nothing was sent', job.signal);
 }
 
-/** Shows what a new backfill would do, asks, and does it. Nothing is stored before the answer. */
+/** Shows what a new backfill would do, asks, and does it. Before the answer, only the feed is read. */
 export async function start(
   options: Options,
   db: Database,
   pipeline: Pipeline,
-  { rate, bounds }: { rate: number | undefined; bounds: Omit<Opening, 'register'> },
+  { rate, bounds, pull }: { rate: number | undefined; bounds: Omit<Opening, 'register'>; pull?: Pull | undefined },
 ): Promise<void> {
   const operator = operatorOf(options);
   const given = await namedKeys(options, pipeline.bucket);
-  const sink = options.dryRun && !hasSink(pipeline) ? undefined : await openSink(pipeline);
+  const sink = options.dryRun && !pipeline.sink ? undefined : await openSink(pipeline);
   await withJob(db, pipeline, { ...bounds, register: false }, async (looking) => {
     const { source, keys } = options.inventory === undefined ? given : await inventoryOf(options.inventory, looking);
     const span = spanOf(options, looking.store.http.clock.now());
-    const plan = await planBackfill(looking, {
-      ...span,
-      prefix: options.prefix,
-      source,
-      force: options.force ?? false,
-      rate,
-    });
+    const plan = await planBackfill(
+      looking,
+      {
+        ...span,
+        prefix: options.prefix,
+        source,
+        force: options.force ?? false,
+        rate,
+      },
+      pull,
+    );
     const preview = await scan(options, looking, plan);
     const destination = sink?.destination ?? 'none is configured';
     for (const line of previewLines(options, looking, plan, preview, { destination, keys })) printNote(line);
@@ -159,7 +164,8 @@ export default async function backfill(options: Options): Promise<void> {
   const bounds = boundsOf(config.pipelines, stopSignal());
   const act = async (db: Database) => {
     await ensureSchema(db, config, options.dryRun);
-    if (fresh) await start(options, db, fresh, { rate, bounds: { ...bounds, configured: config.configured } });
+    const pull = options.dryRun ? undefined : pullFor(db, config, bounds);
+    if (fresh) await start(options, db, fresh, { rate, pull, bounds: { ...bounds, configured: config.configured } });
     else await (options.cancel === undefined ? resume(options, db, config, { rate, bounds }) : cancel(options, db));
   };
   await withDatabase(config, act, { size: poolSize(config.pipelines), signal: bounds.signal });

@@ -1,7 +1,7 @@
 import { allPipelines, onePipeline } from '../lib/config/load.js';
 import type { Config } from '../lib/config/settings.js';
 import { ensureSchema } from '../lib/db/migrations.js';
-import { listMembers } from '../lib/scan/fleet.js';
+import { listMembers } from '../lib/pipelines/discover.js';
 import { withJob } from '../lib/scan/job.js';
 import { StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';

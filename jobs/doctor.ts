@@ -1,5 +1,6 @@
 import type { Check } from '../lib/checks/doctor/check.js';
 import { examine } from '../lib/checks/doctor/examine.js';
+import { bucketsOf } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/settings.js';
 import { completeCommands } from '../lib/monitor/diagnosis.js';
 import { groupByCause, isFleet } from '../lib/monitor/fleet.js';
@@ -25,7 +26,7 @@ function tally(pipelines: Examined): string {
 
 /** Leaves out the checks that passed. */
 function sharedFindings(pipelines: Examined, config: Config): string[][] {
-  const buckets = new Map(config.pipelines.map(({ name, bucket }) => [name, bucket]));
+  const buckets = new Map(config.pipelines.map((entry) => [entry.name, bucketsOf(entry)]));
   const concerns = Object.keys(CONCERNS).flatMap((wanted) =>
     pipelines.flatMap(({ pipeline, checks }) =>
       checks

@@ -4,6 +4,7 @@ import { type Database, withDatabase } from '../lib/db/database.js';
 import { countGaps, type GapFilter, type GapRow, streamGaps } from '../lib/db/reports/gap-search.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { uncheckedSpans } from '../lib/db/reports/losses.js';
+import { stateLabel } from '../lib/model/gap-states.js';
 import { registeredPipelines } from '../lib/monitor/diagnosis.js';
 import { describeSpan, periodOf } from '../lib/monitor/report.js';
 import { formatDuration } from '../lib/support/duration.js';
@@ -21,7 +22,7 @@ const SCREENFUL = 50;
 const CSV_COLUMNS: (keyof GapRow)[] = [
   'id', 'pipeline', 'bucket', 'key', 'versionId', 'kind', 'etag', 'state', 'origin', 'writtenAt', 'detectedAt',
   'closedAt', 'originalSeenAt', 'attempts', 'lastError', 'reason', 'detectionLatencySeconds', 'latencyIsBound',
-  'maxIntervalSeconds', 'breached', 'foundBy', 'withheld',
+  'maxIntervalSeconds', 'breached', 'foundBy', 'withheld', 'isAnnouncement',
 ];
 
 async function printAsJson(pages: Pages): Promise<void> {
@@ -41,7 +42,7 @@ function cellsOf(gap: GapRow): string[] {
   return [
     String(gap.id),
     gap.pipeline,
-    gap.state,
+    stateLabel(gap),
     gap.kind,
     gap.foundBy === 'watch' ? 'watch' : gap.origin,
     formatTime(gap.writtenAt),

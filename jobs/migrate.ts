@@ -1,7 +1,7 @@
 import { isPattern } from '../lib/config/patterns.js';
 import { withDatabase } from '../lib/db/database.js';
 import { migrate as applyMigrations } from '../lib/db/migrations.js';
-import { registerAll } from '../lib/intake/route.js';
+import { registerAll } from '../lib/pipelines/register.js';
 import { type CommonOptions, configOf } from './cli/context.js';
 import { printResult } from './cli/output.js';
 

@@ -59,8 +59,8 @@ export default async function list(options: Options): Promise<void> {
 export async function retry(options: Options): Promise<void> {
   const [ids, operator] = [idsOf(options), operatorOf(options)];
   const [{ registerAll }, { retryQuarantined }] = await Promise.all([
-    import('../lib/intake/route.js'),
-    import('../lib/intake/retry-quarantined.js'),
+    import('../lib/pipelines/register.js'),
+    import('../lib/feed/retry-quarantined.js'),
   ]);
   // An event goes to every pipeline that takes it, so --pipeline must not hide the others.
   allPipelines(await configOf(options));

@@ -1,10 +1,9 @@
 import { allPipelines } from '../lib/config/load.js';
-import type { Pipeline } from '../lib/config/settings.js';
+import { bucketsOf } from '../lib/config/patterns.js';
 import { httpUrl, integer } from '../lib/config/values.js';
 import { withDatabase } from '../lib/db/database.js';
-import { recordFile } from '../lib/intake/record/record-file.js';
-import { registerAll } from '../lib/intake/route.js';
-import { brokerOf } from '../lib/sinks/destinations.js';
+import { recordFile } from '../lib/feed/record-file.js';
+import { registerAll } from '../lib/pipelines/register.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
 import { type CommonOptions, configOf, stopSignal } from './cli/context.js';
@@ -22,14 +21,12 @@ export default async function record(file: string | undefined, options: Options)
     );
   }
   if (share !== undefined && !stream) throw new UsageError('--share applies only to --stream: leave it out');
-  if (file) return fromFile(file, options);
-  if (broker) return fromBrokers(options);
-  return queue ? fromQueue(queue, options) : fromStream(stream as string, options);
+  return file ? fromFile(file, options) : fromSource(options);
 }
 
 async function fromFile(file: string, options: CommonOptions): Promise<void> {
   const config = await configOf(options);
-  const buckets = allPipelines(config).map(({ bucket, prefix }) => `${bucket}/${prefix}`);
+  const buckets = allPipelines(config).map((entry) => `${bucketsOf(entry)}/${entry.prefix}`);
   let shown = 0;
   const report = (line: number, problem: string) =>
     shown++ < PROBLEMS_SHOWN && printNote(`${file}, line ${line}: ${problem}`);
@@ -54,63 +51,28 @@ async function fromFile(file: string, options: CommonOptions): Promise<void> {
 /** Less than a queue's visibility timeout, and than the time that Kubernetes gives a pod to stop. */
 const TIMEOUTS = { queryTimeoutMs: 20_000 };
 
-async function fromQueue(url: string, options: CommonOptions): Promise<void> {
-  if (!httpUrl.safeParse(url).success)
+async function fromSource(options: Options): Promise<void> {
+  const { queue, stream } = options;
+  if (queue && !httpUrl.safeParse(queue).success)
     throw new UsageError(
       "--queue takes the queue's URL, with http:// or https://, and with special characters percent-encoded",
     );
-  const config = await configOf(options);
-  const [settings] = allPipelines(config) as [Pipeline];
-  const { openQueueSource, recordQueue, refuseOwnSink } = await import('../lib/intake/record/record-queue.js');
-  // The pipelines that --pipeline leaves out have consumers too.
-  refuseOwnSink(url, (options.pipeline ? await configOf({ ...options, pipeline: undefined }) : config).pipelines);
-  const source = await openQueueSource(settings, url);
-  const stop = stopSignal();
-  const totals = await withDatabase(
-    config,
-    (db) => registerAll(db, config).then(() => recordQueue(db, config, source, stop)),
-    TIMEOUTS,
-  ).finally(source.close);
-  printResult(options, totals, [`recorded ${count(totals.recorded, 'event')}; ${totals.quarantined} quarantined`]);
-}
-
-async function fromStream(name: string, options: CommonOptions & { share?: string }): Promise<void> {
   const percent = integer(1, 100).safeParse(options.share?.replace(/%$/, '') ?? '50').data;
   if (!percent) throw new UsageError('--share takes a whole percentage from 1 to 100, such as 25');
   const config = await configOf(options);
-  const { refuseOverlap, StreamRecorder } = await import('../lib/intake/record/record-stream.js');
-  refuseOverlap(allPipelines(config));
-  const settings = config.pipelines.find(({ streamName }) => streamName === name) ?? (config.pipelines[0] as Pipeline);
-  const source = await (await import('../lib/intake/record/stream-source.js')).openStreamSource(
-    settings,
-    name,
-    percent / 100,
-  );
-  const stop = stopSignal();
-  const totals = await withDatabase(
-    config,
-    (db) => registerAll(db, config).then(() => new StreamRecorder(db, config, source, stop).run(settings.lease)),
-    TIMEOUTS,
-  ).finally(source.close);
-  printResult(options, totals, [
-    `recorded ${count(totals.recorded, 'event')}; skipped ${count(totals.skipped, 'foreign record')}`,
+  const [{ selectSources }, { runReader }] = await Promise.all([
+    import('../lib/feed/selection.js'),
+    import('../lib/feed/standing.js'),
   ]);
-}
-
-async function fromBrokers(options: CommonOptions): Promise<void> {
-  const config = await configOf(options);
-  if (!allPipelines(config).some(brokerOf))
-    throw new UsageError(
-      "--broker reads a pipeline's own sink, and none is a broker: set natsUrl, amqpUrl or kafkaBrokers",
-    );
-  const { recordBrokers } = await import('../lib/intake/record/record-broker.js');
+  const selection = { ...selectSources(config, { queue, stream }), share: percent / 100 };
   const stop = stopSignal();
   const totals = await withDatabase(
     config,
-    (db) => registerAll(db, config).then(() => recordBrokers(db, config, stop)),
-    TIMEOUTS,
+    (db) => registerAll(db, config).then(() => runReader(db, config, selection, stop)),
+    { ...TIMEOUTS, signal: stop },
   );
+  const { recorded, skipped, quarantined } = totals;
   printResult(options, totals, [
-    `recorded ${count(totals.recorded, 'event')}; skipped ${count(totals.skipped, 'foreign message')}`,
+    `recorded ${count(recorded, 'event')}; skipped ${count(skipped, 'foreign message')}; ${quarantined} quarantined`,
   ]);
 }

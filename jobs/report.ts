@@ -1,6 +1,7 @@
 import { readSnapshot, withDatabase } from '../lib/db/database.js';
 import type { GapRow } from '../lib/db/reports/gap-search.js';
 import type { Latencies } from '../lib/db/reports/losses.js';
+import { stateLabel } from '../lib/model/gap-states.js';
 import { diagnoseUnregistered, registeredPipelines, visiblePipelines } from '../lib/monitor/diagnosis.js';
 import {
   type AskedPeriod,
@@ -48,7 +49,7 @@ function gapLines(title: string, gaps: GapRow[], total: number): string[] {
     `${gap.latencyIsBound ? '<=' : ''}${formatDuration(gap.detectionLatencySeconds * 1000)}`,
     formatDuration(gap.maxIntervalSeconds * 1000),
     gap.foundBy,
-    gap.state,
+    stateLabel(gap),
     gap.kind === 'removed' ? `${gap.key}  (its removal)` : gap.key,
   ]);
   return [

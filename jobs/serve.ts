@@ -9,7 +9,7 @@ import { type CommonOptions, configOf, nextCommand, stopSignal } from './cli/con
 type Options = CommonOptions & { listen: string };
 
 export async function relay(options: Options): Promise<void> {
-  const { runRelay } = await import('../lib/intake/relay/relay-server.js');
+  const { runRelay } = await import('../lib/feed/relay/relay-server.js');
   // It may open its sinks only when the first event comes.
   await warnOfUnusedProxy();
   await runRelay(await configOf(options), parseAddress(options.listen), stopSignal());

@@ -1,7 +1,8 @@
 import { withDatabase } from '../lib/db/database.js';
 import { hasSchema } from '../lib/db/migrations.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
-import { completeCommands, describeFeed, describeWatch, type Wording } from '../lib/monitor/diagnosis.js';
+import { completeCommands, describeWatch, type Wording } from '../lib/monitor/diagnosis.js';
+import { describeFeed } from '../lib/monitor/feed-problems.js';
 import { isFleet } from '../lib/monitor/fleet.js';
 import { describeScope } from '../lib/monitor/setup-problems.js';
 import {
@@ -27,20 +28,21 @@ import { groupHeading, paragraphs, printResult } from './cli/output.js';
 function gapsLine(pipelines: PipelineHealth[]): string {
   const sum = (name: `${'open' | 'sent' | 'exhausted'}Gaps`) =>
     grouped(pipelines.reduce((total, health) => total + health[name], 0));
-  return `  gaps      ${sum('openGaps')} open, ${sum('sentGaps')} sent and unconfirmed, ${sum('exhaustedGaps')} exhausted`;
+  const label = pipelines.length > 0 && pipelines.every(({ feed }) => feed === 'none') ? 'to send ' : 'gaps    ';
+  return `  ${label}  ${sum('openGaps')} open, ${sum('sentGaps')} sent and unconfirmed, ${sum('exhaustedGaps')} exhausted`;
 }
 
 function factLines(health: PipelineHealth): string[] {
   const { watermark, watermarkAge, maxInterval, lastRun } = health;
-  const scope = describeScope(health);
+  const [scope, feed, watch] = [describeScope(health), describeFeed(health), describeWatch(health)];
   const reach = watermark && `up to ${formatTime(watermark)} UTC, ${formatDuration(watermarkAge ?? 0)} ago`;
   return [
     `  checked   ${reach ?? 'nothing'}; the limit is ${formatDuration(maxInterval)}`,
     `  last run  ${lastRun ? `${lastRun.id}, ${lastRun.state}, started ${formatDuration(lastRun.age)} ago` : 'none'}`,
     gapsLine([health]),
     ...(scope ? [`  rule      ${scope}`] : []),
-    ...(health.feed ? [`  feed      ${describeFeed(health)}`] : []),
-    ...(health.watch ? [`  watch     ${describeWatch(health)}`] : []),
+    ...(feed ? [`  feed      ${feed}`] : []),
+    ...(watch ? [`  watch     ${watch}`] : []),
   ];
 }
 

@@ -104,7 +104,8 @@ ALTER TABLE reconciler.pipeline
   -- The gaps that were found or resent before the ledger had any event of the store's own.
   ADD COLUMN unfed_gaps bigint NOT NULL DEFAULT 0,
   -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
-  ADD COLUMN infers_removals boolean NOT NULL DEFAULT true;
+  ADD COLUMN infers_removals boolean NOT NULL DEFAULT true,
+  ADD COLUMN feed text NOT NULL DEFAULT 'push' CHECK (feed IN ('push', 'sink', 'queue', 'none'));
 
 UPDATE reconciler.pipeline SET removals_held = pause_reason, held = false, paused_at = NULL, pause_reason = NULL
 WHERE held AND pause_reason LIKE '%(maxRemovals)%' AND pause_reason NOT LIKE '%(holdAbove)%';
@@ -173,7 +174,9 @@ ALTER TABLE reconciler.gap
   -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
   ADD COLUMN dismissal text CHECK (dismissal IN ('replica', 'unannounced', 'outside_filter')),
   -- `watch` heard the store announce it, whoever found it first.
-  ADD COLUMN announced boolean NOT NULL DEFAULT false;
+  ADD COLUMN announced boolean NOT NULL DEFAULT false,
+  -- The store sends no events, so this one was not lost: it is ours to send.
+  ADD COLUMN is_announcement boolean NOT NULL DEFAULT false;
 
 DROP INDEX reconciler.gap_by_hour;
 
@@ -229,12 +232,13 @@ BEGIN
       ORDER BY l.until LIMIT 1),
     (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
     NEW.max_interval);
+  NEW.is_announcement := NEW.origin <> 'drill' AND (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id);
   RETURN NEW;
 END
 $$;
 
--- A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
-CREATE FUNCTION reconciler.is_loss(origin text, dismissal text) RETURNS boolean
+-- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
+CREATE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
@@ -242,8 +246,8 @@ RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter')
 -- its condition, so a planner without statistics cannot mistake it for a way to find one.
 CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('1 hour', coalesce(happened_at, written_at), to_timestamp(0)))
   INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin,
-    backfill_covered, state, corrects)
-  WHERE reconciler.is_loss(origin, dismissal);
+    backfill_covered, state, corrects, is_announcement)
+  WHERE reconciler.is_owed(origin, dismissal);
 
 -- How many gaps are sent before the ledger has had any event of the store's own.
 CREATE FUNCTION reconciler.unfed_allowance() RETURNS integer

@@ -7,9 +7,11 @@ const LAYERS = [
   ['config'],
   ['model'],
   ['messages'],
-  ['store', 'db', 'sinks'],
+  ['store', 'db', 'transports'],
+  ['pipelines'],
   ['scan', 'send'],
-  ['tasks', 'intake', 'monitor', 'checks'],
+  ['feed'],
+  ['tasks', 'monitor', 'checks'],
 ];
 
 const folderOf = (path: string) => path.split('/')[1];

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readDocuments } from '../lib/intake/record/json-documents.js';
+import { readDocuments } from '../lib/feed/json-documents.js';
 import { parseNotification } from '../lib/messages/parse.js';
 import { renderReemit, toMessage } from '../lib/messages/render.js';
 import { compareKeys } from '../lib/model/keys.js';

@@ -111,7 +111,7 @@ command(
   .option('--share <percent>', "the most of each shard's read capacity to use (default: 50)")
   .option(...JSON_FLAG);
 
-command('retire-feed', 'give up "record --broker", so that runs no longer wait for it', async () => ({
+command('retire-feed', 'give up a reader that has stopped, so that runs no longer wait for it', async () => ({
   default: (await import('../actions.js')).retireFeed,
 }))
   .option(...REASON_FLAG)

@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { allPipelines } from '../config/load.js';
+import { isPattern } from '../config/patterns.js';
 import type { Config, Pipeline } from '../config/settings.js';
 import {
   type CanaryGap,
@@ -239,10 +240,12 @@ async function drillPipeline(db: Database, pipeline: Pipeline, target: DrillTarg
   return report;
 }
 
+const neverRun = (name: string) =>
+  new UsageError(`pipeline ${name} has never run: start the scheduled job, then run the drill`);
+
 async function targetOf(db: Database, pipeline: Pipeline): Promise<DrillTarget> {
   const known = await findPipeline(db, pipeline);
-  if (!known)
-    throw new UsageError(`pipeline ${pipeline.name} has never run: start the scheduled job, then run the drill`);
+  if (!known) throw neverRun(pipeline.name);
   return readDrillTarget(db, known.id);
 }
 
@@ -256,7 +259,9 @@ export function drillAll(config: Config, options: DrillOptions): Promise<DrillRe
     );
     const pipelines = configured.flatMap((each) => {
       const own = members.filter(({ pattern }) => pattern === each);
-      return own.length > 0 ? own : each;
+      if (own.length > 0) return own;
+      if (isPattern(each)) throw neverRun(each.name);
+      return each;
     });
     const all = await Promise.all(
       pipelines.map(async (pipeline) => ({ pipeline, target: await targetOf(db, pipeline) })),

@@ -1,13 +1,24 @@
-import { formatDuration } from '../support/duration.js';
 import { UsageError } from '../support/errors.js';
-import { matchesGlob, parseGlob } from '../support/glob.js';
 import { someNames } from '../support/text.js';
 import { ALL_SETTINGS, CONFIG_VARIABLE, environmentLayer, type Layer, mappingLayer, variableOf } from './layers.js';
-import { isPattern, MAY_NAME_BUCKET, pipelineNamed, withPatterns } from './patterns.js';
 import {
+  BUCKET,
+  bucketsOf,
+  entryNamed,
+  isPattern,
+  MAY_NAME_BUCKET,
+  placesOf,
+  type Template,
+  toConfigured,
+} from './patterns.js';
+import { checkTemplate, refuseSinkAsFeed } from './rules.js';
+import {
+  COMMON_SETTINGS,
   type Config,
+  type Configured,
   PIPELINE_SETTINGS,
   type Pipeline,
+  PLACE_SETTINGS,
   PROCESS_SETTINGS,
   type Setting,
   type ValuesOf,
@@ -30,51 +41,6 @@ function splitDatePrefix(prefix: string): Pick<Pipeline, 'prefix' | 'datePrefix'
   return prefix.includes('*') ? { prefix: beforeDates } : { prefix: beforeDates, datePrefix: prefix };
 }
 
-const SINKS = ['queueUrl', 'streamName', 'webhookUrl', 'natsUrl', 'amqpUrl', 'kafkaBrokers'] as const;
-
-/** Rules across settings. */
-export function checkPipeline(pipeline: Pipeline): void {
-  const refuse = (problem: string) => {
-    throw new UsageError(`pipeline ${pipeline.name}: ${problem}`);
-  };
-  // The second ending is that of an access point's alias.
-  if (/--xa?-s3$/.test(pipeline.bucket)) {
-    refuse(
-      `${pipeline.bucket} is a directory bucket (S3 Express), which is not supported: use a general purpose bucket`,
-    );
-  }
-  const swallowing = pipeline.excludePrefixes?.find((excluded) =>
-    matchesGlob(pipeline.prefix, parseGlob(`${excluded}*`)),
-  );
-  if (swallowing)
-    refuse(`excludePrefixes has ${swallowing}, which leaves out every key: exclude less, or correct prefix`);
-  const sinks = SINKS.filter((name) => pipeline[name]);
-  if (sinks.length > 1) refuse(`${sinks.join(' and ')} are set, but a pipeline feeds one sink: keep one`);
-  for (const [id, secret] of [
-    ['accessKey', 'secretKey'],
-    ['sinkAccessKey', 'sinkSecretKey'],
-    ['sinkCertFile', 'sinkKeyFile'],
-    ['natsUrl', 'natsSubject'],
-    ['amqpUrl', 'amqpExchange'],
-    ['kafkaBrokers', 'kafkaTopic'],
-    ['kafkaUsername', 'kafkaPassword'],
-  ] as const) {
-    if (!pipeline[id] !== !pipeline[secret]) refuse(`only one of ${id} and ${secret} is set: set both, or neither`);
-  }
-  // Whoever names a certificate expects TLS, and must not get plain text in silence.
-  if (pipeline.sinkCaFile || pipeline.sinkCertFile) {
-    const given = pipeline.sinkCaFile ? 'sinkCaFile' : 'sinkCertFile';
-    if (pipeline.amqpUrl?.startsWith('amqp:')) refuse(`${given} is set, but TLS is off: use amqps:// in amqpUrl`);
-    if (pipeline.kafkaBrokers && !pipeline.kafkaTls) refuse(`${given} is set, but TLS is off: set kafkaTls to true`);
-  }
-  if (Buffer.byteLength(pipeline.amqpRoutingKey) > 255) refuse('amqpRoutingKey is over 255 bytes: shorten it');
-  if (pipeline.grace >= pipeline.maxInterval) {
-    const [grace, limit] = [pipeline.grace, pipeline.maxInterval].map(formatDuration);
-    refuse(`grace (${grace}) must be shorter than maxInterval (${limit}), or every gap is found too late`);
-  }
-  if (pipeline.lease < 500) refuse('lease must be at least 500ms, to be renewed in time');
-}
-
 interface ConfigSources {
   /** Path of a YAML file. */
   file?: string;
@@ -86,7 +52,7 @@ interface ConfigSources {
 }
 
 /** One value for all pipelines would silently point them at the same objects or the same destination. */
-const IDENTIFYING = ['bucket', 'prefix', ...MAY_NAME_BUCKET];
+const IDENTIFYING = ['bucket', 'prefix', 'name', ...MAY_NAME_BUCKET];
 
 /** Flags beat the environment, which beats a pipeline's entry in the file, which beats the file's top level. */
 export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: ConfigSources): Promise<Config> {
@@ -103,7 +69,7 @@ export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: C
   // Checked even without a pipeline, so that no wrong value passes in silence.
   const { bucket } = resolve(PIPELINE_SETTINGS, shared);
   const layers = entries.length > 0 ? entries.map((entry) => ({ ...top, ...entry, ...above })) : bucket ? [shared] : [];
-  const configured = toPipelines(layers);
+  const configured = toEntries(layers);
   return { ...resolve(PROCESS_SETTINGS, shared), configured, pipelines: select(configured, pipeline) };
 }
 
@@ -141,25 +107,45 @@ function resolve<T extends Record<string, Setting>>(table: T, layer: Layer): Val
   return values as ValuesOf<T>;
 }
 
-function toTemplate(layer: Layer, index: number): Pipeline {
-  const values = resolve(PIPELINE_SETTINGS, layer);
-  const bucket = required(values.bucket, 'bucket', values.name ?? String(index + 1));
+function toTemplate(layer: Layer, index: number): Template {
+  const { bucket, ...values } = resolve(COMMON_SETTINGS, layer);
+  const place = resolve(PLACE_SETTINGS, layer);
   const form = values.envelope !== 'none' && ({ dialect: 'aws' } as const);
-  return { ...form, ...values, ...splitDatePrefix(values.prefix), bucket, name: values.name ?? '{bucket}' };
+  const feed = values.feed ?? (place.feedQueueUrl ? 'queue' : 'push');
+  // Without events, none can be on its way, and a replica is a write like any other.
+  const withoutEvents = feed === 'none' && { grace: 0, replicas: values.replicas ?? 'emit' };
+  return {
+    bucket: required(bucket, 'bucket', values.name ?? String(index + 1)),
+    common: {
+      ...form,
+      ...values,
+      ...splitDatePrefix(values.prefix),
+      ...withoutEvents,
+      removalGrace: values.grace,
+      name: values.name ?? BUCKET,
+      feed,
+    },
+    place,
+  };
 }
 
-function toPipelines(layers: Layer[]): Pipeline[] {
-  const pipelines = withPatterns(layers.map(toTemplate));
-  pipelines.forEach(checkPipeline);
-  return pipelines;
+function toEntries(layers: Layer[]): Configured[] {
+  const templates = layers.map(toTemplate);
+  templates.forEach(checkTemplate);
+  const entries = toConfigured(templates);
+  for (const entry of entries) {
+    const { feedSource } = placesOf(entry);
+    if (feedSource?.kind === 'sqs') refuseSinkAsFeed(feedSource.url, 'feedQueueUrl', entries, bucketsOf(entry));
+  }
+  return entries;
 }
 
-function select(pipelines: Pipeline[], wanted: string | undefined): Pipeline[] {
+function select(pipelines: Configured[], wanted: string | undefined): Configured[] {
   const names = pipelines.map(({ name }) => name);
   const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated) throw new UsageError(`two pipelines are named ${repeated}: give each its own name`);
   if (wanted === undefined || pipelines.length === 0) return pipelines;
-  const chosen = pipelineNamed(pipelines, wanted);
+  const chosen = entryNamed(pipelines, wanted);
   if (!chosen) throw new UsageError(`no pipeline is named ${wanted}: choose one of ${someNames(names)}`);
   return [chosen];
 }
@@ -173,16 +159,17 @@ export function required<T>(value: T | undefined, name: string, pipeline?: strin
 }
 
 /** The configured pipelines, of which there must be at least one. */
-export function allPipelines(config: Config): Pipeline[] {
+export function allPipelines(config: Config): Configured[] {
   required(config.pipelines[0], 'bucket');
   return config.pipelines;
 }
 
 /** The pipeline of a command that works on exactly one. */
 export function onePipeline(config: Config): Pipeline {
-  if (config.pipelines.length > 1 || config.pipelines.some(isPattern)) {
+  const only = required(config.pipelines[0], 'bucket');
+  if (config.pipelines.length > 1 || isPattern(only)) {
     const names = someNames(config.pipelines.map(({ name }) => name));
     throw new UsageError(`several pipelines are configured: choose one of ${names} with --pipeline`);
   }
-  return required(config.pipelines[0], 'bucket');
+  return only;
 }

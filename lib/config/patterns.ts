@@ -1,14 +1,22 @@
 import { UsageError } from '../support/errors.js';
 import { matchesGlob, parseGlob } from '../support/glob.js';
-import type { Pattern, Pipeline } from './settings.js';
+import {
+  accessOf,
+  type CommonSettings,
+  type Configured,
+  type Pattern,
+  type Pipeline,
+  type Places,
+  type PlaceValues,
+} from './settings.js';
+import { sinkOf } from './sinks.js';
 
-// A bucket with `*` in it is a pattern. It stands among the pipelines until a command puts its members in its place.
+// A bucket with `*` in it is a pattern. Its members are made here, and nowhere else.
 
-const BUCKET = '{bucket}';
+export const BUCKET = '{bucket}';
 const BUCKET_NAME = /^[A-Za-z0-9][\w.:-]{0,254}$/;
-/** The settings that name a pipeline or its destination. */
+/** The settings that name a pipeline's sink or feed. */
 export const MAY_NAME_BUCKET = [
-  'name',
   'queueUrl',
   'streamName',
   'webhookUrl',
@@ -16,26 +24,47 @@ export const MAY_NAME_BUCKET = [
   'amqpExchange',
   'amqpRoutingKey',
   'kafkaTopic',
+  'feedQueueUrl',
 ] as const;
 
-export const isPattern = (pipeline: Pipeline): pipeline is Pattern => pipeline.bucket.includes('*');
+/** One entry as the user wrote it. The name and the place may hold `{bucket}`. */
+export interface Template {
+  bucket: string;
+  common: CommonSettings;
+  place: PlaceValues;
+}
 
-function filledIn(template: Pipeline, bucket: string): Pipeline {
-  const pipeline = { ...template, bucket };
+export const isPattern = (entry: Configured): entry is Pattern => 'buckets' in entry;
+export const isPipeline = (entry: Configured): entry is Pipeline => 'bucket' in entry;
+
+/** A pipeline's bucket, or a pattern's glob. */
+export const bucketsOf = (entry: Configured) => (isPattern(entry) ? entry.buckets : entry.bucket);
+export const placesOf = (entry: Configured): Places => (isPattern(entry) ? entry.template : entry);
+
+function toPlaces(common: CommonSettings, place: PlaceValues): Places {
+  const access = accessOf(common);
+  const sink = sinkOf(place, access);
+  if (place.feedQueueUrl) return { sink, feedSource: { ...access, kind: 'sqs', url: place.feedQueueUrl } };
+  return { sink, feedSource: common.feed === 'sink' && sink?.kind !== 'webhook' ? sink : undefined };
+}
+
+function toPipeline({ common, place }: Template, bucket: string): Pipeline {
+  const filled = { ...place };
   for (const name of MAY_NAME_BUCKET) {
-    const text = template[name];
-    if (text) pipeline[name] = text.replaceAll(BUCKET, bucket);
+    const text = place[name];
+    if (text) filled[name] = text.replaceAll(BUCKET, bucket);
   }
-  return pipeline;
+  return { ...common, ...toPlaces(common, filled), name: common.name.replaceAll(BUCKET, bucket), bucket };
 }
 
 export const fits = (pattern: string, bucket: string) => matchesGlob(bucket, parseGlob(pattern));
 
-function patternOf(template: Pipeline, leftOut: string[]): Pattern {
-  const [before = '', after, ...more] = template.name.split(BUCKET);
+function toPattern(template: Template, leftOut: string[]): Pattern {
+  const { bucket: buckets, common, place } = template;
+  const [before = '', after, ...more] = common.name.split(BUCKET);
   if (after === undefined || more.length > 0) {
     throw new UsageError(
-      `pipeline ${template.name} has the pattern ${template.bucket}, so each bucket needs a name of its own: ` +
+      `pipeline ${common.name} has the pattern ${buckets}, so each bucket needs a name of its own: ` +
         `put ${BUCKET} in name once, or leave name out`,
     );
   }
@@ -43,12 +72,14 @@ function patternOf(template: Pipeline, leftOut: string[]): Pattern {
   const members = new Map<string, Pipeline>();
   const isTaken = (bucket: string) => leftOut.some((other) => fits(other, bucket));
   const pattern: Pattern = {
-    ...template,
+    ...common,
+    name: before + buckets + after,
+    buckets,
+    template: toPlaces(common, place),
     leftOut,
-    name: before + template.bucket + after,
     memberFor(bucket) {
-      if (!members.has(bucket) && BUCKET_NAME.test(bucket) && fits(template.bucket, bucket) && !isTaken(bucket))
-        members.set(bucket, { ...filledIn(template, bucket), pattern });
+      if (!members.has(bucket) && BUCKET_NAME.test(bucket) && fits(buckets, bucket) && !isTaken(bucket))
+        members.set(bucket, { ...toPipeline(template, bucket), pattern });
       return members.get(bucket);
     },
     memberNamed(name) {
@@ -60,25 +91,32 @@ function patternOf(template: Pipeline, leftOut: string[]): Pattern {
 }
 
 /** A pipeline that names a bucket takes it from every pattern. Of patterns that would give one name, the first has it. */
-export function withPatterns(templates: readonly Pipeline[]): Pipeline[] {
-  const named = templates.filter((each) => !isPattern(each));
+export function toConfigured(templates: readonly Template[]): Configured[] {
+  const hasWildcard = ({ bucket }: Template) => bucket.includes('*');
+  const named = templates.filter((each) => !hasWildcard(each));
   return templates.map((template, index) => {
-    if (!isPattern(template)) return filledIn(template, template.bucket);
-    const earlier = templates.slice(0, index).filter((each) => isPattern(each) && each.name === template.name);
+    if (!hasWildcard(template)) return toPipeline(template, template.bucket);
+    const { name, excludeBuckets = [] } = template.common;
+    const earlier = templates.slice(0, index).filter((each) => hasWildcard(each) && each.common.name === name);
     const taken = [...named.filter(({ bucket }) => fits(template.bucket, bucket)), ...earlier];
-    return patternOf(template, [...taken.map(({ bucket }) => bucket), ...(template.excludeBuckets ?? [])]);
+    return toPattern(template, [...taken.map(({ bucket }) => bucket), ...excludeBuckets]);
   });
 }
 
-export function pipelineNamed(pipelines: readonly Pipeline[], name: string): Pipeline | undefined {
+/** A pattern goes by its own name too. */
+export function entryNamed(entries: readonly Configured[], name: string): Configured | undefined {
+  return entries.find((each) => each.name === name) ?? pipelineNamed(entries, name);
+}
+
+export function pipelineNamed(entries: readonly Configured[], name: string): Pipeline | undefined {
   return (
-    pipelines.find((each) => each.name === name) ??
-    pipelines.filter(isPattern).flatMap((pattern) => pattern.memberNamed(name) ?? [])[0]
+    entries.filter(isPipeline).find((each) => each.name === name) ??
+    entries.filter(isPattern).flatMap((pattern) => pattern.memberNamed(name) ?? [])[0]
   );
 }
 
 /** Puts each pattern's members among these buckets in its place. */
-export function membersAmong(pipelines: readonly Pipeline[], buckets: Iterable<string>): Pipeline[] {
+export function membersAmong(entries: readonly Configured[], buckets: Iterable<string>): Pipeline[] {
   const sorted = [...new Set(buckets)].sort();
-  return pipelines.flatMap((each) => (isPattern(each) ? sorted.flatMap((name) => each.memberFor(name) ?? []) : each));
+  return entries.flatMap((each) => (isPattern(each) ? sorted.flatMap((name) => each.memberFor(name) ?? []) : each));
 }

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { SinkSettings, Source } from './sinks.js';
 import {
   brokerUrl,
   choice,
@@ -133,12 +134,9 @@ const STORE = {
   listRate: { value: rate, about: 'the most LIST requests a second from one process' },
 } as const satisfies Table;
 
-const SINK = {
-  queueUrl: { value: httpUrl, alias: 'QUEUE_URL', about: 'an SQS queue; its origin is the endpoint' },
-  streamName: { value: text, about: 'a Kinesis or Yandex Data Streams stream, verbatim' },
+/** How any sink, or a feed's queue or stream, is reached. */
+const ACCESS = {
   streamEndpoint: { value: httpUrl, about: "the stream's endpoint; by default AWS's for the region" },
-  webhookUrl: { value: httpUrl, secret: true, about: 'an HTTP consumer' },
-  webhookToken: { value: text, secret: true, about: "sent to the webhook as MinIO's `auth_token` would be" },
   profile: {
     value: choice('aws', 'shared-sqs', 'yandex'),
     default: 'aws',
@@ -148,12 +146,17 @@ const SINK = {
   sinkAccessKey: { value: text, secret: true, about: "without keys, the AWS SDK's usual credentials are used" },
   sinkSecretKey: { value: text, secret: true, about: 'the secret of `sinkAccessKey`' },
   sinkCaFile: { value: text, about: 'PEM file of a private CA for the sink' },
+  sinkCertFile: { value: text, about: 'PEM client certificate for a broker' },
+  sinkKeyFile: { value: text, about: 'PEM private key of that certificate' },
   sinkTimeout: { value: positiveDuration, about: "the limit for one request to the sink; by default the profile's" },
   sinkRetries: { value: integer(0, 20), about: "transport retries of one send; by default the profile's" },
   maxRequestBytes: {
     value: integer(200),
     about: "a cap on the whole HTTP body of a request to the queue; by default the profile's",
   },
+} as const satisfies Table;
+
+const FORM = {
   dialect: {
     value: choice('minio', 'aws', 'ceph', 'rustfs'),
     about: "the form of messages: `minio`, `aws`, `ceph` or `rustfs`; by default the store's own",
@@ -165,7 +168,12 @@ const SINK = {
   },
 } as const satisfies Table;
 
-const BROKER = {
+/** Where the sink is, and a feed's queue. */
+export const PLACE_SETTINGS = {
+  queueUrl: { value: httpUrl, alias: 'QUEUE_URL', about: 'an SQS queue; its origin is the endpoint' },
+  streamName: { value: text, about: 'a Kinesis or Yandex Data Streams stream, verbatim' },
+  webhookUrl: { value: httpUrl, secret: true, about: 'an HTTP consumer' },
+  webhookToken: { value: text, secret: true, about: "sent to the webhook as MinIO's `auth_token` would be" },
   natsUrl: {
     value: brokerUrl('nats', 'tls'),
     secret: true,
@@ -176,6 +184,11 @@ const BROKER = {
     about: 'the subject that MinIO publishes to',
   },
   natsJetstream: { value: flag, default: 'true', about: '`false` is core NATS, which keeps nothing' },
+  natsApiPrefix: {
+    value: matching(/^[^\s.*>]+(\.[^\s.*>]+)*$/, 'a subject without spaces or wildcards'),
+    default: '$JS.API',
+    about: "where JetStream's API is: `$JS.<domain>.API` for a domain, or the prefix that an account imports it under",
+  },
   natsCredentials: { value: text, secret: true, about: 'the content of a `.creds` file, or an NKey seed' },
   natsTlsFirst: { value: flag, default: 'false', about: "as MinIO's `tls_handshake_first`" },
   amqpUrl: { value: brokerUrl('amqp', 'amqps'), secret: true, about: "an AMQP 0-9-1 broker, as MinIO's `url`" },
@@ -184,6 +197,11 @@ const BROKER = {
     about: 'the exchange that MinIO publishes to',
   },
   amqpRoutingKey: { value: text, default: '', about: "MinIO's `routing_key`" },
+  amqpManagementUrl: {
+    value: httpUrl,
+    secret: true,
+    about: "RabbitMQ's management API, which a feed needs; the login is by default that of `amqpUrl`",
+  },
   kafkaBrokers: {
     value: listOf(matching(/^[\w.-]+:\d{1,5}$/, 'host:port, or several with commas between')),
     about: 'Kafka brokers, each as `host:port`',
@@ -200,8 +218,7 @@ const BROKER = {
     default: 'plain',
     about: 'SASL `plain`, or SCRAM with `sha256` or `sha512`',
   },
-  sinkCertFile: { value: text, about: 'PEM client certificate for a broker' },
-  sinkKeyFile: { value: text, about: 'PEM private key of that certificate' },
+  feedQueueUrl: { value: httpUrl, about: 'an SQS queue with a dedicated copy of the events; it implies `feed: queue`' },
 } as const satisfies Table;
 
 const TIMING = {
@@ -221,6 +238,11 @@ const TIMING = {
 } as const satisfies Table;
 
 const REPAIR = {
+  feed: {
+    value: choice('push', 'sink', 'queue', 'none'),
+    about:
+      'how the ledger learns what arrived: `push` (the default), `sink`, `queue`, or `none` for a store without events',
+  },
   confirm: {
     value: choice('sink', 'consumer'),
     default: 'sink',
@@ -265,35 +287,64 @@ const SIGNALS = {
   },
 } as const satisfies Table;
 
+export const COMMON_SETTINGS = { ...SCOPE, ...STORE, ...ACCESS, ...FORM, ...TIMING, ...REPAIR, ...SIGNALS };
+
 /** Settings of one pipeline. */
-export const PIPELINE_SETTINGS = { ...SCOPE, ...STORE, ...SINK, ...BROKER, ...TIMING, ...REPAIR, ...SIGNALS };
+export const PIPELINE_SETTINGS = { ...COMMON_SETTINGS, ...PLACE_SETTINGS };
 
-export type SinkSettings = ValuesOf<typeof SINK & typeof BROKER>;
+export type SinkAccess = ValuesOf<typeof ACCESS>;
+export type PlaceValues = ValuesOf<typeof PLACE_SETTINGS>;
 
-/** Durations are in milliseconds. */
-export interface Pipeline extends ValuesOf<typeof PIPELINE_SETTINGS> {
+export function accessOf(settings: SinkAccess): SinkAccess {
+  return Object.fromEntries(Object.entries(settings).filter(([name]) => name in ACCESS)) as SinkAccess;
+}
+
+/** What a pattern gives each of its members as it is. Durations are in milliseconds. */
+export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, 'bucket'> {
   name: string;
-  bucket: string;
   /** The setting up to its first date placeholder. */
   prefix: string;
   /** The whole setting, when it has date placeholders and no `*`. */
   datePrefix?: string;
+  feed: z.output<typeof REPAIR.feed.value>;
+  /** Zero under `feed: none`, where no event can be on its way. */
+  grace: number;
+  /** How long a key must stay absent before its removal is inferred. It is always the setting `grace`. */
+  removalGrace: number;
+}
+
+export interface Places {
+  sink: SinkSettings | undefined;
+  /** What `feed` says to read. */
+  feedSource: Source | undefined;
+}
+
+/** One bucket's way to one sink. */
+export interface Pipeline extends CommonSettings, Places {
+  bucket: string;
   /** The pattern that made it. */
   pattern?: Pattern;
 }
 
-/** Makes a pipeline, its member, of each bucket that fits. */
-export interface Pattern extends Pipeline {
+/** Makes a pipeline, its member, of each bucket that fits. It has no bucket and no sink itself. */
+export interface Pattern extends CommonSettings {
+  /** With at least one `*`. */
+  buckets: string;
+  /** Their names may still hold `{bucket}`. */
+  template: Places;
   /** The buckets that fit and are not its members: those that are excluded, and those that another pipeline names. */
   leftOut: string[];
   memberFor(bucket: string): Pipeline | undefined;
   memberNamed(name: string): Pipeline | undefined;
 }
 
+/** One entry of the settings. */
+export type Configured = Pipeline | Pattern;
+
 export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
-  pipelines: Pipeline[];
+  pipelines: Configured[];
   /** The same before `--pipeline` chose one. */
-  configured: Pipeline[];
+  configured: Configured[];
 }
 
 export const PIPELINE_LABELS = ['pipeline', 'minio_instance', 'target_id'] as const;
@@ -301,7 +352,7 @@ export const PIPELINE_LABELS = ['pipeline', 'minio_instance', 'target_id'] as co
 export type PipelineLabels = Record<(typeof PIPELINE_LABELS)[number], string>;
 
 /** What identifies a pipeline's series. `target_id` is spelt as in MinIO's own metrics, so that the two can be joined. */
-export function labelsOf({ name, minioInstance, endpoint, minioTarget }: Pipeline): PipelineLabels {
+export function labelsOf({ name, minioInstance, endpoint, minioTarget }: CommonSettings): PipelineLabels {
   return {
     pipeline: name,
     minio_instance: minioInstance ?? (endpoint ? new URL(endpoint).host : ''),

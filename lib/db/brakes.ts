@@ -3,6 +3,7 @@ import { IN_OUTBOX, type Withheld } from '../model/gap-states.js';
 import { type Database, row, rows, transaction } from './database.js';
 import { NOW, stateIn } from './fragments.js';
 import { logAction, type Operator } from './operator-actions.js';
+import { updatePipeline } from './pipelines.js';
 
 // What keeps a pipeline's gaps from being sent: a person's pause, a hold of the product's, or a choice that is not made.
 
@@ -71,6 +72,16 @@ export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: re
     END`.execute(tx);
 }
 
+/** For a pipeline that turns out to have no events to feed its ledger. What it has found so far was never lost. */
+export async function takeGapsAsAnnouncements(tx: Database, pipelineId: number): Promise<void> {
+  await sql`
+    WITH uncounted AS (UPDATE reconciler.pipeline SET unfed_gaps = 0 WHERE id = ${pipelineId})
+    UPDATE reconciler.gap SET is_announcement = true WHERE id IN (
+      SELECT id FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND origin <> 'drill' AND ${fedSince(pipelineId)} IS NULL
+      FOR UPDATE SKIP LOCKED
+    )`.execute(tx);
+}
+
 /** Counts resends against what an unfed ledger may send, and says how many of them may go. */
 export async function allowUnfedResends(db: Database, pipelineId: number, wanted: number): Promise<number> {
   const [counted] = await rows(
@@ -82,13 +93,10 @@ export async function allowUnfedResends(db: Database, pipelineId: number, wanted
   return counted?.room ?? wanted;
 }
 
-const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);
-
 /** A hold of all gaps takes the place of a person's pause, so that it alerts. */
-export async function hold(tx: Database, pipelineId: number, limit: 'holdAbove' | 'maxRemovals', what: string) {
-  const reason = `${what} (${limit})`;
+export async function hold(tx: Database, pipelineId: number, gaps: 'all' | 'inferred removals', reason: string) {
   const holding =
-    limit === 'holdAbove'
+    gaps === 'all'
       ? updatePipeline(tx, pipelineId)
           .set({ paused_at: NOW, pause_reason: reason, held: true })
           .where('held', '=', false)

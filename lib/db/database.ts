@@ -12,6 +12,9 @@ import type { Schema } from './schema.js';
 /** Postgres is out of reach, or turned us away. */
 export class DatabaseFailure extends Failure {}
 
+/** A statement gave up waiting for a lock, or was chosen to end a deadlock. Trying again later can succeed. */
+export class LockConflict extends Failure {}
+
 interface PoolOptions {
   url: string;
   ca: CaFile | undefined;
@@ -34,8 +37,14 @@ const REMEDIES: Record<string, string> = {
 /** SQLSTATE classes that tell of the server's condition, and not of a fault in the statement. */
 const SERVER_TROUBLE = /^(08|53|57|58|25P03)/;
 
+const LOCK_CONFLICTS = ['55P03', '40P01', '40001'];
+
 function explain(error: unknown, url: string): unknown {
   const code = errorCode(error) ?? '';
+  if (LOCK_CONFLICTS.includes(code)) {
+    const remedy = 'look in pg_stat_activity for a transaction that stays open';
+    return new LockConflict(`Postgres gave up on a lock (${describeError(error)}): ${remedy}`, { cause: error });
+  }
   if (error instanceof pg.DatabaseError && !REMEDIES[code] && !SERVER_TROUBLE.test(code)) return error;
   const remedy =
     REMEDIES[code] ??
@@ -80,7 +89,7 @@ function openPool({ url, ca, connectTimeoutMs, queryTimeoutMs, size, cut }: Pool
           return await client.query(text, values);
         } catch (error) {
           const explained = explain(error, url);
-          if (explained !== error) broken = explained;
+          if (explained instanceof DatabaseFailure) broken = explained;
           throw explained;
         }
       },
@@ -144,7 +153,7 @@ export const limitIdleTime = (ms: number) =>
 
 /**
  * So that none deadlocks, every transaction locks rows in this order of tables: lease, key_range, split_point,
- * young_write, live_key, replay, gap, ledger, run, pipeline, relay. A consumer's transaction may hold gaps for long, so those are skipped.
+ * young_write, live_key, replay, gap, ledger, run, feed, pipeline, process. A consumer's transaction may hold gaps for long, so those are skipped.
  */
 export function transaction<T>(db: Database, work: (tx: Database) => Promise<T>, idleMs = 30_000): Promise<T> {
   return db.transaction().execute(async (tx) => {

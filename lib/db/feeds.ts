@@ -1,110 +1,216 @@
 import { type RawBuilder, sql } from 'kysely';
+import type { Pipeline } from '../config/settings.js';
+import { needsStandingReader, readerFlagOf, sinkName } from '../config/sinks.js';
 import { type Database, row, rows } from './database.js';
 import { millis } from './fragments.js';
 import type { Lease } from './leases.js';
-import { Unregistered } from './ledger.js';
 
-// How far `record --broker` has read, for those who must not judge the ledger beyond that.
+// Which sources feed each ledger, and how far they have been read: the feed's watermark.
 
-/** The pipelines that share one broker's subject, exchange or topic. */
+/** The pipelines that share one source. */
 export interface FeedScope {
-  sink: string;
-  pipelines: string[];
+  source: string;
+  /** Of the first pipeline or pattern that it is read for. */
+  firstEntry: string;
+  pipelines: {
+    name: string;
+    /** The source is its own sink. */
+    ofSink: boolean;
+    /** The pattern by which the reader found it. */
+    pattern: string | undefined;
+  }[];
 }
 
 /**
  * The id of their reader: the one that any of them has, so that it outlives a change of the set. A new one is the same
  * for every replica, and another for each database, since two ledgers that shared a reader would each get half.
+ * It is null where the first entry is not registered. The watermark is null unless all of them have one.
  */
-export async function findReader(db: Database, { sink, pipelines }: FeedScope) {
-  const [found] = await rows(
+export function findReader(db: Database, { source, firstEntry, pipelines }: FeedScope) {
+  return row(
     db,
-    sql<{ reader: string; isKnown: boolean }>`
-      SELECT coalesce(f.reader, left(encode(sha256(convert_to(
-          concat_ws(' ', ${sink}::text, p.name, extract(epoch FROM p.registered_at)), 'UTF8')), 'hex'), 12)) AS reader,
-        f.reader IS NOT NULL AS "isKnown"
-      FROM reconciler.pipeline p LEFT JOIN reconciler.feed f ON f.pipeline_id = p.id AND f.sink = ${sink}
-      WHERE p.name = ANY (${pipelines}) ORDER BY f.registered_at, p.id LIMIT 1`,
+    sql<{ reader: string | null; watermark: number | null; wasRead: boolean }>`
+      WITH own AS (
+        SELECT f.*, p.id, p.name, p.registered_at AS known_since
+        FROM reconciler.pipeline p LEFT JOIN reconciler.feed f ON f.pipeline_id = p.id AND f.source = ${source}
+        WHERE p.name = ANY (${pipelines.map(({ name }) => name)}::text[])
+      ), seed AS (
+        SELECT name, known_since, 0 AS rank FROM own
+        UNION ALL SELECT name, since, 1 FROM reconciler.pattern WHERE name = ${firstEntry}
+        ORDER BY rank, known_since, name LIMIT 1
+      )
+      SELECT coalesce(
+          (SELECT reader FROM own WHERE reader IS NOT NULL ORDER BY registered_at, id LIMIT 1),
+          (SELECT left(encode(sha256(convert_to(
+            concat_ws(' ', ${source}::text, name, extract(epoch FROM known_since)), 'UTF8')), 'hex'), 12) FROM seed)
+        ) AS reader,
+        CASE WHEN bool_and(read_until IS NOT NULL) THEN ${millis('min(read_until)')} END AS watermark,
+        coalesce(bool_or(read_until IS NOT NULL), false) AS "wasRead"
+      FROM own`,
   );
-  if (!found) throw new Unregistered(`the database no longer has pipeline ${pipelines[0]}`);
-  return found;
 }
 
-/** From now on their runs wait for the reader. It skips the events of a pipeline that has left the set, which gets another. */
-export async function registerFeed(tx: Database, { sink, pipelines }: FeedScope, reader: string): Promise<void> {
+/**
+ * From now on their runs wait for the reader. It skips the events of a pipeline that has left the set, which gets
+ * another. Counts those that the database has.
+ */
+export async function registerFeed(tx: Database, { source, pipelines }: FeedScope, reader: string): Promise<number> {
   const registered = await rows(
     tx,
     sql`
-      WITH own AS (SELECT id FROM reconciler.pipeline WHERE name = ANY (${pipelines})), parted AS (
+      WITH own AS (
+        SELECT p.id, s."ofSink", s.pattern
+        FROM json_to_recordset(${JSON.stringify(pipelines)}) s (name text, "ofSink" boolean, pattern text)
+        JOIN reconciler.pipeline p USING (name)
+      ), parted AS (
         UPDATE reconciler.feed SET reader = left(gen_random_uuid()::text, 13), registered_at = now()
         WHERE reader = ${reader} AND pipeline_id NOT IN (SELECT id FROM own)
+      ), replaced AS (
+        DELETE FROM reconciler.feed f USING own WHERE f.pipeline_id = own.id AND own."ofSink" AND f.of_sink AND f.source <> ${source}
       )
-      INSERT INTO reconciler.feed AS f (pipeline_id, sink, reader) SELECT id, ${sink}, ${reader} FROM own
-      ON CONFLICT (pipeline_id) DO UPDATE SET sink = excluded.sink, reader = excluded.reader,
+      INSERT INTO reconciler.feed AS f (pipeline_id, source, reader, of_sink, pattern)
+      SELECT id, ${source}, ${reader}, "ofSink", pattern FROM own ORDER BY id
+      ON CONFLICT (pipeline_id, source) DO UPDATE SET reader = excluded.reader, of_sink = excluded.of_sink, pattern = excluded.pattern,
         registered_at = CASE WHEN f.reader = excluded.reader THEN f.registered_at ELSE now() END
       RETURNING pipeline_id`,
   );
-  if (registered.length < pipelines.length) throw new Unregistered('the database no longer has every pipeline');
+  return registered.length;
+}
+
+/** A pattern's new member waits for the readers that follow the pattern, also while they cannot take it up. */
+export async function inheritFeeds(tx: Database, pipelineId: number, { pattern, sink }: Pipeline): Promise<void> {
+  await sql`
+    INSERT INTO reconciler.feed (pipeline_id, source, of_sink, pattern, error)
+    SELECT ${pipelineId}, CASE WHEN of_sink THEN ${sinkName(sink)} ELSE source END, of_sink, pattern, min(error)
+    FROM reconciler.feed WHERE pattern = ${pattern?.name} AND NOT (of_sink AND ${sink === undefined}) GROUP BY 2, 3, 4
+    ON CONFLICT DO NOTHING`.execute(tx);
+}
+
+/** A standing reader of the feed `f` of the pipeline `fed` was heard of lately. */
+const hasReader = (orHasJustStopped: boolean) => sql<boolean>`EXISTS (
+  SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
+  WHERE s.pipeline IN (fed.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
+    AND reconciler.is_alive(r.stopped AND NOT ${orHasJustStopped}, r.seen_at)
+)`;
+
+/**
+ * Only the scheduled job does this. The source that `feed` names is expected from now on. One that it named before is
+ * not, nor is any other unless the feed is `push`. A source that something still reads stays.
+ */
+export async function declareFeed(tx: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
+  const { feed, feedSource, confirm } = pipeline;
+  const source = feedSource ? sinkName(feedSource) : null;
+  const takesReaders = feed === 'push' && confirm === 'sink';
+  await sql`
+    WITH dropped AS (
+      DELETE FROM reconciler.feed f USING reconciler.pipeline fed
+      WHERE fed.id = ${pipelineId} AND f.pipeline_id = fed.id AND f.source IS DISTINCT FROM ${source}
+        AND (NOT ${takesReaders} OR f.source = fed.feed_source) AND NOT ${hasReader(false)}
+    ), expected AS (
+      INSERT INTO reconciler.feed (pipeline_id, source, of_sink)
+      SELECT ${pipelineId}, ${source}, ${feed === 'sink'} WHERE ${source !== null} ON CONFLICT DO NOTHING
+    )
+    UPDATE reconciler.pipeline SET feed_source = ${source}, pulls_feed = ${!!feedSource && !needsStandingReader(feedSource)}
+    WHERE id = ${pipelineId}`.execute(tx);
 }
 
 export interface FeedReport {
   reader: string;
   lease: Lease;
-  /** On the database's clock. */
-  readUntil?: number;
-  error?: string;
+  /** On the database's clock. Without it, the report only says that reading works. */
+  watermark?: number | undefined;
 }
 
-/** Says that these readers live. Gives the number of pipelines that each still has: none once its lease is lost. */
-export async function reportFeeds(db: Database, reports: FeedReport[]): Promise<number[]> {
+/** Gives the number of pipelines that each reader still has, and null once its lease is lost. */
+export async function reportFeeds(db: Database, reports: FeedReport[]): Promise<(number | null)[]> {
   const flat = reports.map(({ lease, ...rest }) => ({ ...rest, ...lease }));
-  const updated = await rows(
+  const counted = await rows(
     db,
     sql<{ reader: string; pipelines: number }>`
-      WITH updated AS (
-        UPDATE reconciler.feed f
-        SET seen_at = now(), error = r.error, read_until = coalesce(reconciler.from_millis(r."readUntil"), f.read_until)
-        FROM json_to_recordset(${JSON.stringify(flat)}) r (reader text, name text, fence bigint, "readUntil" bigint, error text)
-        JOIN reconciler.lease USING (name, fence)
-        WHERE f.reader = r.reader RETURNING f.reader
+      WITH held AS (
+        SELECT reader, max(watermark) AS watermark
+        FROM json_to_recordset(${JSON.stringify(flat)}) r (reader text, name text, fence bigint, watermark bigint)
+        JOIN reconciler.lease USING (name, fence) GROUP BY reader
+      ), updated AS (
+        UPDATE reconciler.feed f SET error = NULL, read_until = coalesce(reconciler.from_millis(held.watermark), f.read_until)
+        FROM held WHERE f.reader = held.reader RETURNING f.reader
       )
-      SELECT reader, count(*) AS pipelines FROM updated GROUP BY reader`,
+      SELECT reader, count(updated.reader) AS pipelines FROM held LEFT JOIN updated USING (reader) GROUP BY reader`,
   );
-  return reports.map(({ reader }) => updated.find((each) => each.reader === reader)?.pipelines ?? 0);
+  return reports.map(({ reader }) => counted.find((each) => each.reader === reader)?.pipelines ?? null);
+}
+
+/** It concerns only those whose runs already wait for this source. */
+export async function noteFeedError(db: Database, source: string, names: string[], error: string): Promise<void> {
+  await sql`
+    UPDATE reconciler.feed f SET error = ${error} FROM reconciler.pipeline p
+    WHERE p.id = f.pipeline_id AND p.name = ANY (${names}::text[]) AND f.source = ${source}`.execute(db);
 }
 
 export interface FeedState {
-  sink: string;
-  alive: boolean;
+  source: string;
+  ofSink: boolean;
+  /** The job's turns read it themselves. */
+  isPulled: boolean;
+  /** A standing reader lives; or it has stopped so lately that it may be restarting. */
+  reader: 'alive' | 'stopped' | null;
   /** Why reading fails, while it does. */
   error: string | null;
-  /** Since the time up to which the ledger has all that the broker had. Null until the feed has first caught up. */
+  /** Since the watermark. Null until the feed has first caught up. */
   lagMs: number | null;
 }
 
-/** Null for a pipeline that no broker feeds. */
-export const feedStateOf = (name: RawBuilder<unknown> | string) => sql<FeedState | null>`(
-  SELECT json_build_object('sink', f.sink, 'alive', reconciler.is_alive(false, f.seen_at), 'error', f.error,
-    'lagMs', ${millis('now() - f.read_until')})
+/** The one that is furthest behind comes first. */
+export const feedsOf = (name: RawBuilder<unknown> | string) => sql<FeedState[]>`(
+  SELECT coalesce(json_agg(json_build_object('source', f.source, 'ofSink', f.of_sink,
+    'isPulled', fed.pulls_feed AND f.source = fed.feed_source,
+    'reader', CASE WHEN ${hasReader(false)} THEN 'alive' WHEN ${hasReader(true)} THEN 'stopped' END,
+    'error', f.error, 'lagMs', ${millis('now() - f.read_until')}) ORDER BY f.read_until NULLS FIRST), '[]')
   FROM reconciler.feed f JOIN reconciler.pipeline fed ON fed.id = f.pipeline_id WHERE fed.name = ${name}
 )`;
 
-export async function readFeed(db: Database, name: string): Promise<FeedState | null> {
-  return (await row(db, sql<{ feed: FeedState | null }>`SELECT ${feedStateOf(name)} AS feed`)).feed;
+export async function readFeeds(db: Database, name: string): Promise<FeedState[]> {
+  return (await row(db, sql<{ feeds: FeedState[] }>`SELECT ${feedsOf(name)} AS feeds`)).feeds;
 }
 
-/** By the name of each pipeline that a broker feeds. Infinite until it has first caught up. */
+/** By the name of each pipeline that has a feed. Infinite until it has first caught up. */
 export async function readFeedLags(db: Database): Promise<Map<string, number>> {
-  const feeds = await db
-    .selectFrom('reconciler.feed as f')
-    .innerJoin('reconciler.pipeline as p', 'p.id', 'f.pipeline_id')
-    .select(['p.name', millis<number | null>('now() - f.read_until').as('lagMs')])
-    .execute();
+  const feeds = await rows(
+    db,
+    sql<{ name: string; lagMs: number | null }>`
+      SELECT p.name, CASE WHEN bool_and(f.read_until IS NOT NULL) THEN ${millis('now() - min(f.read_until)')} END AS "lagMs"
+      FROM reconciler.feed f JOIN reconciler.pipeline p ON p.id = f.pipeline_id GROUP BY p.name`,
+  );
   return new Map(feeds.map(({ name, lagMs }) => [name, lagMs ?? Infinity]));
 }
 
+/** Deletes these pipelines' feeds, and gives them. */
+export function deleteFeeds(tx: Database, pipelines: string[]) {
+  return rows(
+    tx,
+    sql<{ id: number; pipeline: string; source: string; reader: string | null; alive: boolean; isSet: boolean }>`
+      DELETE FROM reconciler.feed f USING reconciler.pipeline fed WHERE fed.id = f.pipeline_id AND fed.name = ANY (${pipelines})
+      RETURNING fed.id, fed.name AS pipeline, f.source, f.reader, ${hasReader(false)} AS alive,
+        f.source IS NOT DISTINCT FROM fed.feed_source AS "isSet"`,
+  );
+}
+
+/** Counts the deployments whose events the pipeline's feed has had. Undefined unless this one is new to it. */
+export async function noteDeployment(tx: Database, name: string, deploymentId: string) {
+  const [noted] = await rows(
+    tx,
+    sql<{ pipelineId: number; deployments: number }>`
+      UPDATE reconciler.pipeline SET deployment_ids = deployment_ids || ${deploymentId}::text
+      WHERE name = ${name} AND ${deploymentId} <> ALL (deployment_ids)
+      RETURNING id AS "pipelineId", cardinality(deployment_ids) AS deployments`,
+  );
+  return noted;
+}
+
 /** Why the ledger cannot be judged, in words for an operator. */
-export function describeStall({ sink, alive, error }: FeedState): string {
-  if (!alive) return `"record --broker" has stopped reading ${sink}, or cannot reach Postgres: start it`;
-  return `"record --broker" ${error ? `cannot read ${sink}: ${error}` : `is still reading the backlog of ${sink}`}`;
+export function describeStall({ source, isPulled, reader, error }: FeedState): string {
+  if (!isPulled && !reader)
+    return `nothing reads ${source}, or its reader cannot reach Postgres: start "record ${readerFlagOf(source)}"`;
+  if (error) return `${source} cannot be read: ${error}`;
+  return reader ? `the backlog of ${source} is still being read` : `no turn has read ${source} yet`;
 }

@@ -6,7 +6,7 @@ import { timeOf } from '../model/order.js';
 import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys.js';
 import type { Kind, LedgerEvent, ObjectEvent, Receipt, Write } from '../model/types.js';
 import { Failure } from '../support/errors.js';
-import { type Database, row, rows } from './database.js';
+import { type Database, LockConflict, row, rows, transaction } from './database.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { registerPipeline } from './pipelines.js';
 
@@ -178,26 +178,69 @@ export class Unregistered extends Failure {}
 
 /**
  * The same for a process that runs long, and so keeps no id: a database that was restored or made anew may number its
- * pipelines otherwise. In a `hurry` it waits neither for the disk nor long for a lock, and a crash of Postgres can lose
- * the rows, which costs duplicates.
+ * pipelines otherwise. In a `hurry` it does not wait for the disk, and a crash of Postgres can lose the rows, which costs
+ * duplicates. `lockWaitMs` bounds its wait for each row that another transaction holds.
  */
 export async function recordByName(
   db: Database,
   pipeline: Pipeline,
   recorder: Recorder,
   events: readonly Recordable[],
-  { hurry = false } = {},
+  { hurry = false, lockWaitMs = 0 } = {},
 ): Promise<number> {
-  const haste = sql`set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '2s', true),`;
+  const haste = hurry ? sql`set_config('synchronous_commit', 'off', true),` : sql``;
+  const patience = lockWaitMs ? sql`set_config('lock_timeout', ${String(lockWaitMs)}, true),` : sql``;
   const { name, bucket } = pipeline;
   const record = sql<{ firsts: number }>`
-    SELECT ${hurry ? haste : sql``} ${call(sql`id`, recorder, events)} AS firsts
+    SELECT ${haste} ${patience} ${call(sql`id`, recorder, events)} AS firsts
     FROM reconciler.pipeline WHERE name = ${name} AND bucket = ${bucket}`;
   let [recorded] = await rows(db, record);
   // A pattern's member is registered by its first event.
   if (!recorded && pipeline.pattern) [recorded] = await registerPipeline(db, pipeline).then(() => rows(db, record));
   if (!recorded) throw new Unregistered(`the database no longer has pipeline ${name}: was it restored, or made anew?`);
   return recorded.firsts;
+}
+
+/** Well below `deadlock_timeout`, so that in a deadlock it is never the consumer's transaction that fails. */
+const BATCH_LOCK_WAIT_MS = 200;
+
+/**
+ * As `recordByName`, but leaves out the events that a consumer's open transaction is recording. If that commits, the
+ * ledger has them. If not, they are found missing, which costs a duplicate.
+ */
+export async function recordUnlocked(
+  db: Database,
+  pipeline: Pipeline,
+  recorder: Recorder,
+  events: readonly Recordable[],
+  { hurry = false } = {},
+): Promise<number> {
+  const attempt = (some: readonly Recordable[], lockWaitMs: number) =>
+    recordByName(db, pipeline, recorder, some, { hurry, lockWaitMs }).catch((error) =>
+      error instanceof LockConflict ? undefined : Promise.reject(error),
+    );
+  async function inHalves(some: readonly Recordable[]): Promise<number> {
+    const firsts = await attempt(some, 1);
+    if (firsts !== undefined) return firsts;
+    if (some.length > 1) {
+      const half = some.length >> 1;
+      return (await inHalves(some.slice(0, half))) + (await inHalves(some.slice(half)));
+    }
+    // A lock on a whole table is no consumer's, and is waited out.
+    await transaction(db, (tx) =>
+      sql`LOCK reconciler.pipeline, reconciler.gap, reconciler.ledger IN ROW EXCLUSIVE MODE`.execute(tx),
+    );
+    return (await attempt(some, 1)) ?? 0;
+  }
+  return (await attempt(events, BATCH_LOCK_WAIT_MS)) ?? inHalves(events);
+}
+
+/** Whether the ledger shows that the key was written after this time. */
+export async function hasCreationAfter(db: Database, name: string, key: string, time: number): Promise<boolean> {
+  const found = sql`
+    SELECT FROM reconciler.ledger WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${name})
+      AND key = ${key} AND kind = 'created' AND event_time > ${timestamp(time)} LIMIT 1`;
+  return (await rows(db, found)).length > 0;
 }
 
 /** Takes writes as delivered without an event, and counts them. A write that is a known gap stays one. */

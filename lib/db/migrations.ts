@@ -1,8 +1,8 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { sql } from 'kysely';
-import { errorCode, Failure } from '../support/errors.js';
+import { Failure } from '../support/errors.js';
 import { pause } from '../support/timing.js';
-import { type Database, row, rows, transaction } from './database.js';
+import { type Database, LockConflict, row, rows, transaction } from './database.js';
 
 // The bundle's files are as deep as this one.
 const FOLDER = new URL('../../sql/', import.meta.url);
@@ -49,8 +49,6 @@ export async function requireSchema(db: Database): Promise<void> {
 const LOCK_WAIT = '500ms';
 const BETWEEN_TRIES_MS = 1000;
 const TRIES = 200;
-/** SQLSTATEs of a lock that was not had in time, and of a deadlock. */
-const LOCKED_OUT = ['55P03', '40P01'];
 
 /** Applies what is pending, all or nothing, and names it. Processes that start together take turns. */
 export async function migrate(db: Database): Promise<string[]> {
@@ -59,7 +57,7 @@ export async function migrate(db: Database): Promise<string[]> {
     try {
       return await applyPending(db);
     } catch (error) {
-      if (!LOCKED_OUT.includes(errorCode(error) ?? '')) throw error;
+      if (!(error instanceof LockConflict)) throw error;
       if (tries === TRIES)
         throw new Failure('the migration cannot lock its tables: end the long transaction that pg_stat_activity shows');
       await pause(BETWEEN_TRIES_MS);

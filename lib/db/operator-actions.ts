@@ -1,9 +1,10 @@
-import { sql } from 'kysely';
 import { type GapState, UNFINISHED } from '../model/gap-states.js';
 import { Failure } from '../support/errors.js';
-import { type Database, rows, transaction } from './database.js';
+import { type Database, transaction } from './database.js';
+import { deleteFeeds } from './feeds.js';
 import { NOW, stateIn } from './fragments.js';
 import { type GapFilter, matchingGaps } from './reports/gap-search.js';
+import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
 
 /** Who acted, and why. */
 export interface Operator {
@@ -76,19 +77,18 @@ export function actOnGaps(
   });
 }
 
-/** Gives the readers that the pipelines had. A feed that lives would only register again, so none is retired then. */
+/** Gives the feeds that the pipelines had. One that is read, or that the settings name, would only come back. */
 export function retireFeeds(db: Database, pipelines: string[], operator: Operator) {
   return transaction(db, async (tx) => {
-    const retired = await rows(
-      tx,
-      sql<{ id: number; pipeline: string; sink: string; reader: string; alive: boolean }>`
-        DELETE FROM reconciler.feed f USING reconciler.pipeline p WHERE p.id = f.pipeline_id AND p.name = ANY (${pipelines})
-        RETURNING p.id, p.name AS pipeline, f.sink, f.reader, reconciler.is_alive(false, f.seen_at) AS alive`,
-    );
-    const alive = retired.find((feed) => feed.alive);
-    if (alive)
-      throw new Failure(`"record --broker" still reads ${alive.sink}: stop it, wait 15 seconds, and try again`);
-    for (const { id, sink } of retired) await logAction(tx, id, 'retire feed', operator, { sink });
+    const retired = await deleteFeeds(tx, pipelines);
+    const [alive, set] = [retired.find((feed) => feed.alive), retired.find((feed) => feed.isSet)];
+    if (set)
+      throw new Failure(
+        `the job's settings name ${set.source} as the feed of ${set.pipeline}: change feed there, and its next turn retires it`,
+      );
+    if (alive) throw new Failure(`a process still reads ${alive.source}: stop it, and try again`);
+    await forgetUnusedCheckpoints(tx);
+    for (const { id, source } of retired) await logAction(tx, id, 'retire feed', operator, { sink: source });
     return retired;
   });
 }

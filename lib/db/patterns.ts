@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { isPattern } from '../config/patterns.js';
-import type { Pattern, Pipeline } from '../config/settings.js';
+import type { Configured, Pattern, Pipeline } from '../config/settings.js';
 import { filterOf } from '../model/filter.js';
 import type { Database } from './database.js';
 import { filterColumns, NOW } from './fragments.js';
@@ -27,7 +27,7 @@ export interface Member {
 }
 
 /** The registered members of the patterns among these pipelines. */
-export async function registeredMembers(db: Database, pipelines: readonly Pipeline[]): Promise<Member[]> {
+export async function registeredMembers(db: Database, pipelines: readonly Configured[]): Promise<Member[]> {
   const patterns = pipelines.filter(isPattern);
   if (patterns.length === 0) return [];
   const found = await db
@@ -44,7 +44,7 @@ export async function registeredMembers(db: Database, pipelines: readonly Pipeli
 }
 
 /** For those who only read. A pattern with no bucket stays too, as a pipeline that has never run. */
-export async function withRegisteredMembers(db: Database, pipelines: readonly Pipeline[]): Promise<Pipeline[]> {
+export async function withRegisteredMembers(db: Database, pipelines: readonly Configured[]): Promise<Configured[]> {
   const members = await registeredMembers(db, pipelines);
   return pipelines.flatMap((each) => {
     const own = members.filter(({ pipeline }) => pipeline.pattern === each);

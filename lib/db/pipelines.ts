@@ -1,5 +1,7 @@
 import { sql } from 'kysely';
 import { labelsOf, type Pipeline } from '../config/settings.js';
+import { sharedSettings } from '../config/shared-settings.js';
+import { sinkName } from '../config/sinks.js';
 import { filterOf } from '../model/filter.js';
 import type { DateMisfit } from '../model/recent-keys.js';
 import type { RuleHistory } from '../model/rules.js';
@@ -8,6 +10,7 @@ import type { Kind } from '../model/types.js';
 import { UsageError } from '../support/errors.js';
 import { startCoverage } from './coverage.js';
 import { type Database, transaction } from './database.js';
+import { declareFeed, inheritFeeds } from './feeds.js';
 import { filterColumns, interval, millis } from './fragments.js';
 import { registerPattern } from './patterns.js';
 
@@ -50,6 +53,10 @@ export function readPipeline(db: Database, id: number): Promise<PipelineState> {
   return selectPipelines(db).where('id', '=', id).executeTakeFirstOrThrow();
 }
 
+export async function registeredNames(db: Database): Promise<Set<string>> {
+  return new Set((await db.selectFrom('reconciler.pipeline').select('name').execute()).map(({ name }) => name));
+}
+
 /** Names in the order of their turn: those whose last run has not failed, the stalest first, and then the others. */
 export async function orderOfTurn(db: Database): Promise<string[]> {
   const found = await db
@@ -85,11 +92,11 @@ export async function findPipeline(
 }
 
 function settingsOf(pipeline: Pipeline) {
-  const { confirm, mode, maxInterval, fullEvery, eventKeys: event_keys } = pipeline;
+  const { confirm, feed, mode, maxInterval, fullEvery, eventKeys: event_keys } = pipeline;
   const { minio_instance, target_id: minio_target } = labelsOf(pipeline);
   const limits = { max_interval: interval(maxInterval), full_every: interval(fullEvery) };
   const filter = { ...filterColumns(pipeline), events: filterOf(pipeline).events };
-  return { ...filter, confirm, mode, ...limits, minio_instance, minio_target, event_keys };
+  return { ...filter, confirm, feed, mode, ...limits, minio_instance, minio_target, event_keys };
 }
 
 /** Gives the pipeline's id. The first time that a filter is seen, its coverage starts. */
@@ -107,13 +114,14 @@ export function registerPipeline(db: Database, pipeline: Pipeline): Promise<numb
     }
     const { id } = known ?? ((await findPipeline(tx, pipeline)) as PipelineState);
     if (pattern) await registerPattern(tx, pattern);
+    if (pattern && !known) await inheritFeeds(tx, id, pipeline);
     await startCoverage(tx, id, pipeline, { wasMember: known && known.pattern === pattern?.name });
     return id;
   }
   return db.isTransaction ? register(db) : transaction(db, register);
 }
 
-const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);
+export const updatePipeline = (db: Database, id: number) => db.updateTable('reconciler.pipeline').where('id', '=', id);
 
 const NO_MEMBER = { pattern: null, bucket_deleted_at: null, buckets_error: null };
 
@@ -128,7 +136,6 @@ export type SettingChanges = Record<string, { from: unknown; to: unknown }>;
 /** What a turn has found out, beside its settings. */
 interface Observed {
   storeType: StoreType;
-  sink: string;
   /** The kinds that it reconciles. */
   events: Kind[];
   rules: RuleHistory;
@@ -143,18 +150,20 @@ export async function publishSettings(
   tx: Database,
   id: number,
   pipeline: Pipeline,
-  { storeType, sink, events, rules, isVersioned }: Observed,
+  { storeType, events, rules, isVersioned }: Observed,
 ): Promise<SettingChanges> {
   const settings = {
     ...settingsOf(pipeline),
     events,
     store_type: storeType,
-    sink,
+    sink: sinkName(pipeline.sink),
     date_prefix: pipeline.datePrefix ?? '',
   };
+  await declareFeed(tx, id, pipeline);
   type Row = Record<string, unknown>;
   const { before, after } = await updatePipeline(tx, id)
     .set(pipeline.pattern ? { pattern: pipeline.pattern.name, bucket_deleted_at: null } : NO_MEMBER)
+    .set({ shared_settings: JSON.stringify(sharedSettings(pipeline)) })
     .set({ rules: JSON.stringify(rules), infers_removals: sql`infers_removals OR ${!isVersioned}` })
     .set({ sends_unsubscribed: sql`sends_unsubscribed AND ${rules.state === 'unsubscribed'}` })
     .set({ ...settings, undated_key: sql`CASE WHEN date_prefix = ${settings.date_prefix} THEN undated_key END` })

@@ -12,19 +12,8 @@ export interface SetAside {
   body: Buffer;
 }
 
-/** Gives its id. */
-export async function quarantineMessage(db: Database, message: SetAside): Promise<number> {
-  return (
-    await db.insertInto('reconciler.quarantined_message').values(message).returning('id').executeTakeFirstOrThrow()
-  ).id;
-}
-
-/** For a message that got through after all. The body is checked too, since a restored database reuses ids. */
-export async function withdrawQuarantined(db: Database, id: number, body: Buffer): Promise<void> {
-  await db
-    .deleteFrom('reconciler.quarantined_message')
-    .where((message) => message.and({ id, body }))
-    .execute();
+export async function quarantineMessages(db: Database, messages: readonly SetAside[]): Promise<void> {
+  if (messages.length > 0) await db.insertInto('reconciler.quarantined_message').values(messages).execute();
 }
 
 export async function countQuarantined(db: Database): Promise<number> {

@@ -8,6 +8,7 @@ import { isLeased, senderLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { hasLedRun } from './runs.js';
 import type { TABLES } from './schema.js';
+import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
 
 /** Rows and gaps of one pipeline from before these times, on the database's clock, are old. */
 export interface Cutoffs {
@@ -227,11 +228,7 @@ export async function deletePipeline(
   if (deleting.dryRun || deleting.signal.aborted) return deleted;
   await transaction(deleting.db, async (tx) => {
     await tx.deleteFrom('reconciler.pipeline').where('id', '=', id).execute();
-    // A reader's checkpoints hold for one set of pipelines only, so nothing would move these again.
-    await tx
-      .deleteFrom('reconciler.stream_reader')
-      .where('pipelines', '@>', sql<string[]>`${[name]}`)
-      .execute();
+    await forgetUnusedCheckpoints(tx);
     await logAction(tx, null, 'forget', operator, { pipeline: name, bucket, ...deleted });
   });
   return deleted;

@@ -1,3 +1,4 @@
+import type { CommonSettings } from '../config/settings.js';
 import type { Dismissal, GapOrigin, GapState, Withheld } from '../model/gap-states.js';
 import type { StoreType } from '../model/traits.js';
 import type { Kind } from '../model/types.js';
@@ -72,6 +73,11 @@ export const TABLES = {
     removals_held: orNull(text),
     unfed_gaps: withDefault(bigint),
     infers_removals: withDefault(boolean),
+    feed: withDefault(oneOf<CommonSettings['feed']>()),
+    feed_source: orNull(text),
+    pulls_feed: withDefault(boolean),
+    shared_settings: orNull(json),
+    deployment_ids: withDefault(texts),
   },
   pattern: {
     name: text,
@@ -114,16 +120,34 @@ export const TABLES = {
     since_by_database: withDefault(time),
     exclude_prefixes: withDefault(texts),
   },
-  relay: { id: text, sinks: json, seen_at: time, stopped: boolean },
-  watcher: { id: text, problems: json, seen_at: time },
+  process: { id: text, role: oneOf<'relay' | 'reader' | 'watch'>(), seen_at: time, stopped: boolean },
+  process_pipeline: {
+    pipeline: text,
+    process_id: text,
+    sink: text,
+    settings: json,
+    source: orNull(text),
+    problem: orNull(text),
+  },
   feed: {
     pipeline_id: integer,
-    sink: text,
-    reader: text,
+    source: text,
+    reader: orNull(text),
     registered_at: withDefault(time),
-    seen_at: withDefault(time),
     read_until: orNull(time),
     error: orNull(text),
+    of_sink: withDefault(boolean),
+    pattern: orNull(text),
+  },
+  unsent_event: {
+    id: withDefault(bigint),
+    pipeline_id: integer,
+    key: text,
+    ends_key: boolean,
+    record: text,
+    stored_at: withDefault(time),
+    refusals: withDefault(integer),
+    last_error: orNull(text),
   },
   ledger: {
     event_time: time,
@@ -210,6 +234,7 @@ export const TABLES = {
     withheld: orNull(oneOf<Withheld>()),
     dismissal: orNull(oneOf<Dismissal>()),
     announced: withDefault(boolean),
+    is_announcement: withDefault(boolean),
   },
   replay: { id: withDefault(bigint), run_id: bigint, ...write, was_current: boolean, failed_at: orNull(time) },
   live_key: {
@@ -251,8 +276,7 @@ export const TABLES = {
   },
   stream_reader: {
     id: withDefault(integer),
-    stream: text,
-    pipelines: texts,
+    reader: text,
     incarnation: text,
     retention: orNull(interval),
     described_at: withDefault(time),
@@ -302,6 +326,7 @@ export const VIEWS = {
     breached: boolean,
     found_by: oneOf<'reconcile' | 'backfill' | 'watch'>(),
     withheld: gap.withheld,
+    is_announcement: boolean,
   },
   pipelines: {
     pipeline: text,
@@ -329,6 +354,8 @@ export const VIEWS = {
     bucket_deleted_at: orNull(time),
     last_run_id: orNull(bigint),
     feed_lag: orNull(interval),
+    feed: pipeline.feed,
+    unsent_events: bigint,
   },
 };
 

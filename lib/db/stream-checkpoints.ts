@@ -1,10 +1,11 @@
 import { sql } from 'kysely';
 import { type Database, row, rows } from './database.js';
 import { interval, millis, NOW } from './fragments.js';
+import { fenced, type Lease } from './leases.js';
 
 export interface StreamHealth {
   stream: string;
-  /** Since the point up to which the slowest shard has been read. It goes on growing when the reader is dead. */
+  /** Since the feed's watermark. It goes on growing when nothing reads. */
   lagMs: number;
   /** Null when the service does not give it. */
   retentionMs: number | null;
@@ -12,27 +13,22 @@ export interface StreamHealth {
   expiredAt: number | null;
 }
 
-/** One row for each stream that `record --stream` has read, and for each sink that `record --broker` has. */
+/** One row for each source of a feed. A stream goes by its bare name. */
 export function readStreamHealth(db: Database): Promise<StreamHealth[]> {
   return rows(
     db,
     sql<StreamHealth>`
-      SELECT r.stream, greatest(0, ${millis('now() - min(least(c.read_until, r.described_at))')}) AS "lagMs",
+      SELECT regexp_replace(f.source, '^stream ', '') AS stream,
+        greatest(0, ${millis('now() - min(coalesce(f.read_until, f.registered_at))')}) AS "lagMs",
         ${millis('min(r.retention)')} AS "retentionMs", ${millis('max(r.expired_at)')} AS "expiredAt"
-      FROM reconciler.stream_reader r
-      LEFT JOIN reconciler.stream_checkpoint c ON c.reader_id = r.id AND NOT c.finished
-      GROUP BY r.stream
-      UNION ALL
-      SELECT sink, greatest(0, ${millis('now() - min(coalesce(read_until, registered_at))')}), NULL, NULL
-      FROM reconciler.feed GROUP BY sink
-      ORDER BY stream`,
+      FROM reconciler.feed f
+      JOIN reconciler.pipeline p ON p.id = f.pipeline_id AND p.bucket_deleted_at IS NULL
+      LEFT JOIN reconciler.stream_reader r USING (reader)
+      GROUP BY 1 ORDER BY 1`,
   );
 }
 
 interface DescribedStream {
-  stream: string;
-  /** Sorted. */
-  pipelines: string[];
   incarnation: string;
   retentionMs: number | undefined;
   shardIds: string[];
@@ -47,23 +43,19 @@ export interface Checkpoint {
 }
 
 /** Brings a reader's checkpoints in line with its stream, and gives those of the shards that are still to be read. */
-export async function syncShards(tx: Database, described: DescribedStream) {
-  const { stream, pipelines, incarnation, retentionMs, shardIds } = described;
-  // A reader whose pipelines have changed starts over, and its old lag must not alert for ever.
+async function syncShards(tx: Database, reader: string, described: DescribedStream) {
+  const { incarnation, retentionMs, shardIds } = described;
   const replaced = await rows(
     tx,
-    sql<{ recreated: boolean }>`
-      DELETE FROM reconciler.stream_reader
-      WHERE stream = ${stream} AND pipelines && ${pipelines} AND (pipelines <> ${pipelines} OR incarnation <> ${incarnation})
-      RETURNING incarnation <> ${incarnation} AS recreated`,
+    sql`DELETE FROM reconciler.stream_reader WHERE reader = ${reader} AND incarnation <> ${incarnation} RETURNING id`,
   );
   const { id } = await row(
     tx,
     sql<{ id: number }>`
-      WITH known AS (SELECT id FROM reconciler.stream_reader WHERE stream = ${stream} AND pipelines = ${pipelines}),
+      WITH known AS (SELECT id FROM reconciler.stream_reader WHERE reader = ${reader}),
       added AS (
-        INSERT INTO reconciler.stream_reader (stream, pipelines, incarnation)
-        SELECT ${stream}, ${pipelines}, ${incarnation} WHERE NOT EXISTS (SELECT FROM known) RETURNING id
+        INSERT INTO reconciler.stream_reader (reader, incarnation)
+        SELECT ${reader}, ${incarnation} WHERE NOT EXISTS (SELECT FROM known) RETURNING id
       )
       SELECT id FROM known UNION ALL SELECT id FROM added`,
   );
@@ -82,12 +74,12 @@ export async function syncShards(tx: Database, described: DescribedStream) {
     .where('reader_id', '=', id)
     .where(sql<boolean>`shard_id <> ALL (${shardIds})`)
     .execute();
-  const checkpoints = await tx
+  const unfinished = await tx
     .selectFrom('reconciler.stream_checkpoint')
     .select(['reader_id as readerId', 'shard_id as shardId', 'sequence_number as sequenceNumber'])
     .where((checkpoint) => checkpoint.and({ reader_id: id, finished: false }))
     .execute();
-  return { checkpoints, expired, recreated: replaced.some(({ recreated }) => recreated) };
+  return { unfinished, expired, recreated: replaced.length > 0 };
 }
 
 /** Whether the stream has dropped what a shard's checkpoint points at. Such a shard goes on from its oldest record. */
@@ -110,8 +102,8 @@ async function noteExpiry(tx: Database, readerId: number, oldestOffsets: Record<
   return noted.length > 0;
 }
 
-/** Belongs in the transaction that records the page's events. */
-export async function saveCheckpoint(
+/** Call it once the page's events are committed. */
+async function saveCheckpoint(
   tx: Database,
   { readerId, shardId }: Checkpoint,
   page: { sequenceNumber: string | undefined; behindMs: number; last: boolean },
@@ -122,4 +114,21 @@ export async function saveCheckpoint(
     .set({ sequence_number: page.sequenceNumber ?? null, read_until, finished: page.last })
     .where((checkpoint) => checkpoint.and({ reader_id: readerId, shard_id: shardId }))
     .execute();
+}
+
+export type Checkpoints = ReturnType<typeof checkpointsOf>;
+
+/** Only the holder of the reader's lease can move them. */
+export function checkpointsOf(db: Database, reader: string, lease: Lease) {
+  return {
+    sync: (described: DescribedStream) => fenced(db, lease, (tx) => syncShards(tx, reader, described)),
+    save: (checkpoint: Checkpoint, page: Parameters<typeof saveCheckpoint>[2]) =>
+      fenced(db, lease, (tx) => saveCheckpoint(tx, checkpoint, page)),
+  };
+}
+
+export async function forgetUnusedCheckpoints(tx: Database): Promise<void> {
+  await sql`DELETE FROM reconciler.stream_reader r WHERE NOT EXISTS (SELECT FROM reconciler.feed WHERE reader = r.reader)`.execute(
+    tx,
+  );
 }

@@ -1,8 +1,9 @@
 import { sql } from 'kysely';
 import { pipelineNamed } from '../config/patterns.js';
-import { labelsOf, type Pipeline } from '../config/settings.js';
+import { type Configured, labelsOf, type Pipeline } from '../config/settings.js';
 import { filterContains, filtersOverlap, type KeyFilter } from '../model/filter.js';
 import { type Database, transaction } from './database.js';
+import { copyUnsent } from './unsent-events.js';
 
 // A pipeline that was renamed, or whose bucket a pattern took over, goes on where the former ones stopped.
 
@@ -14,7 +15,7 @@ interface Successor {
   id: number;
   /** As `sinkName` gives it. */
   sink: string;
-  configured: readonly Pipeline[];
+  configured: readonly Configured[];
 }
 
 /** The pipelines that last checked any of its keys for the same sink, and are no longer configured. The latest is first. */
@@ -50,6 +51,7 @@ export async function takeOver(db: Database, successor: Successor): Promise<void
     if (!numAffectedRows) return;
     await sql`UPDATE reconciler.pipeline SET has_successor = true WHERE id = ANY (${formerIds})`.execute(tx);
     for (const former of formerIds) await copyState(tx, former, id);
+    await copyUnsent(tx, formerIds, id);
     await copyRules(tx, formerIds[0] as number, id);
     await copyDeliveries(tx, { from: formerIds, to: id, uncheckedBy: formerIds });
   });

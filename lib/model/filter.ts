@@ -1,4 +1,4 @@
-import type { Pipeline } from '../config/settings.js';
+import type { CommonSettings } from '../config/settings.js';
 import { contains, type Glob, headOf, matchesGlob, mayOverlap, parseGlob } from '../support/glob.js';
 import type { Kind } from './types.js';
 
@@ -17,7 +17,7 @@ export interface WriteFilter extends KeyFilter {
 }
 
 /** It is compared with stored ones, so it has one spelling. The kinds that a bucket's rule adds are not in it. */
-export function filterOf({ prefix, suffix, excludePrefixes, events = ['created'] }: Pipeline): WriteFilter {
+export function filterOf({ prefix, suffix, excludePrefixes, events = ['created'] }: CommonSettings): WriteFilter {
   const excluded = excludePrefixes && { excludePrefixes: [...new Set(excludePrefixes)].sort() };
   return { prefix, suffix, ...excluded, events: [...new Set(events)].sort() };
 }

@@ -14,6 +14,10 @@ export const CLOSED = ['repaired', 'late', 'superseded', 'dismissed'] as const s
 /** Closed unsent, on evidence that may not last: finding the write again reopens these. */
 export const REOPENABLE = ['late', 'superseded'] as const satisfies GapState[];
 
+/** For people. What was never lost is not repaired. */
+export const stateLabel = ({ state, isAnnouncement }: { state: GapState; isAnnouncement: boolean }) =>
+  isAnnouncement && state === 'repaired' ? 'announced' : state;
+
 /** A write's gap, if it has one. An unfinished gap that waits for an operator is `withheld`. */
 type Found = GapState | 'withheld' | null | undefined;
 

@@ -93,8 +93,8 @@ export interface Circumstances {
   /** A run has listed all of this scope, and noted what was there before. */
   hadFirstListing: boolean;
   storeNow: number;
-  /** On the store's clock: how far a feed has put the broker's events in the ledger. */
-  fedUntil?: number | undefined;
+  /** On the store's clock: how far the feed has been read. */
+  feedWatermark?: number | undefined;
   forceFull: boolean;
   /** A full run with this filter began within `fullEvery`, and has not ended. */
   fullIsUnderWay: boolean;
@@ -125,7 +125,7 @@ export function planRuns(pipeline: Pipeline, circumstances: Circumstances): Agen
   const { fullRunAge } = state;
   const watermark = trueWatermark(state, storeNow);
   const filter = filterOf(pipeline);
-  const to = Math.min(storeNow, circumstances.fedUntil ?? Infinity) - pipeline.grace;
+  const to = Math.min(storeNow, circumstances.feedWatermark ?? Infinity) - pipeline.grace;
   const coverageStart = Math.min(...scope.coverage.map(({ since }) => since)) - scope.precision;
   // With date prefixes, only a full run lists every key.
   const fullRunAt = fullRunAge === null ? null : storeNow - fullRunAge;

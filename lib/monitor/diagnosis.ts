@@ -1,14 +1,15 @@
 import type { Config } from '../config/settings.js';
 import type { Backfill } from '../db/backfills.js';
 import type { Database } from '../db/database.js';
-import { describeStall } from '../db/feeds.js';
 import { requireSchema } from '../db/migrations.js';
 import { withRegisteredMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
+import { watchAmong } from '../db/processes.js';
 import { type PipelineHealth, readHealth } from '../db/reports/health.js';
 import { formatDuration } from '../support/duration.js';
 import { Failure, UsageError } from '../support/errors.js';
 import { count, type Step, stepOf } from '../support/text.js';
+import { FEED_WORDINGS } from './feed-problems.js';
 import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
 
 interface Visible {
@@ -72,12 +73,12 @@ export function completeCommands(text: string, spell: CommandSpeller): string {
   return text.replace(/"bucket-reconciler ([\w .,-]+)"/g, (_quoted, args: string) => `"${spell(args.split(' '))}"`);
 }
 
-function lastRunStory({ lastRun, feed, maxInterval }: PipelineHealth): string {
+function lastRunStory({ lastRun, feeds: [feed], maxInterval }: PipelineHealth): string {
   if (!lastRun) return 'No run has started: is the CronJob there, and not suspended?';
   const run = `The last run, ${lastRun.id}, started ${formatDuration(lastRun.age)} ago`;
   if (lastRun.error) return `${run} and failed: ${lastRun.error}.`;
-  if (feed?.lagMs && feed.lagMs > maxInterval / 2)
-    return `${run}, and runs wait for "record --broker", which is ${formatDuration(feed.lagMs)} behind.`;
+  if (feed?.reader && feed.lagMs && feed.lagMs > maxInterval / 2)
+    return `${run}, and runs wait for the reader of ${feed.source}, which is ${formatDuration(feed.lagMs)} behind.`;
   if (lastRun.state === 'succeeded') return `${run} and succeeded: is the CronJob suspended, or its schedule too slow?`;
   return `${run} and has not ended: it needs more turns, or its process died.`;
 }
@@ -103,7 +104,7 @@ export function diagnoseUnregistered(pipeline: string): Diagnosis {
 
 function unfinished(health: PipelineHealth): Wording {
   const { pipeline, openGaps, sentGaps, brakes, lastRun } = health;
-  const overdue = `A gap has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
+  const overdue = `${health.feed === 'none' ? 'An announcement' : 'A gap'} has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
   const look = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
   if (openGaps + sentGaps === 0) return { cause: `${overdue} Only exhausted gaps are left.`, next: [] };
   if (brakes.pause !== null) {
@@ -127,6 +128,7 @@ const UNSWEPT = 'a write under an old date of the prefix is not found';
 
 const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
   ...SETUP_WORDINGS,
+  ...FEED_WORDINGS,
   never_run: (health) => ({
     cause: `No run has ever checked a window to its end. ${lastRunStory(health)}`,
     next: getRunning(health.pipeline),
@@ -174,23 +176,6 @@ const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
     cause: `A new bucket of its pattern would not be noticed: ${bucketsError}.`,
     next: getRunning(pipeline),
   }),
-  feed_stalled: ({ pipeline, feed }) => ({
-    cause: `Nothing new is checked or repaired, because ${feed && describeStall(feed)}.`,
-    next: [
-      feed?.alive
-        ? stepOf(pipeline, 'test the connections and settings', 'doctor')
-        : stepOf(pipeline, 'only if something else feeds the ledger now', 'retire-feed'),
-    ],
-  }),
-  sink_mismatch: ({ sinks, feed }) => ({
-    cause:
-      (feed && feed.sink !== sinks.job
-        ? `"record --broker" reads ${feed.sink}`
-        : `The relay forwards to ${sinks.relay}`) +
-      `, but the job repairs to ${sinks.job}, so neither gets every event: ` +
-      'give both the same sink, and replay what went astray with "backfill --force".',
-    next: [],
-  }),
 };
 
 /** The cause of each of a pipeline's problems, and what to run next. Empty when it is healthy. */
@@ -210,21 +195,16 @@ export function backfillSteps(pipeline: string, id: number): Step[] {
 }
 
 /** A line of a pipeline's facts. Undefined where `watch` is not in use. */
-export function describeWatch({ watch }: PipelineHealth): string | undefined {
+export function describeWatch({ processes }: PipelineHealth): string | undefined {
+  const watch = watchAmong(processes);
   if (!watch) return undefined;
   if (!watch.alive) return 'not running';
   return watch.problem ? 'not hearing the store' : 'hearing the store';
 }
 
-/** The same for `record --broker`. */
-export function describeFeed({ feed }: PipelineHealth): string | undefined {
-  if (!feed) return undefined;
-  if (feed.lagMs === null) return 'has not caught up yet';
-  return feed.lagMs < 2000 ? 'caught up' : `${formatDuration(feed.lagMs)} behind`;
-}
-
 /** No problem of health, since the scheduled job keeps the promise by itself. */
-function remarkOnWatch({ pipeline, watch }: PipelineHealth): Wording | undefined {
+function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undefined {
+  const watch = watchAmong(processes);
   if (!watch || (watch.alive && !watch.problem)) return undefined;
   const trouble = watch.alive ? `does not hear the store: ${watch.problem}` : 'has died, or cannot reach Postgres';
   return {
@@ -251,6 +231,7 @@ export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]
     health.mode === 'observe' && { cause: 'The mode is observe. Gaps are found, and none is sent.', next: [] },
     error && !isTold(error) && { cause: lastRunStory(health), next: getRunning(pipeline) },
     remarkOnWatch(health),
+    health.unsent && !health.problems.includes('events_unsent') && FEED_WORDINGS.events_unsent(health),
     ...backfills
       .filter((backfill) => backfill.pipeline === pipeline)
       .map(({ id, alive, sent }) => ({

@@ -5,6 +5,7 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
 import { wordsOf } from '../db/words.js';
 import { matchesFilter } from '../model/filter.js';
+import { stateLabel } from '../model/gap-states.js';
 import { falseWord } from '../model/last-word.js';
 import type { Coverage } from '../model/scope.js';
 import type { Write } from '../model/types.js';
@@ -41,9 +42,9 @@ const DELIVERED: Record<Delivery['source'], string> = {
   assumed: 'taken as delivered by an operator, without an event',
 };
 
-function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery): TimelineEntry {
+function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, ours: string): TimelineEntry {
   if (source === 'adopted' || source === 'assumed') return entry(recordedAt, 'delivery', DELIVERED[source]);
-  const what = replayId ? `replay ${replayId}` : fromListing ? 're-emit' : 'original event';
+  const what = replayId ? `replay ${replayId}` : fromListing ? ours : 'original event';
   return entry(recordedAt, 'delivery', `${what} ${DELIVERED[source]}`);
 }
 
@@ -54,12 +55,13 @@ function gapEntries(gap: GapHistory): TimelineEntry[] {
   const over = gap.breached ? `, over the limit of ${formatDuration(gap.limit)}` : '';
   const latency = `${gap.latencyIsBound ? 'at most ' : ''}${formatDuration(gap.latency)}`;
   const now = closedAt === null ? `; now ${state}${lastError ? `: ${lastError}` : ''}` : '';
+  const name = `${gap.isAnnouncement ? 'announcement' : 'gap'} ${id}`;
   return [
-    entry(gap.detectedAt, 'gap', `gap ${id} found by ${finder}, ${latency} after the write${over}${now}`),
-    ...sentAt.map((at) => entry(at, 'send', `re-emit of gap ${id} sent`)),
+    entry(gap.detectedAt, 'gap', `${name} found by ${finder}, ${latency} after the write${over}${now}`),
+    ...sentAt.map((at) => entry(at, 'send', `${gap.isAnnouncement ? '' : 're-emit of '}${name} sent`)),
     ...(closedAt === null
       ? []
-      : [entry(closedAt, 'gap', `gap ${id} closed as ${state}${reason ? `: ${reason}` : ''}`)]),
+      : [entry(closedAt, 'gap', `${name} closed as ${stateLabel(gap)}${reason ? `: ${reason}` : ''}`)]),
   ];
 }
 
@@ -75,7 +77,9 @@ function timelineOf(writes: readonly KnownWrite[], outcomeOf: (write: KnownWrite
   return [
     ...writes.map((write) => writeEntry(write, outcomeOf(write))).reverse(),
     ...writes.flatMap(({ gap }) => (gap ? gapEntries(gap) : [])),
-    ...[...new Set(writes.flatMap(({ deliveries }) => deliveries))].map(deliveryEntry),
+    ...[...new Map(writes.flatMap(({ deliveries, gap }) => deliveries.map((each) => [each, gap] as const)))].map(
+      ([delivery, gap]) => deliveryEntry(delivery, gap?.isAnnouncement ? 'announcement' : 're-emit'),
+    ),
   ].sort((a, b) => a.at.getTime() - b.at.getTime());
 }
 
@@ -173,7 +177,9 @@ async function explainSpelling(
   const writes = knownWrites(key, evidence, type).slice(0, MOST_WRITES);
   const judge = (write: KnownWrite) => judgeWrite(write, circumstances);
   const { subject, judgement = nothingKnown(key, health, store !== undefined) } = judgeKey(writes, circumstances) ?? {};
-  const undelivered = writes.filter((write) => write !== subject && /^(lost|dismissed)$/.test(judge(write).verdict));
+  const undelivered = writes.filter(
+    (write) => write !== subject && /^(lost|unannounced|dismissed)$/.test(judge(write).verdict),
+  );
   // Only the store knows that the key has not been written again.
   const mayBeStale = !store && isDelivered(judgement);
   const askStoreToo = mayBeStale || judgement.verdict === 'no_record';

@@ -1,6 +1,6 @@
 import { AggregatorRegistry } from 'prom-client';
-import { isPattern, pipelineNamed } from '../config/patterns.js';
-import { type Config, labelsOf, type Pipeline } from '../config/settings.js';
+import { bucketsOf, entryNamed, isPattern } from '../config/patterns.js';
+import { type Config, type Configured, labelsOf } from '../config/settings.js';
 import { type Database, readSnapshot } from '../db/database.js';
 import { requireSchema } from '../db/migrations.js';
 import {
@@ -48,7 +48,9 @@ const PROBLEMS = [
   'buckets_unlisted',
   'dates_mismatch',
   'sink_mismatch',
+  'settings_mismatch',
   'feed_stalled',
+  'events_unsent',
   'ledger_unfed',
   'rule_missing',
   'filter_mismatch',
@@ -66,8 +68,8 @@ const sum = (values: number[]) => values.reduce((total, value) => total + value,
 const gapsIn = (totals: GapTotal[]) => sum(totals.map(({ gaps }) => gaps));
 
 /** Only a scheduled run's exact latencies say how well the schedule works. */
-const exact = ({ gapTotals }: Observed) =>
-  gapTotals.filter(({ origin, latency_is_bound }) => origin === 'scheduled' && !latency_is_bound);
+const exact = ({ gapTotals }: Observed, origins = ['scheduled']) =>
+  gapTotals.filter(({ origin, latency_is_bound }) => origins.includes(origin) && !latency_is_bound);
 const breaches = ({ gapTotals }: Observed) => gapTotals.filter(({ breached }) => breached);
 
 function gapsFound(pipeline: Observed): Sample[] {
@@ -151,8 +153,8 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
     pipeline('gauge', 'full_run_age_seconds', 'Time since the last complete full run began.', (p) =>
       seconds(p.fullRunAge ?? NEVER),
     ),
-    pipeline('gauge', 'feed_lag_seconds', 'How far "record --broker" is behind, where it is in use.', ({ feed }) =>
-      feed ? seconds(feed.lagMs ?? NEVER) : null,
+    pipeline('gauge', 'feed_lag_seconds', "Time since the feed's watermark, where a feed is read.", ({ feeds }) =>
+      feeds?.[0] ? seconds(feeds[0].lagMs ?? NEVER) : null,
     ),
     pipeline('gauge', 'bucket_deleted', 'Only for a bucket of a pattern that was deleted: 1.', (p) =>
       p.bucketDeletedAt ? 1 : null,
@@ -162,9 +164,15 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
     pipeline('gauge', 'oldest_unfinished_gap_age_seconds', 'Time since the oldest unfinished gap was found.', (p) =>
       seconds(p.oldestUnfinishedAge ?? 0),
     ),
-    pipeline('counter', 'gaps_found_total', 'Gaps found, apart from drills.', gapsFound),
+    pipeline('counter', 'gaps_found_total', 'Gaps found, apart from drills and announcements.', gapsFound),
+    pipeline(
+      'counter',
+      'announcements_total',
+      'Only under "feed: none": writes that were found, to be announced.',
+      (p) => (p.feed === 'none' ? gapsIn(p.gapTotals.filter(({ origin }) => origin === 'announcement')) : null),
+    ),
     pipeline('histogram', 'detection_latency_seconds', 'Time from a write to the finding of its gap, if exact.', (p) =>
-      latencyHistogram(exact(p), latencyBuckets),
+      latencyHistogram(exact(p, ['scheduled', 'announcement']), latencyBuckets),
     ),
     pipeline('counter', 'breaches_total', 'Losses within coverage that were found later than maxInterval.', (p) =>
       gapsIn(breaches(p)),
@@ -182,7 +190,7 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
       seconds(drill?.detail.detectionMs),
     ),
     whole('gauge', 'quarantined_messages', 'Messages that wait in quarantine.', (messages) => messages),
-    stream('gauge', 'stream_lag_seconds', 'How far the slowest shard is behind.', ({ lagMs }) => seconds(lagMs)),
+    stream('gauge', 'stream_lag_seconds', "Time since the feed's watermark.", ({ lagMs }) => seconds(lagMs)),
     stream('gauge', 'stream_retention_seconds', 'How long the stream keeps a record.', (s) => seconds(s.retentionMs)),
     stream('gauge', 'stream_last_expiry_age_seconds', 'Time since records were found to have expired unread.', (s) =>
       seconds(s.expiredAt === null ? NEVER : now - s.expiredAt),
@@ -213,10 +221,10 @@ function sparingly<T>(query: () => Promise<T>): () => Promise<T> {
 }
 
 /** A configured pipeline that the database has never heard of must alert like one that never ran. */
-function unregistered(pipeline: Pipeline): Observed {
+function unregistered(pipeline: Configured): Observed {
   return {
     labels: labelsOf(pipeline),
-    bucket: pipeline.bucket,
+    bucket: bucketsOf(pipeline),
     storeType: pipeline.storeType ?? null,
     confirm: pipeline.confirm,
     mode: pipeline.mode,
@@ -238,7 +246,7 @@ async function observe(db: Database) {
 }
 
 /** A pattern counts as registered while it has a bucket. */
-const isOf = (configured: Pipeline, { labels: { pipeline }, bucketDeletedAt }: Observed) =>
+const isOf = (configured: Configured, { labels: { pipeline }, bucketDeletedAt }: Observed) =>
   isPattern(configured) ? configured.memberNamed(pipeline) && bucketDeletedAt === null : configured.name === pipeline;
 
 /** Any failed query is thrown, so that the scrape fails and no zero stands in for what could not be read. */
@@ -249,7 +257,7 @@ export function metricsRoute({ db, config, only }: { db: Database; config: Confi
     const closed = await closedGaps();
     const missing = config.pipelines.filter((each) => !registered.some((known) => isOf(each, known)));
     const pipelines = [...registered, ...missing.map(unregistered)].filter(
-      ({ labels }) => !only || labels.pipeline === only || pipelineNamed(config.pipelines, labels.pipeline),
+      ({ labels }) => !only || labels.pipeline === only || entryNamed(config.pipelines, labels.pipeline),
     );
     // The one way to give prom-client a histogram that was counted elsewhere.
     const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, ...rest })]);

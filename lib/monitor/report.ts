@@ -83,14 +83,19 @@ export const describeSpan = (span: UncheckedSpan) => `${describePeriod(span)}: $
 
 const losses = (amount: number) => `${grouped(amount)} ${amount === 1 ? 'loss' : 'losses'}`;
 
+function whyKept(report: Report): string {
+  if (report.announcements > 0) return 'every write was found within the limit';
+  return report.losses > 0 ? 'every loss was found within the limit' : 'nothing was lost';
+}
+
 /** Why the verdict is what it is. */
 export function reasonsOf(report: Report): string {
-  const { verdict, breaches, inDoubt, unchecked } = report;
-  if (verdict === 'kept')
-    return `All of the period was checked in time, and ${report.losses > 0 ? 'every loss was found within the limit' : 'nothing was lost'}.`;
+  const { verdict, breaches, inDoubt, unchecked, announcements } = report;
+  if (verdict === 'kept') return `All of the period was checked in time, and ${whyKept(report)}.`;
+  const some = announcements > 0 ? (amount: number) => count(amount, 'write') : losses;
   return [
-    breaches > 0 && `Found later than the limit: ${losses(breaches)}.`,
-    inDoubt > 0 && `Perhaps found late, since only a bound on the latency is known: ${losses(inDoubt)}.`,
+    breaches > 0 && `Found later than the limit: ${some(breaches)}.`,
+    inDoubt > 0 && `Perhaps found late, since only a bound on the latency is known: ${some(inDoubt)}.`,
     unchecked.length > 0 && `Not checked, or not in time: ${count(unchecked.length, 'span')}.`,
   ]
     .filter(Boolean)
@@ -105,33 +110,45 @@ function describeLatencies(latencies: Latencies): string {
 
 /** Labels and values. */
 export function factsOf(report: Report): [string, string][] {
-  const { repaired, open, late, superseded, dismissed } = report;
+  const { repaired, open, late, superseded, dismissed, announcements } = report;
   const outcomes = Object.entries({ repaired, open, 'delivered late': late, superseded, dismissed })
     .filter(([, amount], place) => amount > 0 || place < 2)
     .map(([outcome, amount]) => `${grouped(amount)} ${outcome}`);
+  const announced: [string, string][] = announcements > 0 ? [['announcements', grouped(announcements)]] : [];
   const noneKnown = report.unchecked.length > 0 ? 'none on record' : 'none';
   return [
     ['period', describePeriod(report)],
     ['limit', report.limits.map(formatDuration).join(', then ')],
     ['losses', report.losses > 0 ? `${grouped(report.losses)}: ${outcomes.join(', ')}` : noneKnown],
+    ...announced,
     ['found after', describeLatencies(report.detection)],
-    ['repaired after', describeLatencies(report.repair)],
+    [announcements > 0 ? 'sent after' : 'repaired after', describeLatencies(report.repair)],
   ];
 }
 
-export function notesOf({ open, outsideCoverage, healthy }: Report): string[] {
+export function notesOf({ open, openAnnouncements, outsideCoverage, healthy }: Report): string[] {
   return [
     open > 0 && `Found, but still not delivered: ${losses(open)}.`,
+    openAnnouncements > 0 && `Found, but still not delivered: ${count(openAnnouncements, 'announcement')}.`,
     outsideCoverage > 0 && `Not counted: ${count(outsideCoverage, 'gap')} that backfills found outside coverage.`,
     !healthy && 'The pipeline is not healthy now.',
   ].filter((note) => typeof note === 'string');
 }
 
-export function stepsOf({ pipeline, from, to, open, breaches, breachedGaps, healthy }: Report): Step[] {
+export function stepsOf({
+  pipeline,
+  from,
+  to,
+  open,
+  openAnnouncements,
+  breaches,
+  breachedGaps,
+  healthy,
+}: Report): Step[] {
   const span = ['--from', new Date(from).toISOString(), '--to', new Date(to).toISOString()];
   return [
     breaches > breachedGaps.length && stepOf(pipeline, 'list every breach', 'gaps --breached', ...span),
-    open > 0 && stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted'),
+    open + openAnnouncements > 0 && stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted'),
     !healthy && stepOf(pipeline, 'see what is wrong now', 'status'),
   ].filter((step) => typeof step === 'object');
 }

@@ -108,8 +108,9 @@ export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause:
   ledger_unfed: () => ({
     cause:
       "The ledger has never had one of the store's own events, so every write looks lost. Feed it in one of three ways: " +
-      'make "relay" the target of the store\'s webhook; run "record" with --broker, --stream or --queue; ' +
-      'or have the consumer record each event, with record_delivery or POST /deliveries. docs/relay.md shows each.',
+      'make "relay" the target of the store\'s webhook; set feed to sink, or feedQueueUrl, so that each turn reads the events; ' +
+      'or have the consumer record each event, with record_delivery or POST /deliveries. ' +
+      'If the store sends no events at all, set feed to none. docs/feeds.md shows each.',
     next: [],
   }),
   rule_missing: (health) => ({

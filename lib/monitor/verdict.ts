@@ -65,6 +65,7 @@ export const VERDICT_LABELS = {
   adopted: 'adopted',
   assumed: 'assumed delivered',
   lost: 'lost',
+  unannounced: 'not announced',
   dismissed: 'dismissed',
   only_removal: 'only its removal was delivered',
   outside_filter: 'outside the filter',
@@ -99,7 +100,7 @@ export const isDelivered = ({ verdict }: Judgement) => DELIVERED.includes(verdic
 /** The strongest proof first. */
 const PROOFS: [Delivery['source'], Judgement['verdict'], (at: string) => string][] = [
   ['consumer', 'confirmed', (at) => `The consumer recorded its event at ${at}.`],
-  ['import', 'imported', (at) => `Its event was in a file, queue or stream that "record" read at ${at}.`],
+  ['import', 'imported', (at) => `Its event was in a file or a feed that was read at ${at}.`],
   [
     'sink',
     'accepted',
@@ -127,7 +128,10 @@ function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement 
   for (const [source, verdict, tell] of PROOFS) {
     const proof = write.deliveries.findLast((delivery) => delivery.source === source);
     if (!proof) continue;
-    const repaired = write.gap?.state === 'repaired' ? 'Its notification was lost, and was sent again. ' : '';
+    const story = write.gap?.isAnnouncement
+      ? 'The job announced it. '
+      : 'Its notification was lost, and was sent again. ';
+    const repaired = write.gap?.state === 'repaired' ? story : '';
     const unproven = verdict === 'adopted' || verdict === 'assumed';
     const next = unproven ? [sendStep(write, circumstances, true)] : [];
     return { verdict, because: repaired + tell(utc(proof.recordedAt)), next };
@@ -147,7 +151,10 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
   const error = gap.lastError ? ` Last error: ${gap.lastError}.` : '';
   const retry = (purpose: string) => stepOf(pipeline, purpose, `gaps retry --state ${gap.state} --id ${gap.id}`);
   const lastSent = utc(gap.sentAt.at(-1) ?? gap.closedAt ?? gap.detectedAt);
-  const lost = (because: string, ...next: Step[]): Judgement => ({ verdict: 'lost', because, next });
+  const [verdict, found, again] = gap.isAnnouncement
+    ? (['unannounced', 'Its announcement is due', ''] as const)
+    : (['lost', 'Its notification was lost', ' again'] as const);
+  const lost = (because: string, ...next: Step[]): Judgement => ({ verdict, because, next });
   switch (gap.state) {
     case 'open':
       if (gap.withheld) {
@@ -156,22 +163,21 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
       }
       if (pauseReason !== null) {
         const resume = stepOf(pipeline, 'let the next run send every open gap', 'resume');
-        return lost(`Its notification was lost. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
+        return lost(`${found}. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
       }
-      if (mode === 'observe') return lost('Its notification was lost. The mode is observe, so it is not sent.');
+      if (mode === 'observe') return lost(`${found}. The mode is observe, so it is not sent.`);
       return lost(
-        `Its notification was lost, and is not yet sent again.${error}`,
+        `${found}, and is not yet sent${again}.${error}`,
         gap.origin === 'backfill'
           ? stepOf(pipeline, 'see whether the backfill that found it has stopped', 'status')
           : stepOf(pipeline, 'send it without waiting for the next run', 'reconcile'),
       );
     case 'exhausted':
-      return lost(
-        `Its notification was lost, and every attempt is used up.${error}`,
-        retry('once the cause is mended'),
-      );
+      return lost(`${found}, and every attempt is used up.${error}`, retry('once the cause is mended'));
     case 'superseded':
-      return lost('Its notification was lost, and the object changed or vanished before it could be sent again.');
+      return lost(
+        `${gap.isAnnouncement ? 'It was found' : found}, and the object changed or vanished before it could be sent${again}.`,
+      );
     case 'dismissed': {
       if (gap.dismissal === 'replica') {
         const because = 'It is a replica, which MinIO never announces. With "replicas: emit", runs send those.';
@@ -183,7 +189,7 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
       return { verdict: 'dismissed', because, next: [retry('to send it after all')] };
     }
     case 'sent': {
-      const because = `Its notification was lost. The sink accepted a re-emit at ${lastSent}, but the consumer has NOT recorded it: check the consumer.`;
+      const because = `${found}. The sink accepted ${gap.isAnnouncement ? 'it' : 'a re-emit'} at ${lastSent}, but the consumer has NOT recorded it: check the consumer.`;
       return { verdict: 'accepted', because, next: [] };
     }
     default:
@@ -199,6 +205,8 @@ export function outsideFilter(health: PipelineHealth): Judgement {
   const because = `The pipeline takes only the keys ${describeFilter(health)}, so no run checks this one.`;
   return { verdict: 'outside_filter', because, next: [] };
 }
+
+const missingVerdict = ({ feed }: PipelineHealth) => (feed === 'none' ? 'unannounced' : 'lost');
 
 /** Neither a delivery nor a gap tells of the write. */
 function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
@@ -221,7 +229,8 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   if (health.watermark === null || write.writtenAt >= health.watermark) {
     const reach =
       health.watermark === null ? 'no run has finished' : `runs have checked up to ${utc(health.watermark)}`;
-    const because = `No delivery is on record, and ${reach}. Its event may still be on its way.`;
+    const outlook = health.feed === 'none' ? 'The next run announces it' : 'Its event may still be on its way';
+    const because = `No delivery is on record, and ${reach}. ${outlook}.`;
     if (hidden) return { verdict: 'not_checked', because, next };
     return {
       verdict: 'not_checked',
@@ -232,7 +241,7 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   const why = hidden
     ? 'no run can find it'
     : 'no run has found it: it appeared with an old time, after the last run that listed its key';
-  return { verdict: 'lost', because: `No delivery is on record, and ${why}.`, next };
+  return { verdict: missingVerdict(health), because: `No delivery is on record, and ${why}.`, next };
 }
 
 function byFalseWord(write: KnownWrite, { kind, recordedAt }: Word, circumstances: Circumstances): Judgement {
@@ -243,7 +252,7 @@ function byFalseWord(write: KnownWrite, { kind, recordedAt }: Word, circumstance
     health.events.includes('removed') && !hidden
       ? stepOf(health.pipeline, 'put that right without waiting for the next run', 'reconcile --full')
       : sendStep(write, circumstances, true);
-  return { verdict: 'lost', because, next: [next] };
+  return { verdict: missingVerdict(health), because, next: [next] };
 }
 
 /** Did this write get through? */

@@ -1,11 +1,11 @@
 import { isPattern } from '../config/patterns.js';
-import type { Pipeline } from '../config/settings.js';
+import type { Configured, Pipeline } from '../config/settings.js';
+import { sinkName } from '../config/sinks.js';
 import { alignCoverage } from '../db/coverage.js';
 import type { Database } from '../db/database.js';
 import { findPipeline, noteStoreType, readPipeline, registerPipeline } from '../db/pipelines.js';
 import { takeBack, takeOver } from '../db/succession.js';
 import type { Scope } from '../model/scope.js';
-import { sinkName } from '../sinks/destinations.js';
 import { openStore, type Store } from '../store/store.js';
 import { StoreError } from '../store/store-error.js';
 import { controllerUnder, patientLimit } from '../support/concurrency.js';
@@ -39,7 +39,7 @@ export interface Job extends Bounds {
   scope: Scope;
   /** When the store was asked for the rules in `scope`, on its own clock. */
   rulesReadAt: number;
-  /** The time of the ledger's first event of the store's own. Infinity while it has had none. */
+  /** The time of the ledger's first event of the store's own. Infinity while it has had none, and -Infinity if none is due. */
   fedSince: number;
   /** From when a write without an event may only show that nothing feeds the ledger. */
   unfedFrom: number;
@@ -56,16 +56,16 @@ export interface Job extends Bounds {
 const PIPELINES_AT_ONCE = 8;
 const PATIENCE_MS = 10_000;
 
-const widestListing = (pipelines: readonly Pipeline[]) =>
+const widestListing = (pipelines: readonly Configured[]) =>
   pipelines.reduce((widest, { listConcurrency }) => Math.max(widest, listConcurrency), 1);
 
-export function boundsOf(pipelines: readonly Pipeline[], signal: AbortSignal, meter = new Meter()): Bounds {
+export function boundsOf(pipelines: readonly Configured[], signal: AbortSignal, meter = new Meter()): Bounds {
   const spareListers = { left: PIPELINES_AT_ONCE * widestListing(pipelines) };
   return { signal, patienceMs: PATIENCE_MS, spareListers, meter };
 }
 
 /** One connection for each range that is listed at a time, one for each pipeline's drain, and two for leases. */
-export function poolSize(pipelines: readonly Pipeline[]): number {
+export function poolSize(pipelines: readonly Configured[]): number {
   const atOnce = pipelines.some(isPattern) ? PIPELINES_AT_ONCE : Math.min(pipelines.length, PIPELINES_AT_ONCE);
   // More would only queue inside Postgres.
   return Math.min(widestListing(pipelines), 24) + atOnce + 2;
@@ -84,7 +84,7 @@ export interface Opening extends Bounds {
   /** Starts the pipeline's coverage, and puts the bucket's rules on record. */
   register: boolean;
   /** All pipelines of the settings. A new pipeline takes over from those that are no longer among them. */
-  configured?: readonly Pipeline[];
+  configured?: readonly Configured[];
   bucketCreatedAt?: number | undefined;
 }
 
@@ -109,12 +109,12 @@ export async function withJob<T>(
         throw error;
       },
     );
-    const asking = askForRules(store);
+    const asking = askForRules(store, pipeline);
     // It is awaited only once the pipeline is registered.
     asking.catch(() => {});
     const pipelineId = register ? await registerPipeline(db, pipeline) : (known?.id ?? UNREGISTERED);
     const isNew = register && configured && !known?.watermark;
-    if (isNew) await takeOver(db, { pipeline, id: pipelineId, sink: sinkName(pipeline), configured });
+    if (isNew) await takeOver(db, { pipeline, id: pipelineId, sink: sinkName(pipeline.sink), configured });
     if (register && known?.hasSuccessor) await takeBack(db, pipelineId);
     const state = isNew ? await readPipeline(db, pipelineId) : known;
     if (register) await alignCoverage(db, pipelineId, store.http.clock.now());

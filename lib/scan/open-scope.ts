@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Pipeline } from '../config/settings.js';
 import { coverRemovals, readCoverage } from '../db/coverage.js';
 import { readFirstEvents } from '../db/ledger.js';
 import { forgetLiveKeysOutside } from '../db/live-keys.js';
@@ -7,15 +8,16 @@ import { type RuleAnswer, readRuleReadings, recordRules } from '../db/rules.js';
 import { filterOf } from '../model/filter.js';
 import { EVENTS_OF_KIND, historyOf, type RuleReading, rulesFor } from '../model/rules.js';
 import { currentPeriods, deletionGlobs, kindsThatCount, type Scope } from '../model/scope.js';
-import { targetHints } from '../sinks/destinations.js';
 import { readNotificationRules } from '../store/notification-rules.js';
 import type { Store } from '../store/store.js';
 import { StoreError } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
+import { targetHints } from '../transports/destinations.js';
 import type { Job } from './job.js';
 
-/** Undefined when the store will not tell its rules. */
-export async function askForRules(store: Store): Promise<RuleAnswer | undefined> {
+/** Undefined when the store will not tell its rules, and under `feed: none`, where none applies. */
+export async function askForRules(store: Store, { feed }: Pipeline): Promise<RuleAnswer | undefined> {
+  if (feed === 'none') return undefined;
   const askedAt = store.http.clock.now();
   const rules = await readNotificationRules(store);
   return rules && { rules, askedAt, answeredAt: store.http.clock.now() };
@@ -44,13 +46,14 @@ async function answerOrLastKnown({ db, pipelineId, patienceMs }: Opening, asking
 export async function openScope(
   opening: Opening,
   record: boolean,
-  asking = askForRules(opening.store),
+  asking = askForRules(opening.store, opening.pipeline),
 ): Promise<Pick<Job, 'scope' | 'rulesReadAt' | 'fedSince' | 'unfedFrom'>> {
   const { db, pipeline, pipelineId, store, predecessorIds } = opening;
   const answer = await answerOrLastKnown(opening, asking);
   const storeNow = store.http.clock.now();
   if (answer && record) await recordRules(db, pipelineId, answer, storeNow);
-  const readings = await readRuleReadings(db, pipelineId);
+  const hasEvents = pipeline.feed !== 'none';
+  const readings = hasEvents ? await readRuleReadings(db, pipelineId) : [];
   const rules = historyOf(record ? readings : withAnswer(readings, answer), targetHints(pipeline), !pipeline.pattern);
   const announcesRemovals = rulesFor(currentPeriods(rules), EVENTS_OF_KIND.removed).length > 0;
   if (record && !pipeline.events && announcesRemovals) await coverRemovals(db, pipelineId, pipeline);
@@ -67,7 +70,7 @@ export async function openScope(
   const [before, now] = rules.periods.slice(-2);
   if (record && before && now?.firstSeen === answer?.answeredAt)
     await forgetLiveKeysOutside(db, pipelineId, deletionGlobs(scope, [before]) ?? []);
-  const fedSince = Math.min(...Object.values(firstEvents));
+  const fedSince = hasEvents ? Math.min(...Object.values(firstEvents)) : -Infinity;
   // Before its first rule no event was sent, and under its former name the ledger was fed.
   const renamedAt = Object.keys(inherited).length > 0 ? (await readPipeline(db, pipelineId)).registeredAt : -Infinity;
   const unfedFrom = Math.max(rules.subscribedAt ?? -Infinity, renamedAt);

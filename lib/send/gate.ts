@@ -1,4 +1,5 @@
 import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
+import { readFeeds } from '../db/feeds.js';
 import { countUnfinished } from '../db/gap-outbox.js';
 import type { Due } from '../db/outbox.js';
 import { Outage } from '../model/outage.js';
@@ -24,6 +25,11 @@ function heldBecause(job: Job, subject: string, why: string): Halt {
   return { kind: 'hold', reason };
 }
 
+/** RabbitMQ returns a message only if no queue at all takes it. */
+async function hidesReturns({ db, pipeline: { name, sink } }: Job): Promise<boolean> {
+  return sink?.kind === 'amqp' && !sink.managementUrl && (await readFeeds(db, name)).some(({ ofSink }) => ofSink);
+}
+
 /** The brake that stops all sending just now, if one does. No brake stops detection. */
 export async function currentBrake(job: Job): Promise<Halt | undefined> {
   const { db, pipeline, pipelineId, scope } = job;
@@ -31,6 +37,12 @@ export async function currentBrake(job: Job): Promise<Halt | undefined> {
   if (flood !== null) return heldBecause(job, 'the pipeline is', flood);
   if (scope.rules.state === 'unsubscribed' && !sendsUnsubscribed)
     return heldBecause(job, 'the pipeline is', 'the bucket has no notification rule for this pipeline');
+  if (await hidesReturns(job))
+    return {
+      kind: 'hold',
+      reason:
+        "the feed's own queue would hide that no queue of the application takes a re-emit: set amqpManagementUrl here too",
+    };
   if (pause !== null)
     return { kind: 'pause', reason: `the pipeline is paused (${pause}): run ${commandFor(job, 'resume')} to send` };
   if (pipeline.mode === 'observe') return { kind: 'pause', reason: 'mode is observe: set it to repair to send' };

@@ -193,7 +193,7 @@ export function verifier(job: Job, replayId: number | undefined) {
     const objection = objectionTo(job, due);
     if (objection) return objection;
     // Taken before the HEAD. The grace allows for what the store's nodes and its Date header are apart.
-    const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.grace;
+    const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.removalGrace;
     const relisted = needsLookUp(due) && isWanted() ? await relist(due) : undefined;
     const verdict = relisted
       ? verdictOn(job, due, relisted)

@@ -1,11 +1,11 @@
-import type { Pipeline } from '../config/settings.js';
+import type { Configured, Pipeline } from '../config/settings.js';
 import { openStoreHttp, type Stopping } from './client.js';
 import { openStore } from './store.js';
 import { StoreError } from './store-error.js';
 import { textOf } from './xml.js';
 
 /** When each bucket that the keys may see was made, by name. The `minio` package would read the name `1.50` as a number. */
-export async function listBuckets(settings: Pipeline, stopping?: Stopping): Promise<Map<string, number | null>> {
+export async function listBuckets(settings: Configured, stopping?: Stopping): Promise<Map<string, number | null>> {
   const http = await openStoreHttp(settings, stopping);
   const buckets = new Map<string, number | null>();
   try {

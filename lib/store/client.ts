@@ -1,6 +1,7 @@
 import type { Client } from 'minio';
 import { required } from '../config/load.js';
-import type { Pipeline } from '../config/settings.js';
+import { bucketsOf } from '../config/patterns.js';
+import type { Configured } from '../config/settings.js';
 import { DEFAULT_REGION } from '../messages/render.js';
 import { percentEncode } from '../model/keys.js';
 import { controllerUnder, unlessAborted } from '../support/concurrency.js';
@@ -37,7 +38,7 @@ class StoreClock {
 async function credentialSource({
   accessKey,
   secretKey,
-}: Pipeline): Promise<(stop: AbortSignal) => Promise<Credentials>> {
+}: Configured): Promise<(stop: AbortSignal) => Promise<Credentials>> {
   if (accessKey && secretKey) return async () => ({ accessKeyId: accessKey, secretAccessKey: secretKey });
   const { defaultProvider } = await import('@aws-sdk/credential-provider-node');
   const chain = defaultProvider();
@@ -116,7 +117,7 @@ export function errorCodeOf({ body, headers }: Reply): string {
   return textOf(body.toString(), 'Code') ?? String(headers['x-minio-error-code'] ?? '');
 }
 
-export async function openStoreHttp(pipeline: Pipeline, stopping?: Stopping): Promise<StoreHttp> {
+export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): Promise<StoreHttp> {
   const url = new URL(required(pipeline.endpoint, 'endpoint', pipeline.name));
   if (url.pathname !== '/') {
     throw new UsageError(
@@ -141,7 +142,7 @@ export async function openStoreHttp(pipeline: Pipeline, stopping?: Stopping): Pr
     { action, key }: Pick<StoreRequest, 'action' | 'key'>,
     attempt: (attempted: Attempted, keys: Credentials) => Promise<T>,
   ): Promise<T> {
-    const attempted = { endpoint: url.origin, bucket: pipeline.bucket, action, key };
+    const attempted = { endpoint: url.origin, bucket: bucketsOf(pipeline), action, key };
     const began = performance.now();
     const once = async () => {
       const keys = await credentials(closed);

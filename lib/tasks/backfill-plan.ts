@@ -1,4 +1,5 @@
 import { gapStatesOf } from '../db/findings.js';
+import { feedWatermark, type Pull } from '../feed/watermark.js';
 import { fixedPrefix, type WriteFilter } from '../model/filter.js';
 import { wouldSend } from '../model/gap-states.js';
 import type { KeySpan } from '../model/keys.js';
@@ -7,7 +8,6 @@ import { passesFilter, placer } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { isInWindow, type Window } from '../model/window.js';
 import { compare, oldestFirst } from '../scan/compare.js';
-import { fedUntil } from '../scan/fed-until.js';
 import type { Job } from '../scan/job.js';
 import { partitionsOf, readerOf, type Source, type Unusable } from '../scan/sources.js';
 import { walkInMemory } from '../scan/walk.js';
@@ -44,7 +44,7 @@ function narrowerPrefix({ pipeline }: Job, asked = ''): string {
 }
 
 /** The window ends one grace before the store's clock at the latest, since younger events may be on their way. */
-export async function planBackfill(job: Job, request: BackfillRequest): Promise<BackfillPlan> {
+export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pull): Promise<BackfillPlan> {
   const { from, to, prefix, source, force, rate } = request;
   const { pipeline, store } = job;
   const latest = store.http.clock.now() - pipeline.grace;
@@ -57,7 +57,7 @@ export async function planBackfill(job: Job, request: BackfillRequest): Promise<
   return {
     prefix: narrowerPrefix(job, prefix),
     from: from ?? null,
-    to: Math.min(to ?? latest, latest, force ? latest : (await fedUntil(job)) - pipeline.grace),
+    to: Math.min(to ?? latest, latest, force ? latest : (await feedWatermark(job, pull)) - pipeline.grace),
     filter: job.scope.filter,
     source,
     force,

@@ -24,11 +24,11 @@ import {
   supersedeRuns,
 } from '../db/runs.js';
 import { forgetAgedWrites } from '../db/young-writes.js';
+import { FeedStalled, feedWatermark, type Pull } from '../feed/watermark.js';
 import { filterOf } from '../model/filter.js';
 import { RecentKeys } from '../model/recent-keys.js';
 import { listedScopeOf } from '../model/scope.js';
 import { type Agenda, type Plan, type PlannedRun, planRuns } from '../model/window.js';
-import { FeedStalled, fedUntil } from '../scan/fed-until.js';
 import type { Job } from '../scan/job.js';
 import { planRanges } from '../scan/partition.js';
 import { LISTING, readerOf } from '../scan/sources.js';
@@ -37,6 +37,11 @@ import { endsWithin, TaskGroup } from '../support/concurrency.js';
 import { pause } from '../support/timing.js';
 import { inferRemovals } from './removals.js';
 import { gapFinder, removalScope, type ScheduledRun, scopeOfRun } from './scheduled-run.js';
+
+export interface TurnOptions {
+  forceFull: boolean;
+  pull: Pull;
+}
 
 /** A turn's part in one run. */
 interface Share {
@@ -64,18 +69,20 @@ export class Detection {
   readonly recentKeys: RecentKeys;
   /** Why it could start no run. */
   stall: string | undefined;
-  #fedUntil: number | undefined;
+  #feedWatermark: number | undefined;
   readonly #job: Job;
   readonly #forceFull: boolean;
+  readonly #pull: Pull;
   readonly #beganAt: number;
   readonly #onFindingsDue: (share: Share) => void;
   readonly #work: TaskGroup;
 
   /** `beganAt` is on the database's clock. */
-  constructor(job: Job, forceFull: boolean, beganAt: number, onFindingsDue: (share: Share) => void) {
+  constructor(job: Job, { forceFull, pull }: TurnOptions, beganAt: number, onFindingsDue: (share: Share) => void) {
     this.recentKeys = new RecentKeys(job.pipeline, job.store.http.clock.now());
     this.#job = job;
     this.#forceFull = forceFull;
+    this.#pull = pull;
     this.#beganAt = beganAt;
     this.#onFindingsDue = onFindingsDue;
     this.#work = new TaskGroup(job.abort);
@@ -125,7 +132,7 @@ export class Detection {
   /** A stalled feed stops no sending, and no run whose window it had read. */
   async #awaitFeed(): Promise<void> {
     try {
-      this.#fedUntil = await fedUntil(this.#job);
+      this.#feedWatermark = await feedWatermark(this.#job, this.#pull);
     } catch (error) {
       if (!(error instanceof FeedStalled)) throw error;
       this.stall = error.message;
@@ -170,7 +177,7 @@ export class Detection {
       scope,
       hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
       storeNow: store.http.clock.now(),
-      fedUntil: this.#fedUntil,
+      feedWatermark: this.#feedWatermark,
       forceFull: this.#forceFull,
       fullIsUnderWay: runs.some((run) => run.kind === 'full' && isUnderWay(run)),
     });

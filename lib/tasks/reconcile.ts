@@ -1,24 +1,24 @@
 import { allPipelines } from '../config/load.js';
-import { isPattern } from '../config/patterns.js';
+import { isPattern, isPipeline } from '../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../config/settings.js';
+import { requireSink } from '../config/sinks.js';
 import { type Database, databaseNow, withDatabase } from '../db/database.js';
 import { unsentFindings } from '../db/findings.js';
 import { ensureSchema } from '../db/migrations.js';
 import { endMembership, findPipeline, orderOfTurn } from '../db/pipelines.js';
 import { hadFirstListing } from '../db/preexisting.js';
 import { insertFailure } from '../db/runs.js';
+import { feedWatermark, type Pull, pullFor } from '../feed/watermark.js';
 import { compareKeys } from '../model/keys.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { listedScopeOf } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { planRuns } from '../model/window.js';
-import { fedUntil } from '../scan/fed-until.js';
-import { callRoll, provesDeleted } from '../scan/fleet.js';
+import { discoverBuckets, provesDeleted } from '../pipelines/discover.js';
 import { boundsOf, type Job, type Meter, type Opening, pipelineLimit, poolSize, withJob } from '../scan/job.js';
 import { planRanges } from '../scan/partition.js';
 import { LISTING, readerOf } from '../scan/sources.js';
 import { walkInMemory } from '../scan/walk.js';
-import { requireSink } from '../sinks/destinations.js';
 import { controllerUnder } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, Stopped } from '../support/errors.js';
@@ -46,7 +46,7 @@ async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
     scope,
     hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
     storeNow,
-    fedUntil: await fedUntil(job),
+    feedWatermark: await feedWatermark(job),
     forceFull,
     fullIsUnderWay: false,
   });
@@ -93,12 +93,13 @@ async function reconcilePipeline(
   pipeline: Pipeline,
   { full = false, dryRun: isDry = false }: RunOptions,
   bounds: Omit<Opening, 'register'>,
+  pull: Pull,
 ): Promise<RunSummary> {
   try {
     bounds.signal.throwIfAborted();
-    if (!isDry && pipeline.mode === 'repair') requireSink(pipeline);
+    if (!isDry && pipeline.mode === 'repair') requireSink(pipeline.name, pipeline.sink);
     return await withJob(db, pipeline, { ...bounds, register: !isDry }, (job) =>
-      (isDry ? dryRun : takeTurn)(job, full),
+      isDry ? dryRun(job, full) : takeTurn(job, { forceFull: full, pull }),
     );
   } catch (error) {
     if (!isDry && !(error instanceof Stopped)) await noteEarlyFailure(db, pipeline, error).catch(() => {});
@@ -137,12 +138,12 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   const bounds = { ...usual, patienceMs: Math.min(usual.patienceMs, (config.timeLimit ?? Infinity) / 8) };
 
   const isDry = options.dryRun ?? false;
-  const [failures, doubted] = [[] as RunSummary[], new Set<Pipeline | undefined>()];
+  const [failures, doubted] = [[] as RunSummary[], new Set<Pattern>()];
 
   const createdAt = new Map<Pipeline, number | undefined>();
 
   async function membersOf(db: Database, pattern: Pattern): Promise<Pipeline[]> {
-    const { members, buckets, error } = await callRoll(db, pattern, bounds, isDry);
+    const { members, buckets, error } = await discoverBuckets(db, pattern, bounds, isDry);
     for (const member of members) createdAt.set(member, buckets?.get(member.bucket) ?? undefined);
     if (error) {
       failures.push({ ...blankSummary(pattern, isDry), ...describeFailure(error) });
@@ -152,9 +153,9 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   }
 
   /** A member whose bucket was deleted has no summary. */
-  async function reconcileOne(db: Database, pipeline: Pipeline): Promise<RunSummary[]> {
+  async function reconcileOne(db: Database, pipeline: Pipeline, pull: Pull): Promise<RunSummary[]> {
     const opening = { ...bounds, configured: config.configured, bucketCreatedAt: createdAt.get(pipeline) };
-    const summary = await reconcilePipeline(db, pipeline, options, opening);
+    const summary = await reconcilePipeline(db, pipeline, options, opening, pull);
     if (summary.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || doubted.has(pipeline.pattern))
       return [summary];
     return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [summary];
@@ -162,17 +163,18 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
 
   async function turn(db: Database): Promise<RunSummary[]> {
     await ensureSchema(db, config, isDry);
+    const pull = pullFor(db, config, bounds);
     const places = new Map((await orderOfTurn(db)).map((name, place) => [name, place]));
     const placeOf = ({ name }: Pipeline) => places.get(name) ?? -1;
     async function reconcileEach(pipelines: Pipeline[]): Promise<RunSummary[]> {
       const limit = pipelineLimit(pipelines.length, config.timeLimit);
       const inTurn = pipelines.toSorted((a, b) => placeOf(a) - placeOf(b));
-      const summaries = new Map(inTurn.map((pipeline) => [pipeline, limit(() => reconcileOne(db, pipeline))]));
+      const summaries = new Map(inTurn.map((pipeline) => [pipeline, limit(() => reconcileOne(db, pipeline, pull))]));
       return (await Promise.all(pipelines.map((pipeline) => summaries.get(pipeline) ?? []))).flat();
     }
     // A store that is slow to list its buckets delays no other pipeline.
     const groups = await Promise.all([
-      reconcileEach(configured.filter((each) => !isPattern(each))),
+      reconcileEach(configured.filter(isPipeline)),
       ...configured.filter(isPattern).map((pattern) => membersOf(db, pattern).then(reconcileEach)),
     ]);
     return [...groups.flat(), ...failures];

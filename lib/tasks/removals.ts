@@ -163,9 +163,10 @@ export async function inferRemovals(
     const { settled, seenSince, suspects } = await suspectRemovals(job, run, unlisted);
     const at = store.http.clock.now();
     const results = await askStore(job, suspects, at, outage);
-    // The window ends one grace before the run began.
+    // The window ends `grace` before the run began.
+    const absentBy = run.to + job.pipeline.grace - job.pipeline.removalGrace;
     const confirmed = suspects.filter(
-      ({ absentSince }, index) => results[index]?.present === false && absentSince !== null && absentSince <= run.to,
+      ({ absentSince }, index) => results[index]?.present === false && absentSince !== null && absentSince <= absentBy,
     );
     error ??= results.find((result) => result.error)?.error ?? null;
     const through = (results.length < suspects.length ? results : unlisted).at(-1)?.key ?? after;

@@ -120,9 +120,15 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
     before.some((found) => count(found) <= limit && count(found) + count(more) > limit);
   const { maxRemovals, holdAbove } = pipeline;
   if (crosses(({ removals }) => removals, maxRemovals))
-    await hold(tx, pipelineId, 'maxRemovals', `${finder} inferred more than ${maxRemovals} removals`);
-  if (crosses(({ gaps, removals }) => gaps - removals, holdAbove))
-    await hold(tx, pipelineId, 'holdAbove', `${finder} found more than ${holdAbove} gaps`);
+    await hold(
+      tx,
+      pipelineId,
+      'inferred removals',
+      `${finder} inferred more than ${maxRemovals} removals (maxRemovals)`,
+    );
+  // Any number of announcements is only a busy bucket.
+  if (pipeline.feed !== 'none' && crosses(({ gaps, removals }) => gaps - removals, holdAbove))
+    await hold(tx, pipelineId, 'all', `${finder} found more than ${holdAbove} gaps (holdAbove)`);
   const doubtful = await mayBeDuplicates(tx, job, added);
   if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);
 }

@@ -1,4 +1,4 @@
-import type { Pipeline } from '../config/settings.js';
+import type { Configured } from '../config/settings.js';
 import type { PlannedRun } from '../model/window.js';
 import { describeError, Failure, Stopped } from '../support/errors.js';
 
@@ -51,7 +51,7 @@ export interface RunSummary {
   sampleKeys: string[];
 }
 
-export function blankSummary(pipeline: Pipeline, dryRun: boolean): RunSummary {
+export function blankSummary(pipeline: Configured, dryRun: boolean): RunSummary {
   return {
     pipeline: pipeline.name,
     ok: true,

@@ -1,21 +1,22 @@
+import { takeGapsAsAnnouncements } from '../db/brakes.js';
 import { type Database, transaction } from '../db/database.js';
 import { countUnfinished, duenessOf, exhaustUnconfirmed, gapsToReview, scheduledOutbox } from '../db/gap-outbox.js';
 import { awaitLease, holding, type Lease, senderLease } from '../db/leases.js';
 import { recentCreations } from '../db/ledger.js';
 import { logAction } from '../db/operator-actions.js';
 import { noteDateMisfit, noteFilterMismatch, publishSettings, type SettingChanges } from '../db/pipelines.js';
-import { forgetEndedRelays } from '../db/relays.js';
+import { forgetEndedRelays } from '../db/processes.js';
 import { addToRun } from '../db/runs.js';
+import { sendUnsent } from '../feed/relay/unsent.js';
 import { announcedKinds } from '../model/scope.js';
 import type { Job } from '../scan/job.js';
 import { Drain } from '../send/drain.js';
 import { partialHold, scheduledGate } from '../send/gate.js';
-import { sinkName } from '../sinks/destinations.js';
 import { StoreError } from '../store/store-error.js';
 import { TaskGroup } from '../support/concurrency.js';
 import { describeError, Stopped } from '../support/errors.js';
 import { count } from '../support/text.js';
-import { Detection } from './detection.js';
+import { Detection, type TurnOptions } from './detection.js';
 import { findFilterMismatch } from './filter-check.js';
 import { blankSummary, describeFailure, describeWindow, type RunSummary, TimeIsUp } from './summary.js';
 
@@ -24,12 +25,12 @@ function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<Setti
   return transaction(db, async (tx) => {
     const changed = await publishSettings(tx, pipelineId, pipeline, {
       storeType: store.type,
-      sink: sinkName(pipeline),
       events: announcedKinds(scope),
       rules: scope.rules,
       isVersioned: store.versioning !== 'off',
     });
     if (Object.keys(changed).length === 0) return undefined;
+    if (changed.feed?.to === 'none') await takeGapsAsAnnouncements(tx, pipelineId);
     if (changed.sink) await forgetEndedRelays(tx, pipeline.name, String(changed.sink.from));
     await logAction(tx, pipelineId, 'settings', { actor: 'bucket-reconciler' }, changed);
     return changed;
@@ -55,7 +56,7 @@ async function checkFilter({ db, pipeline, pipelineId, store, scope }: Job): Pro
 }
 
 /** One pipeline's turn: it sends what is due, while it lists. */
-export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary> {
+export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSummary> {
   const { db, pipeline, pipelineId, signal } = job;
   const changes = await publish(job);
   const rule = await duenessOf(db, pipelineId, pipeline);
@@ -63,7 +64,7 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
   let hasReviewed = false;
   let uncounted = 0;
 
-  const detection = new Detection(job, forceFull, rule.turnBeganAt, ({ isSweep }) => {
+  const detection = new Detection(job, options, rule.turnBeganAt, ({ isSweep }) => {
     // What a sweep has found when the turn ends is the next turn's to send.
     if (isSweep && signal.aborted) return;
     gate.forgetOutage();
@@ -138,7 +139,9 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
 
   try {
     const both = new TaskGroup(job.abort);
-    both.add(drain.run(shift));
+    // The store's own events go first, since they make the gaps of their writes needless.
+    const originals = sendUnsent(job);
+    both.add(originals.then(() => drain.run(shift)));
     both.add(checkFilter(job));
     both.add(
       detection.run().finally(() => {
@@ -153,7 +156,8 @@ export async function takeTurn(job: Job, forceFull: boolean): Promise<RunSummary
     await gate.readBrake();
     const unfinished = await countUnfinished(db, pipelineId);
     const waiting = unfinished.open + unfinished.sent > 0 ? await partialHold(job) : undefined;
-    const unsent = sendingProblem(unfinished.open) ?? (waiting?.kind === 'hold' ? waiting.reason : undefined);
+    const unsent =
+      (await originals) ?? sendingProblem(unfinished.open) ?? (waiting?.kind === 'hold' ? waiting.reason : undefined);
     await detection.finish(unsent);
     const error = listingProblem() ?? unsent;
     // A failure stays one line. Most turns log nothing, and need not load the logger.

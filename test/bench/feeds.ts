@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
-import { openSink } from '../../lib/sinks/destinations.js';
+import { openSink } from '../../lib/transports/destinations.js';
 import { BINARY, start } from '../services/binary.js';
 import { startKafka } from '../services/kafka.js';
 import { startNats } from '../services/nats.js';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openDatabase } from '../../lib/db/database.js';
 import { highestSequencers } from '../../lib/db/ledger.js';
-import { routeMessage } from '../../lib/intake/route.js';
+import { routeMessage } from '../../lib/feed/route.js';
 import { isCovered } from '../../lib/model/cover.js';
 import { readProjectFile } from '../deploy/files.js';
 import { minioRecord } from '../harness/records.js';
@@ -125,7 +125,7 @@ export async function* routing(): AsyncGenerator<Result> {
     const message = JSON.stringify(minioRecord('b', '0100/key'));
     return () =>
       secondsOf(async () => {
-        for (let n = 0; n < 50_000; n++) assert.equal(routeMessage(message, pipelines, 'forward').routed.length, 1);
+        for (let n = 0; n < 50_000; n++) assert.equal(routeMessage(message, pipelines, 'all').routed.length, 1);
       });
   }
   yield growth('routing 50,000 events among 2,000 pipelines against 200', routingAmong(2000), routingAmong(200), 1.5);

@@ -24,6 +24,22 @@ test.each([
   [{ ...kafka, kafkaBrokers: 'kafka://127.0.0.1' }, /expected host:port/],
   [{ ...kafka, kafkaPassword: 'SECRET' }, /only one of kafkaUsername and kafkaPassword/],
   [{ ...nats, ...kafka }, /natsUrl and kafkaBrokers are set, but a pipeline feeds one sink/],
+  [{ queueUrl: 'http://127.0.0.1:1/1/events', feed: 'sink' }, /only NATS, AMQP, Kafka and a stream can be read/],
+  [{ ...amqp, feed: 'sink' }, /AMQP alone cannot show .* set amqpManagementUrl/],
+  [{ ...nats, feed: 'queue' }, /feed is queue: set feedQueueUrl/],
+  [{ ...nats, feed: 'none', feedQueueUrl: 'http://127.0.0.1:1/1/copy' }, /feedQueueUrl is set, but feed is none/],
+  [
+    { queueUrl: 'http://127.0.0.1:1/1/events', feedQueueUrl: 'http://localhost:1/1/events' },
+    /is the sink of pipeline data/,
+  ],
+  [
+    {
+      bucket: 't-*',
+      queueUrl: 'http://127.0.0.1:1/1/q-{bucket}',
+      feedQueueUrl: 'http://127.0.0.1:1/1/q-{bucket}-copy',
+    },
+    /is the sink of pipeline t-\*/,
+  ],
 ])('refuses %j', async (settings, problem) => {
   const error = await loadConfig({ overrides: { bucket: 'data', ...settings } }).catch((error) => error);
   expect(error).toMatchObject({ exitCode: 2, message: expect.stringMatching(problem) });
@@ -48,7 +64,7 @@ test("without the brokers' clients, each is named with the command that installs
   const args = [join(folder, 'dist/jobs/main.js'), 'doctor', '--config', file];
   const { stdout } = await startProcess(process.execPath, args, { env: { ...DUMMY_AWS_ENV, ...env } }).exited;
   for (const [name, range] of Object.entries<string>(peerDependencies)) {
-    const version = new RegExp(`npm install ${name}@([\\d.]+)`).exec(stdout)?.[1];
+    const version = new RegExp(`npm install [^"]*${name}@([\\d.]+)`).exec(stdout)?.[1];
     expect(range.replace(/^\W/, '').slice(0, version?.length)).toBe(version);
   }
 });

@@ -26,9 +26,9 @@ test('a named bucket wins over a pattern, and of patterns the first, also when -
   const entries = [{ bucket: 't-*', suffix: '.a' }, { bucket: '*' }, { name: 'vip', bucket: 't-vip' }];
   const buckets = ['other', 't-1', 't-vip'];
   expect(membersAmong((await load(entries)).pipelines, buckets)).toMatchObject([
-    { name: 't-1', suffix: '.a', natsSubject: 'events.t-1' },
+    { name: 't-1', suffix: '.a', sink: { subject: 'events.t-1' } },
     { name: 'other', suffix: '' },
-    { name: 'vip', natsSubject: 'events.t-vip' },
+    { name: 'vip', sink: { subject: 'events.t-vip' } },
   ]);
   expect(namesAmong(await load(entries, '*'), buckets)).toEqual(['other']);
   await expect(load(entries, 't-vip')).rejects.toThrow('no pipeline is named t-vip');

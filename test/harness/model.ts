@@ -81,7 +81,9 @@ async function crashingRun(rig: Rig, atQuery: number, isPoisoned: boolean): Prom
   });
   const pipeline = onePipeline(await rig.config());
   const bounds = { ...boundsOf([pipeline], new AbortController().signal), register: true };
-  const { error } = await withJob(db, pipeline, bounds, (job) => takeTurn(job, false)).catch(describeFailure);
+  const { error } = await withJob(db, pipeline, bounds, (job) => takeTurn(job, { forceFull: false })).catch(
+    describeFailure,
+  );
   // A turn with fewer queries ends by itself, and then tells of a poisoned key.
   if (error && isPoisoned && queries < atQuery) expect(error).toMatch(/\b(403|500)\b/);
   else expect([null, 'crashed']).toContain(error);

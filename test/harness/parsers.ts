@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { readMcConfig } from '../../lib/checks/audit/mc-config.js';
-import { readDocuments } from '../../lib/intake/record/json-documents.js';
+import { readDocuments } from '../../lib/feed/json-documents.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { formEncode } from '../../lib/model/keys.js';
 import { readKeyList } from '../../lib/scan/key-list.js';

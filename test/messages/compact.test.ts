@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { compact } from '../../lib/messages/compact.js';
-import { notification } from '../sinks/notification.js';
+import { notification } from '../transports/notification.js';
 
 const body = JSON.stringify(notification('a'), null, 1);
 

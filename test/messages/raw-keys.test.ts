@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { routeMessage } from '../../lib/feed/route.js';
 import { parseNotification, recordDelivery } from '../../lib/index.js';
-import { routeMessage } from '../../lib/intake/route.js';
 import { minioRecord } from '../harness/records.js';
 import { useRigs } from '../harness/rig.js';
 import { sharedMinio } from '../services/minio.js';
@@ -35,7 +35,7 @@ test("each bucket's events are read as its pipelines say, and not at all where t
     ['c', 'encoded'],
   ].map(([bucket, eventKeys]) => ({ bucket, eventKeys, prefix: '', suffix: '' }));
   const Records = ['a', 'b', 'c'].map((bucket) => minioRecord(bucket, 'x y'));
-  expect(routeMessage({ Records }, pipelines, 'forward')).toMatchObject({
+  expect(routeMessage({ Records }, pipelines, 'all')).toMatchObject({
     routed: [{ event: { key: 'x+y' } }, { event: { key: 'x y' } }],
     problems: [expect.stringContaining('bucket c differ in eventKeys')],
   });

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import pg from 'pg';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadConfig } from '../../lib/config/load.js';
-import { relayMetrics } from '../../lib/intake/relay/relay-metrics.js';
+import { relayMetrics } from '../../lib/feed/relay/relay-metrics.js';
 import { watchRoutes } from '../../lib/tasks/watch/watch-metrics.js';
 import { RULES_TEXT } from '../harness/alert-rules.js';
 import { scrape } from '../harness/metrics.js';
@@ -126,8 +126,9 @@ test('the manual lists exactly the metrics that exist; the rules use no other, a
   await db.query(`
     INSERT INTO reconciler.check_result (kind, pipeline_id, passed, detail)
     SELECT 'drill', id, false, '{"detectionMs": 1500}' FROM reconciler.pipeline;
-    INSERT INTO reconciler.stream_reader (stream, pipelines, incarnation, retention, described_at, expired_at)
-    VALUES ('copy', '{}', '', '4h', now() - interval '3h', now() - interval '2h')`);
+    INSERT INTO reconciler.stream_reader (reader, incarnation, retention, expired_at) VALUES ('r', '', '4h', now() - interval '2h');
+    INSERT INTO reconciler.feed (pipeline_id, source, reader, read_until)
+    SELECT id, 'stream copy', 'r', now() - interval '3h' FROM reconciler.pipeline`);
   const { url, get } = await monitor({ DATABASE_URL: db.url });
   expect(await scrape(url)).toMatchObject({
     reconciler_drill_passed: 0,

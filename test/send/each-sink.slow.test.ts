@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { useScenes } from '../harness/scene.js';
 import { sharedSqsBehaviour } from '../services/gateway.js';
 import { waitFor } from '../services/wait.js';
-import { ids, useDestinations } from '../sinks/destinations.js';
-import { notification } from '../sinks/notification.js';
+import { ids, useDestinations } from '../transports/destinations.js';
+import { notification } from '../transports/notification.js';
 
 const scene = useScenes();
 const destinations = useDestinations();

@@ -17,6 +17,8 @@ interface Wire {
   toBroker(bytes: Buffer): void;
   toClient(bytes: Buffer | string): void;
   judge(body: Buffer): Fate;
+  /** Kafka only: the reply that the client gets in place of the broker's. Both start after the correlation id. */
+  amend(api: number, reply: Buffer): Buffer;
   ports: { broker: number; gateway: number };
 }
 
@@ -39,7 +41,7 @@ export const NATS: Protocol = ({ toBroker, toClient, judge }) => {
     fromClient(frame) {
       const [verb, subject, reply] = wordsOf(frame);
       if (verb === 'SUB') inbox ||= reply;
-      const fate = verb === 'PUB' && !subject.startsWith('$JS') ? judge(frame) : 'forward';
+      const fate = /^H?PUB$/.test(verb) && !subject.startsWith('$JS') ? judge(frame) : 'forward';
       if (fate === 'stall') muted.add(reply);
       if (fate === 'forward' || fate === 'stall') toBroker(frame);
       if (typeof fate === 'string') return;
@@ -93,14 +95,15 @@ export const AMQP: Protocol = ({ toBroker, toClient, judge }) => {
 };
 
 const [PRODUCE, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE] = [0, 17, 18, 36];
-const int16 = (value: number) => Buffer.of(value >> 8, value);
-const int32 = (value: number) => Buffer.concat([int16(value >> 16), int16(value)]);
+export const int16 = (value: number) => Buffer.of(value >> 8, value);
+export const int32 = (value: number) => Buffer.concat([int16(value >> 16), int16(value)]);
 const string = (text: string) => Buffer.concat([int16(text.length), Buffer.from(text)]);
 
 /** A status is one of Kafka's error codes. The mock cluster has no SASL, so with `plainLogin` the gateway offers PLAIN. */
 export const kafkaProtocol =
   (plainLogin?: string): Protocol =>
-  ({ toBroker, toClient, judge, ports }) => {
+  ({ toBroker, toClient, judge, amend, ports }) => {
+    const apis = new Map<number, number>();
     const [muted, asksVersions] = [new Set<number>(), new Set<number>()];
     const addressOf = (port: number) => Buffer.concat([string('127.0.0.1'), int32(port)]);
     function answer(id: number, ...fields: Buffer[]) {
@@ -112,6 +115,7 @@ export const kafkaProtocol =
       fromClient(frame) {
         const [api, id] = [frame.readInt16BE(4), frame.readInt32BE(8)];
         const body = frame.subarray(14 + Math.max(0, frame.readInt16BE(12)));
+        apis.set(id, api);
         if (api === API_VERSIONS && plainLogin) asksVersions.add(id);
         if (api === SASL_HANDSHAKE)
           return answer(id, int16(body.includes('PLAIN') ? 0 : 33), int32(1), string('PLAIN'));
@@ -133,7 +137,8 @@ export const kafkaProtocol =
         // Clients go where the cluster says that it is.
         const at = frame.indexOf(addressOf(ports.broker));
         if (at >= 0) addressOf(ports.gateway).copy(frame, at);
-        if (!muted.has(id)) toClient(frame);
+        if (!muted.has(id)) answer(id, amend(apis.get(id), frame.subarray(8)));
+        apis.delete(id);
       },
     };
   };
@@ -142,6 +147,8 @@ export const kafkaProtocol =
 export async function startBrokerGateway(protocol: Protocol, brokerPort: number, secure?: tls.TlsOptions) {
   const passThrough: Behaviour = (_request, forward) => forward();
   let behaviour = passThrough;
+  const unchanged: Wire['amend'] = (_api, reply) => reply;
+  let amendment = unchanged;
   const requests: Publish[] = [];
   const sockets = new Set<Socket>();
   const port = await freePort();
@@ -155,6 +162,7 @@ export async function startBrokerGateway(protocol: Protocol, brokerPort: number,
         requests.push({ body: body.toString() });
         return behaviour(requests.at(-1), () => 'forward');
       },
+      amend: (api, reply) => amendment(api, reply),
       ports: { broker: brokerPort, gateway: port },
     });
     for (const [socket, other, take] of [
@@ -183,6 +191,10 @@ export async function startBrokerGateway(protocol: Protocol, brokerPort: number,
     /** With no argument, publishes pass through again. */
     behave(next = passThrough) {
       behaviour = next;
+    },
+    /** With no argument, replies pass through again. */
+    amend(next = unchanged) {
+      amendment = next;
     },
     /** After `stop`, on the same port. */
     listen,

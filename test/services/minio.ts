@@ -61,9 +61,8 @@ export type Store = ReturnType<typeof connectToStore>;
 export type Minio = Awaited<ReturnType<typeof startMinio>>;
 
 /** A client for an S3 server that has the test keys. */
-export function connectToStore(endpoint: string, ca?: string) {
+export function connectToStore(endpoint: string, ca?: string, keys = { accessKey: ACCESS_KEY, secretKey: SECRET_KEY }) {
   const { hostname, port, protocol } = new URL(endpoint);
-  const keys = { accessKey: ACCESS_KEY, secretKey: SECRET_KEY };
   const client = new Client({
     endPoint: hostname,
     port: Number(port),
@@ -77,7 +76,7 @@ export function connectToStore(endpoint: string, ca?: string) {
     ...keys,
     client,
     /** The product's settings for this store. */
-    env: { S3_ENDPOINT: endpoint, S3_ACCESS_KEY: ACCESS_KEY, S3_SECRET_KEY: SECRET_KEY },
+    env: { S3_ENDPOINT: endpoint, S3_ACCESS_KEY: keys.accessKey, S3_SECRET_KEY: keys.secretKey },
     /** Makes a bucket and returns its name. */
     async createBucket(name = uniqueName('bucket'), { versioned = false } = {}) {
       await client.makeBucket(name);

@@ -7,11 +7,11 @@ import { findProgram } from './programs.js';
 
 export type Nats = Awaited<ReturnType<typeof startNats>>;
 
-/** A server with JetStream. `config` is added to its file, and `login` is how the test itself gets in. */
-export async function startNats(config = '', login: ConnectionOptions = {}) {
+/** A server with JetStream. `config` is added to its file and `jetstream` to that block, and `login` is how the test itself gets in. */
+export async function startNats(config = '', login: ConnectionOptions = {}, jetstream = '') {
   const [program, port, home] = [await findProgram('nats-server'), await freePort(), temporaryDirectory('nats')];
   const file = join(home, 'nats.conf');
-  writeFileSync(file, `listen: 127.0.0.1:${port}\njetstream { store_dir: "${home}" }\n${config}`);
+  writeFileSync(file, `listen: 127.0.0.1:${port}\njetstream { store_dir: "${home}"\n${jetstream} }\n${config}`);
   const launch = () => startServer(program, ['-c', file], { readyOutput: /Server is ready/ });
   let server = await launch();
   const client = () => connect({ servers: `127.0.0.1:${port}`, reconnect: false, ...login });
@@ -37,6 +37,11 @@ export async function startNats(config = '', login: ConnectionOptions = {}) {
       return {
         name,
         subject,
+        async publish(bodies: string[], to = subject) {
+          const connection = await client();
+          await Promise.all(bodies.map((body) => connection.request(to, body, { timeout: 60_000 })));
+          await connection.close();
+        },
         /** All that it keeps. */
         async messages() {
           const { state } = await api(`STREAM.INFO.${name}`);

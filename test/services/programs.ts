@@ -24,6 +24,7 @@ const SOURCES = {
   // An ICU collation as a database's default needs Postgres 15.
   postgres: { conda: 'postgresql', debian: 'postgresql', identity: /\(PostgreSQL\) (1[5-9]|[2-9]\d)/ },
   rclone: { conda: 'rclone', debian: 'rclone' },
+  garage: { conda: 'garage' },
   weed: { conda: 'seaweedfs' },
   'kube-apiserver': { conda: 'kubernetes-server' },
   kubectl: { conda: 'kubernetes-client' },

@@ -12,13 +12,19 @@ const [USER, PASSWORD] = ['tester', 'pä/ss-SECRET'];
 /** One node, with a port mapper of its own: the one that it would start listens on every address, and outlives it. */
 export async function startRabbit() {
   const [program, epmd] = [await findProgram('rabbitmq-server'), await findProgram('epmd')];
-  const [port, mapperPort] = [await freePort(), await freePort()];
+  const [port, mapperPort, managementPort] = [await freePort(), await freePort(), await freePort()];
   const home = temporaryDirectory('rabbitmq');
   const file = (name: string, content: string) => {
     writeFileSync(join(home, name), content);
     return join(home, name);
   };
-  const settings = `listeners.tcp.1 = 127.0.0.1:${port}\nmax_message_size = 100000\n`;
+  const settings = [
+    `listeners.tcp.1 = 127.0.0.1:${port}`,
+    'max_message_size = 100000',
+    'management.tcp.ip = 127.0.0.1',
+    `management.tcp.port = ${managementPort}`,
+    '',
+  ].join('\n');
   const login = `[{rabbit, [{default_user, <<"${USER}">>}, {default_pass, <<${[...Buffer.from(PASSWORD)]}>>}]}].`;
   const env = {
     HOME: home,
@@ -35,7 +41,7 @@ export async function startRabbit() {
     RABBITMQ_CONF_ENV_FILE: file('rabbitmq-env.conf', ''),
     RABBITMQ_CONFIG_FILE: file('rabbitmq.conf', settings),
     RABBITMQ_ADVANCED_CONFIG_FILE: file('advanced.config', login),
-    RABBITMQ_ENABLED_PLUGINS_FILE: file('plugins', '[rabbitmq_random_exchange].'),
+    RABBITMQ_ENABLED_PLUGINS_FILE: file('plugins', '[rabbitmq_random_exchange, rabbitmq_management].'),
     RABBITMQ_MNESIA_BASE: join(home, 'data'),
     RABBITMQ_LOG_BASE: home,
     RABBITMQ_LOGS: '-',
@@ -54,8 +60,27 @@ export async function startRabbit() {
     return work(channel.on('error', () => {})).finally(() => connection.close());
   }
 
+  const managementUrl = `http://127.0.0.1:${managementPort}`;
+
+  /** A call of the management API, as the administrator. */
+  async function manage(method: string, path: string, body?: object) {
+    const reply = await fetch(`${managementUrl}/api/${path}`, {
+      method,
+      headers: {
+        authorization: `Basic ${Buffer.from(`${USER}:${PASSWORD}`).toString('base64')}`,
+        'content-type': 'application/json',
+      },
+      body: body && JSON.stringify(body),
+    });
+    const text = await reply.text();
+    if (!reply.ok) throw new Error(`${method} ${path}: ${text}`);
+    return text && JSON.parse(text);
+  }
+
   return {
     port,
+    managementUrl,
+    manage,
     url: urlAt(port),
     urlAt,
     withChannel,
@@ -70,6 +95,12 @@ export async function startRabbit() {
       const received = [];
       return {
         name,
+        /** As MinIO does, it takes no notice of what the broker refuses or cannot route. */
+        publish: (bodies: string[]) =>
+          withChannel(async (channel) => {
+            for (const body of bodies) channel.publish(name, 'events', Buffer.from(body));
+            await channel.waitForConfirms().catch(() => {});
+          }),
         /** All that it has ever received. */
         messages: () =>
           withChannel(async (channel) => {

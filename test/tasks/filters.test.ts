@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { loadConfig } from '../../lib/config/load.js';
-import { routeMessage } from '../../lib/intake/route.js';
+import { routeMessage } from '../../lib/feed/route.js';
 import { minioRecord } from '../harness/records.js';
 import { useSubscribedBuckets } from '../harness/subscribed.js';
 
@@ -23,7 +23,7 @@ test.each([
   expect(sentKeys()).toEqual([...taken, ...taken].sort());
 
   const { pipelines } = await config();
-  expect(KEYS.filter((key) => routeMessage(minioRecord(bucket, key), pipelines, 'forward').routed.length > 0)).toEqual(
+  expect(KEYS.filter((key) => routeMessage(minioRecord(bucket, key), pipelines, 'all').routed.length > 0)).toEqual(
     taken,
   );
 });

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
-import { runRelay } from '../../lib/intake/relay/relay-server.js';
+import { runRelay } from '../../lib/feed/relay/relay-server.js';
 import { etagOf, useHeardSites } from '../harness/heard-site.js';
 import { freePort } from '../services/process.js';
 import { waitFor } from '../services/wait.js';

@@ -1,4 +1,4 @@
-import type { Pipeline } from '../../config/settings.js';
+import type { Configured, Pipeline } from '../../config/settings.js';
 import { describeFilter, filterOf, patternsOf } from '../../model/filter.js';
 import { globOfRule, hasEvent, type NotificationRule } from '../../model/rules.js';
 import { type MinioInfo, readMinioInfo } from '../../store/minio/admin.js';
@@ -20,7 +20,7 @@ export interface Observation {
 }
 
 /** A contract is about one target of one MinIO: the pipelines that it feeds. */
-export function pipelinesOfTarget(pipelines: Pipeline[], target: string | undefined): Pipeline[] {
+export function pipelinesOfTarget(pipelines: Configured[], target: string | undefined): Configured[] {
   const fed = pipelines.filter(({ minioTarget }) => !target || !minioTarget || minioTarget === target);
   if (pipelines.length > 0 && fed.length === 0) {
     throw new UsageError(

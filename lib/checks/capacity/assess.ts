@@ -1,4 +1,4 @@
-import type { Config, Pipeline } from '../../config/settings.js';
+import type { Config, Configured } from '../../config/settings.js';
 import { saveCheckResult } from '../../db/check-results.js';
 import { type Database, withDatabase } from '../../db/database.js';
 import { ensureSchema, requireSchema } from '../../db/migrations.js';
@@ -39,7 +39,7 @@ export function contractInputs({ capacity, stated }: Contract): Partial<Capacity
 }
 
 /** A short outage can fall wholly inside a short burst, so the span is never longer than the outage. */
-async function measurePeak(db: Database, pipelines: Pipeline[], maxOutage: number) {
+async function measurePeak(db: Database, pipelines: Configured[], maxOutage: number) {
   await requireSchema(db);
   const seconds = Math.max(1, Math.floor(Math.min(maxOutage, PEAK_SPAN_MS) / 1000));
   const names = pipelines.map(({ name }) => name);

@@ -1,5 +1,5 @@
-import type { SinkFinding } from '../../sinks/sink.js';
 import { describeError } from '../../support/errors.js';
+import type { SinkFinding } from '../../transports/sink.js';
 
 /** A warning is worth a look, and is no failure. What could not be tested is `unverified`, never a pass. */
 export type Check = SinkFinding;

@@ -1,10 +1,11 @@
 import { allPipelines } from '../../config/load.js';
 import { isPattern } from '../../config/patterns.js';
-import type { Config, Pipeline } from '../../config/settings.js';
+import type { Config, Configured, Pipeline } from '../../config/settings.js';
 import { type Database, openDatabase } from '../../db/database.js';
 import { recentCreations } from '../../db/ledger.js';
 import { hasSchema, requireSchema } from '../../db/migrations.js';
 import { findPipeline } from '../../db/pipelines.js';
+import { hasWatcher } from '../../db/processes.js';
 import {
   missingRights,
   type RunTiming,
@@ -14,15 +15,15 @@ import {
 } from '../../db/reports/diagnostics.js';
 import { type PipelineHealth, readHealth } from '../../db/reports/health.js';
 import { readRuleReadings } from '../../db/rules.js';
-import { hasWatcher } from '../../db/watchers.js';
 import { diagnose } from '../../monitor/diagnosis.js';
-import { listMembers } from '../../scan/fleet.js';
-import { hasSink, openSink } from '../../sinks/destinations.js';
+import { listMembers } from '../../pipelines/discover.js';
 import { patientLimit } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
 import { describeError } from '../../support/errors.js';
 import { count } from '../../support/text.js';
+import { openSink } from '../../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
+import { feedChecker } from './feed-check.js';
 import { checkStore, type Recalled } from './store-checks.js';
 
 /** The store tells its time in whole seconds. */
@@ -148,7 +149,7 @@ const PIPELINES_AT_ONCE = 32;
 const RUNS_MEASURED = 300;
 
 async function checkSink(pipeline: Pipeline): Promise<Check[]> {
-  if (pipeline.mode === 'observe' && !hasSink(pipeline))
+  if (pipeline.mode === 'observe' && !pipeline.sink)
     return [check('sink', 'warn', 'there is none, and the mode is observe: gaps are found, and none is sent')];
   const sink = await openSink(pipeline);
   const findings = await sink.inspect().finally(() => sink.close());
@@ -174,7 +175,9 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
   const health = await healthOf(known.name);
   const unfed =
     health &&
-    diagnose(health).find(({ problem }) => ['ledger_unfed', 'sink_mismatch', 'feed_stalled'].includes(problem));
+    diagnose(health).find(({ problem }) =>
+      ['ledger_unfed', 'sink_mismatch', 'settings_mismatch', 'feed_stalled'].includes(problem),
+    );
   if (unfed) return check('ledger', 'fail', `${unfed.problem}: ${unfed.cause}`);
   if (health?.pauseReason)
     return check('ledger', 'warn', `the pipeline is ${health.held ? 'held' : 'paused'}: ${health.pauseReason}`);
@@ -204,9 +207,9 @@ async function checkPipeline(configured: Pipeline, all: Pipeline[], database: Da
   return [ledger, store.checks, sink, clocks, checkTiming(pipeline, runs)].flat();
 }
 
-async function findMembers(pipeline: Pipeline): Promise<{ members: Pipeline[]; checks: Check[] }> {
+async function findMembers(pipeline: Configured): Promise<{ members: Pipeline[]; checks: Check[] }> {
   if (!isPattern(pipeline)) return { members: [pipeline], checks: [] };
-  const name = `buckets ${pipeline.bucket}`;
+  const name = `buckets ${pipeline.buckets}`;
   try {
     const members = await listMembers([{ ...pipeline, storeTimeout: Math.min(pipeline.storeTimeout, PATIENCE_MS) }]);
     const found =
@@ -231,10 +234,11 @@ export async function examine(config: Config): Promise<Examination> {
   } catch (error) {
     database = databaseIsDown(error);
   }
+  const checkFeed = feedChecker(config.configured, all);
   const limit = patientLimit(PIPELINES_AT_ONCE, 1000);
   const pipelines = all.map(async (each) => ({
     pipeline: each.name,
-    checks: await limit(() => checkPipeline(each, all, database)),
+    checks: (await limit(() => Promise.all([checkPipeline(each, all, database), checkFeed(each)]))).flat(),
   }));
   return {
     checks: [...database.checks, ...found.flatMap(({ checks }) => checks)],

@@ -6,13 +6,13 @@ import type { StoreType } from '../../model/traits.js';
 import type { Write } from '../../model/types.js';
 import { describeMisfit } from '../../monitor/setup-problems.js';
 import { askForRules, withAnswer } from '../../scan/open-scope.js';
-import { targetHints } from '../../sinks/destinations.js';
 import { lookUpWrite } from '../../store/head.js';
 import { listPages } from '../../store/list.js';
 import { liveLines } from '../../store/listen.js';
 import { openStore, type Store } from '../../store/store.js';
 import { describeError } from '../../support/errors.js';
 import { findFilterMismatch } from '../../tasks/filter-check.js';
+import { targetHints } from '../../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
 import { checkRules, RULES } from './rule-check.js';
 
@@ -20,10 +20,13 @@ const FILTER = 'filter';
 
 /** Judges the bucket's rules, and the settings against them, as the next turn would. */
 async function checkScope(store: Store, pipeline: Pipeline, all: Pipeline[], { readings }: Recalled): Promise<Check[]> {
-  const answer = await askForRules(store);
-  const rules = historyOf(withAnswer(readings, answer), targetHints(pipeline), !pipeline.pattern);
+  const answer = await askForRules(store, pipeline);
+  const hasEvents = pipeline.feed !== 'none';
+  const rules = historyOf(hasEvents ? withAnswer(readings, answer) : [], targetHints(pipeline), !pipeline.pattern);
   const mismatch = await findFilterMismatch(pipeline, store, rules);
-  const found = checkRules(pipeline, answer && rules, all, store.traits);
+  const found = hasEvents
+    ? checkRules(pipeline, answer && rules, all, store.traits)
+    : check(RULES, 'pass', 'none is needed: the feed is none, so the job announces every write');
   return mismatch ? [found, check(FILTER, 'fail', mismatch)] : [found];
 }
 

@@ -44,6 +44,8 @@ export interface GapRow {
   breached: boolean;
   foundBy: 'reconcile' | 'backfill' | 'watch';
   withheld: Withheld | null;
+  /** Under `feed: none` no event was due from the store, so it is no loss. */
+  isAnnouncement: boolean;
 }
 
 export function matchingGaps(db: Database, filter: GapFilter) {
@@ -78,6 +80,7 @@ export function searchGaps(
       'breached',
       'found_by as foundBy',
       'withheld',
+      'is_announcement as isAnnouncement',
     ])
     .orderBy('id', 'desc')
     .limit(limit)

@@ -1,5 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { PipelineLabels } from '../../config/settings.js';
+import type { CommonSettings, PipelineLabels } from '../../config/settings.js';
+import type { SharedSettings } from '../../config/shared-settings.js';
 import { CLOSED, type GapOrigin, type GapState } from '../../model/gap-states.js';
 import type { DateMisfit } from '../../model/recent-keys.js';
 import type { RuleHistory } from '../../model/rules.js';
@@ -7,10 +8,11 @@ import type { Kind } from '../../model/types.js';
 import { type Brakes, brakesOf, type WithheldCounts, withheldCountsOf } from '../brakes.js';
 import type { DrillDetail } from '../check-results.js';
 import { type Database, row, rows } from '../database.js';
-import { type FeedState, feedStateOf } from '../feeds.js';
+import { type FeedState, feedsOf } from '../feeds.js';
 import { millis, stateIn } from '../fragments.js';
+import { type ProcessState, processesOf } from '../processes.js';
 import { PUBLISHED_RULES } from '../rules.js';
-import { type WatchState, watchStateOf } from '../watchers.js';
+import { type UnsentState, unsentStateOf } from '../unsent-events.js';
 
 /** A row of the view `pipelines`, with its last scheduled run. Times and durations are in milliseconds. */
 export interface PipelineHealth {
@@ -48,17 +50,20 @@ export interface PipelineHealth {
   fullRunError: string | null;
   /** Why HEAD will not say whether a key is gone, for the key that has waited longest. */
   removalError: string | null;
-  /** The job's; and that of the last relay which has another. */
-  sinks: { job: string | null; relay: string | null };
+  /** As the job last stored them. */
+  sink: string | null;
+  sharedSettings: SharedSettings | null;
   /** While recent keys miss the date template. */
   dates: { template: string; misfit: DateMisfit } | null;
   /** Of a pattern's member: when its bucket was found deleted, and why the store will not list its buckets. */
   bucketDeletedAt: number | null;
   bucketsError: string | null;
-  /** Null where `watch` is not in use. */
-  watch: WatchState | null;
-  /** Null where `record --broker` is not in use. */
-  feed: FeedState | null;
+  processes: ProcessState[];
+  feed: CommonSettings['feed'];
+  /** The sources that are read for it. */
+  feeds: FeedState[];
+  /** Null unless the relay has left events unsent. */
+  unsent: UnsentState | null;
 }
 
 /** Every registered pipeline, by name. */
@@ -68,7 +73,19 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
     sql<Value>`(SELECT ${column} FROM reconciler.pipeline WHERE name = p.pipeline)`;
   return db
     .selectFrom('reconciler.pipelines as p')
-    .select(['pipeline', 'bucket', 'prefix', 'suffix', 'events', 'confirm', 'mode', 'healthy', 'problems', 'held'])
+    .select([
+      'pipeline',
+      'bucket',
+      'prefix',
+      'suffix',
+      'events',
+      'confirm',
+      'mode',
+      'healthy',
+      'problems',
+      'held',
+      'feed',
+    ])
     .select(['open_gaps as openGaps', 'sent_gaps as sentGaps', 'exhausted_gaps as exhaustedGaps'])
     .select([
       'pause_reason as pauseReason',
@@ -91,11 +108,6 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
         SELECT error FROM reconciler.live_key WHERE pipeline_id = ${id} AND failing_since IS NOT NULL
         ORDER BY failing_since LIMIT 1
       )`.as('removalError'),
-      sql<PipelineHealth['sinks']>`(
-        SELECT json_build_object('job', sink, 'relay', (
-          SELECT sinks ->> name FROM reconciler.relay WHERE sinks ->> name <> sink ORDER BY seen_at DESC LIMIT 1
-        )) FROM reconciler.pipeline WHERE name = p.pipeline
-      )`.as('sinks'),
       sql<PipelineHealth['dates']>`(
         SELECT json_strip_nulls(json_build_object('template', date_prefix,
           'misfit', json_build_object('key', undated_key, 'offsetMinutes', key_offset_minutes)))
@@ -108,15 +120,18 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
       stored(PUBLISHED_RULES).as('rules'),
       brakesOf(id).as('brakes'),
       withheldCountsOf(id).as('withheld'),
-      watchStateOf(sql`p.pipeline`).as('watch'),
-      feedStateOf(sql`p.pipeline`).as('feed'),
+      stored(sql<string | null>`sink`).as('sink'),
+      stored(sql<SharedSettings | null>`shared_settings`).as('sharedSettings'),
+      processesOf(sql`p.pipeline`).as('processes'),
+      feedsOf(sql`p.pipeline`).as('feeds'),
+      unsentStateOf(id).as('unsent'),
     ])
     .orderBy('pipeline')
     .execute();
 }
 
 export interface GapTotal {
-  origin: GapOrigin;
+  origin: GapOrigin | 'announcement';
   latency_is_bound: boolean;
   breached: boolean;
   /** Null for the last bucket, which has no upper end. */

@@ -25,6 +25,7 @@ export interface GapSlot {
   limit: number;
   boundGaps: number;
   backfillGaps: number;
+  announcements: number;
 }
 
 /** Only the slots in which something was found. A slot is a whole number of hours. */
@@ -35,11 +36,11 @@ export function gapSlots(db: Database, pipelines: string[], { from, step }: Slot
     sql<GapSlot>`
       SELECT pipeline, ${millis('slot')} AS at, ${total('gaps')} AS gaps, ${total('unfinished')} AS unfinished,
         ${total('breached')} AS breached, ${millis('max(latency_max)')} AS "worstLatency",
-        ${millis('min(max_interval) FILTER (WHERE gaps > 0 OR backfill_gaps > 0)')} AS "limit",
-        ${total('bound_gaps')} AS "boundGaps", ${total('backfill_gaps')} AS "backfillGaps"
+        ${millis('min(max_interval) FILTER (WHERE gaps > 0 OR backfill_gaps > 0 OR announcements > 0)')} AS "limit",
+        ${total('bound_gaps')} AS "boundGaps", ${total('backfill_gaps')} AS "backfillGaps", ${total('announcements')} AS announcements
       FROM reconciler.gap_stats, date_bin(${interval(step)}, hour, ${timestamp(from)}) slot
       WHERE pipeline = ANY (${pipelines}) AND hour >= ${timestamp(from)}
-      GROUP BY pipeline, slot HAVING sum(gaps) > 0 OR sum(backfill_gaps) > 0 ORDER BY slot`,
+      GROUP BY pipeline, slot HAVING sum(gaps) > 0 OR sum(backfill_gaps) > 0 OR sum(announcements) > 0 ORDER BY slot`,
   );
 }
 
@@ -95,7 +96,7 @@ export interface Delivery extends LedgerEvent {
   replayId: string;
 }
 
-export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached' | 'withheld'> {
+export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached' | 'withheld' | 'isAnnouncement'> {
   id: number;
   state: GapState;
   origin: GapOrigin;
@@ -139,6 +140,7 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       'reason',
       'dismissal',
       'withheld',
+      'is_announcement as isAnnouncement',
     ])
     .select([
       millis('written_at').as('writtenAt'),

@@ -49,7 +49,7 @@ const IS_IN_DOUBT = sql`reconciler.is_in_doubt(latency_is_bound, detection_laten
 
 /** The condition on the hour is there for the index. */
 const lossesIn = (pipeline: string, { from, to }: Period) => sql`reconciler.gap
-  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_loss(origin, dismissal)
+  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_owed(origin, dismissal)
     AND date_bin('1 hour', ${LOST_AT}, to_timestamp(0)) BETWEEN ${timestamp(from - 3_600_000)} AND ${timestamp(to)}
     AND ${LOST_AT} >= ${timestamp(from)} AND ${LOST_AT} < ${timestamp(to)}`;
 
@@ -66,6 +66,9 @@ export interface LossCounts {
   dismissed: number;
   breaches: number;
   inDoubt: number;
+  /** Under `feed: none`. They are no losses, but they count among the breaches and in the latencies. */
+  announcements: number;
+  openAnnouncements: number;
   /** Found by backfills outside coverage, and in no other count. */
   outsideCoverage: number;
   detection: Latencies;
@@ -73,7 +76,8 @@ export interface LossCounts {
 }
 
 export function countLosses(db: Database, pipeline: string, period: Period, isChecked: boolean): Promise<LossCounts> {
-  const losses = (condition: unknown) => sql`count(*) FILTER (WHERE ${IS_PROMISED} AND ${condition})`;
+  const promised = (condition: unknown) => sql`count(*) FILTER (WHERE ${IS_PROMISED} AND ${condition})`;
+  const losses = (condition: unknown) => promised(sql`NOT is_announcement AND ${condition}`);
   const inState = (...states: GapState[]) => losses(stateIn('state', states));
   const latencies = (latency: unknown, condition = sql`true`) => sql`
     percentile_disc('{0.5, 0.95, 1}'::float8[]) WITHIN GROUP (ORDER BY date_part('epoch', ${latency}))
@@ -84,7 +88,8 @@ export function countLosses(db: Database, pipeline: string, period: Period, isCh
       SELECT reconciler.verdict(breaches, "inDoubt", ${isChecked}) AS verdict, * FROM (
         SELECT ${losses(sql`true`)} AS losses, ${inState('repaired')} AS repaired, ${inState(...UNFINISHED)} AS open,
           ${inState('late')} AS late, ${inState('superseded')} AS superseded, ${inState('dismissed')} AS dismissed,
-          ${losses(IS_BREACH)} AS breaches, ${losses(IS_IN_DOUBT)} AS "inDoubt",
+          ${promised(IS_BREACH)} AS breaches, ${promised(IS_IN_DOUBT)} AS "inDoubt", ${promised(sql`is_announcement`)} AS announcements,
+          ${promised(sql`is_announcement AND ${stateIn('state', UNFINISHED)}`)} AS "openAnnouncements",
           count(*) FILTER (WHERE NOT ${IS_PROMISED}) AS "outsideCoverage",
           ${latencies(sql`detection_latency`)} AS detection,
           -- A gap that was opened again, to correct a last word, has forgotten its first repair.

@@ -8,7 +8,8 @@ import { chosenPipelines, keyOf, type Visit } from './visit.js';
 
 /** Nothing is green: without the store, a delivered key cannot be told from one that has just been written again. */
 function toneOf({ verdict }: Explanation, confirm: string): Tone {
-  if (verdict === 'only_removal' || (verdict === 'accepted' && confirm === 'consumer')) return 'warn';
+  if (verdict === 'only_removal' || verdict === 'unannounced' || (verdict === 'accepted' && confirm === 'consumer'))
+    return 'warn';
   return verdict === 'lost' ? 'bad' : 'plain';
 }
 

@@ -1,5 +1,5 @@
 import { countGaps, type GapFilter, type GapRow, searchGaps } from '../../db/reports/gap-search.js';
-import type { GapState } from '../../model/gap-states.js';
+import { type GapState, stateLabel } from '../../model/gap-states.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
 import { parseTime } from '../../support/parse-time.js';
@@ -24,8 +24,9 @@ const STATE_TONES: Record<GapState, Tone> = {
 };
 const STATES = Object.keys(STATE_TONES) as GapState[];
 
-function keyCell({ pipeline, key, kind, origin, reason, lastError }: GapRow): Html {
+function keyCell({ pipeline, key, kind, origin, reason, lastError, isAnnouncement }: GapRow): Html {
   const notes = [
+    isAnnouncement && 'an announcement',
     kind === 'removed' && 'a removal',
     origin !== 'scheduled' && `found by a ${origin}`,
     reason ?? lastError,
@@ -45,7 +46,7 @@ function latencyCell({ detectionLatencySeconds, latencyIsBound, origin, breached
 const COLUMNS: Column<GapRow>[] = [
   { label: 'Key', style: 'wide', cell: keyCell },
   { label: 'Pipeline', cell: ({ pipeline }) => pipeline },
-  { label: 'State', cell: ({ state }) => badge(STATE_TONES[state], state) },
+  { label: 'State', cell: (gap) => badge(STATE_TONES[gap.state], stateLabel(gap)) },
   { label: 'Written', cell: ({ writtenAt }) => formatTime(writtenAt) },
   { label: 'Found after', style: 'number', cell: latencyCell },
 ];

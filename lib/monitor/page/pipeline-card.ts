@@ -1,9 +1,11 @@
+import { watchAmong } from '../../db/processes.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
 import { describeFilter } from '../../model/filter.js';
 import { formatDuration } from '../../support/duration.js';
 import { count, formatTime, grouped } from '../../support/text.js';
-import { type CommandSpeller, completeCommands, describeFeed, describeWatch, type Wording } from '../diagnosis.js';
+import { type CommandSpeller, completeCommands, describeWatch, type Wording } from '../diagnosis.js';
+import { describeFeed } from '../feed-problems.js';
 import { type Point, pointsOf, type Standing, withoutRepeatedSteps } from '../survey.js';
 import { chartValues } from './chart-values.js';
 import { type Axis, gapChart, latencyChart, runStrip, type Span } from './charts.js';
@@ -35,12 +37,14 @@ function checkedSpan({ coverageStart, watermarkAge }: PipelineHealth, { now }: A
   return to > coverageStart ? { from: coverageStart, to } : undefined;
 }
 
-const total = (slots: GapSlot[], name: 'gaps' | 'breached' | 'boundGaps' | 'backfillGaps') =>
+const total = (slots: GapSlot[], name: 'gaps' | 'announcements' | 'breached' | 'boundGaps' | 'backfillGaps') =>
   slots.reduce((sum, slot) => sum + slot[name], 0);
 
 function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
   const { pipeline, problems, watermark, watermarkAge, maxInterval, openGaps, sentGaps, exhaustedGaps } = health;
-  const gaps = total(slots, 'gaps');
+  const [name, noun] =
+    health.feed === 'none' ? (['announcements', 'announcement'] as const) : (['gaps', 'gap'] as const);
+  const gaps = total(slots, name);
   const breached = total(slots, 'breached');
   const looked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
   const latencies = slots.flatMap(({ worstLatency }) => worstLatency ?? []);
@@ -56,7 +60,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
             problems.includes('watermark_late'),
           )
     }
-    ${figure(`Gaps in ${axis.label}`, looked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the gaps</a>`)}
+    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, looked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the ${name}</a>`)}
     ${figure(
       'Unfinished now',
       grouped(openGaps + sentGaps + exhaustedGaps),
@@ -66,7 +70,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
     ${figure(
       'Worst detection latency',
       latencies.length > 0 ? formatDuration(Math.max(...latencies)) : 'none measured',
-      breached > 0 ? `${count(breached, 'gap')} over the limit of ${formatDuration(maxInterval)}` : limit,
+      breached > 0 ? `${count(breached, noun)} over the limit of ${formatDuration(maxInterval)}` : limit,
       breached > 0,
     )}
   </dl>`;
@@ -89,10 +93,11 @@ export interface History {
 }
 
 function labels(health: PipelineHealth): Html {
-  const { bucket, mode, brakes, watch } = health;
+  const { bucket, mode, brakes } = health;
+  const [feed, watch] = [describeFeed(health), watchAmong(health.processes)];
   return html`${mode === 'observe' && badge('warn', 'observes only')}
     ${brakes.pause !== null && badge('warn', 'paused')}
-    ${health.feed && badge('plain', `feed: ${describeFeed(health)}`)}
+    ${feed && badge('plain', `feed: ${feed}`)}
     ${watch && badge(watch.alive && !watch.problem ? 'plain' : 'warn', `watch: ${describeWatch(health)}`)}
     <span class="key soft end">s3://${bucket}/${describeFilter(health).replace(/\*$/, '')}</span>`;
 }
@@ -102,7 +107,7 @@ function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
   const [slots, runs] = [all.gaps.filter(isOwn), all.runs.filter(isOwn)];
   const series = { axis, slots, checked: checkedSpan(health, axis) };
   return html`${figures(health, axis, slots)}
-    <div class="charts">${gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
+    <div class="charts">${(health.feed !== 'none' || total(slots, 'gaps') > 0) && gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
     ${runStrip(axis, runs)}
     ${keptApart(slots)}
     ${chartValues(health.pipeline, series, runs)}`;

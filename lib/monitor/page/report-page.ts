@@ -51,7 +51,7 @@ function gapTable(title: string, gaps: GapRow[], total: number): Content {
 }
 
 function reportCard({ spell }: Visit, report: Report): Html {
-  const { pipeline, verdict, unchecked, losses, from, to } = report;
+  const { pipeline, verdict, unchecked, losses, announcements, from, to } = report;
   const sentences = [reasonsOf(report), ...notesOf(report)].map((sentence) => html`<p>${sentence}</p>`);
   const facts = factsOf(report).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`);
   const gaps = link('gaps', { pipeline, from: new Date(from).toISOString(), to: new Date(to).toISOString() });
@@ -59,7 +59,7 @@ function reportCard({ spell }: Visit, report: Report): Html {
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row">
       <h2>${pipeline}</h2>${badge(TONES[verdict], REPORT_LABELS[verdict])}
-      ${losses > 0 && html`<a class="end" href="${gaps}">list the gaps</a>`}
+      ${losses + announcements > 0 && html`<a class="end" href="${gaps}">list the gaps</a>`}
     </header>
     ${notice(TONES[verdict], [sentences, nextSteps(stepsOf(report), spell)])}
     <dl class="facts">${facts}</dl>

@@ -28,7 +28,7 @@ export class WaitingRoom {
   #lastHeardAt = 0;
   count = 0;
   /** Where a feed is behind, the grace runs on its time: what it has not read yet would look lost. */
-  fedUntil = Infinity;
+  feedWatermark = Infinity;
 
   /** `space` is what all rooms have left. */
   constructor(graceMs: number, space: { bytes: number }) {
@@ -62,7 +62,7 @@ export class WaitingRoom {
   }
 
   #isDue(parcel: Parcel | undefined): parcel is Parcel {
-    return parcel !== undefined && Math.min(performance.now(), this.fedUntil) - parcel.heardAt >= this.#graceMs;
+    return parcel !== undefined && Math.min(performance.now(), this.feedWatermark) - parcel.heardAt >= this.#graceMs;
   }
 
   get hasDue(): boolean {

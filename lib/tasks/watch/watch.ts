@@ -5,20 +5,22 @@ import { type Database, DatabaseFailure, withDatabase } from '../../db/database.
 import { duenessOf } from '../../db/gap-outbox.js';
 import { awaitLease, holding, senderLease } from '../../db/leases.js';
 import { heardOutbox } from '../../db/watchers.js';
-import { keepingRegistered } from '../../intake/route.js';
-import { followMembers, listMembers } from '../../scan/fleet.js';
+import { configuredSource } from '../../feed/sources.js';
+import { StandingFeeds } from '../../feed/standing.js';
+import { followMembers, listMembers } from '../../pipelines/discover.js';
+import { keepingRegistered } from '../../pipelines/register.js';
 import { type Bounds, boundsOf, type Job, Meter, poolSize, withJob } from '../../scan/job.js';
 import { Drain } from '../../send/drain.js';
 import { partialHold, scheduledGate } from '../../send/gate.js';
-import { trySink } from '../../sinks/destinations.js';
 import { Changes, controllerUnder, TaskGroup } from '../../support/concurrency.js';
 import { Failure, Stopped } from '../../support/errors.js';
 import { type Address, serve } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
 import { backoff, pause } from '../../support/timing.js';
+import { trySink } from '../../transports/destinations.js';
+import { DatabaseProbe } from './database-probe.js';
 import { commitHeard } from './heard.js';
 import { Listener } from './listener.js';
-import { Pulse } from './pulse.js';
 import { MOST_BYTES, WaitingRoom } from './waiting-room.js';
 import { watchRoutes } from './watch-metrics.js';
 
@@ -31,7 +33,7 @@ interface Watch {
   config: Config;
   db: Database;
   bounds: Bounds;
-  pulse: Pulse;
+  probe: DatabaseProbe;
   /** Announced on every tick. */
   clock: Changes;
 }
@@ -44,7 +46,7 @@ export interface Watched {
 }
 
 /** Commits the gaps among what falls due, and sends them beside that. Says whether it left any untried. */
-async function takeSpell(job: Job, { pulse, clock }: Watch, { room }: Watched): Promise<boolean> {
+async function takeSpell(job: Job, { probe, clock }: Watch, { room }: Watched): Promise<boolean> {
   const { db, pipeline, pipelineId, signal } = job;
   const gate = scheduledGate(job);
   const outbox = heardOutbox(db, await duenessOf(db, pipelineId, pipeline));
@@ -52,7 +54,7 @@ async function takeSpell(job: Job, { pulse, clock }: Watch, { room }: Watched): 
   const began = performance.now();
   const isOver = () =>
     signal.aborted ||
-    !pulse.isSettled(pipeline.grace) ||
+    !probe.isSettled(pipeline.grace) ||
     performance.now() - began > SPELL_MS[drain.hasFinished ? 'idle' : 'busy'];
 
   async function find(): Promise<void> {
@@ -75,7 +77,7 @@ async function takeSpell(job: Job, { pulse, clock }: Watch, { room }: Watched): 
     if (sent > 0) log.info({ pipeline: pipeline.name, sent }, 'sent lost events again');
   });
   const { failed, error } = drain.tally;
-  const halt = pulse.unsent.has(pipeline.name) ? (gate.halt ?? (await partialHold(job))) : undefined;
+  const halt = probe.unsent.has(pipeline.name) ? (gate.halt ?? (await partialHold(job))) : undefined;
   const why = error ?? halt?.reason;
   if (why) log.warn({ pipeline: pipeline.name, failed, error: why }, 'gaps are left unsent');
   return !drain.hasFinished;
@@ -83,13 +85,13 @@ async function takeSpell(job: Job, { pulse, clock }: Watch, { room }: Watched): 
 
 /** Takes a spell whenever there is work. The first registers the pipeline. */
 async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
-  const { config, db, bounds, pulse, clock } = watch;
+  const { config, db, bounds, probe, clock } = watch;
   const { pipeline, room, listener, meter } = watched;
   const { signal } = bounds;
   let [isBehind, failures] = [true, 0];
-  const hasWork = () => (isBehind && listener.hasConnected) || room.hasDue || pulse.unsent.has(pipeline.name);
+  const hasWork = () => (isBehind && listener.hasConnected) || room.hasDue || probe.unsent.has(pipeline.name);
   for (;;) {
-    await clock.until(() => signal.aborted || (pulse.isSettled(pipeline.grace) && hasWork()));
+    await clock.until(() => signal.aborted || (probe.isSettled(pipeline.grace) && hasWork()));
     if (signal.aborted) return;
     try {
       isBehind = await keepingRegistered(db, config, () =>
@@ -101,11 +103,29 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
     } catch (error) {
       if (error instanceof Stopped) continue;
       if (!(error instanceof Failure)) throw error;
-      if (error instanceof DatabaseFailure) pulse.noteAway(error.message);
+      if (error instanceof DatabaseFailure) probe.noteAway(error.message);
       else log.error({ pipeline: pipeline.name, error: error.message }, 'cannot repair just now');
       await pause(backoff(failures++), signal);
     }
   }
+}
+
+/** A feed that the settings name counts before it has registered. */
+function feedWatermarkOf({ name, feed, feedSource, confirm }: Pipeline, probe: DatabaseProbe): number {
+  if (feed === 'none' || confirm === 'consumer') return Infinity;
+  return probe.feedWatermarks.get(name) ?? (feedSource ? -Infinity : Infinity);
+}
+
+/** What the heartbeat says: the pipelines that are watched, and any others that share their feeds. */
+function serving(all: readonly Watched[], feeds: StandingFeeds) {
+  const read = new Map(feeds.serving().map(({ entry, source }) => [entry, source]));
+  const watched = all.map(({ pipeline, listener }) => ({
+    entry: pipeline,
+    source: read.get(pipeline),
+    problem: listener.problem,
+  }));
+  for (const { entry } of watched) read.delete(entry);
+  return [...watched, ...[...read].map(([entry, source]) => ({ entry, source }))];
 }
 
 /** Hears every pipeline's writes, and repairs the lost ones, until the signal aborts. It moves no watermark. */
@@ -121,15 +141,14 @@ export async function runWatch(
   const all: Watched[] = [];
   const end = controllerUnder(stop);
   const { signal } = end;
-  const [bounds, pulse, clock] = [boundsOf(pipelines, signal), new Pulse(), new Changes()];
-  const hearing = () => Object.fromEntries(all.map(({ pipeline, listener }) => [pipeline.name, listener.problem]));
+  const [bounds, probe, clock] = [boundsOf(pipelines, signal), new DatabaseProbe(), new Changes()];
 
   async function keepTime(): Promise<void> {
     while (!signal.aborted) {
       await pause(TICK_MS, signal);
       for (const { pipeline, room } of all) {
         room.pack();
-        room.fedUntil = pulse.fedUntil.get(pipeline.name) ?? Infinity;
+        room.feedWatermark = feedWatermarkOf(pipeline, probe);
       }
       clock.announce();
       // One pipeline that is refused costs no other.
@@ -144,7 +163,9 @@ export async function runWatch(
       clock.announce();
     });
     tasks.add(serve(watchRoutes(all), { address, signal }));
-    tasks.add(pulse.run(config, hearing, signal));
+    const feeds = new StandingFeeds(db, config, { entries: config.configured, sourceOf: configuredSource });
+    tasks.add(probe.run(config, () => serving(all, feeds), signal));
+    tasks.add(clock.until(() => signal.aborted || probe.isSettled(0)).then(() => feeds.run(signal)));
     tasks.add(keepTime());
     async function watchOne(pipeline: Pipeline, own: AbortSignal): Promise<void> {
       const room = new WaitingRoom(pipeline.grace, space);
@@ -153,7 +174,7 @@ export async function runWatch(
       all.push(watched);
       await Promise.all([
         tasks.add(watched.listener.run(its)),
-        tasks.add(keepRepairing({ config, db, bounds: its, pulse, clock }, watched)),
+        tasks.add(keepRepairing({ config, db, bounds: its, probe, clock }, watched)),
       ]);
       if (signal.aborted) return;
       all.splice(all.indexOf(watched), 1);

@@ -4,7 +4,7 @@ import { checkRules } from '../../../lib/checks/doctor/rule-check.js';
 import { loadConfig } from '../../../lib/config/load.js';
 import { historyOf } from '../../../lib/model/rules.js';
 import { TRAITS } from '../../../lib/model/traits.js';
-import { targetHints } from '../../../lib/sinks/destinations.js';
+import { targetHints } from '../../../lib/transports/destinations.js';
 
 const MINUTE = 60_000;
 const pipelineWith = async (settings = {}) =>

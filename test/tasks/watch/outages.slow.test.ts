@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../../lib/config/load.js';
 import { Stopped } from '../../../lib/support/errors.js';
@@ -70,9 +71,9 @@ test('a stream that a proxy buffers is taken for dead, and status and doctor say
 test('status tells of a watch that has died', async () => {
   const { env, db, cli } = await scene();
   const watch = await watching(env);
-  await expect.poll(() => db.query('SELECT FROM reconciler.watcher')).toHaveLength(1);
+  await expect.poll(() => db.query('SELECT FROM reconciler.process')).toHaveLength(1);
   await watch.kill();
-  await db.query("UPDATE reconciler.watcher SET seen_at = seen_at - interval '1 minute'");
+  await db.query("UPDATE reconciler.process SET seen_at = seen_at - interval '1 minute'");
   expect((await cli(['status'])).stdout).toMatch(/"watch" has died/);
 });
 
@@ -120,10 +121,25 @@ test('SIGTERM ends it while Postgres and the sink hang', async () => {
   const watch = await watching(env);
   await put('key');
   await expect.poll(() => sink.requests).toHaveLength(1);
-  void db.query('BEGIN; LOCK reconciler.watcher, reconciler.lease; SELECT pg_sleep(600)').catch(() => {});
+  void db.query('BEGIN; LOCK reconciler.process, reconciler.lease; SELECT pg_sleep(600)').catch(() => {});
   await watch.waitForOutput(/slow to answer/);
   // `stop` would kill it after half a minute.
   expect(await watch.stop()).toMatchObject({ code: 0 });
+});
+
+test("Postgres's lock timeout does not end it, and what waited is repaired", async () => {
+  const { env, put, db, queue } = await scene();
+  const [{ name }] = await db.query('SELECT current_database() AS name');
+  await db.query(`ALTER DATABASE "${name}" SET lock_timeout = '200ms'`);
+  const watch = await watching(env);
+  const blocker = new pg.Client(db.directUrl);
+  await blocker.connect();
+  onTestFinished(() => blocker.end());
+  await blocker.query('BEGIN; LOCK reconciler.gap IN SHARE MODE');
+  await put('key');
+  await watch.waitForOutput(/lock timeout/);
+  await blocker.query('ROLLBACK');
+  await expect.poll(queue.keys, { timeout: 30_000 }).toEqual(['key']);
 });
 
 test('past its bound it drops and counts, unreadable lines cost no other, and a run finds the rest', async () => {

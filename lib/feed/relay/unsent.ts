@@ -1,0 +1,140 @@
+import type { Pipeline } from '../../config/settings.js';
+import { type Database, transaction } from '../../db/database.js';
+import { acquireLease, awaitLease, holding, type Lease, renewLease } from '../../db/leases.js';
+import { hasCreationAfter, type Recordable, recordUnlocked } from '../../db/ledger.js';
+import { quarantineMessages } from '../../db/quarantined.js';
+import {
+  countUnsent,
+  deleteUnsent,
+  noteUnsentFailure,
+  recordsBehind,
+  type Unsent,
+  unsentPage,
+} from '../../db/unsent-events.js';
+import { parseNotification } from '../../messages/parse.js';
+import { matchesFilter } from '../../model/filter.js';
+import { Outage } from '../../model/outage.js';
+import type { ObjectEvent } from '../../model/types.js';
+import type { Job } from '../../scan/job.js';
+import { lookUpLimit, versionsOf } from '../../store/head.js';
+import type { Store } from '../../store/store.js';
+import { isUnanswered, StoreError } from '../../store/store-error.js';
+import { count } from '../../support/text.js';
+import { openSink } from '../../transports/destinations.js';
+import { type Sink, SinkError } from '../../transports/sink.js';
+import { forwardEvent } from '../route.js';
+
+// Sends the events that the relay has stored in place of a failing sink. They are the store's own, so no brake holds them.
+
+const PAGE = 100;
+
+const leaseOf = ({ name }: Pipeline) => `unsent ${name}`;
+
+/** The deletion of one version says nothing of the key's others. */
+export function endsKey({ kind, versionId, record }: ObjectEvent): boolean {
+  return kind === 'removed' && (versionId === '' || /DeleteMarkerCreated$/.test(String(record.eventName)));
+}
+
+interface Sender {
+  db: Database;
+  pipeline: Pipeline;
+  sink: Sink;
+  signal: AbortSignal;
+  /** Without it no removal is sent, since the ledger alone may not know of a newer creation. */
+  store?: Store;
+}
+
+const eventIn = (record: string, { eventKeys }: Pipeline) => parseNotification(record, { eventKeys })[0] as ObjectEvent;
+
+/** Whether a newer creation may have reached the sink. One that waits behind the removal has not. */
+async function isOvertaken({ db, pipeline, store }: Sender, unsent: Unsent, { key, eventTime }: ObjectEvent) {
+  const [newest] = await versionsOf(store as Store, key, 1);
+  if (eventTime > 0 && (await hasCreationAfter(db, pipeline.name, key, eventTime))) return true;
+  if (newest?.kind !== 'created') return false;
+  const behind = (await recordsBehind(db, pipeline.name, unsent)).map((record) => eventIn(record, pipeline));
+  return !behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag);
+}
+
+/** Each key's events go in order, and wait behind one that fails. Gives the first failure. */
+async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined> {
+  const { db, pipeline, sink, signal, store } = sender;
+  const [outage, stalledKeys, limit] = [new Outage(), new Set<string>(), lookUpLimit()];
+  let failure: string | undefined;
+
+  async function fail(unsent: Unsent, error: SinkError | StoreError): Promise<void> {
+    const refused = error instanceof SinkError && error.refused;
+    outage.noteFailure(error.message, error instanceof SinkError ? error.kind !== 'unanswered' : !isUnanswered(error));
+    if (refused && unsent.refusals + 1 >= pipeline.maxAttempts) {
+      const body = Buffer.from(unsent.record);
+      return transaction(db, async (tx) => {
+        await quarantineMessages(tx, [{ purpose: 'forward', pipeline: pipeline.name, reason: error.message, body }]);
+        await deleteUnsent(tx, [unsent]);
+      });
+    }
+    failure ??= error.message;
+    stalledKeys.add(unsent.key);
+    await noteUnsentFailure(db, unsent.id, error.message, refused);
+  }
+
+  async function sendPage(page: Unsent[]): Promise<void> {
+    const settled: Unsent[] = [];
+    const accepted: Recordable[] = [];
+    async function send(unsent: Unsent): Promise<void> {
+      if (stalledKeys.has(unsent.key) || signal.aborted) return;
+      const event = eventIn(unsent.record, pipeline);
+      try {
+        const isWanted =
+          matchesFilter(event.key, pipeline) &&
+          !(unsent.endsKey && (await limit(() => isOvertaken(sender, unsent, event))));
+        if (isWanted) accepted.push(await forwardEvent(sink, { pipeline, event }));
+        settled.push(unsent);
+        outage.noteSuccess();
+      } catch (error) {
+        if (signal.aborted) return;
+        if (!(error instanceof SinkError || error instanceof StoreError)) throw error;
+        await fail(unsent, error);
+      }
+    }
+    const lastOfKey = new Map<string, Promise<void>>();
+    for (const unsent of page)
+      lastOfKey.set(
+        unsent.key,
+        (lastOfKey.get(unsent.key) ?? Promise.resolve()).then(() => send(unsent)),
+      );
+    await Promise.all(lastOfKey.values());
+    if (pipeline.confirm === 'sink' && accepted.length > 0) await recordUnlocked(db, pipeline, 'sink', accepted);
+    await deleteUnsent(db, settled);
+  }
+
+  for (let after = 0; !signal.aborted && !outage.cause; ) {
+    const page = await unsentPage(db, pipeline.name, { after, limit: PAGE, beforeRemovals: !store });
+    if (page.length === 0) break;
+    await renewLease(db, lease);
+    await sendPage(page);
+    after = page.at(-1)?.id ?? after;
+  }
+  return failure;
+}
+
+/** For the relay. It does nothing while another process is at it. */
+export async function resendFromRelay(sender: Omit<Sender, 'store'>): Promise<void> {
+  const { db, pipeline } = sender;
+  const lease = await acquireLease(db, leaseOf(pipeline), pipeline.lease);
+  if (lease) await holding(db, lease, () => sendAll(sender, lease));
+}
+
+/** For a turn. Gives why some are left, if any are. */
+export async function sendUnsent({ db, pipeline, store, signal }: Job): Promise<string | undefined> {
+  if (!pipeline.sink || (await countUnsent(db, pipeline.name)) === 0) return undefined;
+  const lease = await awaitLease(db, leaseOf(pipeline), pipeline.lease, signal);
+  if (!lease) return undefined;
+  const failure = await holding(db, lease, async () => {
+    const sink = await openSink(pipeline);
+    signal.addEventListener('abort', () => sink.close());
+    return sendAll({ db, pipeline, sink, signal, store }, lease).finally(() => sink.close());
+  });
+  return (
+    failure &&
+    `${count(await countUnsent(db, pipeline.name), 'event')} that the relay has stored could not be sent: ${failure}`
+  );
+}

@@ -1,0 +1,62 @@
+import { allPipelines } from '../config/load.js';
+import { isPipeline, placesOf } from '../config/patterns.js';
+import { refuseSinkAsFeed } from '../config/rules.js';
+import { accessOf, type Config, type Configured } from '../config/settings.js';
+import { type SinkSettings, type Source, sinkName } from '../config/sinks.js';
+import { UsageError } from '../support/errors.js';
+import type { Selection } from './standing.js';
+
+// What the flags of `record` mean for each pipeline.
+
+interface Flags {
+  queue?: string | undefined;
+  stream?: string | undefined;
+}
+
+const brokerIn = (sink: SinkSettings | undefined) =>
+  sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka' ? sink : undefined;
+
+/** It is reached as the pipeline that has it does, or else as the first. */
+function namedSource(config: Config, { queue, stream }: Flags): Source | undefined {
+  const access = accessOf(allPipelines(config)[0] as Configured);
+  if (queue) {
+    // The pipelines that --pipeline leaves out have consumers too.
+    refuseSinkAsFeed(queue, '--queue', config.configured);
+    return { ...access, kind: 'sqs', url: queue };
+  }
+  if (!stream) return undefined;
+  const sinks = config.pipelines.map((entry) => placesOf(entry).sink);
+  const own = sinks.find((sink) => sink?.kind === 'kinesis' && sink.streamName === stream);
+  return { ...(own ? accessOf(own) : access), kind: 'kinesis', streamName: stream };
+}
+
+/** Without a queue or a stream, it is each pipeline's own broker. A pipeline whose `feed` names a source has no other. */
+export function selectSources(config: Config, flags: Flags): Selection {
+  const named = namedSource(config, flags);
+  const chosen = new Set<Configured | undefined>(config.pipelines);
+  const isChosen = (entry: Configured) => chosen.has(entry) || (isPipeline(entry) && chosen.has(entry.pattern));
+  function sourceOf(entry: Configured): Source | undefined {
+    const { sink, feedSource } = placesOf(entry);
+    if (entry.confirm === 'consumer' || entry.feed === 'none') return undefined;
+    if (!named) return brokerIn(feedSource ?? sink);
+    if (feedSource) return sinkName(feedSource) === sinkName(named) ? feedSource : undefined;
+    return isChosen(entry) ? named : undefined;
+  }
+  // A member that --pipeline names stands in no list of the settings.
+  const entries = named ? [...new Set([...config.configured, ...config.pipelines])] : config.configured;
+  const flag = flags.queue ? '--queue' : flags.stream && '--stream';
+  const mayBeFed = (entry: Configured) =>
+    sourceOf(entry) ?? (named && placesOf(entry).feedSource?.kind === named.kind && !isPipeline(entry));
+  if (!config.pipelines.some(mayBeFed)) throw new UsageError(whyNothing(config.pipelines, named));
+  return { entries, sourceOf, flag };
+}
+
+function whyNothing(entries: readonly Configured[], named: Source | undefined): string {
+  if (entries.every(({ confirm }) => confirm === 'consumer'))
+    return "under confirm: consumer only the consumer's own records count, so there is nothing to read: stop this reader, or set confirm to sink";
+  if (entries.every(({ feed }) => feed === 'none'))
+    return 'feed is none, so there is nothing to read: stop this reader, or change feed';
+  if (named)
+    return `the settings give each pipeline a feed other than ${sinkName(named)}: read that one, or leave feed unset`;
+  return "--broker reads a pipeline's own sink, and none is a broker that feeds its ledger: set natsUrl, amqpUrl or kafkaBrokers";
+}

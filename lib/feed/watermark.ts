@@ -1,0 +1,84 @@
+import type { Config, Pipeline } from '../config/settings.js';
+import { needsStandingReader, type Source, sinkName } from '../config/sinks.js';
+import type { Database } from '../db/database.js';
+import { describeStall, type FeedState, noteFeedError, readFeeds } from '../db/feeds.js';
+import type { Bounds, Job } from '../scan/job.js';
+import { describeError, Failure } from '../support/errors.js';
+import { pause } from '../support/timing.js';
+
+const POLL_MS = 100;
+
+/** The ledger lacks what the source has delivered, so a comparison would take all of that for lost. */
+export class FeedStalled extends Failure {}
+
+const stalled = (why: string) => new FeedStalled(`nothing new is checked, because ${why}`);
+
+/** Reads the source that a pipeline's `feed` names, up to now. */
+export type Pull = (pipeline: Pipeline, source: Source) => Promise<void>;
+
+/** For all pipelines of a command. Most have no source, so the readers' code is loaded on demand. */
+export function pullFor(db: Database, config: Config, bounds: Bounds): Pull {
+  let pulling: Promise<Pull> | undefined;
+  return async (pipeline, source) => {
+    pulling ??= import('./pull.js').then(({ feedPuller }) => feedPuller(db, config, bounds));
+    await (await pulling)(pipeline, source);
+  };
+}
+
+/** By this command's own settings, which the database may not have yet. */
+async function feedsOfJob({ db, pipeline: { name, feedSource } }: Job): Promise<FeedState[]> {
+  const feeds = await readFeeds(db, name);
+  if (!feedSource) return feeds;
+  const source = sinkName(feedSource);
+  const own = feeds.find((feed) => feed.source === source) ?? {
+    source,
+    ofSink: false,
+    reader: null,
+    error: null,
+    lagMs: null,
+  };
+  const others = feeds.filter((feed) => feed !== own && feed.reader === 'alive');
+  return [{ ...own, isPulled: !needsStandingReader(feedSource) }, ...others];
+}
+
+async function pullOwn({ db, pipeline, signal }: Job, source: Source, pull: Pull): Promise<void> {
+  try {
+    await pull(pipeline, source);
+  } catch (error) {
+    if (signal.aborted)
+      throw stalled(`${sinkName(source)} was still being read when the work ${describeError(signal.reason)}`);
+    await noteFeedError(db, sinkName(source), [pipeline.name], describeError(error));
+    throw stalled(`${sinkName(source)} cannot be read: ${describeError(error)}`);
+  }
+}
+
+/**
+ * Gives the time, on the store's clock, up to which the ledger has what reached the application, and Infinity for a
+ * pipeline that has no feed to read. It reads the feed first, or waits a while for the standing reader that does.
+ * Without `pull` it stores nothing, and goes by the last reading.
+ */
+export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
+  const { pipeline, store, signal, patienceMs } = job;
+  if (pipeline.feed === 'none' || pipeline.confirm === 'consumer') return Infinity;
+  const isOursToRead = ({ isPulled, reader }: FeedState) => isPulled && reader !== 'alive';
+  let hasPulled = false;
+  for (let began: number | undefined; ; ) {
+    const [askedAt, storeNow] = [performance.now(), store.http.clock.now()];
+    const feeds = await feedsOfJob(job);
+    began ??= askedAt;
+    if (pull && pipeline.feedSource && !hasPulled && feeds.some(isOursToRead)) {
+      await pullOwn(job, pipeline.feedSource, pull);
+      hasPulled = true;
+      continue;
+    }
+    const waitedMs = askedAt - began;
+    const isAwaited = (feed: FeedState) => !isOursToRead(feed) && feed.reader && (feed.lagMs ?? Infinity) > waitedMs;
+    if (feeds.some(isAwaited) && waitedMs < patienceMs && !signal.aborted) {
+      await pause(POLL_MS, signal);
+      continue;
+    }
+    const stall = feeds.find(({ isPulled, reader, error, lagMs }) => error || lagMs === null || !(isPulled || reader));
+    if (stall) throw stalled(describeStall(stall));
+    return Math.floor(Math.min(...feeds.map(({ lagMs }) => storeNow - (lagMs ?? 0))));
+  }
+}

@@ -1,0 +1,71 @@
+import type { SharedSettings } from '../config/shared-settings.js';
+import { describeStall, type FeedState } from '../db/feeds.js';
+import type { Role } from '../db/processes.js';
+import type { PipelineHealth } from '../db/reports/health.js';
+import { formatDuration } from '../support/duration.js';
+import { count, stepOf } from '../support/text.js';
+
+// The words for how the ledger is fed, and for the processes beside the job.
+
+function describeLag({ source, reader, lagMs }: FeedState): string {
+  if (lagMs === null) return `${source}, not caught up yet`;
+  if (!reader) return `${source}, last read ${formatDuration(lagMs)} ago`;
+  return `${source}, ${lagMs < 3000 ? 'caught up' : `${formatDuration(lagMs)} behind`}`;
+}
+
+/** A line of a pipeline's facts. Undefined where events are pushed into the ledger. */
+export function describeFeed({ feed, feeds }: PipelineHealth): string | undefined {
+  if (feed === 'none') return 'none: the job announces every write';
+  return feeds.map(describeLag).join('; ') || undefined;
+}
+
+const PROCESS_NAMES: Record<Role, string> = { relay: 'A relay', reader: 'A standing reader', watch: '"watch"' };
+const SINK_USES: Record<Role, string> = {
+  relay: 'The relay forwards to',
+  reader: 'A standing reader has the sink',
+  watch: '"watch" repairs to',
+};
+
+const shown = (value: string | undefined) => (value ? JSON.stringify(value) : 'unset');
+
+function disagreements({ processes, sharedSettings }: PipelineHealth): string[] {
+  const all = processes.flatMap(({ role, alive, settings }) =>
+    Object.entries(alive ? settings : {}).flatMap(([name, value]) => {
+      const ofJob = sharedSettings?.[name as keyof SharedSettings];
+      return value === ofJob
+        ? []
+        : `${PROCESS_NAMES[role]} has ${name} ${shown(value)}, where the job has it ${shown(ofJob)}.`;
+    }),
+  );
+  return [...new Set(all)];
+}
+
+export const FEED_WORDINGS = {
+  feed_stalled({ pipeline, feeds }: PipelineHealth) {
+    const feed = feeds.find(({ isPulled, reader, error }) => error || !(isPulled || reader)) ?? feeds[0];
+    const step =
+      feed?.isPulled || feed?.reader
+        ? stepOf(pipeline, 'test the connections and settings', 'doctor')
+        : stepOf(pipeline, 'only if something else feeds the ledger now', 'retire-feed');
+    return { cause: `Nothing new is checked or repaired, because ${feed && describeStall(feed)}.`, next: [step] };
+  },
+  sink_mismatch({ processes, sink }: PipelineHealth) {
+    const other = processes.find((each) => each.sink && each.sink !== sink);
+    return {
+      cause:
+        `${SINK_USES[other?.role ?? 'relay']} ${other?.sink}, but the job repairs to ${sink}, so neither gets every event: ` +
+        'give both the same sink, and replay what went astray with "backfill --force".',
+      next: [],
+    };
+  },
+  settings_mismatch: (health: PipelineHealth) => ({
+    cause: `${disagreements(health).join(' ')} Events can then be left out, or count as delivered too early: give all the same settings.`,
+    next: [stepOf(health.pipeline, "if it is the job's settings that have changed", 'reconcile')],
+  }),
+  events_unsent: ({ pipeline, unsent }: PipelineHealth) => ({
+    cause:
+      `The relay has stored ${count(unsent?.events ?? 0, 'event')} that the sink has not accepted, the oldest ` +
+      `${formatDuration(unsent?.oldestAge ?? 0)} ago.${unsent?.error ? ` Last error: ${unsent.error}.` : ''}`,
+    next: [stepOf(pipeline, 'once the sink works, send them now', 'reconcile')],
+  }),
+};

@@ -1,0 +1,120 @@
+import type { Channel, ConsumeMessage } from 'amqplib';
+import type { AmqpSettings } from '../../config/sinks.js';
+import { batched, controllerUnder } from '../../support/concurrency.js';
+import { formatDuration } from '../../support/duration.js';
+import { pause } from '../../support/timing.js';
+import { HANDOVER_MS, type Reader, type Reading, refusal } from '../reader.js';
+import { Rejection } from '../sink.js';
+import { amqpLink } from './client.js';
+import { openManagement } from './management.js';
+import { checkRoute } from './route-check.js';
+
+const PREFETCH = 1000;
+/** While Postgres is away, our queue must not fill the broker. Its oldest events then go, and are sent again as gaps. */
+const MAX_QUEUED = 1_000_000;
+const CHECK_EVERY_MS = 1000;
+/** Two checks that are further apart, as after a pause of this process, show nothing of the time between them. */
+const LONGEST_BLIND_MS = 5000;
+
+/**
+ * An exclusive queue, bound as the application's is. It exists only during an unbroken series of checks that each show a
+ * way to the application, and an event counts once a check has followed it. When a check fails, the queue goes with the
+ * connection, and what it held is found missing and sent again.
+ */
+export async function amqpReader(settings: AmqpSettings, { name, signal }: Reading): Promise<Reader> {
+  const { exchange, routingKey, managementUrl } = settings;
+  if (!managementUrl)
+    throw refusal("AMQP alone cannot show that the application's queue got an event, and amqpManagementUrl is not set");
+  const link = await amqpLink(settings);
+  const life = controllerUnder(signal);
+  const management = await openManagement(settings, managementUrl, life.signal);
+  const arrived: ConsumeMessage[] = [];
+  /** Deliveries belong to it, so the link's next connection would not do. */
+  let channel: Channel | undefined;
+  let last: { queues: string[]; at: number } | undefined;
+
+  function end(reason?: unknown): void {
+    life.abort(reason);
+    life.detach();
+    link.close();
+    management.close();
+  }
+
+  async function ask<T>(work: (own: Channel) => Promise<T>): Promise<T> {
+    life.signal.throwIfAborted();
+    const asking = link.ask((connection) => {
+      channel ??= connection.channel;
+      return work(channel);
+    }, life.signal);
+    return asking.catch((error) => Promise.reject(life.signal.reason ?? error));
+  }
+
+  async function checkNow(): Promise<void> {
+    const at = performance.now();
+    const countReady = (queue: string) => ask(async (own) => (await own.checkQueue(queue)).messageCount);
+    const queues = await checkRoute(settings, management, countReady);
+    const blindMs = performance.now() - (last?.at ?? at);
+    if (blindMs > LONGEST_BLIND_MS)
+      throw new Rejection('transient', `its bindings went unchecked for ${formatDuration(blindMs)}; check its load`);
+    // An event may have come when the one had gone, and the other was not there yet.
+    const gone = last?.queues.find((queue) => !queues.includes(queue));
+    if (gone) throw new Rejection('transient', `the application's queue ${gone} has lost its binding`);
+    last = { queues, at };
+  }
+
+  /** Each call gets a check that begins after it. */
+  const check = batched<void, never>(async () => {
+    await checkNow().catch(end);
+    life.signal.throwIfAborted();
+    return [];
+  });
+
+  async function keepChecking(): Promise<void> {
+    while (!life.signal.aborted) {
+      await pause(CHECK_EVERY_MS, life.signal);
+      await check().catch(() => {});
+    }
+  }
+
+  async function attach(): Promise<void> {
+    // A queue that has outlived its reader holds nothing that can count, and its binding may harm the application.
+    await ask((own) => own.deleteQueue(name));
+    await check();
+    await ask(async (own) => {
+      await own.assertQueue(name, { exclusive: true, durable: false, maxLength: MAX_QUEUED });
+      await own.bindQueue(name, exchange, routingKey);
+      await own.prefetch(PREFETCH);
+      await own.consume(name, (message) =>
+        message ? arrived.push(message) : end(new Rejection('transient', `queue ${name} was deleted`)),
+      );
+    });
+    void keepChecking();
+  }
+
+  /** Binding again is harmless, and mends what went with an exchange that was declared anew. */
+  async function countUnread(own: Channel): Promise<number> {
+    const { messageCount } = await own.checkQueue(name);
+    // Deliveries that the count has overtaken arrive before this answer.
+    await own.bindQueue(name, exchange, routingKey);
+    return messageCount + arrived.length;
+  }
+
+  return {
+    async catchUp(take) {
+      if (!channel) await attach();
+      for (let left = Infinity; left > 0; ) {
+        left = Math.min(left, await ask(countUnread));
+        const messages = arrived.splice(0);
+        const newest = messages.at(-1);
+        left -= messages.length;
+        if (newest) {
+          await check();
+          await take(messages.map(({ content }) => content));
+          await ask(async (own) => own.ack(newest, true));
+        } else if (left > 0) await pause(HANDOVER_MS, life.signal);
+      }
+    },
+    inspect: checkNow,
+    close: () => end(),
+  };
+}

@@ -1,0 +1,103 @@
+-- A relay, a standing reader or a `watch`, for a day after it was last heard of.
+CREATE TABLE reconciler.process (
+  id text PRIMARY KEY,
+  role text NOT NULL CHECK (role IN ('relay', 'reader', 'watch')),
+  seen_at timestamptz NOT NULL,
+  stopped boolean NOT NULL
+);
+
+-- What a process does for one pipeline, or for the buckets that a pattern is yet to get.
+CREATE TABLE reconciler.process_pipeline (
+  pipeline text NOT NULL,
+  process_id text NOT NULL REFERENCES reconciler.process ON DELETE CASCADE,
+  -- Named as `pipeline.sink` is. Empty for none.
+  sink text NOT NULL,
+  -- Those of `pipeline.shared_settings` that matter to it.
+  settings jsonb NOT NULL,
+  -- What it reads as the feed, if anything.
+  source text,
+  -- Why `watch` does not hear the store, or an empty string.
+  problem text,
+  PRIMARY KEY (pipeline, process_id)
+);
+CREATE INDEX process_pipeline_process ON reconciler.process_pipeline (process_id);
+
+INSERT INTO reconciler.process
+SELECT id, 'relay', seen_at, stopped FROM reconciler.relay UNION ALL SELECT id, 'watch', seen_at, false FROM reconciler.watcher;
+INSERT INTO reconciler.process_pipeline
+SELECT key, id, value, '{}'::jsonb, NULL, NULL FROM reconciler.relay, jsonb_each_text(sinks)
+UNION ALL SELECT key, id, '', '{}', NULL, value FROM reconciler.watcher, jsonb_each_text(problems);
+
+ALTER TABLE reconciler.pipeline
+  -- What the setting `feed` names.
+  ADD COLUMN feed_source text,
+  -- Turns read that source themselves, so it needs no standing reader.
+  ADD COLUMN pulls_feed boolean NOT NULL DEFAULT false,
+  -- The job's settings that other processes must agree with. Null until a turn has stored them.
+  ADD COLUMN shared_settings jsonb,
+  -- The MinIO deployments whose events of this bucket its feed has had.
+  ADD COLUMN deployment_ids text[] NOT NULL DEFAULT '{}';
+
+-- A row for each source that feeds a pipeline. `reader` is null until one has taken it up.
+ALTER TABLE reconciler.feed RENAME sink TO source;
+ALTER TABLE reconciler.feed
+  DROP CONSTRAINT feed_pkey,
+  ADD PRIMARY KEY (pipeline_id, source),
+  ALTER reader DROP NOT NULL,
+  -- The source is the pipeline's own sink, and so changes with it.
+  ADD COLUMN of_sink boolean NOT NULL DEFAULT true,
+  -- The pattern that the reader follows. Its new members are fed alike.
+  ADD COLUMN pattern text;
+
+ALTER TABLE reconciler.stream_reader ADD COLUMN reader text UNIQUE;
+UPDATE reconciler.stream_reader SET reader = left(gen_random_uuid()::text, 13);
+INSERT INTO reconciler.feed (pipeline_id, source, reader, read_until, of_sink)
+SELECT p.id, 'stream ' || r.stream, r.reader, least(r.described_at, (
+    SELECT min(read_until) FROM reconciler.stream_checkpoint WHERE reader_id = r.id AND NOT finished
+  )), p.sink IS NOT DISTINCT FROM 'stream ' || r.stream
+FROM reconciler.stream_reader r
+JOIN reconciler.pipeline p ON EXISTS (SELECT FROM unnest(r.pipelines) entry WHERE reconciler.matches(p.name, entry))
+ON CONFLICT DO NOTHING;
+ALTER TABLE reconciler.stream_reader ALTER reader SET NOT NULL, DROP COLUMN stream, DROP COLUMN pipelines;
+
+-- The store's own events that the relay has answered for, and that the pipeline's sink has not accepted yet.
+CREATE TABLE reconciler.unsent_event (
+  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
+  key text COLLATE "C" NOT NULL,
+  -- It says that the key has no object, which must not follow a newer creation.
+  ends_key boolean NOT NULL,
+  -- The event's record, as JSON.
+  record text NOT NULL,
+  stored_at timestamptz NOT NULL DEFAULT now(),
+  refusals integer NOT NULL DEFAULT 0,
+  last_error text
+);
+CREATE INDEX unsent_event_order ON reconciler.unsent_event (pipeline_id, id);
+CREATE INDEX unsent_event_key ON reconciler.unsent_event (pipeline_id, key, id);
+
+-- Announcements are counted apart, so that no total of losses has them.
+CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  WITH earlier AS (
+    DELETE FROM reconciler.gap_total WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM reconciler.gap_total WHERE pipeline_id IN (SELECT pipeline_id FROM added) FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING *
+  )
+  INSERT INTO reconciler.gap_total
+  SELECT pipeline_id, origin, latency_is_bound, breached, bucket, sum(gaps), sum(latency_seconds), max(last_found_at)
+  FROM (
+    SELECT * FROM earlier
+    UNION ALL
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
+      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+      (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
+    FROM added, date_part('epoch', detection_latency) seconds
+  ) counted
+  GROUP BY pipeline_id, origin, latency_is_bound, breached, bucket;
+  RETURN NULL;
+END
+$$;
