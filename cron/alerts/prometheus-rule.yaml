@@ -183,6 +183,7 @@ spec:
               or reconciler_problem{problem="ledger_unfed"} or reconciler_problem{problem="rule_missing"}
               or reconciler_problem{problem="filter_mismatch"} or reconciler_problem{problem="target_ambiguous"}
               or reconciler_problem{problem="removals_undecided"} or reconciler_problem{problem="replicas_undecided"}
+              or reconciler_problem{problem="settings_mismatch"}
             ) > 0
           for: 10m
           labels: { severity: critical, owner: pipeline }
@@ -223,7 +224,10 @@ spec:
             runbook_url: docs/runbooks/ReconcilerGapsExhausted.md
 
         - alert: ReconcilerGapsUnfinished
-          expr: max by (pipeline, minio_instance, target_id) (reconciler_problem{problem="gaps_unfinished"}) > 0
+          expr: |
+            max by (pipeline, minio_instance, target_id) (
+              reconciler_problem{problem="gaps_unfinished"} or reconciler_problem{problem="events_unsent"}
+            ) > 0
           for: 1m
           labels: { severity: warning, owner: pipeline }
           annotations:
@@ -270,7 +274,7 @@ spec:
           for: 2m
           labels: { severity: warning, owner: pipeline }
           annotations:
-            summary: The broker of {{ $labels.pipeline }} is not being read, so nothing new is checked.
+            summary: The feed of {{ $labels.pipeline }} is not being read, so nothing new is checked.
             threshold: 0 readers work
             window: 2m
             runbook_url: docs/runbooks/ReconcilerFeedStalled.md

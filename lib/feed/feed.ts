@@ -143,6 +143,8 @@ export class Feed {
       if (registered !== plan) await this.#register(plan, self);
       if (!registered && this.#isStanding) log.info({ source: this.#source, reader: reading.name }, 'reading');
       registered = plan;
+      this.#hasWorked = true;
+      this.refusal = undefined;
       const pipelines = await this.#persist(() => this.#shared.report({ ...self, watermark: readUntil }));
       if (pipelines === null || pipelines < plan.pipelines.length)
         throw new LeaseLost('another process has taken over, or the database no longer knows this feed');
@@ -168,7 +170,7 @@ export class Feed {
           await reader.catchUp(take, position);
           position.watermark = began;
           await report(this.plan, began);
-          [this.#failures, this.#hasWorked, this.refusal] = [0, true, undefined];
+          this.#failures = 0;
           // All feeds wake together, and so share their queries.
           if (this.#isStanding) await pause(LOOK_EVERY_MS - (performance.now() % LOOK_EVERY_MS), this.#stop);
         } while (this.#isStanding && !this.#stop.aborted);

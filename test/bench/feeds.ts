@@ -4,11 +4,12 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { openSink } from '../../lib/transports/destinations.js';
+import { buildRelease } from '../deploy/releases.js';
 import { BINARY, start } from '../services/binary.js';
 import { startKafka } from '../services/kafka.js';
 import { startNats } from '../services/nats.js';
 import { startRabbit } from '../services/rabbitmq.js';
-import { median, type Result, secondsOf } from './measure.js';
+import { inPairs, measure, median, type Result, secondsOf } from './measure.js';
 import { notification } from './sending.js';
 import type { Stage } from './stage.js';
 
@@ -21,9 +22,12 @@ const BROKERS = {
     return { stop, settings: { RECONCILER_NATS_URL: url, RECONCILER_NATS_SUBJECT: (await createStream()).subject } };
   },
   async RabbitMQ() {
-    const { url, createQueue, end } = await startRabbit();
+    const { url, managementUrl, createQueue, end } = await startRabbit();
     const place = { RECONCILER_AMQP_EXCHANGE: (await createQueue()).name, RECONCILER_AMQP_ROUTING_KEY: 'events' };
-    return { stop: end, settings: { RECONCILER_AMQP_URL: url, ...place } };
+    return {
+      stop: end,
+      settings: { RECONCILER_AMQP_URL: url, RECONCILER_AMQP_MANAGEMENT_URL: managementUrl, ...place },
+    };
   },
   async "Kafka's mock"() {
     const { port, createTopic, stop } = await startKafka();
@@ -79,4 +83,50 @@ export async function* feeds(stage: Stage): AsyncGenerator<Result> {
   });
   child.stdin.end();
   assert.deepEqual(await once(child, 'exit'), [0, null]);
+}
+
+const BACKLOG = 200_000;
+const MOST_MIB = 256;
+
+/** Ours is a whole turn, on an empty bucket. The other is timed until it says that it has caught up. */
+export async function* backlog(stage: Stage): AsyncGenerator<Result> {
+  const [nats, startOld, bucket] = await Promise.all([startNats(), buildRelease('0.2.0'), stage.minio.createBucket()]);
+  const stream = await nats.createStream();
+  for (let first = 0; first < BACKLOG; first += 5000)
+    await stream.publish(Array.from({ length: 5000 }, (_, index) => notification(bucket, first + index)));
+  const settings = {
+    S3_BUCKET: bucket,
+    QUEUE_URL: undefined,
+    RECONCILER_NATS_URL: nats.url,
+    RECONCILER_NATS_SUBJECT: stream.subject,
+  };
+  const hasAll = async (db) => assert.equal((await db.query(HAS_MORE, [BACKLOG - 1])).length, 1);
+
+  async function turn() {
+    const { db, cli, settle } = await stage.pipeline({ ...settings, RECONCILER_FEED: 'sink' });
+    await settle();
+    return cli(['reconcile']).finally(() => hasAll(db));
+  }
+  async function oldReader() {
+    const db = await stage.postgres.createDatabase();
+    const env = { ...stage.minio.env, DATABASE_URL: db.url, ...settings };
+    await measure(() => startOld(['migrate'], { env }));
+    await db.query('CHECKPOINT');
+    const reader = startOld(['record', '--broker'], { env });
+    const hasCaughtUp = async () =>
+      (await db.query('SELECT FROM reconciler.feed WHERE read_until IS NOT NULL')).length > 0;
+    const timed = await secondsOf(async () => {
+      while (!(await hasCaughtUp())) await sleep(100);
+    });
+    await Promise.all([reader.stop(), hasAll(db)]);
+    return timed;
+  }
+  const { ratio, figure, own } = await inPairs(turn, oldReader);
+  yield {
+    work: `a turn that reads a backlog of 200,000 events on NATS, against 0.2.0's "record --broker"`,
+    figure: `${figure}, in ${own.peakMiB} MiB`,
+    target: `at most 1×, in ${MOST_MIB} MiB`,
+    met: ratio <= 1 && own.peakMiB <= MOST_MIB,
+  };
+  await nats.stop();
 }

@@ -1,7 +1,7 @@
 // Measures the built binary on real MinIO and Postgres: npm run bench [-- NAME...]
 import { cpus, loadavg, totalmem } from 'node:os';
 import { build } from '../services/binary.js';
-import { feeds } from './feeds.js';
+import { backlog, feeds } from './feeds.js';
 import { history, markers, routing, upgrade } from './growth.js';
 import { dates, flat, ledger, million, older, pipelines, rclone, removals } from './listing.js';
 import { pods, synthetic } from './pods.js';
@@ -11,7 +11,7 @@ import { flood, watch } from './watch.js';
 
 const BENCHMARKS = {
   ...{ help, rclone, removals, older, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
-  ...{ markers, history, routing, upgrade, watch, flood, feeds },
+  ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog },
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -18,7 +18,7 @@ describe.each(SOURCES)('%s', (kind) => {
 
   test('turns send only what was lost, and the pipeline is healthy between them', async () => {
     const { deliver, put, reconcile, arrived, cli, db } = await protectedBucket();
-    expect(await cli(['doctor'])).toMatchObject({ code: 0, stdout: expect.stringMatching(/feed +.* is read by/) });
+    expect((await cli(['doctor'])).stdout).toMatch(/pass +feed +.* is read by/);
     await deliver('a', 'b');
     await put('lost');
     expect(await reconcile()).toMatchObject({ code: 0, gaps: 1, sent: 1 });

@@ -96,7 +96,7 @@ test('an absent stream, a wrong share and overlapping pipelines are each refused
   const config = 'pipelines:\n- {bucket: one, name: all}\n- {bucket: one, name: images, suffix: .png}\n';
   expect(await cli(['record', '--stream', 'absent'])).toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(/^error: cannot read stream absent .*does not exist.*--stream.*\n$/),
+    stderr: expect.stringMatching(/^error: cannot read stream absent: .*does not exist.*--stream.*\n$/),
   });
   expect(await cli(['record', '--stream', 's', '--share', '0.5'])).toMatchObject({
     code: 2,

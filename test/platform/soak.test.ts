@@ -16,6 +16,13 @@ test.each([false, true])('a short soak loses events, and ends with none lost; ve
   expect([...apart.announcedNotStored, ...apart.latestDiffers]).toEqual([]);
 });
 
+test("a short soak through RabbitMQ ends with none lost at the application's queue", async () => {
+  const options = { seconds: 25, seed: 2, versioned: true, broker: true, breaksOnlyRoute: true };
+  const { problems, histories, counts } = await soak(options);
+  expect(problems, histories.join('\n')).toEqual([]);
+  expect(counts.reemits).toBeGreaterThan(0);
+});
+
 // A node that is killed can leave a lock, for which a write then waits up to two minutes.
 test('a short soak on four nodes ends with a true last word on every key', { timeout: 360_000 }, async () => {
   // This seed kills a node, and then cuts one off.

@@ -1,44 +1,32 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { ROOT, readProjectFile } from '../deploy/files.js';
+import { readProjectFile } from '../deploy/files.js';
 import { jsonLines } from '../deploy/json-surface.js';
+import { buildRelease, RELEASES } from '../deploy/releases.js';
+import { asEnv, originalOf, PUSHED, useFeeds } from '../feed/feeds.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { minioRecord } from '../harness/records.js';
-import { type Scene, useScenes } from '../harness/scene.js';
+import type { Scene } from '../harness/scene.js';
 import { faultyStore } from '../harness/store-faults.js';
-import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { sharedMinio } from '../services/minio.js';
-import { runProgram, startProcess, temporaryDirectory } from '../services/process.js';
+import { temporaryDirectory } from '../services/process.js';
 
-const RELEASES = {
-  '0.1.0': { commit: '71e0c90', build: ['node_modules/.bin/tsc', '--noCheck'] },
-  '0.2.0': { commit: '916a0bc', build: ['build.mjs'] },
-};
 const releases = Object.keys(RELEASES);
-const homes = {};
-const scene = useScenes();
+const binaries = {};
+const { servers, source, scene } = useFeeds();
 
 beforeAll(async () => {
-  for (const [release, { commit, build }] of Object.entries(RELEASES)) {
-    const home = temporaryDirectory('release');
-    await runProgram('sh', ['-c', `git archive ${commit} | tar -x -C '${home}'`], { cwd: ROOT, env: process.env });
-    symlinkSync(join(ROOT, 'node_modules'), join(home, 'node_modules'));
-    await runProgram(process.execPath, build, { cwd: home });
-    homes[release] = home;
-  }
+  for (const release of releases) binaries[release] = await buildRelease(release);
 });
 
 /** With an empty database, which that release migrates. */
 const sceneOf = async (release: string, env = {}) => ({ ...(await scene({ register: false, env })), release });
 
 function startOld({ env, release }: Scene & { release: string }, args: string[], stdin?: string) {
-  const child = startProcess(process.execPath, [join(homes[release], 'dist/jobs/main.js'), ...args], {
-    env: { ...DUMMY_AWS_ENV, ...env },
-    stdin,
-  });
+  const child = binaries[release](args, { env, stdin });
   onTestFinished(() => child.kill());
   return child;
 }
@@ -229,3 +217,43 @@ test.each(releases)(
   },
   120_000,
 );
+
+test.each(['nats', 'kafka', 'kinesis'])("a turn goes on where 0.2.0's reader of %s stopped", async (kind) => {
+  const from = await source[kind]();
+  const set = await sceneOf('0.2.0', { QUEUE_URL: undefined, ...asEnv(from.settings), ...PUSHED });
+  const deliver = (key: string) => set.put(key).then(() => from.publish([originalOf(set.bucket, key)]));
+  const old = startOld(set, ['record', ...from.flags]);
+  await old.waitForOutput(/"reading"/);
+  await deliver('before');
+  await old.waitUntil(async () => (await set.db.query('SELECT FROM reconciler.ledger')).length);
+  await old.stop();
+  await deliver('meanwhile');
+  // It would come back if the source were read from its start.
+  await set.db.query('DELETE FROM reconciler.ledger');
+  await set.remove('before');
+
+  expect(await set.reconcile(['--time-limit', '8s'])).toMatchObject({
+    code: 1,
+    error: expect.stringContaining('start "record'),
+  });
+  expect(await set.reconcile([], { RECONCILER_FEED: 'sink' })).toMatchObject({ code: 0, checked: 1, gaps: 0 });
+  expect(await set.db.query('SELECT key FROM reconciler.ledger')).toEqual([{ key: 'meanwhile' }]);
+});
+
+test("the durable queue of 0.2.0's reader goes with the first start of the new one", async () => {
+  const from = await source.amqp();
+  const set = await sceneOf('0.2.0', {
+    QUEUE_URL: undefined,
+    ...asEnv(from.settings),
+    ...PUSHED,
+    RECONCILER_AMQP_MANAGEMENT_URL: undefined,
+  });
+  const old = startOld(set, ['record', '--broker']);
+  await old.waitForOutput(/"reading"/);
+  await old.stop();
+  const reader = set.launch(['record', '--broker'], asEnv(from.settings));
+  await reader.waitForOutput(/"reading"/);
+  await reader.stop();
+  const bound = () => servers.rabbit.manage('GET', `exchanges/%2F/${from.name}/bindings/source`);
+  await expect.poll(bound).toMatchObject([{ destination: from.name }]);
+});

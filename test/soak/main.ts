@@ -6,7 +6,8 @@ import { soak } from './soak.js';
 
 const HEADINGS = {
   misledByMinio: "Excused, since MinIO's own sequencers misled",
-  forgotten: 'Excused, since a killed relay or a crashed Postgres forgot the event',
+  forgotten:
+    'Excused, since a killed process, a crashed Postgres or a reader that let go of its queue forgot the event',
   unsteady: 'Excused, since MinIO answers HEAD for the key with 200 or 404 by chance',
   announcedNotStored: 'Versions that were announced and are not stored',
   latestDiffers: 'Keys whose latest version is not the last word by sequencer',
@@ -14,7 +15,7 @@ const HEADINGS = {
 
 const [seconds, seed] = [Number(process.argv[2] ?? 120), Number(process.argv[3] ?? Date.now() % 1e9)];
 if (!(seconds > 0 && seconds <= 86_400) || !Number.isInteger(seed)) {
-  console.error('Give a time of up to 86400 seconds for each of the four soaks, and then a whole number as the seed.');
+  console.error('Give a time of up to 86400 seconds for each of the six soaks, and then a whole number as the seed.');
   process.exit(2);
 }
 await requireNamespaces().catch((error) => {
@@ -24,7 +25,12 @@ await requireNamespaces().catch((error) => {
 
 const tell = (text: string) => console.log(text.replace(/^/gm, '  '));
 await build();
-for (const [nodes, run] of Object.entries({ 'One node': soak, 'Four nodes': soakFourNodes })) {
+const SOAKS = {
+  'One node': soak,
+  'One node and RabbitMQ': (options) => soak({ ...options, broker: true }),
+  'Four nodes': soakFourNodes,
+};
+for (const [nodes, run] of Object.entries(SOAKS)) {
   for (const versioned of [false, true]) {
     console.log(`${nodes}, ${versioned ? 'versioned' : 'unversioned'} bucket, ${seconds} s, seed ${seed}`);
     const { counts, problems, apart, histories } = await run({ seconds, seed, versioned, tell });

@@ -3,19 +3,17 @@ import { isDeepStrictEqual } from 'node:util';
 import { faultyStore } from '../harness/store-faults.js';
 import { startWatch } from '../harness/watching.js';
 import { run, start } from '../services/binary.js';
-import { startGateway } from '../services/gateway.js';
 import type { Minio } from '../services/minio.js';
 import { type Database, startPostgres } from '../services/postgres.js';
-import { type Environment, freePort, type RunningProcess } from '../services/process.js';
-import { type Queue, startSqs } from '../services/sqs.js';
+import type { Environment, RunningProcess } from '../services/process.js';
 import { waitFor } from '../services/wait.js';
 import { audit, type Finding, type Stored, versionsIn, type Word, wordsIn } from './audit.js';
 import { historyOf, timed } from './history.js';
-import { FORGETFUL, ONE_NODE } from './stages.js';
+import { type Route, throughRabbit, throughRelay } from './routes.js';
+import { isForgetful, ONE_NODE } from './stages.js';
 import { dice, KEYS, keepWriting, type Write } from './writers.js';
 
 const GRACE_MS = 1000;
-const RELAY_TOKEN = 'test-relay-token';
 /** A removal needs two turns that send nothing before it, when the first has only finished an older run. */
 const QUIET_TURNS = 3;
 const MOST_TURNS_TO_SETTLE = 20;
@@ -24,6 +22,10 @@ export interface SoakOptions {
   seconds: number;
   seed: number;
   versioned: boolean;
+  /** The events go through RabbitMQ, and not through the relay to a queue. */
+  broker?: boolean;
+  /** Only the faults of that way. */
+  breaksOnlyRoute?: boolean;
   /** No fault begins until the last one's node has rejoined. Otherwise MinIO may keep half of a write that it refused. */
   waitsForRejoin?: boolean;
   tell?: (line: string) => void;
@@ -33,41 +35,37 @@ export type SoakResult = Awaited<ReturnType<typeof soak>>;
 
 /** The seed fixes the writes and the faults, though not how they interleave. */
 export async function soak(
-  { seconds, seed, versioned, waitsForRejoin, tell = () => {} }: SoakOptions,
+  { seconds, seed, versioned, broker, breaksOnlyRoute, waitsForRejoin, tell = () => {} }: SoakOptions,
   plan = ONE_NODE,
 ) {
-  const listen = `${plan.relayAddress}:${await freePort()}`;
-  // A short queue, so that MinIO itself drops events whenever the relay falls behind.
-  const stage = await plan.start({ endpoint: `http://${listen}/events`, token: RELAY_TOKEN, queueLimit: 30 });
+  const route = await (broker ? throughRabbit() : throughRelay(plan.relayAddress));
+  const stage = await plan.start(route.target);
   const { nodes, nodesUp } = stage;
-  const [postgres, sqs] = await Promise.all([startPostgres(), startSqs(), untilWhole(nodes)]);
+  const [postgres] = await Promise.all([startPostgres(), untilWhole(nodes)]);
   const balance = dice(seed - 1);
-  const [db, queue, store, sink, bucket] = await Promise.all([
+  const [db, store, bucket] = await Promise.all([
     postgres.createDatabase(),
-    sqs.createQueue(),
     faultyStore(() => nodesUp()[balance(nodesUp().length)].endpoint),
-    startGateway(sqs.endpoint),
     nodes[0].createBucket(undefined, { versioned }),
   ]);
   const env = {
     ...nodes[0].env,
+    ...route.env,
     S3_ENDPOINT: store.url,
     S3_BUCKET: bucket,
     DATABASE_URL: db.url,
-    QUEUE_URL: queue.url.replace(sqs.endpoint, sink.url),
-    RELAY_TOKEN,
     RECONCILER_EVENTS: 'created,removed',
     RECONCILER_GRACE: `${GRACE_MS}ms`,
     RECONCILER_LEASE: '2s',
     RECONCILER_SINK_TIMEOUT: '2s',
     RECONCILER_MAX_REMOVALS: String(KEYS),
   };
-  let relay: RunningProcess | undefined;
+  let feeder: RunningProcess | undefined;
   let job: RunningProcess | undefined;
   const watchers: RunningProcess[] = [];
-  async function startRelay() {
-    relay = start(['relay', '--listen', listen], { env });
-    await relay.waitForOutput(/"msg":"listening"/);
+  async function startFeeder() {
+    feeder = start(route.feeder.args, { env });
+    await feeder.waitForOutput(route.feeder.ready);
   }
 
   async function takeTurns(isOn: () => boolean) {
@@ -81,8 +79,9 @@ export async function soak(
   }
 
   async function breakThings(isOn: () => boolean) {
-    const parts = { store, sink, postgres, relay: { kill: () => relay?.kill(), restart: startRelay }, job: () => job };
-    const faults = Object.entries(stage.faults(parts));
+    const processes = { feeder: { kill: () => feeder?.kill(), restart: startFeeder }, job: () => job };
+    const parts = { store, route: route.faults, postgres, ...processes };
+    const faults = Object.entries(breaksOnlyRoute ? route.faults : stage.faults(parts));
     const roll = dice(seed);
     const names = [];
     while (isOn()) {
@@ -100,8 +99,8 @@ export async function soak(
 
   try {
     await run(['migrate'], { env });
-    await startRelay();
-    await nodes[0].subscribe(bucket);
+    await startFeeder();
+    await route.subscribe(nodes[0], bucket);
     for (const { endpoint } of nodes.slice(0, plan.watchers))
       watchers.push(await startWatch([], { ...env, S3_ENDPOINT: endpoint }));
     const endsAt = performance.now() + seconds * 1000;
@@ -115,14 +114,14 @@ export async function soak(
       ({ code, signal, stderr }) => /deadlock|TypeError|\n\s+at /.test(stderr) || (signal === null && code > 1),
     );
     tell(timed('the last write has been answered'));
-    const { stored, records, settlingTurns, complaints } = await settle(nodes, bucket, queue, env, tell);
+    const { stored, records, settlingTurns, complaints } = await settle(nodes, bucket, route, env, tell);
     const watchEnds = await Promise.all(watchers.map((watcher) => watcher.stop()));
     crashes.push(...watchEnds.filter(({ code, stderr }) => code !== 0 || stderr.includes('deadlock')));
     const [{ foundByWatch }] = await db.query(
       `SELECT count(*)::int AS "foundByWatch" FROM reconciler.gaps WHERE found_by = 'watch'`,
     );
     const words = wordsIn(records);
-    const wasForgotten = faults.some((name) => FORGETFUL.includes(name)) ? await lackedBy(db) : undefined;
+    const wasForgotten = faults.some(isForgetful) ? await lackedBy(db) : undefined;
     const found = audit({ stored, words, versioned, wasForgotten });
     const faulted = [...found.wrong, ...complaints];
     const unsteady = await unsteadyAmong(faulted, nodes, bucket, writes);
@@ -149,8 +148,8 @@ export async function soak(
       histories,
     };
   } finally {
-    await Promise.all([relay, job, ...watchers].map((child) => child?.kill()));
-    await Promise.all([store.stop(), sink.stop(), stage.stop(), postgres.stop(), sqs.stop()]);
+    await Promise.all([feeder, job, ...watchers].map((child) => child?.kill()));
+    await Promise.all([store.stop(), stage.stop(), postgres.stop(), route.stop()]);
   }
 }
 
@@ -173,18 +172,20 @@ async function untilQueuesRest(nodes: Minio[], tell: (line: string) => void) {
 }
 
 /** Takes turns until several in a row send nothing while every node lists the same. A turn's reads can heal MinIO. */
-async function settle(nodes: Minio[], bucket: string, queue: Queue, env: Environment, tell: (line: string) => void) {
+async function settle(nodes: Minio[], bucket: string, route: Route, env: Environment, tell: (line: string) => void) {
   const complaints: Finding[] = [];
   /** With the key that it names, if any. */
   const complain = (text: string) => complaints.push({ key: /"(folder [^"]+)"/.exec(text)?.[1] ?? '', text });
   async function look() {
     await untilQueuesRest(nodes, tell);
     const listings: Stored[][] = await Promise.all(nodes.map(({ client }) => versionsIn(client, bucket)));
-    return { listings, records: await queue.records() };
+    return { listings, records: await route.records() };
   }
 
   await untilWhole(nodes);
   tell(timed('every node has all drives'));
+  // A reader that has failed for a while tries again only some seconds later.
+  await waitFor(async () => !(await run(['status'], { env })).stdout.includes('Nothing new is checked or repaired'));
   let [seen, settlingTurns, quiet] = [await look(), 0, 0];
   for (; quiet < QUIET_TURNS && settlingTurns < MOST_TURNS_TO_SETTLE; settlingTurns++) {
     // The store's clock is known to a second.

@@ -1,18 +1,21 @@
 // What a soak runs on, and what breaks there.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type faultyStore, storeError } from '../harness/store-faults.js';
-import { awsError, type Gateway } from '../services/gateway.js';
-import { type Minio, startMinio, startMinioCluster, type Webhook } from '../services/minio.js';
+import { type Minio, type MinioOptions, startMinio, startMinioCluster } from '../services/minio.js';
 import { BRIDGE_ADDRESS, startHosts } from '../services/network.js';
 import type { Postgres } from '../services/postgres.js';
 import type { RunningProcess } from '../services/process.js';
 
+/** Each lasts the time that it is given, and then mends what it broke. */
+export type Faults = Record<string, (ms: number) => Promise<unknown>>;
+
 /** All that stands beside MinIO. */
 interface Parts {
   store: Awaited<ReturnType<typeof faultyStore>>;
-  sink: Gateway;
+  /** Those of the way to the application. */
+  route: Faults;
   postgres: Postgres;
-  relay: { kill(): unknown; restart(): unknown };
+  feeder: { kill(): unknown; restart(): unknown };
   job(): RunningProcess | undefined;
 }
 
@@ -20,8 +23,7 @@ export interface Stage {
   nodes: Minio[];
   /** Those to which a load balancer would send the job. */
   nodesUp(): Minio[];
-  /** Each lasts the time that it is given, and then mends what it broke. */
-  faults(parts: Parts): Record<string, (ms: number) => Promise<unknown>>;
+  faults(parts: Parts): Faults;
   stop(): Promise<unknown>;
 }
 
@@ -30,15 +32,16 @@ export interface StagePlan {
   relayAddress: string;
   /** The replicas of `watch`, each on a node of its own. */
   watchers: number;
-  start(webhook: Webhook): Promise<Stage>;
+  start(target: MinioOptions): Promise<Stage>;
 }
 
 const POSTGRES_CRASHES = 'Postgres crashes';
-const RELAY_IS_KILLED = 'the relay is killed';
+const FEEDER_IS_KILLED = 'the relay or reader is killed';
 /** The faults after which the ledger may lack an event that was delivered. */
-export const FORGETFUL = [POSTGRES_CRASHES, RELAY_IS_KILLED];
+export const isForgetful = (fault: string) =>
+  [POSTGRES_CRASHES, FEEDER_IS_KILLED].includes(fault) || /^the (broker|application)/.test(fault);
 
-const lasting =
+export const lasting =
   (begin: () => unknown, end = (): unknown => undefined) =>
   async (ms: number) => {
     await begin();
@@ -46,11 +49,10 @@ const lasting =
     await end();
   };
 
-const isPoisoned = (text: string | undefined) => /-\d*7\.txt/.test(text ?? '');
+export const isPoisoned = (text: string | undefined) => /-\d*7\.txt/.test(text ?? '');
 
-function faultsAround(minio: Minio, { store, sink, postgres, relay, job }: Parts) {
+function faultsAround(minio: Minio, { store, route, postgres, feeder, job }: Parts) {
   const inStore = (fault) => lasting(() => store.meddle(fault), store.meddle);
-  const inSink = (fault) => lasting(() => sink.behave(fault), sink.behave);
   return {
     'the store is slow': inStore(() => sleep(700)),
     'the store hangs': inStore(() => 'hang'),
@@ -61,15 +63,10 @@ function faultsAround(minio: Minio, { store, sink, postgres, relay, job }: Parts
       isPoisoned(key) ? storeError(503, 'SlowDownRead') : undefined,
     ),
     'some objects hang': inStore(({ key }) => (isPoisoned(key) ? 'hang' : undefined)),
-    'the queue is down': inSink(() => awsError('ServiceUnavailable', 503)),
-    'the queue hangs': inSink(() => 'hang'),
-    "the queue's answers are lost": inSink((_request, forward) => forward().then(() => 'hang')),
-    'the queue fails some messages': inSink(({ body }, forward) =>
-      isPoisoned(body) ? awsError('InternalError', 500) : forward(),
-    ),
+    ...route,
     [POSTGRES_CRASHES]: lasting(postgres.kill, postgres.restart),
     'MinIO crashes': lasting(minio.kill, minio.restart),
-    [RELAY_IS_KILLED]: lasting(relay.kill, relay.restart),
+    [FEEDER_IS_KILLED]: lasting(feeder.kill, feeder.restart),
     'the job is killed': lasting(() => job()?.kill()),
     'the job is told to stop': lasting(() => job()?.signal('SIGTERM')),
     'the job is frozen': (ms: number, frozen = job()) =>
@@ -84,8 +81,8 @@ function faultsAround(minio: Minio, { store, sink, postgres, relay, job }: Parts
 export const ONE_NODE: StagePlan = {
   relayAddress: '127.0.0.1',
   watchers: 0,
-  async start(webhook) {
-    const minio = await startMinio({ webhook });
+  async start(target) {
+    const minio = await startMinio(target);
     return { nodes: [minio], nodesUp: () => [minio], faults: (parts) => faultsAround(minio, parts), stop: minio.stop };
   },
 };
@@ -94,7 +91,7 @@ export const ONE_NODE: StagePlan = {
 export const FOUR_NODES: StagePlan = {
   relayAddress: BRIDGE_ADDRESS,
   watchers: 2,
-  async start(webhook) {
+  async start({ webhook }) {
     const hosts = await startHosts(4);
     const nodes = await startMinioCluster(hosts, webhook);
     let away: Minio | undefined;

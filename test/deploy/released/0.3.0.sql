@@ -10,8 +10,9 @@
 -- aa67534598c8f7564a1a0eab9fd08685fd75f9334fbb90988e0032e25a77922b 009_health.sql
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
--- 37c37c3b6e5d18a263e30092f21f322cdf5429753ea8e46842725654e29c016f 012_right_by_default.sql
--- 14d5c9c0f50a4d84fb33c063223dda6df47aaf9c316cba5d9fc2bb51f127cbc6 013_views.sql
+-- bbd899ed0926780599201bec69dacbbc0fef6694f46fb6a067e86a939889eaeb 012_right_by_default.sql
+-- e93b2613c1df66f0dfc6a8406b569e3d36c64da5c79b85a2db748bad6a227f3c 013_feeds.sql
+-- 4471c7efbf089b5948ffca9e798dc755b67a918c84e8afa85fed213c03e83062 014_views.sql
 
 -- No trigger fires, so the order of the tables does not matter.
 SET session_replication_role = replica;
@@ -43,14 +44,14 @@ INSERT INTO reconciler.coverage ("pipeline_id", "prefix", "suffix", "kind", "sin
   (6, 'it''s', 'it''s', 'removed', now() - interval '6 hours', true, now() - interval '6 hours', '{created}'),
   (7, 'z', 'z', 'created', now() - interval '7 hours', false, now() - interval '7 hours', '{created}');
 
-INSERT INTO reconciler.feed ("pipeline_id", "sink", "reader", "registered_at", "seen_at", "read_until", "error") VALUES
-  (1, '007', '007', now() - interval '1 hours', now() - interval '1 hours', now() - interval '1 hours', '007'),
-  (2, 'a+b %20', 'a+b %20', now() - interval '2 hours', now() - interval '2 hours', NULL, NULL),
-  (3, 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/'),
-  (4, '😀', '😀', now() - interval '4 hours', now() - interval '4 hours', NULL, NULL),
-  (5, 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', now() - interval '5 hours', 'false'),
-  (6, 'it''s', 'it''s', now() - interval '6 hours', now() - interval '6 hours', NULL, NULL),
-  (7, 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours', 'z');
+INSERT INTO reconciler.feed ("pipeline_id", "source", "reader", "registered_at", "read_until", "error", "of_sink", "pattern") VALUES
+  (1, '007', '007', now() - interval '1 hours', now() - interval '1 hours', '007', false, '007'),
+  (2, 'a+b %20', NULL, now() - interval '2 hours', NULL, NULL, false, NULL),
+  (3, 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', true, 'Ключ/'),
+  (4, '😀', NULL, now() - interval '4 hours', NULL, NULL, false, NULL),
+  (5, 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', 'false', false, 'false'),
+  (6, 'it''s', NULL, now() - interval '6 hours', NULL, NULL, true, NULL),
+  (7, 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', 'z', false, 'z');
 
 INSERT INTO reconciler.first_event ("pipeline_id", "kind", "event_time") VALUES
   (1, 'created', now() - interval '1 hours'),
@@ -61,14 +62,14 @@ INSERT INTO reconciler.first_event ("pipeline_id", "kind", "event_time") VALUES
   (6, 'removed', now() - interval '6 hours'),
   (7, 'created', now() - interval '7 hours');
 
-INSERT INTO reconciler.gap ("pipeline_id", "run_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "origin", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "message", "sequencer", "sent_at", "attempts", "doublings", "last_error", "reopened_at", "failed_at", "wanted_by", "corrects", "heard", "happened_at", "backfill_covered", "withheld", "dismissal", "announced") VALUES
-  (1, 1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', '007', ARRAY[now() - interval '1 hours'], 1, 1, '007', now() - interval '1 hours', now() - interval '1 hours', '{1}', false, false, now() - interval '1 hours', false, 'ledger_unfed', 'replica', false),
-  (2, NULL, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'backfill', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, 2, NULL, NULL, NULL, '{2}', false, false, NULL, false, NULL, NULL, false),
-  (3, 3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'drill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 3, 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{3}', true, true, now() - interval '3 hours', true, 'removals_undecided', 'outside_filter', true),
-  (4, NULL, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'scheduled', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, 4, NULL, NULL, NULL, '{4}', false, false, NULL, false, NULL, NULL, false),
-  (5, 5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'backfill', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', 'false', ARRAY[now() - interval '5 hours'], 5, 5, 'false', now() - interval '5 hours', now() - interval '5 hours', '{5}', false, false, now() - interval '5 hours', false, 'ledger_unfed', 'unannounced', false),
-  (6, NULL, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'drill', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, 6, NULL, NULL, NULL, '{6}', true, true, NULL, true, NULL, NULL, true),
-  (7, 7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'scheduled', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', 'z', ARRAY[now() - interval '7 hours'], 7, 7, 'z', now() - interval '7 hours', now() - interval '7 hours', '{7}', false, false, now() - interval '7 hours', false, 'removals_undecided', 'replica', false);
+INSERT INTO reconciler.gap ("pipeline_id", "run_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "origin", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "message", "sequencer", "sent_at", "attempts", "doublings", "last_error", "reopened_at", "failed_at", "wanted_by", "corrects", "heard", "happened_at", "backfill_covered", "withheld", "dismissal", "announced", "is_announcement") VALUES
+  (1, 1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', '007', ARRAY[now() - interval '1 hours'], 1, 1, '007', now() - interval '1 hours', now() - interval '1 hours', '{1}', false, false, now() - interval '1 hours', false, 'ledger_unfed', 'replica', false, false),
+  (2, NULL, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'backfill', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, 2, NULL, NULL, NULL, '{2}', false, false, NULL, false, NULL, NULL, false, false),
+  (3, 3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'drill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 3, 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{3}', true, true, now() - interval '3 hours', true, 'removals_undecided', 'outside_filter', true, true),
+  (4, NULL, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'scheduled', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, 4, NULL, NULL, NULL, '{4}', false, false, NULL, false, NULL, NULL, false, false),
+  (5, 5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'backfill', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', 'false', ARRAY[now() - interval '5 hours'], 5, 5, 'false', now() - interval '5 hours', now() - interval '5 hours', '{5}', false, false, now() - interval '5 hours', false, 'ledger_unfed', 'unannounced', false, false),
+  (6, NULL, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'drill', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, 6, NULL, NULL, NULL, '{6}', true, true, NULL, true, NULL, NULL, true, true),
+  (7, 7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'scheduled', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', 'z', ARRAY[now() - interval '7 hours'], 7, 7, 'z', now() - interval '7 hours', now() - interval '7 hours', '{7}', false, false, now() - interval '7 hours', false, 'removals_undecided', 'replica', false, false);
 
 INSERT INTO reconciler.gap_total ("pipeline_id", "origin", "latency_is_bound", "breached", "bucket", "gaps", "latency_seconds", "last_found_at") VALUES
   (1, '007', false, false, 1, 1, 1, now() - interval '1 hours'),
@@ -151,14 +152,14 @@ INSERT INTO reconciler.pattern ("name", "prefix", "suffix", "kind", "since", "ex
   ('it''s', 'it''s', 'it''s', 'it''s', now() - interval '6 hours', '{created}', '{created}'),
   ('z', 'z', 'z', 'z', now() - interval '7 hours', '{created}', '{created}');
 
-INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "held", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "heard_since", "heard_gaps", "heard_removals", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "removals_held", "unfed_gaps", "infers_removals") VALUES
-  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', false, 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', 1, 1, now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '007', 1, false),
-  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 2, 2, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, 2, false),
-  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', true, 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 3, 3, now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, 'Ключ/', 3, true),
-  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 4, 4, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, 4, false),
-  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', false, 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', 5, 5, now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, 'false', 5, false),
-  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 6, 6, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, 6, true),
-  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', false, 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', 7, 7, now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, 'z', 7, false);
+INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "held", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "heard_since", "heard_gaps", "heard_removals", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "removals_held", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "deployment_ids") VALUES
+  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', false, 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', 1, 1, now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '007', 1, false, 'push', '007', false, '{}', '{created}'),
+  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 2, 2, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, '{created}'),
+  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', true, 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 3, 3, now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, 'Ключ/', 3, true, 'queue', 'Ключ/', true, '{}', '{created}'),
+  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 4, 4, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, 4, false, 'none', NULL, false, NULL, '{created}'),
+  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', false, 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', 5, 5, now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, 'false', 5, false, 'push', 'false', false, '{}', '{created}'),
+  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 6, 6, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, 6, true, 'sink', NULL, true, NULL, '{created}'),
+  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', false, 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', 7, 7, now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, 'z', 7, false, 'queue', 'z', false, '{}', '{created}');
 
 INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_key", "hashes", "scope", "listed_until") VALUES
   (1, '007', '007', '007', '{1}', '{}', '007'),
@@ -169,6 +170,24 @@ INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_ke
   (6, 'it''s', 'it''s', 'it''s', '{6}', NULL, NULL),
   (7, 'z', 'z', 'z', '{7}', '{}', 'z');
 
+INSERT INTO reconciler.process ("id", "role", "seen_at", "stopped") VALUES
+  ('007', 'relay', now() - interval '1 hours', false),
+  ('a+b %20', 'reader', now() - interval '2 hours', false),
+  ('Ключ/', 'watch', now() - interval '3 hours', true),
+  ('😀', 'relay', now() - interval '4 hours', false),
+  ('false', 'reader', now() - interval '5 hours', false),
+  ('it''s', 'watch', now() - interval '6 hours', true),
+  ('z', 'relay', now() - interval '7 hours', false);
+
+INSERT INTO reconciler.process_pipeline ("pipeline", "process_id", "sink", "settings", "source", "problem") VALUES
+  ('007', '007', '007', '{}', '007', '007'),
+  ('a+b %20', 'a+b %20', 'a+b %20', '{}', NULL, NULL),
+  ('Ключ/', 'Ключ/', 'Ключ/', '{}', 'Ключ/', 'Ключ/'),
+  ('😀', '😀', '😀', '{}', NULL, NULL),
+  ('false', 'false', 'false', '{}', 'false', 'false'),
+  ('it''s', 'it''s', 'it''s', '{}', NULL, NULL),
+  ('z', 'z', 'z', '{}', 'z', 'z');
+
 INSERT INTO reconciler.quarantined_message ("received_at", "purpose", "pipeline", "reason", "body") VALUES
   (now() - interval '1 hours', 'forward', '007', '007', '\x00ff'),
   (now() - interval '2 hours', 'record', NULL, 'a+b %20', '\x00ff'),
@@ -177,15 +196,6 @@ INSERT INTO reconciler.quarantined_message ("received_at", "purpose", "pipeline"
   (now() - interval '5 hours', 'forward', 'false', 'false', '\x00ff'),
   (now() - interval '6 hours', 'record', NULL, 'it''s', '\x00ff'),
   (now() - interval '7 hours', 'forward', 'z', 'z', '\x00ff');
-
-INSERT INTO reconciler.relay ("id", "sinks", "seen_at", "stopped") VALUES
-  ('007', '{}', now() - interval '1 hours', false),
-  ('a+b %20', '{}', now() - interval '2 hours', false),
-  ('Ключ/', '{}', now() - interval '3 hours', true),
-  ('😀', '{}', now() - interval '4 hours', false),
-  ('false', '{}', now() - interval '5 hours', false),
-  ('it''s', '{}', now() - interval '6 hours', true),
-  ('z', '{}', now() - interval '7 hours', false);
 
 INSERT INTO reconciler.replay ("run_id", "key", "version_id", "kind", "etag", "written_at", "was_current", "failed_at") VALUES
   (1, '007', '007', 'created', '007', now() - interval '1 hours', false, now() - interval '1 hours'),
@@ -241,23 +251,23 @@ INSERT INTO reconciler.stream_checkpoint ("reader_id", "shard_id", "sequence_num
   (6, 'it''s', NULL, now() - interval '6 hours', true),
   (7, 'z', 'z', now() - interval '7 hours', false);
 
-INSERT INTO reconciler.stream_reader ("stream", "pipelines", "incarnation", "retention", "described_at", "answerable_from", "expired_at") VALUES
-  ('007', '{created}', '007', '10 days', now() - interval '1 hours', now() - interval '1 hours', now() - interval '1 hours'),
-  ('a+b %20', '{created}', 'a+b %20', NULL, now() - interval '2 hours', now() - interval '2 hours', NULL),
-  ('Ключ/', '{created}', 'Ключ/', '30 days', now() - interval '3 hours', now() - interval '3 hours', now() - interval '3 hours'),
-  ('😀', '{created}', '😀', NULL, now() - interval '4 hours', now() - interval '4 hours', NULL),
-  ('false', '{created}', 'false', '50 days', now() - interval '5 hours', now() - interval '5 hours', now() - interval '5 hours'),
-  ('it''s', '{created}', 'it''s', NULL, now() - interval '6 hours', now() - interval '6 hours', NULL),
-  ('z', '{created}', 'z', '70 days', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours');
+INSERT INTO reconciler.stream_reader ("incarnation", "retention", "described_at", "answerable_from", "expired_at", "reader") VALUES
+  ('007', '10 days', now() - interval '1 hours', now() - interval '1 hours', now() - interval '1 hours', '007'),
+  ('a+b %20', NULL, now() - interval '2 hours', now() - interval '2 hours', NULL, 'a+b %20'),
+  ('Ключ/', '30 days', now() - interval '3 hours', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/'),
+  ('😀', NULL, now() - interval '4 hours', now() - interval '4 hours', NULL, '😀'),
+  ('false', '50 days', now() - interval '5 hours', now() - interval '5 hours', now() - interval '5 hours', 'false'),
+  ('it''s', NULL, now() - interval '6 hours', now() - interval '6 hours', NULL, 'it''s'),
+  ('z', '70 days', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours', 'z');
 
-INSERT INTO reconciler.watcher ("id", "problems", "seen_at") VALUES
-  ('007', '{}', now() - interval '1 hours'),
-  ('a+b %20', '{}', now() - interval '2 hours'),
-  ('Ключ/', '{}', now() - interval '3 hours'),
-  ('😀', '{}', now() - interval '4 hours'),
-  ('false', '{}', now() - interval '5 hours'),
-  ('it''s', '{}', now() - interval '6 hours'),
-  ('z', '{}', now() - interval '7 hours');
+INSERT INTO reconciler.unsent_event ("pipeline_id", "key", "ends_key", "record", "stored_at", "refusals", "last_error") VALUES
+  (1, '007', false, '007', now() - interval '1 hours', 1, '007'),
+  (2, 'a+b %20', false, 'a+b %20', now() - interval '2 hours', 2, NULL),
+  (3, 'Ключ/', true, 'Ключ/', now() - interval '3 hours', 3, 'Ключ/'),
+  (4, '😀', false, '😀', now() - interval '4 hours', 4, NULL),
+  (5, 'false', false, 'false', now() - interval '5 hours', 5, 'false'),
+  (6, 'it''s', true, 'it''s', now() - interval '6 hours', 6, NULL),
+  (7, 'z', false, 'z', now() - interval '7 hours', 7, 'z');
 
 INSERT INTO reconciler.young_write ("pipeline_id", "key", "written_at", "seen_at") VALUES
   (1, '007', now() - interval '1 hours', now() - interval '1 hours'),

@@ -10,6 +10,7 @@ import { minioRecord } from '../../harness/records.js';
 import { useScenes } from '../../harness/scene.js';
 import { startGateway } from '../../services/gateway.js';
 import { freePort, temporaryDirectory } from '../../services/process.js';
+import { originalOf } from '../feeds.js';
 
 const scene = useScenes();
 
@@ -21,7 +22,10 @@ const recorded = (db) => db.query('SELECT pipeline, key FROM reconciler.deliveri
 async function twoPipelines(some = {}) {
   const [healthy, dead] = await Promise.all([startGateway(), startGateway()]);
   onTestFinished(() => Promise.all([healthy.stop(), dead.stop()]));
-  const set = await scene({ register: false, env: { QUEUE_URL: undefined, RECONCILER_SINK_RETRIES: '0' } });
+  const set = await scene({
+    register: false,
+    env: { QUEUE_URL: undefined, RECONCILER_SINK_RETRIES: '0', RECONCILER_LEASE: '2s' },
+  });
   const file = join(temporaryDirectory(), 'config.yaml');
   const pipelines = [
     { name: 'all', bucket: set.bucket, suffix: '.txt', webhookUrl: healthy.url },
@@ -39,13 +43,14 @@ test.each([{ status: 503 }, 'hang'] as const)(
     const { relay, healthy, dead, keysAt, bucket, put, db, cli } = await twoPipelines({ sinkTimeout: '1h' });
     dead.behave(() => fault);
     const keys = ['some/a.txt', 'some/b.txt'];
-    for (const key of keys) expect(await post(relay, minioRecord(bucket, key))).toBe(200);
+    for (const key of keys) await put(key);
+    for (const key of keys) expect(await post(relay, JSON.parse(originalOf(bucket, key)).Records[0])).toBe(200);
     expect(keysAt(healthy)).toEqual(keys);
     expect(await recorded(db)).toEqual(keys.map((key) => ({ pipeline: 'all', key })));
 
+    await relay.kill();
     dead.behave();
     dead.requests.length = 0;
-    for (const key of keys) await put(key);
     expect(await cli(['reconcile', '--pipeline', 'some'])).toMatchObject({ code: 0 });
     expect(keysAt(dead).sort()).toEqual(keys);
   },
