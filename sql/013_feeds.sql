@@ -23,10 +23,10 @@ CREATE TABLE reconciler.process_pipeline (
 CREATE INDEX process_pipeline_process ON reconciler.process_pipeline (process_id);
 
 INSERT INTO reconciler.process
-SELECT id, 'relay', seen_at, stopped FROM reconciler.relay UNION ALL SELECT id, 'watch', seen_at, false FROM reconciler.watcher;
+SELECT id, 'relay', seen_at, stopped FROM reconciler.relay UNION ALL SELECT 'watch ' || id, 'watch', seen_at, false FROM reconciler.watcher;
 INSERT INTO reconciler.process_pipeline
 SELECT key, id, value, '{}'::jsonb, NULL, NULL FROM reconciler.relay, jsonb_each_text(sinks)
-UNION ALL SELECT key, id, '', '{}', NULL, value FROM reconciler.watcher, jsonb_each_text(problems);
+UNION ALL SELECT key, 'watch ' || id, '', '{}', NULL, value FROM reconciler.watcher, jsonb_each_text(problems);
 
 ALTER TABLE reconciler.pipeline
   -- What the setting `feed` names.

@@ -553,7 +553,7 @@ tests:
       - { expr: *firing, eval_time: 10m, exp_samples: [] }
       - { expr: *firing, eval_time: 25m, exp_samples: [{ labels: '{alertname="RelaySignalsAbsent"}', value: 1 }] }
 
-  - name: a pipeline that its broker feeds needs no relay, and nor does a deleted bucket, but the feed must work
+  - name: a pipeline that its broker feeds needs no relay, and nor does a deleted bucket or one without events, but the feed must work
     interval: 1m
     input_series:
       - *monitor
@@ -566,6 +566,11 @@ tests:
           values: 1x60,
         }
       - { series: 'reconciler_bucket_deleted{pipeline="gone",minio_instance="m"}', values: 1x60 }
+      - {
+          series: 'reconciler_pipeline_info{pipeline="silent",minio_instance="m",store_type="minio",confirm="sink",mode="repair"}',
+          values: 1x60,
+        }
+      - { series: 'reconciler_announcements_total{pipeline="silent",minio_instance="m"}', values: 0x60 }
       - { series: 'reconciler_feed_lag_seconds{pipeline="uploads",minio_instance="m"}', values: 0x60 }
       - {
           series: 'reconciler_problem{pipeline="uploads",minio_instance="m",problem="feed_stalled"}',

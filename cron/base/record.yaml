@@ -1,4 +1,4 @@
-# Feeds the ledger from a broker. To turn it on, raise its replicas in your overlay; for a queue or a stream, patch its args.
+# A standing reader, which RabbitMQ needs. To turn it on, raise its replicas in your overlay; for a queue or a stream, patch its args.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -336,7 +336,8 @@ groups:
             or reconciler_pipeline_info{store_type="minio", confirm="sink", mode="repair"}
           ) > 0
           unless on (namespace, pipeline) (
-            reconciler_relay_forwarded_total or reconciler_feed_lag_seconds or reconciler_bucket_deleted
+            reconciler_relay_forwarded_total or reconciler_feed_lag_seconds or reconciler_announcements_total
+            or reconciler_bucket_deleted
           )
         for: 5m
         labels: { severity: warning, owner: pipeline }

@@ -42,8 +42,8 @@ reconcile:
   parallelism: 1
   resources: { requests: { cpu: 500m, memory: 256Mi }, limits: { memory: 512Mi } }
 
-# Something must feed the ledger. Make the relay MinIO's webhook target. Or, if MinIO publishes to a broker, give record
-# a replica and the relay none.
+# Something must feed the ledger. Make the relay MinIO's webhook target. Or, if MinIO publishes to a broker, set feed to
+# sink and give the relay no replica. RabbitMQ also needs a replica of record.
 relay:
   replicas: 2
   # A TLS Secret, to serve HTTPS.

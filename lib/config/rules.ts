@@ -48,7 +48,8 @@ function* feedProblems({ common: { feed, confirm }, place }: Template): Generato
   if (place.feedQueueUrl && feed !== 'queue') yield `feedQueueUrl is set, but feed is ${feed}: keep one`;
   if (feed === 'queue' && !place.feedQueueUrl)
     yield 'feed is queue: set feedQueueUrl to a dedicated copy of the events';
-  if (feed === 'sink' && !(place.natsUrl ?? place.amqpUrl ?? place.kafkaBrokers ?? place.streamName))
+  // A command that sends nothing may lack the sink's settings.
+  if (feed === 'sink' && (place.queueUrl ?? place.webhookUrl))
     yield 'feed is sink, but only NATS, AMQP, Kafka and a stream can be read beside their consumers: ' +
       'use the relay, or set feedQueueUrl to a dedicated copy of the events';
   if (feed === 'sink' && place.amqpUrl && !place.amqpManagementUrl)

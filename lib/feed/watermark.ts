@@ -1,5 +1,5 @@
 import type { Config, Pipeline } from '../config/settings.js';
-import { needsStandingReader, type Source, sinkName } from '../config/sinks.js';
+import { needsStandingReader, requireSink, type Source, sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { describeStall, type FeedState, noteFeedError, readFeeds } from '../db/feeds.js';
 import type { Bounds, Job } from '../scan/job.js';
@@ -60,6 +60,7 @@ async function pullOwn({ db, pipeline, signal }: Job, source: Source, pull: Pull
 export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
   const { pipeline, store, signal, patienceMs } = job;
   if (pipeline.feed === 'none' || pipeline.confirm === 'consumer') return Infinity;
+  if (pipeline.feed === 'sink') requireSink(pipeline.name, pipeline.sink);
   const isOursToRead = ({ isPulled, reader }: FeedState) => isPulled && reader !== 'alive';
   let hasPulled = false;
   for (let began: number | undefined; ; ) {

@@ -97,7 +97,7 @@ async function reconcilePipeline(
 ): Promise<RunSummary> {
   try {
     bounds.signal.throwIfAborted();
-    if (!isDry && pipeline.mode === 'repair') requireSink(pipeline.name, pipeline.sink);
+    if (pipeline.feed === 'sink' || (!isDry && pipeline.mode === 'repair')) requireSink(pipeline.name, pipeline.sink);
     return await withJob(db, pipeline, { ...bounds, register: !isDry }, (job) =>
       isDry ? dryRun(job, full) : takeTurn(job, { forceFull: full, pull }),
     );

@@ -32,7 +32,8 @@ export async function openSink({ name, sink, envelope }: Pipeline): Promise<Sink
 
 /** Refuses wrong settings now, and loads the sink's code, so that the first send need not. */
 export async function trySink(entry: Configured): Promise<void> {
-  if (entry.mode === 'repair') (await transportOf(requireSink(entry.name, placesOf(entry).sink))).close();
+  if (entry.mode === 'repair' || entry.feed === 'sink')
+    (await transportOf(requireSink(entry.name, placesOf(entry).sink))).close();
 }
 
 const isMinioTarget = (type: string) => (target: string) =>

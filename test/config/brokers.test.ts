@@ -46,6 +46,12 @@ test.each([
   expect(error.message).not.toContain('SECRET');
 });
 
+test('feed: sink needs a sink only in the commands that compare', async () => {
+  const { cli } = await scene({ env: { QUEUE_URL: undefined, RECONCILER_FEED: 'sink', RECONCILER_MODE: 'observe' } });
+  for (const command of [['reconcile'], ['backfill', '--dry-run'], ['watch']])
+    expect(await cli(command)).toMatchObject({ code: 2, stderr: expect.stringContaining('has no sink') });
+});
+
 test("without the brokers' clients, each is named with the command that installs it", async () => {
   const { peerDependencies } = JSON.parse(readProjectFile('package.json'));
   const folder = temporaryDirectory('bare');

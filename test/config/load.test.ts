@@ -52,7 +52,7 @@ test.each(['\n', '\r\n'])('no secret keeps a final %j, wherever it comes from', 
   const urls = { databaseUrl: 'postgres://127.0.0.1/events', webhookUrl: 'http://127.0.0.1/hook' };
   // A pipeline has one sink.
   const secrets = Object.keys(ALL_SETTINGS).filter(
-    (name) => ALL_SETTINGS[name].secret && !/^(nats|amqp)Url/.test(name),
+    (name) => ALL_SETTINGS[name].secret && !/^(nats|amqp\w*)Url/.test(name),
   );
   const each = (entry: (name: string, value: string) => string[], tail = end) =>
     Object.fromEntries(secrets.map((name) => entry(name, (urls[name] ?? 'secret') + tail)));

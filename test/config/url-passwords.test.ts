@@ -48,5 +48,5 @@ test.each([
   ['webhookUrl', 'http://[::1]:8000/@me'],
 ])('%s %s is accepted', async (name, url) => {
   const { pipelines, ...config } = await load(name, url);
-  expect({ ...config, ...pipelines[0] }).toMatchObject({ [name]: url });
+  expect({ ...config, ...pipelines[0], webhookUrl: pipelines[0].sink?.url }).toMatchObject({ [name]: url });
 });

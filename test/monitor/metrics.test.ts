@@ -126,6 +126,7 @@ test('the manual lists exactly the metrics that exist; the rules use no other, a
   await db.query(`
     INSERT INTO reconciler.check_result (kind, pipeline_id, passed, detail)
     SELECT 'drill', id, false, '{"detectionMs": 1500}' FROM reconciler.pipeline;
+    UPDATE reconciler.pipeline SET feed = 'none';
     INSERT INTO reconciler.stream_reader (reader, incarnation, retention, expired_at) VALUES ('r', '', '4h', now() - interval '2h');
     INSERT INTO reconciler.feed (pipeline_id, source, reader, read_until)
     SELECT id, 'stream copy', 'r', now() - interval '3h' FROM reconciler.pipeline`);

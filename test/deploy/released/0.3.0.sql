@@ -11,7 +11,7 @@
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
 -- bbd899ed0926780599201bec69dacbbc0fef6694f46fb6a067e86a939889eaeb 012_right_by_default.sql
--- e93b2613c1df66f0dfc6a8406b569e3d36c64da5c79b85a2db748bad6a227f3c 013_feeds.sql
+-- 6f6b046b99bd40cbd6b356265846ea67fb0a85253bedf3198ffd117296dd500f 013_feeds.sql
 -- 4471c7efbf089b5948ffca9e798dc755b67a918c84e8afa85fed213c03e83062 014_views.sql
 
 -- No trigger fires, so the order of the tables does not matter.
