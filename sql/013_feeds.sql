@@ -36,7 +36,9 @@ ALTER TABLE reconciler.pipeline
   -- The job's settings that other processes must agree with. Null until a turn has stored them.
   ADD COLUMN shared_settings jsonb,
   -- The MinIO deployments whose events of this bucket its feed has had.
-  ADD COLUMN deployment_ids text[] NOT NULL DEFAULT '{}';
+  ADD COLUMN deployment_ids text[] NOT NULL DEFAULT '{}',
+  -- One of those events has matched a listed object, or an operator was asked.
+  ADD COLUMN deployment_checked boolean NOT NULL DEFAULT false;
 
 -- A row for each source that feeds a pipeline. `reader` is null until one has taken it up.
 ALTER TABLE reconciler.feed RENAME sink TO source;

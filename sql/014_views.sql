@@ -22,7 +22,8 @@ CROSS JOIN LATERAL (
   FROM reconciler.feed f WHERE f.pipeline_id = p.id
 ) feeds
 CROSS JOIN LATERAL (
-  SELECT count(*) AS events, min(e.stored_at) AS oldest_at FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
 ) unsent
 CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
 CROSS JOIN LATERAL (
@@ -64,7 +65,7 @@ CROSS JOIN LATERAL (
   ) known
 ) processes
 CROSS JOIN LATERAL (
-  SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN '{}' ELSE array_remove(ARRAY[
+  SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
     CASE WHEN p.watermark IS NULL THEN 'never_run' END,
     CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
     CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
@@ -83,7 +84,7 @@ CROSS JOIN LATERAL (
     CASE WHEN p.sink <> '' AND processes.has_other_sink THEN 'sink_mismatch' END,
     CASE WHEN processes.has_other_settings THEN 'settings_mismatch' END,
     CASE WHEN feeds.is_stalled THEN 'feed_stalled' END,
-    CASE WHEN now() - unsent.oldest_at >= p.max_interval THEN 'events_unsent' END,
+    unsent.problem,
     CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
     CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
     CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,

@@ -22,8 +22,8 @@ export interface FeedScope {
 }
 
 /**
- * The id of their reader: the one that any of them has, so that it outlives a change of the set. A new one is the same
- * for every replica, and another for each database, since two ledgers that shared a reader would each get half.
+ * The id of their reader: of those that they or their predecessors have, the one that is furthest behind. A new one is the
+ * same for every replica, and another for each database, since two ledgers that shared a reader would each get half.
  * It is null where the first entry is not registered. The watermark is null unless all of them have one.
  */
 export function findReader(db: Database, { source, firstEntry, pipelines }: FeedScope) {
@@ -31,7 +31,7 @@ export function findReader(db: Database, { source, firstEntry, pipelines }: Feed
     db,
     sql<{ reader: string | null; watermark: number | null; wasRead: boolean }>`
       WITH own AS (
-        SELECT f.*, p.id, p.name, p.registered_at AS known_since
+        SELECT f.*, p.id, p.name, p.registered_at AS known_since, p.predecessor_ids
         FROM reconciler.pipeline p LEFT JOIN reconciler.feed f ON f.pipeline_id = p.id AND f.source = ${source}
         WHERE p.name = ANY (${pipelines.map(({ name }) => name)}::text[])
       ), seed AS (
@@ -40,7 +40,9 @@ export function findReader(db: Database, { source, firstEntry, pipelines }: Feed
         ORDER BY rank, known_since, name LIMIT 1
       )
       SELECT coalesce(
-          (SELECT reader FROM own WHERE reader IS NOT NULL ORDER BY registered_at, id LIMIT 1),
+          (SELECT reader FROM own WHERE reader IS NOT NULL ORDER BY read_until, registered_at, id LIMIT 1),
+          (SELECT f.reader FROM own JOIN reconciler.feed f ON f.pipeline_id = ANY (own.predecessor_ids) AND f.source = ${source}
+            ORDER BY f.read_until LIMIT 1),
           (SELECT left(encode(sha256(convert_to(
             concat_ws(' ', ${source}::text, name, extract(epoch FROM known_since)), 'UTF8')), 'hex'), 12) FROM seed)
         ) AS reader,
@@ -92,6 +94,23 @@ const hasReader = (orHasJustStopped: boolean) => sql<boolean>`EXISTS (
   WHERE s.pipeline IN (fed.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
     AND reconciler.is_alive(r.stopped AND NOT ${orHasJustStopped}, r.seen_at)
 )`;
+
+/**
+ * Whether the sink may accept a message that reaches no application. RabbitMQ returns one only if no queue at all takes it,
+ * so beside a reader's queue it takes the management API to tell.
+ */
+export function hidesReturns({ name, sink }: Pipeline): RawBuilder<boolean> | undefined {
+  if (sink?.kind !== 'amqp' || sink.managementUrl) return undefined;
+  return sql`EXISTS (
+    SELECT FROM reconciler.feed f JOIN reconciler.pipeline fed ON fed.id = f.pipeline_id
+    WHERE f.source = ${sinkName(sink)} AND (fed.name = ${name} OR ${hasReader(true)})
+  )`;
+}
+
+export async function cannotSeeReturns(db: Database, pipeline: Pipeline): Promise<boolean> {
+  const hides = hidesReturns(pipeline);
+  return hides !== undefined && (await row(db, sql<{ hides: boolean }>`SELECT ${hides} AS hides`)).hides;
+}
 
 /**
  * Only the scheduled job does this. The source that `feed` names is expected from now on. One that it named before is
@@ -195,22 +214,15 @@ export function deleteFeeds(tx: Database, pipelines: string[]) {
   );
 }
 
-/** Counts the deployments whose events the pipeline's feed has had. Undefined unless this one is new to it. */
-export async function noteDeployment(tx: Database, name: string, deploymentId: string) {
-  const [noted] = await rows(
-    tx,
-    sql<{ pipelineId: number; deployments: number }>`
-      UPDATE reconciler.pipeline SET deployment_ids = deployment_ids || ${deploymentId}::text
-      WHERE name = ${name} AND ${deploymentId} <> ALL (deployment_ids)
-      RETURNING id AS "pipelineId", cardinality(deployment_ids) AS deployments`,
-  );
-  return noted;
-}
+/** It will not catch up by itself. */
+export const isStalled = ({ isPulled, reader, error }: FeedState) => error !== null || !(isPulled || reader);
 
 /** Why the ledger cannot be judged, in words for an operator. */
 export function describeStall({ source, isPulled, reader, error }: FeedState): string {
   if (!isPulled && !reader)
     return `nothing reads ${source}, or its reader cannot reach Postgres: start "record ${readerFlagOf(source)}"`;
   if (error) return `${source} cannot be read: ${error}`;
-  return reader ? `the backlog of ${source} is still being read` : `no turn has read ${source} yet`;
+  return reader
+    ? `the backlog of ${source} is still being read`
+    : `no turn has read ${source} yet: run "reconcile", with --set mode=observe to send nothing`;
 }

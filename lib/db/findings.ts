@@ -27,8 +27,9 @@ export type FoundGap = Pick<Finding, 'origin' | 'inferred' | 'writtenAt' | 'late
 
 export interface Finder {
   pipelineId: number;
-  /** Null for `watch`. */
   runId: number | null;
+  /** By `watch`, from the store's own event. */
+  heard?: boolean;
   /** On the database's clock, before the ledger was read. */
   turnBeganAt: number;
 }
@@ -59,17 +60,20 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
   const concernsUs = scheduled
     ? sql`(SELECT kind = 'backfill' AND state = 'running' FROM reconciler.run WHERE id = g.run_id)`
     : sql`g.run_id IS DISTINCT FROM ${runId} AND ${runId} <> ALL (g.wanted_by)`;
+  // The write's own event would otherwise close it.
+  const nowCorrects = sql`(f.wrong_since IS NOT NULL AND NOT g.corrects)`;
   return rows(
     db,
     sql<FoundGap>`
       WITH known AS (
         SELECT g.*, f.wrong_since IS NOT NULL AS corrects FROM ${findingRows(findings)} CROSS JOIN LATERAL (
           SELECT g.id, g.state FROM reconciler.gap g
-          WHERE ${gapOfWrite(pipelineId)} AND (${reopens(finder.turnBeganAt)} OR (g.state = 'open' AND ${concernsUs}))
+          WHERE ${gapOfWrite(pipelineId)} AND (${reopens(finder.turnBeganAt)} OR (g.state = 'open' AND (${concernsUs} OR ${nowCorrects})))
           FOR UPDATE SKIP LOCKED
         ) g
       ), shared AS (
-        UPDATE reconciler.gap SET ${scheduled ? sql`run_id = ${runId}` : sql`wanted_by = wanted_by || ${runId}::bigint`}
+        UPDATE reconciler.gap SET ${scheduled ? sql`run_id = ${runId}` : sql`wanted_by = wanted_by || ${runId}::bigint`},
+          corrects = corrects OR id = ANY (ARRAY(SELECT id FROM known WHERE corrects))
         WHERE id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open'))
       )
       UPDATE reconciler.gap g
@@ -100,14 +104,14 @@ async function markAnnounced(db: Database, pipelineId: number, findings: readonl
 /** Commits findings as gaps, and gives those that are new or open again. The trigger `judge_gap` gives each its limit. */
 export async function openGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
   if (findings.length === 0) return [];
-  const { pipelineId, runId } = finder;
+  const { pipelineId, runId, heard = false } = finder;
   const added = await rows(
     db,
     sql<FoundGap>`
       INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, was_current,
         origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced)
       SELECT ${pipelineId}, ${runId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.origin, f.inferred,
-        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${runId === null}, ${runId === null}
+        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${heard}, ${heard}
       FROM ${findingRows(findings)}
       WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
       ORDER BY place
@@ -116,7 +120,7 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
         ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound"`,
   );
   if (added.length === findings.length) return added;
-  if (runId === null) await markAnnounced(db, pipelineId, findings);
+  if (heard) await markAnnounced(db, pipelineId, findings);
   return [...added, ...(await reopenGaps(db, finder, findings))];
 }
 

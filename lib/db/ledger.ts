@@ -7,6 +7,7 @@ import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys
 import type { Kind, LedgerEvent, ObjectEvent, Receipt, Write } from '../model/types.js';
 import { Failure } from '../support/errors.js';
 import { type Database, LockConflict, row, rows, transaction } from './database.js';
+import { hidesReturns } from './feeds.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { registerPipeline } from './pipelines.js';
 
@@ -191,8 +192,12 @@ export async function recordByName(
   const haste = hurry ? sql`set_config('synchronous_commit', 'off', true),` : sql``;
   const patience = lockWaitMs ? sql`set_config('lock_timeout', ${String(lockWaitMs)}, true),` : sql``;
   const { name, bucket } = pipeline;
+  const recording = call(sql`id`, recorder, events);
+  // The sink's word is then no proof, and the feed's reader records what did arrive.
+  const isUnproven = recorder === 'sink' && hidesReturns(pipeline);
+  const firsts = isUnproven ? sql`CASE WHEN ${isUnproven} THEN 0 ELSE ${recording} END` : recording;
   const record = sql<{ firsts: number }>`
-    SELECT ${haste} ${patience} ${call(sql`id`, recorder, events)} AS firsts
+    SELECT ${haste} ${patience} ${firsts} AS firsts
     FROM reconciler.pipeline WHERE name = ${name} AND bucket = ${bucket}`;
   let [recorded] = await rows(db, record);
   // A pattern's member is registered by its first event.
@@ -235,12 +240,17 @@ export async function recordUnlocked(
   return (await attempt(events, BATCH_LOCK_WAIT_MS)) ?? inHalves(events);
 }
 
-/** Whether the ledger shows that the key was written after this time. */
-export async function hasCreationAfter(db: Database, name: string, key: string, time: number): Promise<boolean> {
+/** Whether the ledger shows that the key was written, or removed, after this time. */
+export async function hasEventAfter(
+  db: Database,
+  name: string,
+  { key, kind, eventTime }: Pick<ObjectEvent, 'key' | 'kind' | 'eventTime'>,
+): Promise<boolean> {
   const found = sql`
     SELECT FROM reconciler.ledger WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${name})
-      AND key = ${key} AND kind = 'created' AND event_time > ${timestamp(time)} LIMIT 1`;
-  return (await rows(db, found)).length > 0;
+      AND key = ${key} AND kind = ${kind} AND event_time > ${timestamp(eventTime)} LIMIT 1`;
+  // An event without a time has no place in the order.
+  return eventTime > 0 && (await rows(db, found)).length > 0;
 }
 
 /** Takes writes as delivered without an event, and counts them. A write that is a known gap stays one. */

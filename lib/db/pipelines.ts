@@ -57,6 +57,14 @@ export async function registeredNames(db: Database): Promise<Set<string>> {
   return new Set((await db.selectFrom('reconciler.pipeline').select('name').execute()).map(({ name }) => name));
 }
 
+/** Those of these pipelines whose job last ran with `confirm: consumer`. */
+export async function confirmedByConsumer(db: Database, names: string[]): Promise<string[]> {
+  const named = db.selectFrom('reconciler.pipeline').select('name').where(sql<boolean>`name = ANY (${names}::text[])`);
+  return (await named.where(sql<boolean>`shared_settings ->> 'confirm' = 'consumer'`).execute()).map(
+    ({ name }) => name,
+  );
+}
+
 /** Names in the order of their turn: those whose last run has not failed, the stalest first, and then the others. */
 export async function orderOfTurn(db: Database): Promise<string[]> {
   const found = await db

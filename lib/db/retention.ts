@@ -9,6 +9,7 @@ import { logAction, type Operator } from './operator-actions.js';
 import { hasLedRun } from './runs.js';
 import type { TABLES } from './schema.js';
 import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
+import { quarantineUnsent } from './unsent-events.js';
 
 /** Rows and gaps of one pipeline from before these times, on the database's clock, are old. */
 export interface Cutoffs {
@@ -227,6 +228,7 @@ export async function deletePipeline(
   for (const table of ['live_key', 'absence', 'first_event', 'gap_total', 'run_total'] as const) await from(table);
   if (deleting.dryRun || deleting.signal.aborted) return deleted;
   await transaction(deleting.db, async (tx) => {
+    await quarantineUnsent(tx, id, `the relay had stored it for pipeline ${name}, which was forgotten`);
     await tx.deleteFrom('reconciler.pipeline').where('id', '=', id).execute();
     await forgetUnusedCheckpoints(tx);
     await logAction(tx, null, 'forget', operator, { pipeline: name, bucket, ...deleted });

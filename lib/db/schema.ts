@@ -78,6 +78,7 @@ export const TABLES = {
     pulls_feed: withDefault(boolean),
     shared_settings: orNull(json),
     deployment_ids: withDefault(texts),
+    deployment_checked: withDefault(boolean),
   },
   pattern: {
     name: text,

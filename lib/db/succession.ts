@@ -3,7 +3,7 @@ import { pipelineNamed } from '../config/patterns.js';
 import { type Configured, labelsOf, type Pipeline } from '../config/settings.js';
 import { filterContains, filtersOverlap, type KeyFilter } from '../model/filter.js';
 import { type Database, transaction } from './database.js';
-import { copyUnsent } from './unsent-events.js';
+import { moveUnsent } from './unsent-events.js';
 
 // A pipeline that was renamed, or whose bucket a pattern took over, goes on where the former ones stopped.
 
@@ -37,9 +37,12 @@ async function predecessorsOf(db: Database, { pipeline, id, sink, configured }: 
   return found.map((each) => each.id);
 }
 
-/** It only copies, since a predecessor may belong to another installation. Call it before the successor's first run. */
+/**
+ * It only copies, since a predecessor may belong to another installation. Stored events move: they are for the same sink.
+ * Call it before the successor's first run.
+ */
 export async function takeOver(db: Database, successor: Successor): Promise<void> {
-  const [{ id }, formerIds] = [successor, await predecessorsOf(db, successor)];
+  const [{ id, pipeline }, formerIds] = [successor, await predecessorsOf(db, successor)];
   if (formerIds.length === 0) return;
   await transaction(db, async (tx) => {
     const { numAffectedRows } = await sql`
@@ -51,7 +54,7 @@ export async function takeOver(db: Database, successor: Successor): Promise<void
     if (!numAffectedRows) return;
     await sql`UPDATE reconciler.pipeline SET has_successor = true WHERE id = ANY (${formerIds})`.execute(tx);
     for (const former of formerIds) await copyState(tx, former, id);
-    await copyUnsent(tx, formerIds, id);
+    await moveUnsent(tx, formerIds, id, pipeline);
     await copyRules(tx, formerIds[0] as number, id);
     await copyDeliveries(tx, { from: formerIds, to: id, uncheckedBy: formerIds });
   });
@@ -114,7 +117,9 @@ async function copyState(tx: Database, former: number, id: number): Promise<void
       UPDATE reconciler.pipeline p
       SET paused_at = coalesce(p.paused_at, f.paused_at, CASE WHEN f.unfed IS NOT NULL THEN now() END),
         pause_reason = coalesce(p.pause_reason, f.pause_reason, f.unfed), held = p.held OR f.held OR f.unfed IS NOT NULL,
-        removals_held = coalesce(p.removals_held, f.removals_held), sends_unsubscribed = p.sends_unsubscribed OR f.sends_unsubscribed
+        removals_held = coalesce(p.removals_held, f.removals_held), sends_unsubscribed = p.sends_unsubscribed OR f.sends_unsubscribed,
+        deployment_ids = ARRAY(SELECT DISTINCT unnest(p.deployment_ids || f.deployment_ids)),
+        deployment_checked = p.deployment_checked OR f.deployment_checked
       FROM former f WHERE p.id = ${id}
     ), covered AS (
       INSERT INTO reconciler.coverage AS own (pipeline_id, prefix, suffix, exclude_prefixes, kind, on_store_clock, since, since_by_database)

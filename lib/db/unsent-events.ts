@@ -1,5 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Pipeline } from '../config/settings.js';
+import { type KeyFilter, matchesFilter } from '../model/filter.js';
 import { type Database, row, rows } from './database.js';
 import { isAnyOf, millis } from './fragments.js';
 import { Unregistered } from './ledger.js';
@@ -95,13 +96,19 @@ export async function pipelinesWithUnsent(db: Database): Promise<Set<string>> {
   return new Set(found.map(({ name }) => name));
 }
 
-/** For a pipeline that takes over from others. */
-export async function copyUnsent(tx: Database, from: number[], to: number): Promise<void> {
+/** For a pipeline that takes over from others: the events of its keys. */
+export async function moveUnsent(tx: Database, from: number[], to: number, filter: KeyFilter): Promise<void> {
+  const stored = tx.selectFrom('reconciler.unsent_event').select(['id', 'key']).where(isAnyOf('pipeline_id', from));
+  const ids = (await stored.execute()).flatMap(({ id, key }) => (matchesFilter(key, filter) ? id : []));
+  await tx.updateTable('reconciler.unsent_event').set({ pipeline_id: to }).where(isAnyOf('id', ids)).execute();
+}
+
+/** For a pipeline that is forgotten. In quarantine an operator can still send its events, or discard them. */
+export async function quarantineUnsent(tx: Database, pipelineId: number, reason: string): Promise<void> {
   await sql`
-    INSERT INTO reconciler.unsent_event (pipeline_id, key, ends_key, record, stored_at)
-    SELECT ${to}, key, ends_key, record, stored_at FROM reconciler.unsent_event WHERE pipeline_id = ANY (${from}) ORDER BY id`.execute(
-    tx,
-  );
+    WITH stored AS (DELETE FROM reconciler.unsent_event WHERE pipeline_id = ${pipelineId} RETURNING id, record)
+    INSERT INTO reconciler.quarantined_message (purpose, reason, body)
+    SELECT 'forward', ${reason}, convert_to(record, 'UTF8') FROM stored ORDER BY id`.execute(tx);
 }
 
 export interface UnsentState {

@@ -19,6 +19,7 @@ import { type FeedPlan, refuseAmbiguous, scopeOf } from './sources.js';
 /** So that a run learns within a second that a standing reader has caught up. */
 const LOOK_EVERY_MS = 500;
 const STAND_BY_MS = 1000;
+const HOUR_MS = 3_600_000;
 /** At a stop, the messages in hand have this long to be committed and acknowledged. */
 const LAST_BATCH_MS = 2000;
 
@@ -133,7 +134,11 @@ export class Feed {
 
   #lead({ reader: id, watermark }: Claim, lease: Lease): Promise<void> {
     const { db, options, now } = this.#shared;
-    const reading = { name: READER_PREFIX + id, signal: this.#cancel, ...options };
+    const abandonedAfterMs = this.plan.routes.reduce(
+      (most, { maxInterval }) => Math.max(most, 4 * maxInterval),
+      HOUR_MS,
+    );
+    const reading = { name: READER_PREFIX + id, signal: this.#cancel, abandonedAfterMs, ...options };
     const position = { watermark, checkpoints: checkpointsOf(db, id, lease) };
     const self = { reader: id, lease };
     let registered: FeedPlan | undefined;

@@ -1,11 +1,12 @@
 import type { Pipeline } from '../config/settings.js';
 import { sinkName } from '../config/sinks.js';
-import { hold } from '../db/brakes.js';
-import { type Database, transaction } from '../db/database.js';
-import { noteDeployment } from '../db/feeds.js';
+import type { Database } from '../db/database.js';
+import { noteDeployment } from '../db/deployments.js';
 import { recordUnlocked } from '../db/ledger.js';
+import { confirmedByConsumer } from '../db/pipelines.js';
 import { countQuarantined, quarantineMessages, type SetAside } from '../db/quarantined.js';
 import type { ObjectEvent } from '../model/types.js';
+import { Failure } from '../support/errors.js';
 import { fieldsOf } from '../support/json.js';
 import { log } from '../support/log.js';
 import { byPipeline, type Routed, reasonToQuarantine, routeDeliveries } from './route.js';
@@ -27,23 +28,25 @@ const MOST_QUARANTINED = 1000;
 /** The MinIO deployments whose events each pipeline is known to have had. */
 const deployments = new WeakMap<Pipeline, Set<string>>();
 
-/**
- * Another installation's store may publish a bucket of the same name here. Its objects are not in our listing, and would
- * be announced as removed. Replicated sites and a rebuilt store look the same, so an operator decides.
- */
-async function holdIfSecondStore(db: Database, pipeline: Pipeline, events: ObjectEvent[]): Promise<void> {
+async function noteDeployments(db: Database, pipeline: Pipeline, events: ObjectEvent[]): Promise<void> {
   const known = deployments.get(pipeline) ?? new Set();
   deployments.set(pipeline, known);
   for (const { record } of events) {
     const id = fieldsOf(record.responseElements)['x-minio-deployment-id'];
     if (typeof id !== 'string' || !/^[\w-]{1,64}$/.test(id) || known.has(id)) continue;
-    await transaction(db, async (tx) => {
-      const noted = await noteDeployment(tx, pipeline.name, id);
-      const why = `its feed has events of this bucket's name from a second MinIO deployment, ${id}, whose objects may only be elsewhere`;
-      if (noted && noted.deployments > 1) await hold(tx, noted.pipelineId, 'inferred removals', why);
-    });
+    await noteDeployment(db, pipeline.name, id);
     known.add(id);
   }
+}
+
+/** By the job's settings, which a reader's own may contradict. */
+async function refuseUnconfirmed(db: Database, pipelines: Pipeline[]): Promise<void> {
+  const [name] = await confirmedByConsumer(
+    db,
+    pipelines.map((each) => each.name),
+  );
+  if (name)
+    throw new Failure(`for pipeline ${name} the job has confirm: consumer, so only the consumer's own records count`);
 }
 
 /** Puts the messages' events in the ledger, and what cannot be used in quarantine. Doing it twice is harmless. */
@@ -63,9 +66,11 @@ export async function recordMessages(db: Database, plan: FeedPlan, bodies: Uint8
   }
 
   let recorded = 0;
-  for (const [pipeline, events] of byPipeline(originals)) {
+  const groups = byPipeline(originals);
+  await refuseUnconfirmed(db, [...groups.keys()]);
+  for (const [pipeline, events] of groups) {
     recorded += await recordUnlocked(db, pipeline, 'import', events);
-    if (pipeline.events?.includes('removed')) await holdIfSecondStore(db, pipeline, events);
+    await noteDeployments(db, pipeline, events);
   }
   const room = isDedicated || bad.length === 0 ? bad.length : MOST_QUARANTINED - (await countQuarantined(db));
   const kept = bad.slice(0, Math.max(0, room));

@@ -1,7 +1,7 @@
 import { pipelineNamed } from '../config/patterns.js';
 import type { Configured, Pipeline } from '../config/settings.js';
 import type { Database } from '../db/database.js';
-import { hasCreationAfter, recordByName } from '../db/ledger.js';
+import { hasEventAfter, recordByName } from '../db/ledger.js';
 import type { Operator } from '../db/operator-actions.js';
 import { type Quarantined, quarantinedPages, releaseQuarantined } from '../db/quarantined.js';
 import { openSink } from '../transports/destinations.js';
@@ -35,12 +35,7 @@ export async function retryQuarantined(db: Database, pipelines: readonly Configu
     const { pipeline, event } = routed;
     if (isDroppedForDrill(routed)) return;
     // A removal must not follow a newer creation of its key.
-    if (
-      endsKey(event) &&
-      event.eventTime > 0 &&
-      (await hasCreationAfter(db, pipeline.name, event.key, event.eventTime))
-    )
-      return;
+    if (endsKey(event) && (await hasEventAfter(db, pipeline.name, { ...event, kind: 'created' }))) return;
     const sink = sinks.get(pipeline) ?? (await openSink(pipeline));
     sinks.set(pipeline, sink);
     const forwarded = await forwardEvent(sink, routed);

@@ -1,7 +1,7 @@
 import type { Config, Pipeline } from '../config/settings.js';
 import { needsStandingReader, requireSink, type Source, sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
-import { describeStall, type FeedState, noteFeedError, readFeeds } from '../db/feeds.js';
+import { describeStall, type FeedState, isStalled, noteFeedError, readFeeds } from '../db/feeds.js';
 import type { Bounds, Job } from '../scan/job.js';
 import { describeError, Failure } from '../support/errors.js';
 import { pause } from '../support/timing.js';
@@ -78,7 +78,7 @@ export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
       await pause(POLL_MS, signal);
       continue;
     }
-    const stall = feeds.find(({ isPulled, reader, error, lagMs }) => error || lagMs === null || !(isPulled || reader));
+    const stall = feeds.find((feed) => isStalled(feed) || feed.lagMs === null);
     if (stall) throw stalled(describeStall(stall));
     return Math.floor(Math.min(...feeds.map(({ lagMs }) => storeNow - (lagMs ?? 0))));
   }

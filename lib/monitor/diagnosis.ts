@@ -216,7 +216,7 @@ function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undef
 /** What is no problem of health, but an operator should know. */
 export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]): Wording[] {
   const { pipeline, brakes, held, lastRun } = health;
-  if (health.bucketDeletedAt !== null) {
+  if (health.bucketDeletedAt !== null && health.problems.length === 0) {
     const forget = stepOf(pipeline, 'once its history is of no use', 'prune --forget --reason', 'bucket deleted');
     return [{ cause: 'Its bucket was deleted, so it is no longer checked.', next: [forget] }];
   }

@@ -1,5 +1,5 @@
 import type { SharedSettings } from '../config/shared-settings.js';
-import { describeStall, type FeedState } from '../db/feeds.js';
+import { describeStall, type FeedState, isStalled } from '../db/feeds.js';
 import type { Role } from '../db/processes.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { formatDuration } from '../support/duration.js';
@@ -42,7 +42,7 @@ function disagreements({ processes, sharedSettings }: PipelineHealth): string[] 
 
 export const FEED_WORDINGS = {
   feed_stalled({ pipeline, feeds }: PipelineHealth) {
-    const feed = feeds.find(({ isPulled, reader, error }) => error || !(isPulled || reader)) ?? feeds[0];
+    const feed = feeds.find(isStalled) ?? feeds[0];
     const step =
       feed?.isPulled || feed?.reader
         ? stepOf(pipeline, 'test the connections and settings', 'doctor')

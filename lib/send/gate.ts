@@ -1,5 +1,5 @@
 import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
-import { readFeeds } from '../db/feeds.js';
+import { cannotSeeReturns } from '../db/feeds.js';
 import { countUnfinished } from '../db/gap-outbox.js';
 import type { Due } from '../db/outbox.js';
 import { Outage } from '../model/outage.js';
@@ -25,11 +25,6 @@ function heldBecause(job: Job, subject: string, why: string): Halt {
   return { kind: 'hold', reason };
 }
 
-/** RabbitMQ returns a message only if no queue at all takes it. */
-async function hidesReturns({ db, pipeline: { name, sink } }: Job): Promise<boolean> {
-  return sink?.kind === 'amqp' && !sink.managementUrl && (await readFeeds(db, name)).some(({ ofSink }) => ofSink);
-}
-
 /** The brake that stops all sending just now, if one does. No brake stops detection. */
 export async function currentBrake(job: Job): Promise<Halt | undefined> {
   const { db, pipeline, pipelineId, scope } = job;
@@ -37,7 +32,7 @@ export async function currentBrake(job: Job): Promise<Halt | undefined> {
   if (flood !== null) return heldBecause(job, 'the pipeline is', flood);
   if (scope.rules.state === 'unsubscribed' && !sendsUnsubscribed)
     return heldBecause(job, 'the pipeline is', 'the bucket has no notification rule for this pipeline');
-  if (await hidesReturns(job))
+  if (await cannotSeeReturns(db, pipeline))
     return {
       kind: 'hold',
       reason:

@@ -22,7 +22,6 @@ import {
   pruneRecords,
   usesOfKeys,
 } from '../db/retention.js';
-import { countUnsent } from '../db/unsent-events.js';
 import { fixedPrefix } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessRows } from '../model/needless.js';
@@ -252,10 +251,5 @@ export async function forgetPipeline(deleting: Deleting, config: Config, name: s
         `or give them up with "bucket-reconciler gaps dismiss --pipeline ${name}"`,
     );
   }
-  const unsent = await countUnsent(deleting.db, name);
-  if (unsent > 0)
-    throw new Failure(
-      `the relay has left ${count(unsent, 'event')} of pipeline ${name} unsent: let a run with its settings send them`,
-    );
   return deletePipeline(deleting, known, operator);
 }

@@ -5,9 +5,12 @@ import { requireSink } from '../config/sinks.js';
 import { type Database, databaseNow, withDatabase } from '../db/database.js';
 import { unsentFindings } from '../db/findings.js';
 import { ensureSchema } from '../db/migrations.js';
+import { registeredMembers } from '../db/patterns.js';
 import { endMembership, findPipeline, orderOfTurn } from '../db/pipelines.js';
 import { hadFirstListing } from '../db/preexisting.js';
 import { insertFailure } from '../db/runs.js';
+import { pipelinesWithUnsent } from '../db/unsent-events.js';
+import { sendUnsentOfDeleted } from '../feed/relay/unsent.js';
 import { feedWatermark, type Pull, pullFor } from '../feed/watermark.js';
 import { compareKeys } from '../model/keys.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
@@ -21,7 +24,7 @@ import { LISTING, readerOf } from '../scan/sources.js';
 import { walkInMemory } from '../scan/walk.js';
 import { controllerUnder } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
-import { describeError, Stopped } from '../support/errors.js';
+import { describeError, Failure, Stopped } from '../support/errors.js';
 import { LONGEST_TIMER_MS } from '../support/timing.js';
 import { examinePage } from './scheduled-run.js';
 import {
@@ -161,6 +164,15 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
     return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [summary];
   }
 
+  async function finishDeleted(db: Database): Promise<void> {
+    const deleted = (await registeredMembers(db, configured)).filter(({ isDeleted }) => isDeleted);
+    const waiting = deleted.length > 0 ? await pipelinesWithUnsent(db) : undefined;
+    for (const { pipeline } of deleted.filter((member) => waiting?.has(member.pipeline.name))) {
+      const problem = await sendUnsentOfDeleted(db, pipeline, signal);
+      if (problem) failures.push({ ...blankSummary(pipeline, false), ...describeFailure(new Failure(problem)) });
+    }
+  }
+
   async function turn(db: Database): Promise<RunSummary[]> {
     await ensureSchema(db, config, isDry);
     const pull = pullFor(db, config, bounds);
@@ -177,6 +189,7 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
       reconcileEach(configured.filter(isPipeline)),
       ...configured.filter(isPattern).map((pattern) => membersOf(db, pattern).then(reconcileEach)),
     ]);
+    if (!isDry) await finishDeleted(db);
     return [...groups.flat(), ...failures];
   }
   return withDatabase(config, turn, { size: poolSize(configured), signal }).finally(forget);

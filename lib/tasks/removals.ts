@@ -1,3 +1,4 @@
+import { checkDeployment } from '../db/deployments.js';
 import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
 import { fenced, type Lease } from '../db/leases.js';
 import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
@@ -39,7 +40,7 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
   );
   const ours = removalScope(job, run);
   const settled: string[] = [];
-  const suspects: (Finding & Pick<UnlistedKey, 'absentSince' | 'error'>)[] = [];
+  const suspects: (Finding & Pick<UnlistedKey, 'absentSince' | 'error'> & { wasListed: boolean })[] = [];
   for (const [index, { key, etag, writtenAt, liveAt, absentSince, error }] of unlisted.entries()) {
     const listed = etag === null || writtenAt === null ? undefined : { etag, writtenAt };
     const words = histories[index] ?? [];
@@ -69,6 +70,7 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
       latency: now - wasLiveAt,
       latencyIsBound: true,
       error,
+      wasListed: listed !== undefined,
       absentSince: writtenAgain ? null : absentSince,
     });
   }
@@ -173,6 +175,7 @@ export async function inferRemovals(
     const committing = fenced(db, lease, async (tx) => {
       await noteHeadResults(tx, pipelineId, { at, results, settled });
       await endDismissals(tx, pipelineId, seenSince);
+      if (confirmed.some(({ wasListed }) => !wasListed)) await checkDeployment(tx, pipelineId);
       await commitFindings(tx, job, { runId: run.id, turnBeganAt }, confirmed);
       await noteRemovalsAfter(tx, run.id, through);
     });

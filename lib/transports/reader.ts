@@ -29,6 +29,8 @@ export interface Reading {
   name: string;
   /** Cancels requests. */
   signal: AbortSignal;
+  /** A reader that has not been used for this long is no longer needed. */
+  abandonedAfterMs?: number;
   /** The flag that named the source, if no setting did. */
   flag?: string | undefined;
   /** The part of a shard's read capacity that may be used. */

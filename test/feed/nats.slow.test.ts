@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect, nkeyAuthenticator, nkeys } from '@nats-io/transport-node';
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { numbered } from '../harness/copied-objects.js';
 import { uniqueName } from '../services/aws.js';
 import { startMinio } from '../services/minio.js';
@@ -211,16 +211,108 @@ test("two stores that publish one bucket's name to one subject are refused, and 
   expect(await cli(['status'], env)).toMatchObject({ code: 3, stdout: refusal });
 });
 
-test("another installation's store that does so is noticed by its events, and its objects are not announced as removed", async () => {
-  const world = await fed(await source.nats(), { env: { RECONCILER_EVENTS: 'created,removed' } });
+describe("another installation's store that does so", () => {
+  const REMOVALS = { RECONCILER_EVENTS: 'created,removed' };
   const from = (id: string) => ({ responseElements: { 'x-minio-deployment-id': id } });
-  await world.startReader();
-  await world.put('ours');
-  await world.source.publish(['ours', 'theirs'].map((key) => originalOf(world.bucket, key, undefined, from(key))));
-  for (let turn = 0; turn < 3; turn++) await world.reconcile();
-  expect(await world.arrived()).toEqual(['ours', 'theirs']);
-  expect(await world.cli(['status'])).toMatchObject({
-    code: 3,
-    stdout: expect.stringContaining('a second MinIO deployment'),
+  const publish = (world, id: string, key = id) =>
+    world.source.publish([originalOf(world.bucket, key, undefined, from(id))]);
+  async function turns(world, env = {}) {
+    for (let turn = 0; turn < 3; turn++) await world.reconcile([], { ...REMOVALS, ...env });
+  }
+  const isHeld = (why: string) => ({ code: 3, stdout: expect.stringContaining(why) });
+
+  test.each([
+    ['removals count', REMOVALS, {}],
+    ['removals count only later', {}, {}],
+    ['the pipeline was renamed in between', REMOVALS, { RECONCILER_NAME: 'renamed' }],
+  ])('is noticed by its events, and its objects are not announced as removed, when %s', async (_, env, later) => {
+    const world = await fed(await source.nats(), { env });
+    await world.put('ours');
+    await publish(world, 'ours');
+    await world.reconcile();
+    await publish(world, 'theirs');
+    await world.reconcile([], later);
+    await turns(world, later);
+    expect(await world.arrived()).toEqual(['ours', 'theirs']);
+    expect(await world.cli(['status'], later)).toMatchObject(isHeld('a second MinIO deployment'));
+  });
+
+  test('is noticed while our own is quiet, and an operator decides once', async () => {
+    const world = await fed(await source.nats(), { env: REMOVALS });
+    await publish(world, 'theirs');
+    await turns(world);
+    expect(await world.arrived()).toEqual(['theirs']);
+    expect(await world.cli(['status'])).toMatchObject(isHeld('no event of its feed matches an object'));
+
+    await world.cli(['resume']);
+    await publish(world, 'theirs', 'next');
+    await turns(world);
+    expect(await world.arrived()).toEqual(['next', 'next', 'theirs', 'theirs']);
+  });
+
+  test('is not suspected because of a key that came and went between two runs', async () => {
+    const world = await fed(await source.nats(), { env: REMOVALS });
+    await world.put('stays');
+    for (const key of ['stays', 'went']) await publish(world, 'ours', key);
+    await turns(world);
+    expect(await world.arrived()).toEqual(['stays', 'went', 'went']);
+  });
+});
+
+test('a command that has only one of the pipelines of a subject costs the other no duplicates', async () => {
+  const { store, bucket, source: stream, cli, arrived } = await fed(await source.nats());
+  const other = await store.createBucket();
+  const both = configOf([bucket, other].map((each) => ({ endpoint: store.endpoint, bucket: each })));
+  await cli(['reconcile'], both);
+  await store.client.putObject(other, 'key', 'x');
+  await stream.publish([originalOf(other, 'key')]);
+  expect(await cli(['backfill', '--yes'])).toMatchObject({ code: 0 });
+  expect(await cli(['reconcile'], both)).toMatchObject({ code: 0 });
+  expect(await arrived()).toEqual(['key']);
+});
+
+test('a reader records nothing while the job has confirm: consumer, and leaves it unread', async () => {
+  const world = await fed(await source.nats(), { env: PUSHED });
+  await world.reconcile([], { RECONCILER_CONFIRM: 'consumer' });
+  const reader = await world.startReader();
+  await world.deliver('key');
+  await reader.waitForOutput(/the job has confirm: consumer/);
+  expect(await world.ledger()).toEqual([]);
+  await world.reconcile(['--time-limit', '8s']);
+  await expect.poll(world.ledger).toEqual(['key']);
+});
+
+test('a dry run before the first turn says what to do', async () => {
+  const { cli } = await fed(await source.nats());
+  expect((await cli(['reconcile', '--dry-run'])).stderr).toContain('--set mode=observe');
+});
+
+describe('on a stream that keeps messages for as long as a consumer wants them', () => {
+  async function withApplication() {
+    const world = await fed(await source.nats({ retention: 'interest' }));
+    const { name } = world.source;
+    const config = { durable_name: 'app', ack_policy: 'explicit', deliver_policy: 'new' };
+    const addApplication = () => servers.nats.api(`CONSUMER.DURABLE.CREATE.${name}.app`, { stream_name: name, config });
+    const consumers = async () => (await servers.nats.api(`CONSUMER.LIST.${name}`)).consumers;
+    await addApplication();
+    await world.reconcile();
+    return { ...world, name, addApplication, consumers };
+  }
+
+  test('an event that was kept for our consumer alone is sent again', async () => {
+    const { name, deliver, addApplication, reconcile, consumers } = await withApplication();
+    await servers.nats.api(`CONSUMER.DELETE.${name}.app`);
+    await deliver('missed');
+    await addApplication();
+    await deliver('got');
+    expect(await reconcile()).toMatchObject({ code: 0, gaps: 1, sent: 1 });
+    expect(await consumers()).toContainEqual(expect.objectContaining({ name: 'app', num_pending: 2 }));
+  });
+
+  test('a renamed pipeline keeps its consumer, and one that is abandoned goes by itself', async () => {
+    const { reconcile, consumers } = await withApplication();
+    await reconcile([], { RECONCILER_NAME: 'renamed' });
+    const ours = (await consumers()).filter(({ name }) => name !== 'app');
+    expect(ours.map(({ config }) => config.inactive_threshold)).toEqual([3600e9]);
   });
 });

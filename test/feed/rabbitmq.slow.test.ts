@@ -1,6 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { numbered } from '../harness/copied-objects.js';
 import { uniqueName } from '../services/aws.js';
-import { eventsIn, PUSHED, useFeeds } from './feeds.js';
+import { startRabbit } from '../services/rabbitmq.js';
+import { eventsIn, originalOf, PUSHED, useFeeds } from './feeds.js';
 
 const { servers, source, fed } = useFeeds(['amqp']);
 
@@ -83,6 +85,53 @@ describe('an event that the application did not get is sent again', () => {
     expect(await world.reconcile()).toMatchObject({ code: 0, sent: 1 });
     expect(await world.arrived()).toEqual(['key']);
   });
+});
+
+test('a burst that overflows a queue between two checks is sent again', async () => {
+  const world = await fed(await source.amqp({ arguments: { 'x-max-length': 5, 'x-overflow': 'reject-publish' } }));
+  const keys = numbered(12);
+  const reader = await world.startReader();
+  for (const key of keys) await world.put(key);
+  reader.signal('SIGSTOP');
+  await world.source.publish(keys.map((key) => originalOf(world.bucket, key)));
+  expect(await world.arrived()).toHaveLength(5);
+  reader.signal('SIGCONT');
+  for (let turn = 0; turn < 4; turn++) {
+    await world.caughtUp();
+    await world.reconcile();
+    await world.arrived();
+  }
+  expect(new Set(await world.arrived())).toEqual(new Set(keys));
+});
+
+test('the management API of another broker with the same layout is not believed', async () => {
+  const [from, other] = await Promise.all([source.amqp(), startRabbit()]);
+  onTestFinished(() => other.end());
+  await other.withChannel(async (channel) => {
+    await Promise.all([channel.assertExchange(from.name, 'direct'), channel.assertQueue(from.name)]);
+    await bind(channel, from.name);
+  });
+  const { launch } = await fed(from, { env: { RECONCILER_AMQP_MANAGEMENT_URL: other.managementUrl } });
+  const reader = launch(['record', '--broker']);
+  await reader.waitForOutput(/"reading"|^error/m);
+  expect(reader.output()).toContain('is of the same broker');
+});
+
+test('a relay that cannot see the bindings leaves the recording to the reader', async () => {
+  const world = await fed(await source.amqp(), { env: PUSHED });
+  const { name } = world.source;
+  const reader = await world.startReader();
+  const relay = await world.startRelay(undefined, { RECONCILER_AMQP_MANAGEMENT_URL: undefined });
+  await world.put('key');
+  reader.signal('SIGSTOP');
+  await onChannel((channel) => channel.unbindQueue(name, name, 'events'));
+  await fetch(`${relay.url}/events`, { method: 'POST', body: originalOf(world.bucket, 'key') });
+  reader.signal('SIGCONT');
+  await world.stalled();
+  await onChannel((channel) => bind(channel, name));
+  await world.caughtUp();
+  await world.reconcile();
+  expect(await world.arrived()).toEqual(['key']);
 });
 
 test('a re-emit that the broker refused is not closed by our copy of it', async () => {

@@ -50,7 +50,7 @@ describe('a date template', () => {
 });
 
 describe('a relay with another sink than the job', () => {
-  test('is a problem that names both, unless one that agrees is alive', async () => {
+  test('is a problem that names both, until one that agrees has taken its place', async () => {
     const { cli, reconcile, startRelay, sqs, queue } = await scene();
     const other = await sqs.createQueue();
     const names = [other, queue].map(({ url }) => url.split('/').at(-1));
@@ -62,12 +62,11 @@ describe('a relay with another sink than the job', () => {
 
     const sameByAnotherAddress = { QUEUE_URL: `http://localhost:1/7/${names[1]}` };
     const right = await startRelay(undefined, sameByAnotherAddress);
-    expect(await cli(['status'])).toMatchObject({ code: 0 });
+    expect(await cli(['status']), 'it still gets a share of the events').toMatchObject(mismatch);
     await right.stop();
-    expect(await cli(['status'])).toMatchObject(mismatch);
     await wrong.stop();
     expect(await cli(['status']), 'what it forwarded still went astray').toMatchObject(mismatch);
-    await (await startRelay()).stop();
+    await (await startRelay(undefined, sameByAnotherAddress)).stop();
     expect(await cli(['status'])).toMatchObject({ code: 0 });
   });
 

@@ -56,7 +56,7 @@ test('many keys get a line each, and a count for each verdict', async () => {
   await reconcile();
   await put('c');
   const csv = (await cli(['gaps', '--csv'])).stdout;
-  expect(csv).toMatch(/,found_by,withheld\n.*,reconcile,\n/);
+  expect(csv).toMatch(/,found_by,withheld,is_announcement\n.*,reconcile,,false\n/);
   const [named, listed, refused, ...wrong] = await Promise.all([
     cli(['explain', 'a', `s3://${bucket}/=b`, 'c', '/a', 'a']),
     cli(['explain', '--json', '--keys-from', '-'], {}, csv),

@@ -183,7 +183,7 @@ describe('NATS', () => {
 describe('AMQP', () => {
   test('names an unroutable message', async () => {
     const { settings } = await brokers.amqp();
-    await expectFailure({ ...settings, amqpRoutingKey: 'typo' }, /no queue is bound to it for the routing key "typo"/);
+    await expectFailure({ ...settings, amqpRoutingKey: 'typo' }, /is bound to it for the routing key "typo"/);
   });
 
   test('names a missing exchange, leaves it to MinIO to declare, and then goes on', async () => {

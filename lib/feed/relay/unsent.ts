@@ -1,7 +1,8 @@
 import type { Pipeline } from '../../config/settings.js';
-import { type Database, transaction } from '../../db/database.js';
+import { type Database, databaseNow, transaction } from '../../db/database.js';
+import { findingOf, openGaps } from '../../db/findings.js';
 import { acquireLease, awaitLease, holding, type Lease, renewLease } from '../../db/leases.js';
-import { hasCreationAfter, type Recordable, recordUnlocked } from '../../db/ledger.js';
+import { hasEventAfter, type Recordable, recordUnlocked } from '../../db/ledger.js';
 import { quarantineMessages } from '../../db/quarantined.js';
 import {
   countUnsent,
@@ -14,10 +15,9 @@ import {
 import { parseNotification } from '../../messages/parse.js';
 import { matchesFilter } from '../../model/filter.js';
 import { Outage } from '../../model/outage.js';
-import type { ObjectEvent } from '../../model/types.js';
+import type { Kind, ObjectEvent, Write } from '../../model/types.js';
 import type { Job } from '../../scan/job.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
-import type { Store } from '../../store/store.js';
 import { isUnanswered, StoreError } from '../../store/store-error.js';
 import { count } from '../../support/text.js';
 import { openSink } from '../../transports/destinations.js';
@@ -41,23 +41,31 @@ interface Sender {
   sink: Sink;
   signal: AbortSignal;
   /** Without it no removal is sent, since the ledger alone may not know of a newer creation. */
-  store?: Store;
+  lookUp?: (key: string) => Promise<Write | undefined>;
+  /** Hears of an object that was written while its key's removal was on the way. */
+  onOvertaken?: (write: Write) => Promise<unknown>;
 }
 
 const eventIn = (record: string, { eventKeys }: Pipeline) => parseNotification(record, { eventKeys })[0] as ObjectEvent;
 
-/** Whether a newer creation may have reached the sink. One that waits behind the removal has not. */
-async function isOvertaken({ db, pipeline, store }: Sender, unsent: Unsent, { key, eventTime }: ObjectEvent) {
-  const [newest] = await versionsOf(store as Store, key, 1);
-  if (eventTime > 0 && (await hasCreationAfter(db, pipeline.name, key, eventTime))) return true;
-  if (newest?.kind !== 'created') return false;
-  const behind = (await recordsBehind(db, pipeline.name, unsent)).map((record) => eventIn(record, pipeline));
-  return !behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag);
+/** The key's object, if its event may have reached the sink. One that waits behind the removal has not. */
+async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): Promise<Write | undefined> {
+  const newest = await lookUp?.(removal.key);
+  if (newest?.kind !== 'created') return undefined;
+  const behind = (await recordsBehind(db, pipeline.name, removal)).map((record) => eventIn(record, pipeline));
+  return behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag) ? undefined : newest;
+}
+
+/** Whether the sink has heard the opposite since, so that this event would leave it wrong about whether the key exists. */
+async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): Promise<boolean> {
+  const wasFollowedBy = (kind: Kind) => hasEventAfter(sender.db, sender.pipeline.name, { ...event, kind });
+  if (unsent.endsKey) return (await newerObject(sender, unsent)) !== undefined || wasFollowedBy('created');
+  return event.kind === 'created' && !event.versionId && wasFollowedBy('removed');
 }
 
 /** Each key's events go in order, and wait behind one that fails. Gives the first failure. */
 async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined> {
-  const { db, pipeline, sink, signal, store } = sender;
+  const { db, pipeline, sink, signal, lookUp } = sender;
   const [outage, stalledKeys, limit] = [new Outage(), new Set<string>(), lookUpLimit()];
   let failure: string | undefined;
 
@@ -79,14 +87,16 @@ async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined
   async function sendPage(page: Unsent[]): Promise<void> {
     const settled: Unsent[] = [];
     const accepted: Recordable[] = [];
+    const overtakers: Write[] = [];
     async function send(unsent: Unsent): Promise<void> {
       if (stalledKeys.has(unsent.key) || signal.aborted) return;
       const event = eventIn(unsent.record, pipeline);
       try {
-        const isWanted =
-          matchesFilter(event.key, pipeline) &&
-          !(unsent.endsKey && (await limit(() => isOvertaken(sender, unsent, event))));
-        if (isWanted) accepted.push(await forwardEvent(sink, { pipeline, event }));
+        if (matchesFilter(event.key, pipeline) && !(await limit(() => isOvertaken(sender, unsent, event)))) {
+          accepted.push(await forwardEvent(sink, { pipeline, event }));
+          const written = unsent.endsKey && (await limit(() => newerObject(sender, unsent)));
+          if (written) overtakers.push(written);
+        }
         settled.push(unsent);
         outage.noteSuccess();
       } catch (error) {
@@ -103,11 +113,12 @@ async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined
       );
     await Promise.all(lastOfKey.values());
     if (pipeline.confirm === 'sink' && accepted.length > 0) await recordUnlocked(db, pipeline, 'sink', accepted);
+    for (const write of overtakers) await sender.onOvertaken?.(write);
     await deleteUnsent(db, settled);
   }
 
   for (let after = 0; !signal.aborted && !outage.cause; ) {
-    const page = await unsentPage(db, pipeline.name, { after, limit: PAGE, beforeRemovals: !store });
+    const page = await unsentPage(db, pipeline.name, { after, limit: PAGE, beforeRemovals: !lookUp });
     if (page.length === 0) break;
     await renewLease(db, lease);
     await sendPage(page);
@@ -117,24 +128,39 @@ async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined
 }
 
 /** For the relay. It does nothing while another process is at it. */
-export async function resendFromRelay(sender: Omit<Sender, 'store'>): Promise<void> {
+export async function resendFromRelay(sender: Sender): Promise<void> {
   const { db, pipeline } = sender;
   const lease = await acquireLease(db, leaseOf(pipeline), pipeline.lease);
   if (lease) await holding(db, lease, () => sendAll(sender, lease));
 }
 
-/** For a turn. Gives why some are left, if any are. */
-export async function sendUnsent({ db, pipeline, store, signal }: Job): Promise<string | undefined> {
+/** Gives why some are left, if any are. */
+async function sendFromTurn(sender: Omit<Sender, 'sink'>): Promise<string | undefined> {
+  const { db, pipeline, signal } = sender;
   if (!pipeline.sink || (await countUnsent(db, pipeline.name)) === 0) return undefined;
   const lease = await awaitLease(db, leaseOf(pipeline), pipeline.lease, signal);
   if (!lease) return undefined;
   const failure = await holding(db, lease, async () => {
     const sink = await openSink(pipeline);
     signal.addEventListener('abort', () => sink.close());
-    return sendAll({ db, pipeline, sink, signal, store }, lease).finally(() => sink.close());
+    return sendAll({ ...sender, sink }, lease).finally(() => sink.close());
   });
   return (
     failure &&
     `${count(await countUnsent(db, pipeline.name), 'event')} that the relay has stored could not be sent: ${failure}`
   );
 }
+
+export function sendUnsent({ db, pipeline, pipelineId, store, signal }: Job): Promise<string | undefined> {
+  async function announceAgain(write: Write) {
+    const now = await databaseNow(db);
+    const finding = { ...findingOf(write, 'scheduled', 0, true), wrongSince: now };
+    return openGaps(db, { pipelineId, runId: null, turnBeganAt: now }, [finding]);
+  }
+  const lookUp = async (key: string) => (await versionsOf(store, key, 1))[0];
+  return sendFromTurn({ db, pipeline, signal, lookUp, onOvertaken: announceAgain });
+}
+
+/** A bucket is emptied before it is deleted, so its last events may be many removals. */
+export const sendUnsentOfDeleted = (db: Database, pipeline: Pipeline, signal: AbortSignal) =>
+  sendFromTurn({ db, pipeline, signal, lookUp: async () => undefined });

@@ -142,7 +142,7 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
       pipelineId,
       lost.flatMap(({ key, erased, versionId }) => (erased && !versionId && deletions.get(key)) || []),
     );
-    const added = await openGaps(tx, { pipelineId, runId: null, turnBeganAt }, findings);
+    const added = await openGaps(tx, { pipelineId, runId: null, heard: true, turnBeganAt }, findings);
     if (added.length === 0) return 0;
     const more = countFound(added);
     const sums = await addToHeard(tx, pipelineId, more, maxInterval);

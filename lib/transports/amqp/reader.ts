@@ -32,6 +32,11 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
   /** Deliveries belong to it, so the link's next connection would not do. */
   let channel: Channel | undefined;
   let last: { queues: string[]; at: number } | undefined;
+  let isBound = false;
+  /** Messages are numbered as they enter our queue. This many have left `arrived`. */
+  let taken = 0;
+  /** What each check has shown: the messages after number `after` had room up to number `upTo`. */
+  const rooms: { after: number; upTo: number }[] = [];
 
   function end(reason?: unknown): void {
     life.abort(reason);
@@ -52,7 +57,14 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
   async function checkNow(): Promise<void> {
     const at = performance.now();
     const countReady = (queue: string) => ask(async (own) => (await own.checkQueue(queue)).messageCount);
-    const queues = await checkRoute(settings, management, countReady);
+    const received = taken + arrived.length;
+    const queued = isBound ? await countReady(name) : 0;
+    const { queues, room } = await checkRoute(settings, management, countReady, isBound ? name : undefined);
+    // The numbers no longer hold once our own queue drops messages.
+    if (queued >= MAX_QUEUED && room < Infinity) throw new Rejection('transient', `queue ${name} is full`);
+    const after = received + queued;
+    if (rooms.at(-1)?.after === after) rooms.pop();
+    rooms.push({ after, upTo: after + room });
     const blindMs = performance.now() - (last?.at ?? at);
     if (blindMs > LONGEST_BLIND_MS)
       throw new Rejection('transient', `its bindings went unchecked for ${formatDuration(blindMs)}; check its load`);
@@ -88,7 +100,15 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
         message ? arrived.push(message) : end(new Rejection('transient', `queue ${name} was deleted`)),
       );
     });
+    isBound = true;
+    await check();
     void keepChecking();
+  }
+
+  /** A burst can overflow the application's queue, and be consumed again, between two checks. Ask in ascending order. */
+  function hadRoom(number: number): boolean {
+    while ((rooms[1]?.after ?? Infinity) < number) rooms.shift();
+    return number <= (rooms[0]?.upTo ?? 0);
   }
 
   /** Binding again is harmless, and mends what went with an exchange that was declared anew. */
@@ -106,10 +126,12 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
         left = Math.min(left, await ask(countUnread));
         const messages = arrived.splice(0);
         const newest = messages.at(-1);
+        const first = taken + 1;
+        taken += messages.length;
         left -= messages.length;
         if (newest) {
           await check();
-          await take(messages.map(({ content }) => content));
+          await take(messages.flatMap(({ content }, index) => (hadRoom(first + index) ? [content] : [])));
           await ask(async (own) => own.ack(newest, true));
         } else if (left > 0) await pause(HANDOVER_MS, life.signal);
       }

@@ -48,15 +48,24 @@ function capacityOf(queue: Queue, policies: Policy[]): number {
   return Math.min(limit('max-length'), Math.floor(limit('max-length-bytes') / eventBytes));
 }
 
+interface Route {
+  /** The application's. */
+  queues: string[];
+  /** How many more messages all of them are sure to take. */
+  room: number;
+}
+
 /**
- * Throws unless the application has a queue that takes every event, and each such queue has room. Gives their names.
+ * Throws unless the application has a queue that takes every event, and each such queue has room.
  * `countReady` asks the broker itself, since the management API's counts are some seconds old.
+ * `ownQueue`, once it is bound, shows that the API is that of the same broker.
  */
 export async function checkRoute(
   { exchange: name, routingKey }: AmqpSettings,
   management: Management,
   countReady: (queue: string) => Promise<number>,
-): Promise<string[]> {
+  ownQueue: string | undefined,
+): Promise<Route> {
   const [exchange, policies, operatorPolicies] = await Promise.all([
     management.exchange(name),
     management.policies('policies'),
@@ -64,12 +73,19 @@ export async function checkRoute(
   ]);
   if (!exchange) throw new Rejection('transient', NO_EXCHANGE);
   refuseUnfit(exchange, policies);
-  const names = (await management.boundQueues(exchange)).filter((queue) => !isOurs(queue));
+  const bound = await management.boundQueues(exchange);
+  if (ownQueue && !bound.includes(ownQueue))
+    throw new Rejection(
+      'transient',
+      "its management API does not show the reader's own binding; check that amqpManagementUrl is of the same broker",
+    );
+  const names = bound.filter((queue) => !isOurs(queue));
   const queues = (await Promise.all(names.map(management.queue))).filter((queue) => queue !== undefined);
   if (queues.length === 0)
     throw notShown(
       `no queue of the application takes every event with the key ${JSON.stringify(routingKey)}; bind one`,
     );
+  let room = Infinity;
   for (const queue of queues) {
     if (queue.state && !WORKING_STATES.includes(queue.state))
       throw notShown(`the application's queue ${queue.name} is ${queue.state}; restore it`);
@@ -78,6 +94,7 @@ export async function checkRoute(
     // Only its owner may ask an exclusive queue.
     const ready = queue.exclusive ? (queue.messages_ready ?? 0) : await countReady(queue.name);
     if (ready >= capacity) throw notShown(`the application's queue ${queue.name} is full; let its consumer catch up`);
+    room = Math.min(room, capacity - ready);
   }
-  return queues.map((queue) => queue.name);
+  return { queues: queues.map((queue) => queue.name), room };
 }

@@ -126,24 +126,33 @@ function takes(filter: string, subject: string): boolean {
   return fitsLength && wanted.every((token, index) => ['*', '>', tokens[index]].includes(token));
 }
 
-async function hasApplication({ manager }: Nats, stream: string, subject: string): Promise<boolean> {
-  for await (const { name, config } of manager.consumers.list(stream)) {
+/** When the oldest of the application's consumers of the subject was made, by the server's clock. Infinity if it has none. */
+async function applicationSince({ manager }: Nats, stream: string, subject: string): Promise<number> {
+  let since = Infinity;
+  for await (const { name, config, created } of manager.consumers.list(stream)) {
     const filters = config.filter_subjects ?? [config.filter_subject || '>'];
-    if (!name.startsWith(READER_PREFIX) && filters.some((filter) => takes(filter, subject))) return true;
+    if (!name.startsWith(READER_PREFIX) && filters.some((filter) => takes(filter, subject)))
+      since = Math.min(since, Date.parse(created));
   }
-  return false;
+  return since;
+}
+
+export interface KeepingStream extends StreamInfo {
+  /** An older message may be kept for our own consumer alone. */
+  keepsSince: number;
 }
 
 /** The stream that takes the subject. One that would acknowledge a message and keep it for no application is a failure. */
-export async function findKeepingStream(nats: Nats, subject: string): Promise<StreamInfo> {
+export async function findKeepingStream(nats: Nats, subject: string): Promise<KeepingStream> {
   const name = await nats.manager.streams.find(subject).catch(unlessCode(STREAM_NOT_FOUND));
   if (!name) throw noStream(subject);
   const stream = await nats.manager.streams.info(name);
-  if (stream.config.retention === 'interest' && !(await hasApplication(nats, name, subject))) {
+  const keepsSince = stream.config.retention === 'interest' ? await applicationSince(nats, name, subject) : -Infinity;
+  if (keepsSince === Infinity) {
     throw new Rejection(
       'transient',
       `stream ${name} has interest retention and no consumer of ${subject}, so it keeps nothing; start the application's consumer`,
     );
   }
-  return stream;
+  return { ...stream, keepsSince };
 }

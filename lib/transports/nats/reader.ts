@@ -1,7 +1,14 @@
-import type { ConsumerInfo, JsMsg, StreamInfo } from '@nats-io/jetstream';
+import type { ConsumerInfo, JsMsg, StreamConfig, StreamInfo } from '@nats-io/jetstream';
 import type { NatsSettings } from '../../config/sinks.js';
 import { type Reader, type Reading, refusal } from '../reader.js';
-import { CONSUMER_NOT_FOUND, findKeepingStream, type Nats, natsLink, unlessCode } from './client.js';
+import {
+  CONSUMER_NOT_FOUND,
+  findKeepingStream,
+  type KeepingStream,
+  type Nats,
+  natsLink,
+  unlessCode,
+} from './client.js';
 
 /** As many as a consumer may have unacknowledged by default. */
 const BATCH = 1000;
@@ -40,45 +47,58 @@ async function acknowledge(messages: JsMsg[]): Promise<void> {
 }
 
 /** A durable pull consumer of the subject. */
-export async function natsReader(settings: NatsSettings, { name, signal }: Reading): Promise<Reader> {
+export async function natsReader(
+  settings: NatsSettings,
+  { name, signal, abandonedAfterMs = 0 }: Reading,
+): Promise<Reader> {
   if (!settings.jetstream) throw refusal('core NATS keeps nothing for a reader, and natsJetstream is false');
   const { subject } = settings;
   const link = await natsLink(settings);
   const ask = <T>(work: (nats: Nats) => Promise<T>) => link.ask(work, signal);
 
   /** Asked each time, since the subject may have moved to another stream, and the application may have gone. */
-  async function findStream(): Promise<StreamInfo> {
+  async function findStream(): Promise<KeepingStream> {
     const stream = await ask((nats) => findKeepingStream(nats, subject));
     refuseUnfit(stream);
     return stream;
   }
 
   /** One that the server has deleted as inactive is made again, and need not read the whole stream. */
-  async function findConsumer({ manager }: Nats, stream: string, watermark: number | null): Promise<ConsumerInfo> {
-    const known = await manager.consumers.info(stream, name).catch(unlessCode(CONSUMER_NOT_FOUND));
+  async function findConsumer(
+    { manager }: Nats,
+    stream: StreamConfig,
+    watermark: number | null,
+  ): Promise<ConsumerInfo> {
+    const known = await manager.consumers.info(stream.name, name).catch(unlessCode(CONSUMER_NOT_FOUND));
     if (known) return known;
     const start =
       watermark === null
         ? ({ deliver_policy: 'all' } as const)
         : ({ deliver_policy: 'by_start_time', opt_start_time: new Date(watermark - SKEW_MS).toISOString() } as const);
     const delivery = { ack_policy: 'explicit', ack_wait: ACK_WAIT_NS } as const;
-    return manager.consumers.add(stream, { durable_name: name, filter_subject: subject, ...start, ...delivery });
+    // Such a stream keeps every message for an abandoned consumer, until it is full.
+    const expiry = stream.retention === 'interest' && {
+      inactive_threshold: Math.min(abandonedAfterMs * 1e6, stream.consumer_limits?.inactive_threshold || Infinity),
+    };
+    const config = { durable_name: name, filter_subject: subject, ...start, ...delivery, ...expiry };
+    return manager.consumers.add(stream.name, config);
   }
 
   return {
     async catchUp(take, { watermark }) {
       const { config, state } = await findStream();
       for (let hasPulled = false; ; hasPulled = true) {
-        const consumer = await ask((nats) => findConsumer(nats, config.name, watermark));
-        const { num_pending, num_ack_pending, delivered } = consumer;
-        const hasRead = num_ack_pending === 0 && (num_pending === 0 || delivered.stream_seq >= state.last_seq);
+        const consumer = await ask((nats) => findConsumer(nats, config, watermark));
+        const { num_pending, num_ack_pending } = consumer;
+        const hasRead = num_ack_pending === 0 && (num_pending === 0 || consumer.delivered.stream_seq >= state.last_seq);
         // Only a pull counts as activity.
         if (hasRead && (hasPulled || !consumer.config.inactive_threshold)) return;
         const messages = await ask((nats) => pull(nats, consumer));
         if (messages.length === 0) continue;
-        // What is kept for us alone has not been delivered, and our acknowledgement would delete it.
-        if (config.retention === 'interest') await findStream();
-        await take(messages.map(({ data }) => data));
+        // What is kept for us alone has not been delivered, and is left for a run to find.
+        const since = config.retention === 'interest' ? (await findStream()).keepsSince : undefined;
+        const delivered = since ? messages.filter(({ time }) => time.getTime() > since) : messages;
+        await take(delivered.map(({ data }) => data));
         await ask(() => acknowledge(messages));
       }
     },

@@ -8,6 +8,7 @@ import { keyIn } from '../../harness/bad-day.js';
 import { scrape } from '../../harness/metrics.js';
 import { minioRecord } from '../../harness/records.js';
 import { useScenes } from '../../harness/scene.js';
+import { uniqueName } from '../../services/aws.js';
 import { startGateway } from '../../services/gateway.js';
 import { freePort, temporaryDirectory } from '../../services/process.js';
 import { originalOf } from '../feeds.js';
@@ -19,7 +20,7 @@ const post = async (relay, record) =>
 const recorded = (db) => db.query('SELECT pipeline, key FROM reconciler.deliveries ORDER BY pipeline, key');
 
 /** `all` takes every key, and `some` those under `some/`. Each has a webhook. */
-async function twoPipelines(some = {}) {
+async function twoPipelines(some = {}, all = {}) {
   const [healthy, dead] = await Promise.all([startGateway(), startGateway()]);
   onTestFinished(() => Promise.all([healthy.stop(), dead.stop()]));
   const set = await scene({
@@ -28,13 +29,14 @@ async function twoPipelines(some = {}) {
   });
   const file = join(temporaryDirectory(), 'config.yaml');
   const pipelines = [
-    { name: 'all', bucket: set.bucket, suffix: '.txt', webhookUrl: healthy.url },
+    { name: 'all', bucket: set.bucket, suffix: '.txt', webhookUrl: healthy.url, ...all },
     { name: 'some', bucket: set.bucket, prefix: 'some/', webhookUrl: dead.url, ...some },
   ];
-  writeFileSync(file, JSON.stringify({ pipelines }));
+  const configure = (...entries) => writeFileSync(file, JSON.stringify({ pipelines: entries }));
+  configure(...pipelines);
   Object.assign(set.env, { S3_BUCKET: undefined, RECONCILER_CONFIG: file });
   const keysAt = (sink) => sink.requests.map(({ body }) => keyIn(body));
-  return { ...set, healthy, dead, keysAt, relay: await set.startRelay() };
+  return { ...set, healthy, dead, keysAt, pipelines, configure, relay: await set.startRelay() };
 }
 
 test.each([{ status: 503 }, 'hang'] as const)(
@@ -127,6 +129,70 @@ test.each([
   expect(arrived()).toEqual(expected.map((event) => event.replace('new', etag)));
   expect(await unsent(db)).toBe(0);
 });
+
+test('one that a creation overtakes on its way is put right', async () => {
+  const { relay, dead, bucket, put, cli } = await twoPipelines();
+  dead.behave(() => ({ status: 503 }));
+  await post(relay, minioRecord(bucket, 'some/a.txt', { ...REMOVAL, ...now(), object: { eTag: '' } }));
+  const arrived = mend(dead);
+  dead.behave(async () => {
+    dead.behave();
+    await put('some/a.txt');
+    await post(relay, JSON.parse(originalOf(bucket, 'some/a.txt')).Records[0]);
+    return { status: 503 };
+  });
+  await cli(['reconcile', '--pipeline', 'some'], { RECONCILER_SINK_RETRIES: '1' });
+  expect(arrived().map((event) => event.split(' ')[0])).toEqual(['Delete', 'Put', 'Delete', 'Put']);
+});
+
+test('a stored creation does not follow the newer removal of its key', async () => {
+  const { relay, dead, bucket, cli, db } = await twoPipelines();
+  const remove = () =>
+    post(relay, minioRecord(bucket, 'some/a.txt', { ...REMOVAL, ...now(), object: { eTag: '', sequencer: '' } }));
+  dead.behave(() => ({ status: 503 }));
+  await remove();
+  await post(relay, minioRecord(bucket, 'some/a.txt', now()));
+  const arrived = mend(dead);
+  await remove();
+  await cli(['reconcile', '--pipeline', 'some']);
+  expect(arrived().at(-1)).toBe('Delete ');
+  expect(await unsent(db)).toBe(0);
+});
+
+test("the stored removals of a pattern's bucket are sent after the bucket is deleted", async () => {
+  const stem = uniqueName('tenant');
+  const patternOf = (name: string) => ({ name: `${name}-{bucket}`, bucket: `${stem}-*` });
+  const { relay, dead, store, cli, db } = await twoPipelines(patternOf('some'), patternOf('all'));
+  for (const tenant of ['a', 'b']) await store.createBucket(`${stem}-${tenant}`);
+  await cli(['reconcile']);
+  dead.behave(() => ({ status: 503 }));
+  await post(relay, minioRecord(`${stem}-a`, 'some/a.txt', { ...REMOVAL, ...now(), object: { eTag: '' } }));
+  await store.client.removeBucket(`${stem}-a`);
+  expect(await cli(['reconcile'])).toMatchObject({ code: 1, stderr: expect.stringContaining('the relay has stored') });
+  await db.query(`UPDATE reconciler.unsent_event SET stored_at = stored_at - interval '1 hour'`);
+  expect(await cli(['status'])).toMatchObject({ code: 3, stdout: expect.stringContaining('has stored 1 event') });
+
+  const arrived = mend(dead);
+  await cli(['reconcile']);
+  expect(arrived()).toEqual(['Delete ']);
+});
+
+test.each(['renamed', 'dropped'])(
+  'a pipeline that is %s can be forgotten, and its stored events are not lost',
+  async (fate) => {
+    const { relay, dead, bucket, cli, db, pipelines, configure } = await twoPipelines();
+    await cli(['reconcile']);
+    dead.behave(() => ({ status: 503 }));
+    await post(relay, minioRecord(bucket, 'some/a.txt', { object: { eTag: 'stored' } }));
+    await relay.stop();
+    configure(pipelines[0], ...(fate === 'renamed' ? [{ ...pipelines[1], name: 'new' }] : []));
+    const arrived = mend(dead);
+    await cli(['reconcile']);
+    expect(await cli(['prune', '--forget', '--reason', 'gone', '--pipeline', 'some'])).toMatchObject({ code: 0 });
+    const quarantined = await db.query('SELECT FROM reconciler.quarantined_message');
+    expect([arrived(), quarantined.length]).toEqual(fate === 'renamed' ? [['Put stored'], 0] : [[], 1]);
+  },
+);
 
 test('an event is stored while its sink is slow, and stays with MinIO when it cannot be stored', async () => {
   const { relay, dead, bucket, db } = await twoPipelines();

@@ -97,10 +97,13 @@ test('the commands that feed the ledger run as the writer, with no key of the st
   const stream = await kinesis.createStream();
   await site.sqs.client.send(new SendMessageCommand({ QueueUrl: copy.url, MessageBody: notificationOf('queued') }));
   await stream.put(notificationOf('streamed'));
-  launch('writer', null, `record --queue ${copy.url}`);
-  launch('writer', null, `record --stream ${stream.name} --set streamEndpoint=${kinesis.endpoint}`);
+  const readers = [
+    launch('writer', null, `record --queue ${copy.url}`),
+    launch('writer', null, `record --stream ${stream.name} --set streamEndpoint=${kinesis.endpoint}`),
+  ];
   for (const key of ['relayed', 'filed', 'queued', 'streamed']) await expect.poll(() => isDelivered(key)).toBe(true);
 
+  await Promise.all(readers.map((reader) => reader.stop()));
   await succeed('writer', null, 'retire-feed');
 
   expect(await succeed('monitor', null, 'quarantine')).toContain('not valid JSON');

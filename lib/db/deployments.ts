@@ -1,0 +1,37 @@
+import { sql } from 'kysely';
+import { hold } from './brakes.js';
+import { type Database, rows, transaction } from './database.js';
+
+// Another installation's MinIO may publish a bucket of the same name to our feed. Its objects are not in our listing, and
+// would be announced as removed. Replicated sites and a rebuilt store look the same, so an operator decides.
+
+/** Notes a deployment whose event the pipeline's feed has had. Each one after the first holds the inferred removals. */
+export function noteDeployment(db: Database, name: string, deploymentId: string): Promise<void> {
+  return transaction(db, async (tx) => {
+    const [noted] = await rows(
+      tx,
+      sql<{ id: number; deployments: number }>`
+        UPDATE reconciler.pipeline SET deployment_ids = deployment_ids || ${deploymentId}::text
+        WHERE name = ${name} AND ${deploymentId} <> ALL (deployment_ids)
+        RETURNING id, cardinality(deployment_ids) AS deployments`,
+    );
+    const why = `its feed has events of this bucket's name from a second MinIO deployment, ${deploymentId}, whose objects may only be elsewhere`;
+    if (noted && noted.deployments > 1) await hold(tx, noted.id, 'inferred removals', why);
+  });
+}
+
+/** Before a removal is inferred from an event alone: while our store is quiet, the feed's only deployment may be the other. */
+export async function checkDeployment(tx: Database, pipelineId: number): Promise<void> {
+  const [checked] = await rows(
+    tx,
+    sql<{ isOurs: boolean }>`
+      UPDATE reconciler.pipeline p SET deployment_checked = true
+      WHERE id = ${pipelineId} AND NOT deployment_checked AND deployment_ids <> '{}'
+      RETURNING EXISTS (
+        SELECT FROM reconciler.live_key k JOIN reconciler.ledger l USING (pipeline_id, key, etag)
+        WHERE k.pipeline_id = p.id AND k.written_at IS NOT NULL AND l.source = 'import' AND NOT l.from_listing
+      ) AS "isOurs"`,
+  );
+  const why = "no event of its feed matches an object that the store lists, so they may be another store's";
+  if (checked?.isOurs === false) await hold(tx, pipelineId, 'inferred removals', why);
+}
