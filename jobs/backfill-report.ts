@@ -58,6 +58,8 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
       `Skipped: ${count(skipped.unannounced, 'write')} that the bucket's rule does not announce.`,
     skipped.ambiguous > 0 &&
       `Skipped: ${count(skipped.ambiguous, 'write')} that only some of the bucket's targets announce. Name yours in minioTarget.`,
+    skipped.outdated > 0 &&
+      `Skipped: ${count(skipped.outdated, 'earlier version')}, which a query without version_id cannot judge.`,
     skipped.withheld > 0 &&
       `Skipped: ${count(skipped.withheld, 'write')} whose gap waits for a decision, which "status" names.`,
     skipped.dismissed > 0 && ofGaps('dismissed'),
@@ -65,12 +67,13 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
   ].flatMap((note) => note || []);
 }
 
-function warnings(options: Options, plan: BackfillPlan, preview: Preview): string[] {
+function warnings(options: Options, { table }: Job, plan: BackfillPlan, preview: Preview): string[] {
   const { coverageStart, beforeCoverage, newer, folders } = preview;
   const startsEarlier = beforeCoverage > 0 || (plan.from !== null && plan.from < coverageStart);
   return [
     plan.force && 'Warning: --force sends what was delivered too, and consumers take each as a first delivery.',
     !plan.force &&
+      !table &&
       startsEarlier &&
       `Warning: the window is older than the ledger, which began at ${formatTime(coverageStart)} UTC. Before that, ` +
         `everything looks lost, delivered or not. Of what is to be sent, that applies to ${count(beforeCoverage, 'write')}.`,
@@ -104,7 +107,7 @@ export function previewLines(
     `  destination  ${destination}`,
     ...(toSend > 0 ? [`  time         ${timeLine(plan, preview)}`] : []),
     ...skipNotes(options, job, plan, preview),
-    ...warnings(options, plan, preview),
+    ...warnings(options, job, plan, preview),
   ];
 }
 

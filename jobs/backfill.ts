@@ -15,6 +15,7 @@ import { readManifest } from '../lib/store/inventory/manifest.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
+import { requireMatch } from '../lib/table/examine.js';
 import { type BackfillRun, startBackfill } from '../lib/tasks/backfill.js';
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill-plan.js';
 import { openSink } from '../lib/transports/destinations.js';
@@ -146,9 +147,11 @@ async function resume(
     );
   // A wrong setting of the sink is refused before anything is tried.
   (await openSink(pipeline)).close();
-  await withJob(db, pipeline, { ...bounds, register: true }, async (job) =>
-    sendAndReport(options, job, await readRun<BackfillRun['plan']>(db, id), { rate }),
-  );
+  await withJob(db, pipeline, { ...bounds, register: true }, async (job) => {
+    const run = await readRun<BackfillRun['plan']>(db, id);
+    if (!run.plan.force) await requireMatch(job);
+    await sendAndReport(options, job, run, { rate });
+  });
 }
 
 export default async function backfill(options: Options): Promise<void> {

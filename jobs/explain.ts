@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/settings.js';
+import { ApplicationTable, TableFailure } from '../lib/db/application-table.js';
 import { type Database, withDatabase } from '../lib/db/database.js';
 import { findPipeline } from '../lib/db/pipelines.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
@@ -54,13 +55,17 @@ async function questionsOf(texts: string[], options: Options, all: PipelineHealt
 
 /** Explains the keys of one pipeline. A store that fails still leaves the database's half of each answer. */
 async function openPipeline(db: Database, config: Config, health: PipelineHealth) {
-  const explainKey = await explainerOf(db, health);
   const configured = pipelineNamed(config.pipelines, health.pipeline);
+  const explainKey = await explainerOf(
+    db,
+    health,
+    configured?.table && new ApplicationTable(configured, configured.table),
+  );
   let store: Store | undefined;
   let errors = 0;
   let isDown = false;
   function noteFailure(error: unknown): undefined {
-    if (!(error instanceof StoreError)) throw error;
+    if (!(error instanceof StoreError || error instanceof TableFailure)) throw error;
     if (!isDown && errors++ < MOST_STORE_ERRORS) printError(error.message);
     isDown ||= !isObjectsFault(error);
     process.exitCode = 1;

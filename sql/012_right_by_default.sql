@@ -19,6 +19,10 @@ CREATE INDEX first_event_kind ON reconciler.first_event (pipeline_id, kind);
 -- All at once, so that nothing that waits for this holds what it needs later.
 LOCK reconciler.pipeline, reconciler.coverage, reconciler.pattern, reconciler.gap, reconciler.ledger, reconciler.run;
 
+-- The rows that are there meet the narrower check, so they need not be read.
+ALTER TABLE reconciler.ledger DROP CONSTRAINT ledger_source_check,
+  ADD CONSTRAINT ledger_source_check CHECK (source IN ('sink', 'consumer', 'import', 'table', 'adopted', 'assumed')) NOT VALID;
+
 CREATE FUNCTION reconciler.note_first_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
@@ -105,7 +109,7 @@ ALTER TABLE reconciler.pipeline
   ADD COLUMN unfed_gaps bigint NOT NULL DEFAULT 0,
   -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
   ADD COLUMN infers_removals boolean NOT NULL DEFAULT true,
-  ADD COLUMN feed text NOT NULL DEFAULT 'push' CHECK (feed IN ('push', 'sink', 'queue', 'none'));
+  ADD COLUMN feed text NOT NULL DEFAULT 'push' CHECK (feed IN ('push', 'sink', 'queue', 'table', 'none'));
 
 UPDATE reconciler.pipeline SET removals_held = pause_reason, held = false, paused_at = NULL, pause_reason = NULL
 WHERE held AND pause_reason LIKE '%(maxRemovals)%' AND pause_reason NOT LIKE '%(holdAbove)%';
@@ -175,7 +179,7 @@ ALTER TABLE reconciler.gap
   ADD COLUMN dismissal text CHECK (dismissal IN ('replica', 'unannounced', 'outside_filter')),
   -- `watch` heard the store announce it, whoever found it first.
   ADD COLUMN announced boolean NOT NULL DEFAULT false,
-  -- The store sends no events, so this one was not lost: it is ours to send.
+  -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   ADD COLUMN is_announcement boolean NOT NULL DEFAULT false;
 
 DROP INDEX reconciler.gap_by_hour;
@@ -232,7 +236,8 @@ BEGIN
       ORDER BY l.until LIMIT 1),
     (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
     NEW.max_interval);
-  NEW.is_announcement := NEW.origin <> 'drill' AND (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id);
+  NEW.is_announcement := NEW.origin <> 'drill'
+    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
   RETURN NEW;
 END
 $$;

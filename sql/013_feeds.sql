@@ -35,6 +35,9 @@ ALTER TABLE reconciler.pipeline
   ADD COLUMN pulls_feed boolean NOT NULL DEFAULT false,
   -- The job's settings that other processes must agree with. Null until a turn has stored them.
   ADD COLUMN shared_settings jsonb,
+  -- Why the last turn could not ask the application's table, and why its rows are not this bucket's objects.
+  ADD COLUMN table_error text,
+  ADD COLUMN query_mismatch text,
   -- The MinIO deployments whose events of this bucket its feed has had.
   ADD COLUMN deployment_ids text[] NOT NULL DEFAULT '{}',
   -- One of those events has matched a listed object, or an operator was asked.

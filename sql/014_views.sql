@@ -45,6 +45,7 @@ CROSS JOIN LATERAL (
   SELECT nullif(concat_ws(', and ',
     CASE WHEN p.held THEN p.pause_reason END,
     p.removals_held,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
     CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
     CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
   ), '') AS reason
@@ -83,7 +84,8 @@ CROSS JOIN LATERAL (
     CASE WHEN p.undated_key IS NOT NULL THEN 'dates_mismatch' END,
     CASE WHEN p.sink <> '' AND processes.has_other_sink THEN 'sink_mismatch' END,
     CASE WHEN processes.has_other_settings THEN 'settings_mismatch' END,
-    CASE WHEN feeds.is_stalled THEN 'feed_stalled' END,
+    CASE WHEN feeds.is_stalled OR p.table_error IS NOT NULL THEN 'feed_stalled' END,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'query_mismatch' END,
     unsent.problem,
     CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
     CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,

@@ -9,7 +9,7 @@ const LAYERS = [
   ['messages'],
   ['store', 'db', 'transports'],
   ['pipelines'],
-  ['scan', 'send'],
+  ['scan', 'send', 'table'],
   ['feed'],
   ['tasks', 'monitor', 'checks'],
 ];

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readDocuments } from '../lib/feed/json-documents.js';
 import { parseNotification } from '../lib/messages/parse.js';
 import { renderReemit, toMessage } from '../lib/messages/render.js';
 import { compareKeys } from '../lib/model/keys.js';
 import { parseListing } from '../lib/store/listing-page.js';
 import { Failure } from '../lib/support/errors.js';
+import { readDocuments } from '../lib/support/json-documents.js';
 import { listingOf, parsers } from './harness/parsers.js';
 import { anyKey } from './harness/records.js';
 import { temporaryDirectory } from './services/process.js';

@@ -73,7 +73,7 @@ command(
   .addOption(
     new Option(
       '--keys-from <file>',
-      'only these keys: one a line, a CSV or a JSON array; - is standard input',
+      'only these keys: one a line, CSV, JSON or JSON Lines; - is standard input',
     ).conflicts('key'),
   )
   .option(...KEY_COLUMN_FLAG)
@@ -119,6 +119,28 @@ command('retire-feed', 'give up a reader that has stopped, so that runs no longe
   .option(...JSON_FLAG);
 
 program.commandsGroup('Look:');
+
+command(
+  'check',
+  'list the uploads that the application has never processed, by its own table',
+  () => import('../check.js'),
+)
+  .option('--query <sql>', 'the rows of processed uploads; by default feedQuery')
+  .addOption(
+    new Option('--rows <file>', 'take the rows from an export: CSV, JSON or JSON Lines; - is standard input').conflicts(
+      'query',
+    ),
+  )
+  .option(...KEY_COLUMN_FLAG)
+  .option(...KEYS_ENCODED_FLAG)
+  .option('--orphans', 'list the rows that have no object instead')
+  .option('--prefix <text>', 'only keys that start with this')
+  .option('--from <time>', 'only writes from this time: 2026-03-10, "2026-03-10 14:00", 2h, yesterday')
+  .option('--to <time>', 'only writes before this time')
+  .option(...ZONE_FLAG)
+  .hook(...ZONE_HOOK)
+  .addOption(new Option('--csv', 'print all findings as CSV, which backfill --keys-from reads').conflicts('json'))
+  .option(...JSON_FLAG);
 
 command(
   'status',
@@ -168,7 +190,7 @@ command(
   'did this file get through? A timeline and a verdict; of many keys, a line for each',
   () => import('../explain.js'),
 )
-  .option('--keys-from <file>', 'these keys: one a line, a CSV or a JSON array; - is standard input')
+  .option('--keys-from <file>', 'these keys: one a line, CSV, JSON or JSON Lines; - is standard input')
   .option(...KEY_COLUMN_FLAG)
   .option(...KEYS_ENCODED_FLAG)
   .option(...JSON_FLAG);

@@ -111,7 +111,7 @@ function toTemplate(layer: Layer, index: number): Template {
   const { bucket, ...values } = resolve(COMMON_SETTINGS, layer);
   const place = resolve(PLACE_SETTINGS, layer);
   const form = values.envelope !== 'none' && ({ dialect: 'aws' } as const);
-  const feed = values.feed ?? (place.feedQueueUrl ? 'queue' : 'push');
+  const feed = values.feed ?? (place.feedQuery ? 'table' : place.feedQueueUrl ? 'queue' : 'push');
   // Without events, none can be on its way, and a replica is a write like any other.
   const withoutEvents = feed === 'none' && { grace: 0, replicas: values.replicas ?? 'emit' };
   return {
@@ -126,6 +126,7 @@ function toTemplate(layer: Layer, index: number): Template {
       feed,
     },
     place,
+    database: resolve(PROCESS_SETTINGS, layer),
   };
 }
 

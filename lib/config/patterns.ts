@@ -3,6 +3,7 @@ import { matchesGlob, parseGlob } from '../support/glob.js';
 import {
   accessOf,
   type CommonSettings,
+  type Config,
   type Configured,
   type Pattern,
   type Pipeline,
@@ -25,6 +26,7 @@ export const MAY_NAME_BUCKET = [
   'amqpRoutingKey',
   'kafkaTopic',
   'feedQueueUrl',
+  'feedQuery',
 ] as const;
 
 /** One entry as the user wrote it. The name and the place may hold `{bucket}`. */
@@ -32,6 +34,7 @@ export interface Template {
   bucket: string;
   common: CommonSettings;
   place: PlaceValues;
+  database: Pick<Config, 'databaseUrl' | 'databaseCaFile'>;
 }
 
 export const isPattern = (entry: Configured): entry is Pattern => 'buckets' in entry;
@@ -41,26 +44,37 @@ export const isPipeline = (entry: Configured): entry is Pipeline => 'bucket' in 
 export const bucketsOf = (entry: Configured) => (isPattern(entry) ? entry.buckets : entry.bucket);
 export const placesOf = (entry: Configured): Places => (isPattern(entry) ? entry.template : entry);
 
-function toPlaces(common: CommonSettings, place: PlaceValues): Places {
+function toPlaces({ common, place, database }: Template): Places {
   const access = accessOf(common);
   const sink = sinkOf(place, access);
+  const { feedQuery: query, feedDatabaseUrl: url, feedTimeout: timeout } = place;
+  if (query) {
+    const server = url ? { url, caFile: undefined } : { url: database.databaseUrl, caFile: database.databaseCaFile };
+    return { sink, feedSource: undefined, table: { query, timeout, ...server } };
+  }
   if (place.feedQueueUrl) return { sink, feedSource: { ...access, kind: 'sqs', url: place.feedQueueUrl } };
   return { sink, feedSource: common.feed === 'sink' && sink?.kind !== 'webhook' ? sink : undefined };
 }
 
-function toPipeline({ common, place }: Template, bucket: string): Pipeline {
+function toPipeline(template: Template, bucket: string): Pipeline {
+  const { common, place } = template;
   const filled = { ...place };
   for (const name of MAY_NAME_BUCKET) {
     const text = place[name];
     if (text) filled[name] = text.replaceAll(BUCKET, bucket);
   }
-  return { ...common, ...toPlaces(common, filled), name: common.name.replaceAll(BUCKET, bucket), bucket };
+  return {
+    ...common,
+    ...toPlaces({ ...template, place: filled }),
+    name: common.name.replaceAll(BUCKET, bucket),
+    bucket,
+  };
 }
 
 export const fits = (pattern: string, bucket: string) => matchesGlob(bucket, parseGlob(pattern));
 
 function toPattern(template: Template, leftOut: string[]): Pattern {
-  const { bucket: buckets, common, place } = template;
+  const { bucket: buckets, common } = template;
   const [before = '', after, ...more] = common.name.split(BUCKET);
   if (after === undefined || more.length > 0) {
     throw new UsageError(
@@ -75,7 +89,7 @@ function toPattern(template: Template, leftOut: string[]): Pattern {
     ...common,
     name: before + buckets + after,
     buckets,
-    template: toPlaces(common, place),
+    template: toPlaces(template),
     leftOut,
     memberFor(bucket) {
       if (!members.has(bucket) && BUCKET_NAME.test(bucket) && fits(buckets, bucket) && !isTaken(bucket))

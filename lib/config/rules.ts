@@ -48,6 +48,9 @@ function* feedProblems({ common: { feed, confirm }, place }: Template): Generato
   if (place.feedQueueUrl && feed !== 'queue') yield `feedQueueUrl is set, but feed is ${feed}: keep one`;
   if (feed === 'queue' && !place.feedQueueUrl)
     yield 'feed is queue: set feedQueueUrl to a dedicated copy of the events';
+  if (place.feedQuery && feed !== 'table') yield `feedQuery is set, but feed is ${feed}: keep one`;
+  if (feed === 'table' && !place.feedQuery)
+    yield 'feed is table: set feedQuery to a query that gives the processed keys';
   // A command that sends nothing may lack the sink's settings.
   if (feed === 'sink' && (place.queueUrl ?? place.webhookUrl))
     yield 'feed is sink, but only NATS, AMQP, Kafka and a stream can be read beside their consumers: ' +

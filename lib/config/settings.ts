@@ -168,7 +168,7 @@ const FORM = {
   },
 } as const satisfies Table;
 
-/** Where the sink is, and a feed's queue. */
+/** Where the sink is, and a feed's queue or table. */
 export const PLACE_SETTINGS = {
   queueUrl: { value: httpUrl, alias: 'QUEUE_URL', about: 'an SQS queue; its origin is the endpoint' },
   streamName: { value: text, about: 'a Kinesis or Yandex Data Streams stream, verbatim' },
@@ -219,6 +219,12 @@ export const PLACE_SETTINGS = {
     about: 'SASL `plain`, or SCRAM with `sha256` or `sha512`',
   },
   feedQueueUrl: { value: httpUrl, about: 'an SQS queue with a dedicated copy of the events; it implies `feed: queue`' },
+  feedQuery: {
+    value: text,
+    about: 'SQL that gives a row for each upload that the application has processed; it implies `feed: table`',
+  },
+  feedDatabaseUrl: { value: postgresUrl, secret: true, about: 'the Postgres that runs it; by default `databaseUrl`' },
+  feedTimeout: { value: positiveDuration, default: '60s', about: 'the limit for one run of that query' },
 } as const satisfies Table;
 
 const TIMING = {
@@ -239,9 +245,9 @@ const TIMING = {
 
 const REPAIR = {
   feed: {
-    value: choice('push', 'sink', 'queue', 'none'),
+    value: choice('push', 'sink', 'queue', 'table', 'none'),
     about:
-      'how the ledger learns what arrived: `push` (the default), `sink`, `queue`, or `none` for a store without events',
+      'how the ledger learns what arrived: `push` (the default), `sink`, `queue`, `table`, or `none` for a store without events',
   },
   confirm: {
     value: choice('sink', 'consumer'),
@@ -313,10 +319,20 @@ export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, '
   removalGrace: number;
 }
 
+/** How to ask the application's table. */
+export interface TableSettings {
+  query: string;
+  /** Undefined where neither it nor `databaseUrl` is set. */
+  url: string | undefined;
+  caFile: string | undefined;
+  timeout: number;
+}
+
 export interface Places {
   sink: SinkSettings | undefined;
   /** What `feed` says to read. */
   feedSource: Source | undefined;
+  table?: TableSettings | undefined;
 }
 
 /** One bucket's way to one sink. */

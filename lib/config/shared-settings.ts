@@ -1,7 +1,9 @@
-import type { CommonSettings } from './settings.js';
+import { placesOf } from './patterns.js';
+import type { Configured } from './settings.js';
 
 /** What a relay, a reader or `watch` must have as the job has it, each in one spelling. */
-export function sharedSettings({ prefix, suffix, excludePrefixes, confirm, events, feed }: CommonSettings) {
+export function sharedSettings(entry: Configured) {
+  const { prefix, suffix, excludePrefixes, confirm, events, feed } = entry;
   const list = (values: readonly string[] = []) => [...new Set(values)].sort().join();
   return {
     prefix,
@@ -10,6 +12,7 @@ export function sharedSettings({ prefix, suffix, excludePrefixes, confirm, event
     confirm,
     events: list(events),
     feed,
+    feedQuery: placesOf(entry).table?.query ?? '',
   };
 }
 

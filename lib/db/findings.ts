@@ -13,6 +13,8 @@ export interface Finding extends Write {
   latencyIsBound: boolean;
   /** When the false last word on its key was recorded, if there is one. */
   wrongSince?: number | undefined;
+  /** It is sent only because nothing can prove that it arrived, and is no loss. */
+  isAnnouncement?: boolean;
 }
 
 /** Spelt out, since a flood makes very many of these, and spreading an object is ten times slower. */
@@ -39,8 +41,8 @@ function findingRows(findings: readonly Finding[]) {
   const column = (name: keyof Finding) => findings.map((finding) => finding[name] ?? null);
   return sql`${writeRows(findings)}
     JOIN unnest(${column('origin')}::text[], ${column('inferred')}::boolean[], ${column('latency')}::float8[],
-      ${column('latencyIsBound')}::boolean[], ${column('wrongSince')}::float8[])
-      WITH ORDINALITY AS f (origin, inferred, latency, is_bound, wrong_since, place) USING (place)`;
+      ${column('latencyIsBound')}::boolean[], ${column('wrongSince')}::float8[], ${column('isAnnouncement')}::boolean[])
+      WITH ORDINALITY AS f (origin, inferred, latency, is_bound, wrong_since, is_announcement, place) USING (place)`;
 }
 
 /** The gap `g` was dismissed for settings or a rule that may have changed again. */
@@ -109,9 +111,10 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
     db,
     sql<FoundGap>`
       INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, was_current,
-        origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced)
+        origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced, is_announcement)
       SELECT ${pipelineId}, ${runId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.origin, f.inferred,
-        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${heard}, ${heard}
+        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${heard}, ${heard},
+        f.is_announcement IS TRUE
       FROM ${findingRows(findings)}
       WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
       ORDER BY place

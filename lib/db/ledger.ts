@@ -315,7 +315,7 @@ export async function lastRecordByConsumer(db: Database, pipelineId: number, sin
     .selectFrom('reconciler.ledger')
     .select(millis<number | null>('max(recorded_at)').as('last'))
     .where('pipeline_id', '=', pipelineId)
-    .where('source', 'in', ['consumer', 'import'])
+    .where('source', 'in', ['consumer', 'import', 'table'])
     .where('recorded_at', '>', since)
     .executeTakeFirstOrThrow();
   return last;

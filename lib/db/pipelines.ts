@@ -13,6 +13,7 @@ import { type Database, transaction } from './database.js';
 import { declareFeed, inheritFeeds } from './feeds.js';
 import { filterColumns, interval, millis } from './fragments.js';
 import { registerPattern } from './patterns.js';
+import { forgetOtherQuery } from './table-answers.js';
 
 export interface PipelineState {
   id: number;
@@ -168,6 +169,7 @@ export async function publishSettings(
     date_prefix: pipeline.datePrefix ?? '',
   };
   await declareFeed(tx, id, pipeline);
+  await forgetOtherQuery(tx, id, pipeline.table?.query ?? '');
   type Row = Record<string, unknown>;
   const { before, after } = await updatePipeline(tx, id)
     .set(pipeline.pattern ? { pattern: pipeline.pattern.name, bucket_deleted_at: null } : NO_MEMBER)

@@ -1,8 +1,8 @@
 import type { Configured } from '../config/settings.js';
 import type { Database } from '../db/database.js';
 import { recordByName } from '../db/ledger.js';
+import { readDocuments } from '../support/json-documents.js';
 import { readTextChunks } from '../support/text-file.js';
-import { readDocuments } from './json-documents.js';
 import { byPipeline, type Routed, routeDeliveries } from './route.js';
 
 const BATCH = 2000;

@@ -37,7 +37,7 @@ export function selectSources(config: Config, flags: Flags): Selection {
   const isChosen = (entry: Configured) => chosen.has(entry) || (isPipeline(entry) && chosen.has(entry.pattern));
   function sourceOf(entry: Configured): Source | undefined {
     const { sink, feedSource } = placesOf(entry);
-    if (entry.confirm === 'consumer' || entry.feed === 'none') return undefined;
+    if (entry.confirm === 'consumer' || entry.feed === 'none' || entry.feed === 'table') return undefined;
     if (!named) return brokerIn(feedSource ?? sink);
     if (feedSource) return sinkName(feedSource) === sinkName(named) ? feedSource : undefined;
     return isChosen(entry) ? named : undefined;
@@ -54,8 +54,8 @@ export function selectSources(config: Config, flags: Flags): Selection {
 function whyNothing(entries: readonly Configured[], named: Source | undefined): string {
   if (entries.every(({ confirm }) => confirm === 'consumer'))
     return "under confirm: consumer only the consumer's own records count, so there is nothing to read: stop this reader, or set confirm to sink";
-  if (entries.every(({ feed }) => feed === 'none'))
-    return 'feed is none, so there is nothing to read: stop this reader, or change feed';
+  const unread = ['none', 'table'].find((kind) => entries.every(({ feed }) => feed === kind));
+  if (unread) return `feed is ${unread}, so there is nothing to read: stop this reader, or change feed`;
   if (named)
     return `the settings give each pipeline a feed other than ${sinkName(named)}: read that one, or leave feed unset`;
   return "--broker reads a pipeline's own sink, and none is a broker that feeds its ledger: set natsUrl, amqpUrl or kafkaBrokers";

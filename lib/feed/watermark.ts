@@ -59,7 +59,7 @@ async function pullOwn({ db, pipeline, signal }: Job, source: Source, pull: Pull
  */
 export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
   const { pipeline, store, signal, patienceMs } = job;
-  if (pipeline.feed === 'none' || pipeline.confirm === 'consumer') return Infinity;
+  if (pipeline.feed === 'none' || pipeline.table || pipeline.confirm === 'consumer') return Infinity;
   if (pipeline.feed === 'sink') requireSink(pipeline.name, pipeline.sink);
   const isOursToRead = ({ isPulled, reader }: FeedState) => isPulled && reader !== 'alive';
   let hasPulled = false;

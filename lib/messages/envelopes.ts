@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { formEncode, isStorable } from '../model/keys.js';
 import { tenantIn } from '../model/types.js';
 import { Failure } from '../support/errors.js';
-import { fieldsOf, MAX_DEPTH, measureJson, TOO_DEEP, tryParseJson } from '../support/json.js';
+import { fieldsOf, isTooDeep, MAX_DEPTH, TOO_DEEP, tryParseJson } from '../support/json.js';
 import { ENDS_MARKER, type EventKeys, GAP_MARKER, REPLAY_MARKER, TIME_MARKER } from './render.js';
 
 /** A message that cannot be read as a bucket notification. */
@@ -74,7 +74,7 @@ const NO_RECORD =
 function fromJson(text: string): unknown {
   // MinIO's live stream keeps itself alive with spaces.
   if (text !== '' && text.trim() === '') return [];
-  if (measureJson(text).isTooDeep) raise(TOO_DEEP);
+  if (isTooDeep(text)) raise(TOO_DEEP);
   return (tryParseJson(text.replace(/^\uFEFF/, '')) ?? raise('the message is not valid JSON')).value;
 }
 

@@ -8,7 +8,7 @@ import type { LedgerEvent, Write } from './types.js';
 /** Something that a consumer may have heard of a key. */
 export interface Word extends LedgerEvent {
   /** `unsure` is a message of ours that was given up, perhaps after the sink had taken it. */
-  source: 'sink' | 'consumer' | 'import' | 'adopted' | 'assumed' | 'unsure';
+  source: 'sink' | 'consumer' | 'import' | 'table' | 'adopted' | 'assumed' | 'unsure';
   /** On the database's clock, as is `sentAfter`. */
   recordedAt: number;
   /** Both are from its receipt, and null without one. */

@@ -4,9 +4,11 @@ import { findPipeline, type PipelineState } from '../db/pipelines.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
 import { wordsOf } from '../db/words.js';
+import { isCovered } from '../model/cover.js';
 import { matchesFilter } from '../model/filter.js';
 import { stateLabel } from '../model/gap-states.js';
 import { falseWord } from '../model/last-word.js';
+import type { RowSource } from '../model/rows.js';
 import type { Coverage } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { sortByNotes } from '../scan/first-listing.js';
@@ -14,6 +16,7 @@ import { isHidden, versionsOf } from '../store/head.js';
 import type { Store } from '../store/store.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, type Step } from '../support/text.js';
+import { type Answer, askTable } from '../table/ask.js';
 import { respellingsOf } from './key-spelling.js';
 import {
   isDelivered,
@@ -37,13 +40,15 @@ const entry = (at: number | Date, type: TimelineEntry['type'], text: string) => 
 const DELIVERED: Record<Delivery['source'], string> = {
   sink: 'accepted by the queue',
   consumer: 'confirmed by the consumer',
+  table: "found processed in the application's table",
   import: 'recorded from a copy of the events',
   adopted: 'adopted by baseline, without an event',
   assumed: 'taken as delivered by an operator, without an event',
 };
 
 function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, ours: string): TimelineEntry {
-  if (source === 'adopted' || source === 'assumed') return entry(recordedAt, 'delivery', DELIVERED[source]);
+  if (source === 'adopted' || source === 'assumed' || source === 'table')
+    return entry(recordedAt, 'delivery', DELIVERED[source]);
   const what = replayId ? `replay ${replayId}` : fromListing ? ours : 'original event';
   return entry(recordedAt, 'delivery', `${what} ${DELIVERED[source]}`);
 }
@@ -149,13 +154,55 @@ interface Setting {
   health: PipelineHealth;
   state: PipelineState;
   coverage: Coverage[];
+  table: RowSource | undefined;
 }
 
-async function explainSpelling(
-  { db, health, state, coverage }: Setting,
-  key: string,
-  store?: Store,
-): Promise<Explanation> {
+const ROW_NOTES: Partial<Record<Answer, string>> = {
+  missing: "The application's table has no row for it.",
+  changed: "The application's table has only a row of an earlier write.",
+  unproven: "The application's table has a row, but without an etag or a version it may be of an earlier write.",
+};
+
+/** What the table says now of the writes that it has not yet been seen to cover: deliveries, and a note on the current one. */
+async function askAbout({ db, state, table }: Setting, store: Store, writes: Write[], known: Delivery[], at: number) {
+  const isCoveredBy = (write: Write, all: Delivery[]) =>
+    isCovered(
+      write,
+      all.filter(({ versionId }) => versionId === write.versionId),
+      store.type,
+    );
+  const asked = writes.filter(
+    (write) =>
+      write.kind === 'created' &&
+      !isCoveredBy(
+        write,
+        known.filter(({ source }) => source === 'table'),
+      ),
+  );
+  const withState = asked.map((write) => (isCoveredBy(write, known) ? { ...write, state: 'sent' as const } : write));
+  const answers = table ? await askTable({ db, pipelineId: state.id, store, table, isDry: true }, withState) : [];
+  const deliveries = asked.flatMap(({ versionId, kind, etag, writtenAt: eventTime }, index): Delivery[] =>
+    answers[index] === 'processed'
+      ? [
+          {
+            versionId,
+            kind,
+            etag,
+            eventTime,
+            sequencer: '',
+            fromListing: true,
+            replayId: '',
+            source: 'table',
+            recordedAt: at,
+          },
+        ]
+      : [],
+  );
+  return { deliveries, notes: answers.flatMap((answer, index) => (asked[index]?.current && ROW_NOTES[answer]) || []) };
+}
+
+async function explainSpelling(setting: Setting, key: string, store?: Store): Promise<Explanation> {
+  const { db, health, state, coverage } = setting;
   const { pipeline, bucket } = health;
   const type = store?.type ?? state.storeType ?? 'other';
   const askedAt = await databaseNow(db);
@@ -163,6 +210,9 @@ async function explainSpelling(
   const versions = store && (await askStore(store, key));
   const gaps = await gapsOfKey(db, state.id, key, MOST_WRITES);
   const deliveries = await deliveriesOfKey(db, state.id, key, MOST_DELIVERIES);
+  const byTable =
+    setting.table && store && (await askAbout(setting, store, versions?.writes ?? [], deliveries, askedAt));
+  deliveries.push(...(byTable?.deliveries ?? []));
   const object = versions?.writes.find(({ kind, versionId, current }) => kind === 'created' && !versionId && current);
   const [words = []] = await wordsOf(db, state.id, object ? [key] : []);
   const circumstances = {
@@ -193,7 +243,11 @@ async function explainSpelling(
     storeAsked: store !== undefined,
     foundBy: subject?.gap?.foundBy ?? null,
     didYouMean: null,
-    notes: [...(store ? [] : [unseenWrites(health)]), ...notesOn(writes, versions, undelivered.length)],
+    notes: [
+      ...(store ? [] : [unseenWrites(health)]),
+      ...(byTable?.notes ?? []),
+      ...notesOn(writes, versions, undelivered.length),
+    ],
     timeline: timelineOf(writes, (write) => VERDICT_LABELS[judge(write).verdict]),
   };
 }
@@ -204,9 +258,9 @@ const isKnown = ({ timeline }: Explanation) => timeline.length > 0;
 export type Explainer = (readings: readonly [string, ...string[]], store?: Store) => Promise<Explanation>;
 
 /** `health` is the pipeline's row from `readHealth`. */
-export async function explainerOf(db: Database, health: PipelineHealth): Promise<Explainer> {
+export async function explainerOf(db: Database, health: PipelineHealth, table?: RowSource): Promise<Explainer> {
   const state = (await findPipeline(db, { name: health.pipeline })) as PipelineState;
-  const setting = { db, health, state, coverage: await readCoverage(db, state.id) };
+  const setting = { db, health, state, table, coverage: await readCoverage(db, state.id) };
   return async ([key, ...others], store) => {
     async function firstKnown(keys: readonly string[]): Promise<Explanation | undefined> {
       for (const each of keys) {

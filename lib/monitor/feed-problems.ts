@@ -16,6 +16,7 @@ function describeLag({ source, reader, lagMs }: FeedState): string {
 /** A line of a pipeline's facts. Undefined where events are pushed into the ledger. */
 export function describeFeed({ feed, feeds }: PipelineHealth): string | undefined {
   if (feed === 'none') return 'none: the job announces every write';
+  if (feed === 'table') return "the application's table";
   return feeds.map(describeLag).join('; ') || undefined;
 }
 
@@ -41,11 +42,20 @@ function disagreements({ processes, sharedSettings }: PipelineHealth): string[] 
 }
 
 export const FEED_WORDINGS = {
-  feed_stalled({ pipeline, feeds }: PipelineHealth) {
+  query_mismatch: ({ pipeline, queryMismatch }: PipelineHealth) => ({
+    cause: `Nothing is checked or sent, because ${queryMismatch}.`,
+    next: [
+      stepOf(pipeline, 'try another query with --query', 'check'),
+      stepOf(pipeline, 'once it is corrected', 'reconcile'),
+    ],
+  }),
+  feed_stalled({ pipeline, feeds, tableError }: PipelineHealth) {
+    const test = stepOf(pipeline, 'test the connections and settings', 'doctor');
+    if (tableError) return { cause: `Nothing new is checked or repaired, because ${tableError}.`, next: [test] };
     const feed = feeds.find(isStalled) ?? feeds[0];
     const step =
       feed?.isPulled || feed?.reader
-        ? stepOf(pipeline, 'test the connections and settings', 'doctor')
+        ? test
         : stepOf(pipeline, 'only if something else feeds the ledger now', 'retire-feed');
     return { cause: `Nothing new is checked or repaired, because ${feed && describeStall(feed)}.`, next: [step] };
   },

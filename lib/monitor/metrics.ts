@@ -54,6 +54,7 @@ const PROBLEMS = [
   'ledger_unfed',
   'rule_missing',
   'filter_mismatch',
+  'query_mismatch',
   'target_ambiguous',
   'removals_undecided',
   'replicas_undecided',
@@ -169,7 +170,10 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
       'counter',
       'announcements_total',
       'Only under "feed: none": writes that were found, to be announced.',
-      (p) => (p.feed === 'none' ? gapsIn(p.gapTotals.filter(({ origin }) => origin === 'announcement')) : null),
+      (p) =>
+        p.feed === 'none' || p.feed === 'table'
+          ? gapsIn(p.gapTotals.filter(({ origin }) => origin === 'announcement'))
+          : null,
     ),
     pipeline('histogram', 'detection_latency_seconds', 'Time from a write to the finding of its gap, if exact.', (p) =>
       latencyHistogram(exact(p, ['scheduled', 'announcement']), latencyBuckets),

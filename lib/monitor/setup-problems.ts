@@ -72,7 +72,11 @@ function undecided(cause: Withheld, noun: string, more: (health: PipelineHealth)
 }
 
 /** What `resume` releases, in the order of the view's reasons. */
-export function stepsForHold({ pipeline, withheld, brakes, rules }: PipelineHealth): { advice: string; next: Step[] } {
+export function stepsForHold({ pipeline, withheld, brakes, rules, queryMismatch }: PipelineHealth): {
+  advice: string;
+  next: Step[];
+} {
+  if (queryMismatch) return { advice: ' A query that fits ends that.', next: [] };
   const resume = (purpose: string) => stepOf(pipeline, purpose, 'resume');
   const look = stepOf(pipeline, 'see what would be sent', 'gaps --state open');
   if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) {
@@ -105,12 +109,14 @@ export function stepsForHold({ pipeline, withheld, brakes, rules }: PipelineHeal
 }
 
 export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause: string; next: Step[] }> = {
-  ledger_unfed: () => ({
+  ledger_unfed: ({ feed }) => ({
     cause:
-      "The ledger has never had one of the store's own events, so every write looks lost. Feed it in one of three ways: " +
-      'make "relay" the target of the store\'s webhook; set feed to sink, or feedQueueUrl, so that each turn reads the events; ' +
-      'or have the consumer record each event, with record_delivery or POST /deliveries. ' +
-      'If the store sends no events at all, set feed to none. docs/feeds.md shows each.',
+      feed === 'table'
+        ? 'The query has never matched a row, so every write looks lost. Check its conditions, and which database it runs on.'
+        : "The ledger has never had one of the store's own events, so every write looks lost. Feed it in one of four ways: " +
+          'set feedQuery to ask the application\'s own table; make "relay" the target of the store\'s webhook; set feed to sink, or feedQueueUrl, so that each turn reads the events; ' +
+          'or have the consumer record each event, with record_delivery or POST /deliveries. ' +
+          'If the store sends no events at all, set feed to none. docs/feeds.md shows each.',
     next: [],
   }),
   rule_missing: (health) => ({

@@ -60,6 +60,7 @@ export function knownWrites(key: string, { stored, gaps, deliveries }: Evidence,
 
 export const VERDICT_LABELS = {
   confirmed: 'confirmed by the consumer',
+  processed: 'processed by the application',
   accepted: 'accepted by the queue',
   imported: 'recorded from a copy of the events',
   adopted: 'adopted',
@@ -93,13 +94,21 @@ interface Circumstances {
   falseWord: Word | undefined;
 }
 
-const DELIVERED: readonly Judgement['verdict'][] = ['confirmed', 'accepted', 'imported', 'adopted', 'assumed'];
+const DELIVERED: readonly Judgement['verdict'][] = [
+  'confirmed',
+  'processed',
+  'accepted',
+  'imported',
+  'adopted',
+  'assumed',
+];
 
 export const isDelivered = ({ verdict }: Judgement) => DELIVERED.includes(verdict);
 
 /** The strongest proof first. */
 const PROOFS: [Delivery['source'], Judgement['verdict'], (at: string) => string][] = [
   ['consumer', 'confirmed', (at) => `The consumer recorded its event at ${at}.`],
+  ['table', 'processed', (at) => `The application's table agreed with it at ${at}.`],
   ['import', 'imported', (at) => `Its event was in a file or a feed that was read at ${at}.`],
   [
     'sink',

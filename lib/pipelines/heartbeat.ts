@@ -23,8 +23,8 @@ export interface Heartbeat {
 /** Only `watch` finds and sends gaps, so only there do the kinds of event and the feed matter. */
 function describe({ role, serving }: Heartbeat): Served[] {
   return serving().map(({ entry, source, problem }) => {
-    const { events, feed, ...ofAll } = sharedSettings(entry);
-    const settings = role === 'watch' ? { ...ofAll, events, feed } : ofAll;
+    const { events, feed, feedQuery, ...ofAll } = sharedSettings(entry);
+    const settings = role === 'watch' ? { ...ofAll, events, feed, feedQuery } : ofAll;
     return { pipeline: entry.name, sink: sinkName(placesOf(entry).sink), settings, source, problem };
   });
 }

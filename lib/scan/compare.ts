@@ -4,6 +4,7 @@ import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
 import { falseWord } from '../model/last-word.js';
 import type { LedgerEvent, Write } from '../model/types.js';
+import { askTable, hasTable } from '../table/ask.js';
 import type { Job } from './job.js';
 
 interface Comparison<Own extends Write> {
@@ -22,7 +23,7 @@ export function oldestFirst<Own extends Write>(writes: readonly Own[]): Own[] {
 }
 
 /** Says of each write what the ledger knows of it. It stores nothing. */
-export async function compare<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Comparison<Own>> {
+export async function compareWithLedger<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Comparison<Own>> {
   const { type } = job.store;
   const allEvents = await eventsOf(job.db, job.pipelineId, writes);
   let adopted = 0;
@@ -34,6 +35,25 @@ export async function compare<Own extends Write>(job: Job, writes: readonly Own[
     return false;
   });
   return { adopted, missing: oldestFirst(missing) };
+}
+
+interface FullComparison<Own extends Write> extends Comparison<Own> {
+  /** Of the missing: overwrites that may well have been processed, which the table's rows cannot prove. */
+  unproven: Set<Write>;
+  /** How many are earlier versions, of which its rows say nothing. */
+  outdated: number;
+}
+
+/** Says of each write whether it has reached the application: by the ledger, and then by the application's table. */
+export async function compare<Own extends Write>(job: Job, writes: readonly Own[]): Promise<FullComparison<Own>> {
+  const { adopted, missing } = await compareWithLedger(job, writes);
+  const answers = hasTable(job) ? await askTable(job, missing) : [];
+  return {
+    adopted,
+    missing: missing.filter((_, index) => answers[index] !== 'processed' && answers[index] !== 'outdated'),
+    unproven: new Set(missing.filter((_, index) => answers[index] === 'unproven')),
+    outdated: answers.filter((answer) => answer === 'outdated').length,
+  };
 }
 
 /**

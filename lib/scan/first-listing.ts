@@ -5,28 +5,20 @@ import { isUnfinished, wouldSend } from '../model/gap-states.js';
 import { compareKeys, endOfPrefix, type KeySpan } from '../model/keys.js';
 import { listedScopeOf, placer, type Scope, wouldHaveNoted } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { compare } from './compare.js';
+import { digestOf } from '../support/digest.js';
+import { compareWithLedger } from './compare.js';
 import type { Job } from './job.js';
 
 // A write that is dated before coverage was either there already, or has come since with an old time, as the files of a
 // tar do. The first listing of its key notes the former, so that every later listing knows the latter.
 
-/**
- * 53 bits, which are only compared with the few thousand of their own page. They are stored, so this must never change.
- * Every run hashes every older write, and `node:crypto` made that a tenth of its CPU time.
- */
+/** It is only compared with the few thousand of its own page. It is stored, so this must never change. */
 export function hashOf({ key, versionId, kind, etag, writtenAt }: Write): number {
-  let [low, high] = [writtenAt | 0, Math.floor(writtenAt / 2 ** 32) ^ (kind === 'created' ? 0x5bd1e995 : 0)];
-  for (const text of [key, versionId, etag]) {
-    // The step past the end parts one text from the next.
-    for (let at = 0; at <= text.length; at++) {
-      const unit = at < text.length ? text.charCodeAt(at) : -1;
-      low = Math.imul(low ^ unit, 0x9e3779b1);
-      high = Math.imul(high ^ (low >>> 15), 0x85ebca6b);
-      low ^= high >>> 13;
-    }
-  }
-  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+  return digestOf(
+    [key, versionId, etag],
+    writtenAt | 0,
+    Math.floor(writtenAt / 2 ** 32) ^ (kind === 'created' ? 0x5bd1e995 : 0),
+  );
 }
 
 export interface OlderWrites {
@@ -69,7 +61,7 @@ async function leftBy(predecessorId: number, job: Job, scope: Scope, writes: rea
   const { db } = job;
   const former = { ...job, pipelineId: predecessorId };
   const place = placer({ ...scope, coverage: await readCoverage(db, predecessorId) }, -Infinity);
-  const { missing } = await compare(former, writes);
+  const { missing } = await compareWithLedger(former, writes);
   const appeared = new Set((await sortByNotes(former, scope, missing)).appeared);
   const lost = missing.filter((write) => place(write) === 'due' || appeared.has(write));
   const states = await gapStatesOf(db, predecessorId, lost);

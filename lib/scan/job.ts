@@ -1,10 +1,12 @@
 import { isPattern } from '../config/patterns.js';
 import type { Configured, Pipeline } from '../config/settings.js';
 import { sinkName } from '../config/sinks.js';
+import { ApplicationTable } from '../db/application-table.js';
 import { alignCoverage } from '../db/coverage.js';
 import type { Database } from '../db/database.js';
 import { findPipeline, noteStoreType, readPipeline, registerPipeline } from '../db/pipelines.js';
 import { takeBack, takeOver } from '../db/succession.js';
+import type { RowSource } from '../model/rows.js';
 import type { Scope } from '../model/scope.js';
 import { openStore, type Store } from '../store/store.js';
 import { StoreError } from '../store/store-error.js';
@@ -36,6 +38,10 @@ export interface Job extends Bounds {
   pipeline: Pipeline;
   pipelineId: number;
   store: Store;
+  /** Under `feed: table`. */
+  table: RowSource | undefined;
+  /** Nothing may be stored. */
+  isDry: boolean;
   scope: Scope;
   /** When the store was asked for the rules in `scope`, on its own clock. */
   rulesReadAt: number;
@@ -52,6 +58,9 @@ export interface Job extends Bounds {
   /** Aborts `signal`, for this pipeline alone. */
   abort(reason: unknown): void;
 }
+
+/** What it takes to list a bucket, with or without a ledger. */
+export type Lister = Bounds & Pick<Job, 'pipeline' | 'store' | 'abort'>;
 
 const PIPELINES_AT_ONCE = 8;
 const PATIENCE_MS = 10_000;
@@ -122,6 +131,8 @@ export async function withJob<T>(
     const opened = { ...bounds, db, pipeline, pipelineId, store, signal, predecessorIds: state?.predecessorIds ?? [] };
     return await work({
       ...opened,
+      table: pipeline.table && new ApplicationTable(pipeline, pipeline.table, signal),
+      isDry: !register,
       ...(await openScope(opened, register, asking)),
       // AWS's date also changes with the bucket's policy.
       bucketCreatedAt: store.type === 'minio' ? bucketCreatedAt : undefined,

@@ -1,19 +1,31 @@
 import { formDecode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
 import { UsageError } from '../support/errors.js';
-import { measureJson, TOO_DEEP, tryParseJson } from '../support/json.js';
+import { fieldsOf } from '../support/json.js';
+import { readDocuments } from '../support/json-documents.js';
 import { count, fromPrintable, withoutFormulaGuard } from '../support/text.js';
-import { inputName, readTextFile } from '../support/text-file.js';
-import { batchManifest, columnsOf, describeTable, type Entry, findTable, keyIn, rowsOf } from './key-table.js';
+import { inputName, readLimited } from '../support/text-file.js';
+import {
+  batchManifest,
+  columnsOf,
+  describeTable,
+  detailsIn,
+  type Entry,
+  findTable,
+  HEADER_LINES,
+  keyIn,
+  rowsOf,
+} from './key-table.js';
 
 const MAX_MEBIBYTES = 32;
 /** Each key costs a request or two, so beyond this a listing is quicker. */
 const MAX_KEYS = 500_000;
 const MAX_LINE_CHARACTERS = 2 ** 20;
+const PEEKED_CHARACTERS = 4096;
 /** A key may start with a bracket too, as in "[draft] a.txt". */
 const STARTS_AS_JSON = /^\s*(\[[\s[]*["{]|\{\s*"|\[\s*\]\s*$)/;
 
 export const KEY_LIST_FORMS =
-  'give one key or s3://bucket/key a line, a CSV with a key column, or a JSON array of keys or of objects with a key';
+  'give one key or s3://bucket/key a line, a CSV with a key column, a JSON array of keys or of objects with a key, or JSON Lines';
 
 export interface KeyListOptions {
   /** A name, or a number from 1. */
@@ -23,7 +35,7 @@ export interface KeyListOptions {
 }
 
 interface Reading {
-  entries: Entry[];
+  entries: AsyncIterable<Entry>;
   /** How the file was read, for the user to check. */
   form: string;
 }
@@ -48,71 +60,128 @@ export function keyOf({ text, place, bucket: stated }: Entry, bucket: string, en
   return key;
 }
 
-const tooMany = (path: string, unit: string) =>
-  new UsageError(`${path} has more than ${count(MAX_KEYS, unit)}: split it, or give a window or a prefix instead`);
+/** Looks at the first of a stream's items, until they are enough, and then gives all of them. */
+async function peek<Item>(source: AsyncGenerator<Item>, isEnough: (first: Item[]) => boolean) {
+  const first: Item[] = [];
+  while (!isEnough(first)) {
+    const next = await source.next();
+    if (next.done) break;
+    first.push(next.value);
+  }
+  async function* all() {
+    yield* first;
+    yield* source;
+  }
+  return { first, all: all() };
+}
 
 function elementOf(element: unknown, place: string, column: string | undefined): Entry {
   if (typeof element === 'string' && column === undefined) return { text: element, place };
-  const fields: Record<string, unknown> = typeof element === 'object' ? { ...element } : {};
-  const row = Object.values(fields).map((value) => (typeof value === 'string' ? value : ''));
-  const columns = columnsOf(Object.keys(fields), column);
+  const fields = fieldsOf(element);
+  const names = Object.keys(fields);
+  const row = Object.values(fields).map((value) =>
+    typeof value === 'string' || typeof value === 'number' ? String(value) : '',
+  );
+  const columns = columnsOf(names, column);
   const text = keyIn(row, columns, place);
   // rclone writes a folder without its slash.
-  if (text) return { text: fields.IsDir === true ? `${text}/` : text, bucket: row[columns.bucket], place };
+  if (text)
+    return {
+      text: fields.IsDir === true ? `${text}/` : text,
+      bucket: row[columns.bucket],
+      details: detailsIn(names)(row),
+      place,
+    };
   throw new UsageError(
     `${place} has no ${column === undefined ? 'key' : `field ${JSON.stringify(column)}`}: ` +
       'give strings, or objects with a key or a path. --key-column names any other field',
   );
 }
 
-function readJson(text: string, path: string, { column }: KeyListOptions): Reading {
-  const refusal = (problem: string) => new UsageError(`${path} ${problem}: ${KEY_LIST_FORMS}`);
-  const { isTooDeep, elements } = measureJson(text);
-  if (isTooDeep) throw refusal(`cannot be read, as ${TOO_DEEP}`);
-  if (elements > MAX_KEYS) throw tooMany(path, 'element');
-  const json = tryParseJson(text);
-  if (!json) throw refusal('starts as JSON, but is not valid JSON or is several documents');
-  if (!Array.isArray(json.value)) throw refusal('is JSON, but no array');
-  const entries = json.value.map((element, at) => elementOf(element, `${path}, element ${at + 1}`, column));
-  return { entries, form: 'a JSON array' };
+/** A document is one entry, an array of them, or a listing as `aws s3api` prints it. */
+async function* jsonEntries(
+  chunks: AsyncIterable<string>,
+  path: string,
+  column: string | undefined,
+): AsyncGenerator<Entry> {
+  for await (const documents of readDocuments(chunks)) {
+    for (const document of documents) {
+      const place = `${path}, line ${document.line}`;
+      if ('problem' in document)
+        throw new UsageError(`${place} cannot be read, as ${document.problem}: ${KEY_LIST_FORMS}`);
+      const { Contents, Versions } = fieldsOf(document.value);
+      const list = Contents ?? Versions ?? document.value;
+      if (!Array.isArray(list)) yield elementOf(list, place, column);
+      else for (const [at, element] of list.entries()) yield elementOf(element, `${path}, element ${at + 1}`, column);
+    }
+  }
 }
 
-function linesOf(text: string, path: string): string[] {
-  // Line ends that were converted twice are CR CR LF.
-  const lines = text.split(/\r{0,2}\n|\r/, MAX_KEYS + 2);
-  if (lines.length - (lines.at(-1) ? 0 : 1) > MAX_KEYS) throw tooMany(path, 'line');
-  const long = lines.findIndex((line) => line.length > MAX_LINE_CHARACTERS);
-  if (long >= 0) throw new UsageError(`${path}, line ${long + 1} is over the limit of 1 MiB: ${KEY_LIST_FORMS}`);
-  return lines.map((line) => line.replace(/^\uFEFF/, ''));
+async function* linesOf(chunks: AsyncIterable<string>, path: string): AsyncGenerator<string[]> {
+  let [rest, number] = ['', 0];
+  const cleaned = (lines: string[]) =>
+    lines.map((line) => {
+      if (line.length > MAX_LINE_CHARACTERS)
+        throw new UsageError(`${path}, line ${number + 1} is over the limit of 1 MiB: ${KEY_LIST_FORMS}`);
+      number++;
+      return line.replace(/^\uFEFF/, '');
+    });
+  for await (const chunk of chunks) {
+    // Line ends that were converted twice are CR CR LF. One that the chunk has cut waits for its rest.
+    const lines = (rest + chunk).split(/\r{0,2}\n|\r(?!\r?$)/);
+    rest = (lines.at(-1) as string).length > MAX_LINE_CHARACTERS ? '' : (lines.pop() as string);
+    yield cleaned(lines);
+  }
+  if (rest) yield cleaned([rest.replace(/\r+$/, '')]);
 }
 
-function readLines(text: string, path: string, bucket: string, { column, encoded }: KeyListOptions): Reading {
-  const lines = linesOf(text, path);
-  const manifest = encoded && (column ?? '2') === '2' ? batchManifest(lines, bucket) : undefined;
-  const table = manifest ?? findTable(lines, column, path);
+async function* wholeLines(lines: AsyncIterable<string[]>, skipped: number, path: string): AsyncGenerator<Entry> {
+  let number = 0;
+  for await (const some of lines)
+    for (const text of some) if (++number > skipped) yield { text, place: `${path}, line ${number}` };
+}
+
+async function* withoutBlanks(entries: AsyncIterable<Entry>): AsyncGenerator<Entry> {
+  for await (const entry of entries) if (unquoted(entry.text) !== '') yield entry;
+}
+
+/** The entries of a user's list (`-` is standard input), in flat memory. `bucket` only helps to tell a manifest. */
+export async function openKeyList(
+  path: string,
+  bucket: string,
+  { column, encoded }: KeyListOptions,
+  maxMebibytes: number,
+): Promise<Reading> {
+  const name = inputName(path);
+  const text = await peek(readLimited(path, maxMebibytes), (chunks) => chunks.join('').length > PEEKED_CHARACTERS);
+  if (STARTS_AS_JSON.test(text.first.join(''))) return { entries: jsonEntries(text.all, name, column), form: 'JSON' };
+  const { first, all } = await peek(linesOf(text.all, name), (some) => some.flat().length >= HEADER_LINES);
+  const top = first.flat();
+  const manifest = encoded && (column ?? '2') === '2' ? batchManifest(top, bucket) : undefined;
+  const table = manifest ?? findTable(top, column, name);
   const entries =
-    table && table.names.length > 1
-      ? rowsOf(table, lines, path)
-      : lines.map((text, at) => ({ text, place: `${path}, line ${at + 1}` })).slice((table?.index ?? -1) + 1);
-  return {
-    entries: entries.filter(({ text }) => unquoted(text) !== ''),
-    form: table ? describeTable(table) : 'one key a line',
-  };
+    table && table.names.length > 1 ? rowsOf(table, all, name) : wholeLines(all, (table?.index ?? -1) + 1, name);
+  return { entries: withoutBlanks(entries), form: table ? describeTable(table) : 'one key a line' };
 }
 
-/** The keys of a user's list (`-` is standard input), without repeats, in its order. */
+/** The keys of a user's list, without repeats, in its order. */
 export async function readKeyList(
   path: string,
   bucket: string,
   options: KeyListOptions = {},
 ): Promise<{ keys: string[]; form: string }> {
-  const text = await readTextFile(path, MAX_MEBIBYTES);
-  const name = inputName(path);
-  const { entries, form } = STARTS_AS_JSON.test(text)
-    ? readJson(text, name, options)
-    : readLines(text, name, bucket, options);
-  if (entries.length === 0) throw new UsageError(`${name} holds no key: ${KEY_LIST_FORMS}`);
-  return { keys: [...new Set(entries.map((entry) => keyOf(entry, bucket, options.encoded)))], form };
+  const { entries, form } = await openKeyList(path, bucket, options, MAX_MEBIBYTES);
+  const [keys, name] = [new Set<string>(), inputName(path)];
+  let read = 0;
+  for await (const entry of entries) {
+    if (++read > MAX_KEYS)
+      throw new UsageError(
+        `${name} has more than ${count(MAX_KEYS, 'key')}: split it, or give a window or a prefix instead`,
+      );
+    keys.add(keyOf(entry, bucket, options.encoded));
+  }
+  if (read === 0) throw new UsageError(`${name} holds no key: ${KEY_LIST_FORMS}`);
+  return { keys: [...keys], form };
 }
 
 /**

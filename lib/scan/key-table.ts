@@ -1,10 +1,12 @@
-import { parse } from 'csv-parse/sync';
+import { pipeline } from 'node:stream';
+import { CsvError, parse } from 'csv-parse';
+import { type Detail, detailNamed } from '../model/rows.js';
 import { describeError, UsageError } from '../support/errors.js';
 
 // Where the keys are in a list that has columns: a CSV, or JSON objects.
 
 /** A header is looked for among this many lines. */
-const HEADER_LINES = 30;
+export const HEADER_LINES = 30;
 const DELIMITERS = [',', ';', '\t', '|'];
 /** `$path` is Athena's. */
 const KEY_COLUMN = /^(((s3|object|file)[ _-]?)?keys?|\$path)$/i;
@@ -18,6 +20,8 @@ const FOREIGN_PATH = /^(\/|[a-z]:\\|(?!s3:)\w+:\/\/)/i;
 export interface Entry {
   text: string;
   bucket?: string | undefined;
+  /** The cells that say more of the object, for each such column that the list has. */
+  details?: Partial<Record<Detail, string>>;
   /** For errors, such as "keys.csv, line 3". */
   place: string;
 }
@@ -51,6 +55,15 @@ export function columnsOf(names: readonly string[], wanted?: string): Columns {
   if (columns.key >= 0) return columns;
   const [name, path] = [find(NAME_COLUMN), find(PATH_COLUMN)];
   return name >= 0 && (path < 0 || name < path) ? { ...columns, key: name, path } : { ...columns, key: path };
+}
+
+/** Gives a function that picks a row's details. */
+export function detailsIn(names: readonly string[]): (row: readonly string[]) => Entry['details'] {
+  const places = names.flatMap((name, at) => {
+    const detail = detailNamed(name);
+    return detail ? [[detail, at] as const] : [];
+  });
+  return (row) => Object.fromEntries(places.map(([detail, at]) => [detail, row[at] ?? '']));
 }
 
 /** A bare name may be the key of another object, so beside a path that it cannot be told from it is refused. */
@@ -127,9 +140,14 @@ export function describeTable({ index, names, columns: { key, path } }: Table): 
   return `the ${which} below line ${index + 1}`;
 }
 
-export function rowsOf({ index, delimiter, names, columns }: Table, lines: string[], path: string): Entry[] {
-  const entries: Entry[] = [];
-  const take = (row: string[], place: string) => {
+/** `lines` are all of the file's, some at a time. */
+export async function* rowsOf(
+  { index, delimiter, names, columns }: Table,
+  lines: AsyncIterable<string[]>,
+  path: string,
+): AsyncGenerator<Entry> {
+  const detailsOf = detailsIn(names);
+  function toEntry(row: string[], place: string): Entry | null {
     if (row.slice(names.length).some(Boolean)) {
       throw new UsageError(
         `${place} has more cells than the ${index < 0 ? 'first line' : 'header'}: quote any cell that holds "${delimiter}"`,
@@ -138,23 +156,30 @@ export function rowsOf({ index, delimiter, names, columns }: Table, lines: strin
     if (index < 0 && !row[columns.key] && row.some(Boolean))
       throw new UsageError(`${place} has nothing in column ${columns.key + 1}: mend it, or leave it out`);
     // Joined exports repeat their header.
-    if (row[columns.key] !== names[columns.key])
-      entries.push({ text: keyIn(row, columns, place), bucket: row[columns.bucket], place });
-    return null;
-  };
-  try {
-    // Blank lines take the title's place, so that line numbers stay true.
-    parse(lines.map((line, at) => (at > index ? line : '')).join('\n'), {
-      delimiter,
-      record_delimiter: '\n',
-      relax_column_count: true,
-      relax_quotes: true,
-      skip_empty_lines: true,
-      trim: true,
-      on_record: (row: string[], context) => take(row, `${path}, line ${context.lines}`),
-    });
-  } catch (error) {
-    throw error instanceof UsageError ? error : new UsageError(`${path} is not valid CSV: ${describeError(error)}`);
+    if (row[columns.key] === names[columns.key]) return null;
+    return { text: keyIn(row, columns, place), bucket: row[columns.bucket], details: detailsOf(row), place };
   }
-  return entries;
+  async function* body() {
+    let number = 0;
+    // Blank lines take the title's place, so that line numbers stay true.
+    for await (const some of lines) yield some.map((line) => (number++ > index ? `${line}\n` : '\n')).join('');
+  }
+  const parser = parse({
+    delimiter,
+    record_delimiter: '\n',
+    relax_column_count: true,
+    relax_quotes: true,
+    skip_empty_lines: true,
+    trim: true,
+    // A quote that is never closed would take in the rest of the file.
+    max_record_size: 2 ** 21,
+    // The parser's types allow only rows here, and it passes on anything.
+    on_record: (row, context) => toEntry(row, `${path}, line ${context.lines}`) as string[] | null,
+  });
+  try {
+    // A failure of either stage reaches the reader through the last.
+    yield* pipeline(body, parser, () => {});
+  } catch (error) {
+    throw error instanceof CsvError ? new UsageError(`${path} is not valid CSV: ${describeError(error)}`) : error;
+  }
 }

@@ -60,7 +60,7 @@ export async function openScope(
 
   const firstEvents = await readFirstEvents(db, [pipelineId]);
   const inherited = predecessorIds.length > 0 ? await readFirstEvents(db, predecessorIds) : {};
-  const hadRemoval = 'removed' in firstEvents || 'removed' in inherited;
+  const hadRemoval = !pipeline.table && ('removed' in firstEvents || 'removed' in inherited);
   const filter = { ...filterOf(pipeline), events: kindsThatCount(pipeline.events, rules, hadRemoval) };
   const startingNow = record ? [] : filter.events.map((kind) => ({ ...filter, kind, since: storeNow }));
   const coverage = [...(await readCoverage(db, pipelineId)), ...startingNow];

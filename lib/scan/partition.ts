@@ -8,7 +8,7 @@ import { commonFolder, exploreSplitPoints, foldersOf, spreadOf } from '../store/
 import { PAGE_SIZE } from '../store/listing-page.js';
 import { endsWithin } from '../support/concurrency.js';
 import { Failure } from '../support/errors.js';
-import type { Job } from './job.js';
+import type { Job, Lister } from './job.js';
 
 const MAX_POINTS_PER_RANGE = 64;
 /** MinIO takes as long to read a directory of this many entries as to list a page, and reads it for every start. */
@@ -96,8 +96,12 @@ async function learnedRanges({ db, pipelineId, store }: Job, prefix: string): Pr
 
 /** Ranges of about equal size that together hold every key of a prefix, in key order. */
 export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[]> {
-  const learned = await learnedRanges(job, prefix);
-  if (learned) return learned;
+  return (await learnedRanges(job, prefix)) ?? guessRanges(job, prefix);
+}
+
+/** For a prefix that no run has listed. */
+export async function guessRanges(job: Lister, prefix: string): Promise<KeySpan[]> {
+  if (!job.store.traits.listsInOrder) return [{ prefix }];
   // A store that fails or hangs will do so in the listing itself, which is where that is put on record.
   const guessing = exploreSplitPoints(job.store, prefix, job.pipeline.listConcurrency).catch((error) =>
     error instanceof Failure ? [] : Promise.reject(error),

@@ -7,7 +7,7 @@ import type { Inventory } from '../store/inventory/manifest.js';
 import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { isObjectsFault } from '../store/store-error.js';
-import type { Job } from './job.js';
+import type { Job, Lister } from './job.js';
 import { rangesOfPrefix, SplitPointSurvey } from './partition.js';
 
 /** Where writes come from. A backfill stores it as JSON. */
@@ -104,7 +104,7 @@ export async function partitionsOf(job: Job, source: Source, prefix: string): Pr
 
 export type Reader = (partition: Partition) => AsyncIterable<Page>;
 
-export function readerOf({ store }: Job, source: Source, filter: KeyFilter): Reader {
+export function readerOf({ store }: Lister, source: Source, filter: KeyFilter): Reader {
   return (partition) => {
     if (source.type === 'listing') return listed(store, partition);
     return source.type === 'keys'

@@ -8,7 +8,7 @@ import { isUnanswered } from '../store/store-error.js';
 import { TaskGroup } from '../support/concurrency.js';
 import { Failure } from '../support/errors.js';
 import { pause } from '../support/timing.js';
-import type { Job } from './job.js';
+import type { Job, Lister } from './job.js';
 import type { Page, Reader } from './sources.js';
 
 /** Commits that a page is done, together with whatever `work` stores of it. Most pages need none, and cost far less. */
@@ -37,7 +37,7 @@ const isPartitionsFault = (error: unknown): error is Failure =>
 const STAND_INS_PER_LISTER = 4;
 
 /** Reads partitions until none is left to claim, the store is down, or the job is stopped. */
-async function walk(job: Job, read: Reader, claimNext: Claimer, visit: Visit, outage: Outage): Promise<void> {
+async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit, outage: Outage): Promise<void> {
   const { signal, spareListers, meter } = job;
   const workers = new TaskGroup(job.abort);
   let [started, standIns, allAreTaken] = [0, 0, false];
@@ -103,7 +103,7 @@ async function walk(job: Job, read: Reader, claimNext: Claimer, visit: Visit, ou
 
 /** For work that keeps no progress. Unless it got through everything it throws, but only once it has tried the rest. */
 export async function walkInMemory(
-  job: Job,
+  job: Lister,
   read: Reader,
   spans: readonly KeySpan[],
   visit: (page: Page) => Promise<void>,
@@ -116,7 +116,7 @@ export async function walkInMemory(
       partition && {
         partition,
         during: (work) => work(),
-        saver: () => async (_, work) => work?.(job.db),
+        saver: () => async () => {},
         async fail(error) {
           failure ??= error;
         },

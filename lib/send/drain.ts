@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { TableFailure } from '../db/application-table.js';
 import type { Database } from '../db/database.js';
 import { fenced, type Lease } from '../db/leases.js';
 import { type Recordable, recordEvents } from '../db/ledger.js';
@@ -230,8 +231,8 @@ export class Drain {
       return await this.#verify(due, () => this.#isWanted(due));
     } catch (error) {
       if (signal.aborted && error === signal.reason) return undefined;
-      if (!(error instanceof StoreError)) throw error;
-      await this.#fail(due, error, !isUnanswered(error), commit);
+      if (!(error instanceof StoreError || error instanceof TableFailure)) throw error;
+      await this.#fail(due, error, error instanceof StoreError && !isUnanswered(error), commit);
       return undefined;
     }
   }

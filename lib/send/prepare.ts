@@ -15,6 +15,7 @@ import { HEADER_PRECISION_MS } from '../store/client.js';
 import { asListed, confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
 import { relister } from '../store/minio/relist.js';
 import { batched } from '../support/concurrency.js';
+import { type Answer, askTable, hasTable } from '../table/ask.js';
 import { objectionTo, periodsOf } from './withhold.js';
 
 /** The message that this drain last rendered for the same key. */
@@ -48,24 +49,37 @@ function closingOf(gap: Due, events: LedgerEvent[], words: Word[], store: StoreT
   return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt && !gap.outlived ? undefined : 'superseded';
 }
 
-export async function judgeByLedger({ db, pipelineId, store }: Job, gaps: Due[]): Promise<Judged[]> {
+async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing['state']>> {
+  // A correction answers a message of ours, which no row tells of.
+  const asked = gaps.filter(({ corrects }) => !corrects);
+  const answers = hasTable(job) ? await askTable(job, asked) : [];
+  const closings = { processed: 'late', outdated: 'superseded' } as Partial<Record<Answer, Closing['state']>>;
+  return new Map(
+    answers.flatMap((answer, index) => (closings[answer] ? [[asked[index] as Due, closings[answer]]] : [])),
+  );
+}
+
+/** How what has reached the application since closes each gap, if it does. */
+export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Promise<Judged[]> {
+  const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
   const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), wordsOf(db, pipelineId, keys)]);
   const wordsByKey = new Map(keys.map((key, index) => [key, histories[index]]));
+  const byTable = await closingsByTable(job, asksTable ? gaps : []);
   return gaps.map((gap, index) => {
     const events = allEvents[index] ?? [];
-    return { events, closing: closingOf(gap, events, wordsByKey.get(gap.key) ?? [], store.type) };
+    return { events, closing: closingOf(gap, events, wordsByKey.get(gap.key) ?? [], store.type) ?? byTable.get(gap) };
   });
 }
 
 /** Read it before the store: only then is every event that it counts older than the state that the store confirms. */
-async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
+async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<Known[]> {
   const { db, pipelineId, store } = job;
   const { sequencers, precision } = store.traits;
   // Where sequencers are no times, an old version must not pass the versions that followed it.
   const bounded = sequencers !== 'time' && store.versioning !== 'off';
   const [judged, highest] = await Promise.all([
-    judgeByLedger(job, writes),
+    judgeByLedger(job, writes, !isReplay),
     highestSequencers(db, pipelineId, writes, {
       unversionedOnly: sequencers === 'time',
       until: ({ writtenAt, current, corrects }) =>
@@ -75,8 +89,9 @@ async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
   return judged.map((each, index) => ({ ...each, highest: highest[index] ?? '' }));
 }
 
-/** A creation that the sink has once accepted is resent as it was. */
-const needsLookUp = ({ inferred, message, state }: Due) => !inferred && (message === null || state !== 'sent');
+/** A creation that the sink has once accepted is resent as it was. But no row will ever confirm one that was overwritten. */
+const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
+  !inferred && (message === null || state !== 'sent' || hasTable(job));
 
 function verdictOn({ store, pipeline }: Job, due: Due, { stands, details, replica }: Sight): Verdict {
   const { id } = due;
@@ -137,7 +152,7 @@ export function verifier(job: Job, replayId: number | undefined) {
   const { pipeline, store } = job;
   const dialect = pipeline.dialect ?? store.traits.dialect;
   const versioningSuspended = store.versioning === 'suspended';
-  const known = batched((writes: Due[]) => readLedger(job, writes));
+  const known = batched((writes: Due[]) => readLedger(job, writes, replayId !== undefined));
   const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
   const moveOn = gapMover(job);
@@ -147,7 +162,7 @@ export function verifier(job: Job, replayId: number | undefined) {
     // A removal is checked before every send, because a stale one could destroy a consumer's data.
     if (due.inferred)
       return (await isStillGone(store, key, versionId || undefined)) ? { due } : { id, state: 'superseded' };
-    if (!needsLookUp(due)) return { due };
+    if (!needsLookUp(job, due)) return { due };
     const sight = await confirmWrite(store, due, due.reopened);
     const moved = sight.instead && (await moveOn(due, ledger, sight.instead));
     return moved ? verdictOn(job, moved, { ...sight, stands: true }) : verdictOn(job, due, sight);
@@ -194,7 +209,7 @@ export function verifier(job: Job, replayId: number | undefined) {
     if (objection) return objection;
     // Taken before the HEAD. The grace allows for what the store's nodes and its Date header are apart.
     const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.removalGrace;
-    const relisted = needsLookUp(due) && isWanted() ? await relist(due) : undefined;
+    const relisted = needsLookUp(job, due) && isWanted() ? await relist(due) : undefined;
     const verdict = relisted
       ? verdictOn(job, due, relisted)
       : await limit(async () => (isWanted() ? askStore(due, ledger) : undefined));

@@ -5,8 +5,6 @@ export const TOO_DEEP = `it is nested more than ${MAX_DEPTH} levels deep, which 
 /** Follows the brackets of JSON text, so that it can be split and measured before it is parsed. */
 export class JsonCursor {
   depth = 0;
-  /** The commas of the outermost value. */
-  commas = 0;
   #inString = false;
   #escaped = false;
 
@@ -18,14 +16,13 @@ export class JsonCursor {
     } else if (character === '"') this.#inString = true;
     else if (character === '{' || character === '[') this.depth++;
     else if (character === '}' || character === ']') this.depth--;
-    else if (character === ',' && this.depth === 1) this.commas++;
   }
 }
 
-export function measureJson(text: string): { isTooDeep: boolean; elements: number } {
+export function isTooDeep(text: string): boolean {
   const cursor = new JsonCursor();
   for (let at = 0; at < text.length && cursor.depth <= MAX_DEPTH; at++) cursor.step(text.charAt(at));
-  return { isTooDeep: cursor.depth > MAX_DEPTH, elements: cursor.commas + 1 };
+  return cursor.depth > MAX_DEPTH;
 }
 
 export function tryParseJson(text: string): { value: unknown } | undefined {

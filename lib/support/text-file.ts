@@ -63,15 +63,22 @@ export async function* readTextChunks(path: string, signal?: AbortSignal): Async
   }
 }
 
+/** As `readTextChunks`, up to a size. */
+export async function* readLimited(path: string, maxMebibytes: number): AsyncGenerator<string> {
+  let size = 0;
+  for await (const chunk of readTextChunks(path)) {
+    size += chunk.length;
+    if (size > maxMebibytes * 2 ** 20) {
+      throw new UsageError(`cannot read ${inputName(path)}: it is larger than the limit of ${maxMebibytes} MiB`);
+    }
+    yield chunk;
+  }
+}
+
 /** A small file, whole. */
 export async function readTextFile(path: string, maxMebibytes = 1): Promise<string> {
   let text = '';
-  for await (const chunk of readTextChunks(path)) {
-    text += chunk;
-    if (text.length > maxMebibytes * 2 ** 20) {
-      throw new UsageError(`cannot read ${inputName(path)}: it is larger than the limit of ${maxMebibytes} MiB`);
-    }
-  }
+  for await (const chunk of readLimited(path, maxMebibytes)) text += chunk;
   return text;
 }
 

@@ -14,6 +14,7 @@ import { walkInMemory } from '../scan/walk.js';
 import { formatDuration } from '../support/duration.js';
 import { Failure, Stopped, UsageError } from '../support/errors.js';
 import { formatTime } from '../support/text.js';
+import { requireMatch } from '../table/examine.js';
 
 // What a backfill is to send. Nothing here stores anything.
 
@@ -33,7 +34,7 @@ export interface BackfillPlan extends Window, Pick<BackfillRequest, 'source' | '
   prefix: string;
 }
 
-function narrowerPrefix({ pipeline }: Job, asked = ''): string {
+export function narrowerPrefix({ pipeline }: Pick<Job, 'pipeline'>, asked = ''): string {
   const own = fixedPrefix(pipeline);
   if (asked.startsWith(own)) return asked;
   if (own.startsWith(asked)) return own;
@@ -54,6 +55,7 @@ export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pu
         `less the grace of ${formatDuration(pipeline.grace)}: check the time and its zone, or add --set grace=0s`,
     );
   }
+  if (!force) await requireMatch(job);
   return {
     prefix: narrowerPrefix(job, prefix),
     from: from ?? null,
@@ -67,7 +69,15 @@ export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pu
 
 /** How many writes in the window are not sent, by reason. */
 type Skipped = Record<
-  'delivered' | 'adopted' | 'unconfirmed' | 'dismissed' | 'exhausted' | 'withheld' | 'unannounced' | 'ambiguous',
+  | 'delivered'
+  | 'adopted'
+  | 'unconfirmed'
+  | 'dismissed'
+  | 'exhausted'
+  | 'withheld'
+  | 'unannounced'
+  | 'ambiguous'
+  | 'outdated',
   number
 >;
 
@@ -80,6 +90,7 @@ const NONE_SKIPPED: Skipped = {
   withheld: 0,
   unannounced: 0,
   ambiguous: 0,
+  outdated: 0,
 };
 const SKIP_OF_STATE: Record<string, keyof Skipped> = {
   sent: 'unconfirmed',
@@ -103,13 +114,14 @@ export async function selectWrites(job: Job, plan: BackfillPlan, writes: readonl
     if (to !== 'all') skipped[to === 'some' ? 'ambiguous' : 'unannounced']++;
     return to === 'all';
   });
-  if (plan.force) return { checked: checked.length, due: oldestFirst(announced), skipped };
-  const { adopted, missing } = await compare(job, announced);
+  if (plan.force) return { checked: checked.length, due: oldestFirst(announced), unproven: new Set<Write>(), skipped };
+  const { adopted, missing, unproven, outdated } = await compare(job, announced);
   skipped.adopted = adopted;
-  skipped.delivered = announced.length - missing.length - adopted;
+  skipped.outdated = outdated;
+  skipped.delivered = announced.length - missing.length - adopted - outdated;
   const states = await gapStatesOf(job.db, job.pipelineId, missing);
   for (const state of states) if (!wouldSend(state)) skipped[SKIP_OF_STATE[state ?? ''] ?? 'delivered']++;
-  return { checked: checked.length, due: missing.filter((_, index) => wouldSend(states[index])), skipped };
+  return { checked: checked.length, due: missing.filter((_, index) => wouldSend(states[index])), unproven, skipped };
 }
 
 export interface Preview {
@@ -162,7 +174,7 @@ export async function previewBackfill(
     preview.checked += checked;
     preview.newer += writes.filter((write) => write.writtenAt >= plan.to && isWanted(write, plan)).length;
     preview.toSend += due.length;
-    preview.beforeCoverage += due.filter((write) => place(write) !== 'due').length;
+    if (!job.table) preview.beforeCoverage += due.filter((write) => place(write) !== 'due').length;
     for (const each of unusable) {
       if (each.why !== 'cannot be read' && /\/"?\s*$/.test(each.key)) preview.folders.push(each.key);
       else preview.unusable.push(each);

@@ -19,6 +19,7 @@ import { formatDuration } from '../support/duration.js';
 import { Failure, Stopped } from '../support/errors.js';
 import { count } from '../support/text.js';
 import { pause } from '../support/timing.js';
+import { confirmSentGaps } from '../table/ask.js';
 import { type BackfillPlan, type Preview, selectWrites } from './backfill-plan.js';
 
 /** `expected` is the preview's count. */
@@ -140,27 +141,31 @@ export class BackfillWork {
         await commit();
         drain.wake();
       });
-    async function commitGaps(tx: Database, writes: Write[], givenUp = 0): Promise<void> {
+    async function commitGaps(tx: Database, writes: Write[], unproven: Set<Write>, givenUp = 0): Promise<void> {
       const now = store.http.clock.now();
-      const findings = writes.map((write) => findingOf(write, 'backfill', now - write.writtenAt, false));
+      const findings = writes.map((write) =>
+        Object.assign(findingOf(write, 'backfill', now - write.writtenAt, false), {
+          isAnnouncement: unproven.has(write),
+        }),
+      );
       const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
       if (added.length + givenUp > 0) await addToRun(tx, runId, { gaps: added.length, givenUp });
     }
 
     return async ({ writes, unusable = [] }, save) => {
-      const { checked, due } = await selectWrites(this.#job, plan, writes);
+      const { checked, due, unproven } = await selectWrites(this.#job, plan, writes);
       const counts = { listed: writes.length, checked, beforeCoverage: 0 };
       const givenUp = unusable.filter(({ why }) => why === 'cannot be read').length;
       if (due.length + givenUp === 0) return save(counts);
       while (!plan.force && due.length > sliceSize) {
         const slice = due.splice(0, sliceSize);
-        await feed(() => fenced(db, lease, (tx) => commitGaps(tx, slice)));
+        await feed(() => fenced(db, lease, (tx) => commitGaps(tx, slice, unproven)));
       }
       // Under the range's lease: the drain's commits would queue behind one under the run's.
       await feed(() =>
         save(counts, async (tx) => {
           if (plan.force) await queueReplay(tx, pipelineId, runId, due);
-          await commitGaps(tx, plan.force ? [] : due, givenUp);
+          await commitGaps(tx, plan.force ? [] : due, unproven, givenUp);
         }),
       );
     };
@@ -182,6 +187,7 @@ export class BackfillWork {
       await pause(LEASE_POLL_MS, signal);
       // It fails once the backfill is cancelled.
       await renewLease(db, lease);
+      await confirmSentGaps(this.#job);
     }
     this.waitsForConsumer = false;
   }

@@ -6,7 +6,7 @@ import { announcedIn, periodsSince } from '../model/rules.js';
 import { listedScopeOf, passesFilter, placer, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { isInWindow } from '../model/window.js';
-import { compare } from '../scan/compare.js';
+import { compareWithLedger } from '../scan/compare.js';
 import { sortOlder } from '../scan/first-listing.js';
 import type { Job } from '../scan/job.js';
 import { rangesOfPrefix } from '../scan/partition.js';
@@ -27,7 +27,7 @@ async function walkLacking(job: Job, isWanted: (write: Write) => boolean, take: 
   const counts = { listed: 0, adopted: 0 };
   const ranges = await rangesOfPrefix(job, prefixToList(scope, scope.rules.periods));
   await walkInMemory(job, readerOf(job, LISTING, scope.filter), ranges, async ({ writes }) => {
-    const adopted = await take((await compare(job, writes.filter(isWanted))).missing);
+    const adopted = await take((await compareWithLedger(job, writes.filter(isWanted))).missing);
     counts.listed += writes.length;
     counts.adopted += adopted;
   });

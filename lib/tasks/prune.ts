@@ -26,7 +26,7 @@ import { fixedPrefix } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessRows } from '../model/needless.js';
 import type { Subject, Write } from '../model/types.js';
-import { compare } from '../scan/compare.js';
+import { compareWithLedger } from '../scan/compare.js';
 import type { Job } from '../scan/job.js';
 import { rangesOfPrefix } from '../scan/partition.js';
 import { LISTING, readerOf } from '../scan/sources.js';
@@ -98,7 +98,7 @@ function judgeOf<Item extends Subject>(
     const unknown = keys.filter((key) => !standings.has(key));
     const lacking = new Set(
       (
-        await compare(
+        await compareWithLedger(
           job,
           unknown.flatMap((key) => listed.get(key) ?? []),
         )

@@ -26,6 +26,7 @@ import { controllerUnder } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, Failure, Stopped } from '../support/errors.js';
 import { LONGEST_TIMER_MS } from '../support/timing.js';
+import { requireFit } from '../table/examine.js';
 import { examinePage } from './scheduled-run.js';
 import {
   blankSummary,
@@ -43,6 +44,7 @@ const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fu
 /** Finds what a turn would send, and stores nothing. Inferring a removal takes two runs, so it shows none. */
 async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
   const { db, pipeline, pipelineId, store, scope } = job;
+  await requireFit(job);
   const [turnBeganAt, storeNow] = [await databaseNow(db), store.http.clock.now()];
   const { recent, sweep } = planRuns(pipeline, {
     state: (await findPipeline(db, pipeline)) ?? NEVER_RUN,

@@ -16,6 +16,7 @@ import type { Store } from '../store/store.js';
 import { isUnanswered, StoreError, UNREACHABLE } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
+import { unprocessed } from '../table/ask.js';
 import { commitFindings, RunEnded, removalScope, type ScheduledRun } from './scheduled-run.js';
 
 const BATCH = 500;
@@ -167,9 +168,10 @@ export async function inferRemovals(
     const results = await askStore(job, suspects, at, outage);
     // The window ends `grace` before the run began.
     const absentBy = run.to + job.pipeline.grace - job.pipeline.removalGrace;
-    const confirmed = suspects.filter(
-      ({ absentSince }, index) => results[index]?.present === false && absentSince !== null && absentSince <= absentBy,
-    );
+    const gone = suspects.filter((_, index) => results[index]?.present === false);
+    const left = await unprocessed(job, gone);
+    settled.push(...gone.flatMap((suspect) => (left.has(suspect) ? [] : suspect.key)));
+    const confirmed = [...left.keys()].filter(({ absentSince }) => absentSince !== null && absentSince <= absentBy);
     error ??= results.find((result) => result.error)?.error ?? null;
     const through = (results.length < suspects.length ? results : unlisted).at(-1)?.key ?? after;
     const committing = fenced(db, lease, async (tx) => {

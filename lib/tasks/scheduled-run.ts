@@ -13,11 +13,12 @@ import { announcedIn, periodsSince } from '../model/rules.js';
 import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { isWithinGrace, lastListedAt, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
-import { compare, contradictions } from '../scan/compare.js';
+import { compareWithLedger, contradictions } from '../scan/compare.js';
 import { noteOf, sortOlder } from '../scan/first-listing.js';
 import type { Job } from '../scan/job.js';
 import type { Visit } from '../scan/walk.js';
 import { matchesGlob } from '../support/glob.js';
+import { hasTable, unprocessed } from '../table/ask.js';
 
 // What a scheduled run does with each page.
 
@@ -70,19 +71,30 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
     else if (!write.versionId && write.kind === 'created') recent.push(write);
   }
 
-  const { missing } = await compare(job, settled);
+  const { missing } = await compareWithLedger(job, settled);
   const [due, older]: [Write[], Write[]] = [[], []];
   for (const write of missing) (place(write) === 'due' ? due : older).push(write);
   const { noted, appeared, unseen } = await sortOlder(job, scope, older);
+  let young = await silentAmong(db, pipelineId, recent, scope.precision);
+  // The ledger must know an old key, to tell its overwrite. A young write is asked now, since it may not stay for long.
+  const alsoAsked = hasTable(job)
+    ? [...young.map(({ write }) => write), ...(run.kind === 'full' ? [...noted, ...unseen] : [])]
+    : [];
+  const left = await unprocessed(job, [...due, ...appeared, ...alsoAsked]);
+  if (hasTable(job)) young = young.filter(({ write }) => left.has(write));
+
   const foundAt = store.http.clock.now();
-  const findings = new Map(
-    [...due, ...appeared].map((write) => [write, scheduledFinding(job, write, run.plan, foundAt)]),
-  );
+  const findings = new Map<Write, Finding>();
+  for (const write of [...due, ...appeared].filter((each) => left.has(each))) {
+    const finding = scheduledFinding(job, write, run.plan, foundAt);
+    findings.set(write, Object.assign(finding, { isAnnouncement: left.get(write) === 'unproven' }));
+  }
 
   // A key that has been silent for longer than the grace has lost an event, whatever becomes of its newest.
-  const young = await silentAmong(db, pipelineId, recent, scope.precision);
   for (const each of young.filter(({ silentSince }) => silentSince < run.to)) {
-    findings.set(each.write, findingOf(each.write, 'scheduled', foundAt - each.silentSince, false));
+    const finding = findingOf(each.write, 'scheduled', foundAt - each.silentSince, false);
+    // Its row may only be one write behind, whenever a run looks.
+    findings.set(each.write, { ...finding, isAnnouncement: (left.get(each.write) ?? 'missing') !== 'missing' });
     each.silentSince = each.write.writtenAt;
   }
 

@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { readMcConfig } from '../../lib/checks/audit/mc-config.js';
-import { readDocuments } from '../../lib/feed/json-documents.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { formEncode } from '../../lib/model/keys.js';
 import { readKeyList } from '../../lib/scan/key-list.js';
 import { parseListing } from '../../lib/store/listing-page.js';
 import { parseDuration } from '../../lib/support/duration.js';
 import { parseAddress } from '../../lib/support/http-server.js';
+import { readDocuments } from '../../lib/support/json-documents.js';
 import { parseTime } from '../../lib/support/parse-time.js';
 import { readTextChunks } from '../../lib/support/text-file.js';
 import { minioRecord } from './records.js';

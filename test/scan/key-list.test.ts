@@ -56,8 +56,13 @@ test.each([
   await expect(keysIn(content)).rejects.toThrow(reason);
 });
 
+test.each(['\r\n', '\r\r\n', '\r'])('a long list keeps its lines where a chunk ends within %j', async (end) => {
+  const keys = Array.from({ length: 40_000 }, (_, number) => `k${number}`);
+  expect(await keysIn(`key,size${end}${keys.map((key) => `${key},1${end}`).join('')}`)).toEqual(keys);
+});
+
 test('a list past the limit is refused', async () => {
-  await expect(keysIn('k\n'.repeat(500_001))).rejects.toThrow('more than 500,000 lines');
+  await expect(keysIn('k\n'.repeat(500_001))).rejects.toThrow('more than 500,000 keys');
 });
 
 test.each(['=1+1', "'@x", ' padded ', 'two\nlines', 'a "b";c'])('%j is read back from the CSV of gaps', async (key) => {
@@ -69,6 +74,8 @@ const THREE = ['in/plain.csv', 'in/q1 report.csv', 'in/c++.txt'];
 
 test.each([
   ['aws-keys-array.json', {}, THREE],
+  ['mc-ls.jsonl', {}, THREE],
+  ['s3api-list-objects.json', {}, ['in/c++.txt', 'in/plain.csv', 'in/q1 report.csv']],
   ['athena-path.csv', {}, THREE],
   ['rclone-lsf.txt', {}, [...THREE, 'in/']],
   ['name-and-path.csv', {}, ['in/plain.csv']],
@@ -102,7 +109,7 @@ test.each([
 test.each([
   ['["a", 7]', {}, 'element 2 has no key'],
   ['["a",', {}, 'is not valid JSON'],
-  ['{\n"Contents": []}', {}, 'is JSON, but no array'],
+  ['{\n"Contents": []}', {}, 'holds no key'],
   ['[{"key": "a", "bucket": "other"}]', {}, 'element 1 is of bucket other'],
   ['["a"]', { column: 'key' }, 'element 1 has no field "key"'],
   ['name,path\nc,b/', {}, 'line 2 has a path that does not end in its name'],
@@ -112,7 +119,7 @@ test.each([
   ['100%.txt', { encoded: true }, 'line 1 is not URL-encoded'],
   ['uploads,a\nother,b', { encoded: true }, 'line 2 is of bucket other'],
   [`[{"a":${'['.repeat(100)}`, {}, 'levels deep'],
-  [`[${'"a",'.repeat(500_000)}"a"]`, {}, 'more than 500,000 elements'],
+  [`[${'"a",'.repeat(500_000)}"a"]`, {}, 'more than 500,000 keys'],
   [`key,size\n${','.repeat(2 ** 20 + 1)}`, {}, 'line 2 is over the limit of 1 MiB'],
 ])('list %# is refused', async (content, options, reason) => {
   await expect(keysIn(content, options)).rejects.toThrow(reason);

@@ -62,6 +62,9 @@ export interface PipelineHealth {
   feed: CommonSettings['feed'];
   /** The sources that are read for it. */
   feeds: FeedState[];
+  /** Why the last turn could not ask the application's table, and why it did not believe it. */
+  tableError: string | null;
+  queryMismatch: string | null;
   /** Null unless the relay has left events unsent. */
   unsent: UnsentState | null;
 }
@@ -117,6 +120,8 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
       stored(sql<string | null>`buckets_error`).as('bucketsError'),
       stored(sql<string[]>`exclude_prefixes`).as('excludePrefixes'),
       stored(sql<string | null>`filter_mismatch`).as('filterMismatch'),
+      stored(sql<string | null>`table_error`).as('tableError'),
+      stored(sql<string | null>`query_mismatch`).as('queryMismatch'),
       stored(PUBLISHED_RULES).as('rules'),
       brakesOf(id).as('brakes'),
       withheldCountsOf(id).as('withheld'),

@@ -90,7 +90,7 @@ export function recentRuns(db: Database, pipelines: string[], each: number): Pro
 
 export interface Delivery extends LedgerEvent {
   versionId: string;
-  source: Recorder | 'adopted' | 'assumed';
+  source: Recorder | 'table' | 'adopted' | 'assumed';
   recordedAt: number;
   /** Empty unless it is a forced replay. */
   replayId: string;

@@ -3,7 +3,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { errorCode, Failure, UsageError } from '../../support/errors.js';
-import { measureJson, TOO_DEEP, tryParseJson } from '../../support/json.js';
+import { isTooDeep, TOO_DEEP, tryParseJson } from '../../support/json.js';
 import { cannotRead, decodeText } from '../../support/text-file.js';
 import { errorCodeOf } from '../client.js';
 import type { Store } from '../store.js';
@@ -73,7 +73,7 @@ function parseManifest(location: string, bytes: Buffer): z.infer<typeof manifest
   const refuse = (problem: string) =>
     new UsageError(`${location} is no S3 Inventory manifest (${problem}): give the manifest.json that S3 wrote`);
   const text = decodeText(bytes);
-  if (measureJson(text).isTooDeep) throw refuse(TOO_DEEP);
+  if (isTooDeep(text)) throw refuse(TOO_DEEP);
   const json = tryParseJson(text);
   if (!json) throw refuse('it is not JSON');
   const { data, error } = manifestShape.safeParse(json.value);

@@ -15,6 +15,7 @@ import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
+import { hasTable, unprocessed } from '../../table/ask.js';
 import { countFound, pullBrakes } from '../scheduled-run.js';
 
 // What `watch` does with the writes that it has heard, once their grace is over.
@@ -56,7 +57,7 @@ function lastWrites(heard: readonly Heard[]): Heard[] {
  * Before 2023-10-24 MinIO's sequencer was the event's time, and only a listing has the write's. Undefined when the write
  * is gone. If the store will not say, the event's time stands, and a run may send the write once more.
  */
-async function asListed({ store }: Job, write: Heard): Promise<Heard | undefined> {
+async function asListed({ store, table }: Job, write: Heard): Promise<Heard | undefined> {
   const listing = versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
     error instanceof StoreError ? undefined : Promise.reject(error),
   );
@@ -65,19 +66,21 @@ async function asListed({ store }: Job, write: Heard): Promise<Heard | undefined
   const listed = versions.find(
     ({ versionId, kind, etag }) => versionId === write.versionId && kind === write.kind && etag === write.etag,
   );
-  if (listed) return { ...write, writtenAt: listed.writtenAt };
+  if (listed) return { ...write, writtenAt: listed.writtenAt, current: listed.current || !table, size: listed.size };
   return write.versionId ? write : undefined;
 }
 
-async function missingOf(job: Job, writes: Heard[]): Promise<Heard[]> {
-  const { missing } = await compare(job, writes);
-  const isUnsure = ({ erased, writtenAt, announcedAt }: Heard) => !erased && writtenAt === announcedAt;
-  if (!missing.some(isUnsure)) return missing;
+async function missingOf(job: Job, writes: Heard[]): Promise<{ missing: Heard[]; unproven: Set<Write> }> {
+  const first = await compare(job, writes);
+  // A row may since have moved on with its object.
+  const isUnsure = ({ erased, writtenAt, announcedAt }: Heard) =>
+    !erased && (writtenAt === announcedAt || hasTable(job));
+  if (!first.missing.some(isUnsure)) return first;
   const limit = lookUpLimit();
   const known = await Promise.all(
-    missing.map((write) => (isUnsure(write) ? limit(() => asListed(job, write)) : write)),
+    first.missing.map((write) => (isUnsure(write) ? limit(() => asListed(job, write)) : write)),
   );
-  return (await compare(job, known.filter((write) => write !== undefined).reverse())).missing;
+  return compare(job, known.filter((write) => write !== undefined).reverse());
 }
 
 /**
@@ -117,15 +120,17 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
   const { db, pipeline, pipelineId, store } = job;
   const [writes, deletions]: [Heard[], Map<string, Heard>] = [[], new Map()];
   for (const each of lastWrites(heard)) {
-    if (!each.erased || each.versionId) writes.push(each);
+    // The deletion of one version ends only the row that names it.
+    if (each.erased && each.versionId && hasTable(job)) writes.push({ ...each, current: false });
+    else if (!each.erased || each.versionId) writes.push(each);
     else if (!deletions.has(each.key)) deletions.set(each.key, each);
   }
   const turnBeganAt = await databaseNow(db);
-  const [missing, deleted] = await Promise.all([
+  const [{ missing, unproven }, deleted] = await Promise.all([
     missingOf(job, writes),
     unannounced(job, [...deletions.values()], turnBeganAt),
   ]);
-  const lost = await inScope(job, [...missing, ...deleted]);
+  const lost = await inScope(job, [...missing, ...(await unprocessed(job, deleted)).keys()]);
   if (lost.length === 0) return 0;
 
   const findings = lost.map((write): Finding => {
@@ -133,7 +138,10 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
     // A gap whose `written_at` is not when it happened counts in the hour of its finding.
     const isBound = erased || Math.abs(announcedAt - writtenAt) > BACK_DATED_MS;
     const latency = Math.max(0, store.http.clock.now() - announcedAt);
-    return Object.assign(findingOf(write, 'scheduled', latency, isBound), { inferred: erased });
+    return Object.assign(findingOf(write, 'scheduled', latency, isBound), {
+      inferred: erased,
+      isAnnouncement: unproven.has(write),
+    });
   });
   const { maxInterval } = pipeline;
   return transaction(db, async (tx) => {

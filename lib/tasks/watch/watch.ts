@@ -17,6 +17,7 @@ import { Failure, Stopped } from '../../support/errors.js';
 import { type Address, serve } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
 import { backoff, pause } from '../../support/timing.js';
+import { requireFit } from '../../table/examine.js';
 import { trySink } from '../../transports/destinations.js';
 import { DatabaseProbe } from './database-probe.js';
 import { commitHeard } from './heard.js';
@@ -48,6 +49,7 @@ export interface Watched {
 /** Commits the gaps among what falls due, and sends them beside that. Says whether it left any untried. */
 async function takeSpell(job: Job, { probe, clock }: Watch, { room }: Watched): Promise<boolean> {
   const { db, pipeline, pipelineId, signal } = job;
+  await requireFit(job);
   const gate = scheduledGate(job);
   const outbox = heardOutbox(db, await duenessOf(db, pipelineId, pipeline));
   const drain = new Drain(job, { outbox, gate, count: async () => {} });
@@ -112,7 +114,7 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
 
 /** A feed that the settings name counts before it has registered. */
 function feedWatermarkOf({ name, feed, feedSource, confirm }: Pipeline, probe: DatabaseProbe): number {
-  if (feed === 'none' || confirm === 'consumer') return Infinity;
+  if (feed === 'none' || feed === 'table' || confirm === 'consumer') return Infinity;
   return probe.feedWatermarks.get(name) ?? (feedSource ? -Infinity : Infinity);
 }
 

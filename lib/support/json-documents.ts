@@ -1,5 +1,5 @@
-import { describeError, UsageError } from '../support/errors.js';
-import { JsonCursor, MAX_DEPTH, TOO_DEEP, tryParseJson } from '../support/json.js';
+import { describeError, UsageError } from './errors.js';
+import { JsonCursor, MAX_DEPTH, TOO_DEEP, tryParseJson } from './json.js';
 
 /** A parsed JSON value, or a problem, with the line where it starts. */
 type Document = { line: number } & ({ value: unknown } | { problem: string });

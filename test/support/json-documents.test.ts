@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readDocuments } from '../../lib/feed/json-documents.js';
+import { readDocuments } from '../../lib/support/json-documents.js';
 
 async function documentsIn(text: string) {
   const documents = [];

@@ -1,0 +1,112 @@
+import { sql } from 'kysely';
+import { UNFINISHED } from '../model/gap-states.js';
+import { reemitSequencer } from '../model/order.js';
+import type { Write } from '../model/types.js';
+import { type Database, row, rows } from './database.js';
+import { gapOfWrite, stateIn, writeRows } from './fragments.js';
+import { type Due, inKeyOrder, WRITE_COLUMNS } from './outbox.js';
+
+// What our own database keeps of the application's table.
+
+/** A removal without a marker has the identity of the creation that it ends, and is recorded right after that. */
+const asRecorded = (write: Write): Write =>
+  write.kind === 'removed' && !write.versionId ? { ...write, etag: '', writtenAt: write.writtenAt + 1 } : write;
+
+/** Puts writes that the application has processed in the ledger, and closes their gaps. */
+export async function recordProcessed(db: Database, pipelineId: number, writes: readonly Write[]): Promise<void> {
+  if (writes.length === 0) return;
+  const recorded = writes.map(asRecorded);
+  // A row has no sequencer. The write's time stands in for one, so that a key's history keeps its order.
+  const sequencers = recorded.map((write) => reemitSequencer(write, '', 'minio'));
+  await sql`
+    WITH closed AS (
+      UPDATE reconciler.gap SET state = CASE WHEN cardinality(sent_at) > 0 THEN 'repaired' ELSE 'late' END,
+        original_seen_at = coalesce(original_seen_at, CASE WHEN cardinality(sent_at) = 0 THEN now() END),
+        closed_at = now(), failed_at = NULL
+      WHERE id = ANY (ARRAY(
+        SELECT known.id FROM ${writeRows(writes)} CROSS JOIN LATERAL (
+          SELECT g.id FROM reconciler.gap g
+          WHERE ${gapOfWrite(pipelineId)} AND (${stateIn('g.state', UNFINISHED)} AND NOT (g.corrects AND g.state = 'open')) IS TRUE
+          FOR UPDATE SKIP LOCKED
+        ) known
+      ))
+    )
+    INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
+    SELECT ${pipelineId}, key, version_id, etag, s.sequencer, kind, written_at, true, 'table'
+    FROM ${writeRows(recorded)} JOIN unnest(${sequencers}::text[]) WITH ORDINALITY s (sequencer, place) USING (place)
+    ORDER BY key, version_id, etag, s.sequencer, kind
+    ON CONFLICT DO NOTHING`.execute(db);
+}
+
+/** Those of the keys of which the ledger has any creation. */
+export async function knownKeys(db: Database, pipelineId: number, keys: readonly string[]): Promise<Set<string>> {
+  if (keys.length === 0) return new Set();
+  const known = await rows(
+    db,
+    sql<{ name: string }>`
+      SELECT name FROM unnest(${keys}::text[]) name
+      WHERE EXISTS (SELECT FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND kind = 'created' OFFSET 0)`,
+  );
+  return new Set(known.map(({ name }) => name));
+}
+
+export type SentGap = Write & Pick<Due, 'id' | 'state'>;
+
+/** The gaps that were sent and wait for the consumer, or have waited in vain. */
+export async function* unconfirmedGaps(db: Database, pipelineId: number): AsyncGenerator<SentGap[]> {
+  for (const state of ['sent', 'exhausted'] as const) {
+    for (let after: Due | undefined; ; ) {
+      const next = inKeyOrder({ after, except: [], limit: 1000 });
+      const gaps = await rows(
+        db,
+        sql<Due>`
+          SELECT ${WRITE_COLUMNS}, g.state FROM reconciler.gap g
+          WHERE g.pipeline_id = ${pipelineId} AND g.state = ${sql.lit(state)} AND cardinality(g.sent_at) > 0 AND ${next}`,
+      );
+      if (gaps.length === 0) break;
+      yield gaps;
+      after = gaps.at(-1);
+    }
+  }
+}
+
+const isPublished = (query: string) => sql`shared_settings ->> 'feedQuery' = ${query}`;
+
+/** Whether this is the job's query, and one of its rows has ever been an object. */
+export async function hasMatched(db: Database, pipelineId: number, query: string): Promise<boolean> {
+  const asking = sql<{ matched: boolean }>`
+    SELECT EXISTS (
+      SELECT FROM reconciler.pipeline p JOIN reconciler.first_event e ON e.pipeline_id = p.id
+      WHERE p.id = ${pipelineId} AND ${isPublished(query)}
+    ) AS matched`;
+  return (await row(db, asking)).matched;
+}
+
+/** From then on the ledger counts as fed, and for all time, since a table also tells of the past. */
+export async function noteMatched(db: Database, pipelineId: number, query: string): Promise<void> {
+  await sql`
+    INSERT INTO reconciler.first_event (pipeline_id, kind, event_time)
+    SELECT id, 'created', 'epoch' FROM reconciler.pipeline WHERE id = ${pipelineId} AND ${isPublished(query)}`.execute(
+    db,
+  );
+}
+
+/** Call it before the job's query is stored. Another query has not matched yet, and must be asked about every key. */
+export async function forgetOtherQuery(tx: Database, pipelineId: number, query: string): Promise<void> {
+  await sql`
+    WITH changed AS (
+      UPDATE reconciler.pipeline SET checked_filter = NULL, unfed_gaps = 0, table_error = NULL, query_mismatch = NULL
+      WHERE id = ${pipelineId} AND coalesce(shared_settings ->> 'feedQuery', '') <> ${query} RETURNING id
+    )
+    DELETE FROM reconciler.first_event WHERE pipeline_id IN (SELECT id FROM changed)`.execute(tx);
+}
+
+export async function noteTableProblems(
+  db: Database,
+  pipelineId: number,
+  { error = null, mismatch = null }: { error?: string | null; mismatch?: string | null },
+): Promise<void> {
+  await sql`
+    UPDATE reconciler.pipeline SET table_error = ${error}, query_mismatch = ${mismatch}
+    WHERE id = ${pipelineId} AND (table_error, query_mismatch) IS DISTINCT FROM (${error}, ${mismatch})`.execute(db);
+}

@@ -1,0 +1,17 @@
+/**
+ * 53 bits of some texts, for telling them apart and not for secrecy. Some are stored, so this must never change. It is
+ * taken of every key of a listing, where `node:crypto` would cost a tenth of the CPU time.
+ */
+export function digestOf(texts: readonly string[], lowSeed = 0x2545f491, highSeed = 0x4f6cdd1d): number {
+  let [low, high] = [lowSeed, highSeed];
+  for (const text of texts) {
+    // The step past the end parts one text from the next.
+    for (let at = 0; at <= text.length; at++) {
+      const unit = at < text.length ? text.charCodeAt(at) : -1;
+      low = Math.imul(low ^ unit, 0x9e3779b1);
+      high = Math.imul(high ^ (low >>> 15), 0x85ebca6b);
+      low ^= high >>> 13;
+    }
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}

@@ -1,0 +1,102 @@
+import { isDeepStrictEqual } from 'node:util';
+import { matchesFilter } from '../../model/filter.js';
+import type { Row } from '../../model/rows.js';
+import { readingsOf } from '../../scan/key-list.js';
+import { lookUpLimit } from '../../store/head.js';
+import { isObjectsFault } from '../../store/store-error.js';
+import { UsageError } from '../../support/errors.js';
+import { respellingsOf, versionsNamed } from '../../table/fit.js';
+import { PackedRows } from '../../table/packed-rows.js';
+import { RowIndex } from '../../table/row-index.js';
+import { listWrites, type Report, type Span, type Subject, spellingIn } from './subject.js';
+
+// The rows that have no object. People delete what is on this list, so in doubt a row is left off it.
+
+export interface OrphanCounts {
+  listed: number;
+  rows: number;
+  orphans: number;
+  /** Processed within the grace. */
+  young: number;
+  /** Their key is an object's in another spelling, such as with a leading slash. */
+  misspelt: number;
+  /** The store would not say whether their object exists. */
+  unknown: number;
+}
+
+/** A row that names a version needs that one, and any other needs a current object. */
+const nameOf = (key: string, versionId: string | null) => (versionId ? `${versionId}\0${key}` : key);
+
+export async function findOrphans(subject: Subject, span: Span, report: Report): Promise<OrphanCounts> {
+  const { pipeline, store, rows, prefix, signal } = subject;
+  const details = await rows.details();
+  if ((span.from ?? span.to) !== undefined && !details.has('time'))
+    throw new UsageError(
+      `--from and --to choose rows by their time, which ${rows.name} lacks: add the column, or leave them out`,
+    );
+  const spell = spellingIn(rows);
+  const counts: OrphanCounts = { listed: 0, rows: 0, orphans: 0, young: 0, misspelt: 0, unknown: 0 };
+  const graceEnd = store.http.clock.now() - pipeline.grace;
+
+  const seen = new RowIndex([], (limit) => `the bucket has more than ${limit} objects: check one --prefix at a time`);
+  await listWrites(subject, prefix, (writes) => {
+    counts.listed += writes.length;
+    for (const { key, kind, versionId, current } of writes) {
+      if (kind === 'created' && current) seen.add(spell(key), {});
+      if (kind === 'created' && versionId && details.has('versionId')) seen.add(nameOf(spell(key), versionId), {});
+    }
+  });
+
+  // All are gathered first, so that no transaction stays open on the application's database while the store is asked.
+  const suspects = new PackedRows();
+  for await (const page of rows.scan(prefix)) {
+    for (const row of page) {
+      const { key, time } = row;
+      const isInSpan = time === null || (time >= (span.from ?? -Infinity) && time < (span.to ?? Infinity));
+      if (!isInSpan || !matchesFilter(key, pipeline)) continue;
+      counts.rows++;
+      const name = nameOf(spell(key), row.versionId);
+      if (seen.has(name)) continue;
+      seen.add(name, {});
+      if (time !== null && time >= graceEnd) counts.young++;
+      else suspects.add(row);
+    }
+  }
+
+  async function exists(key: string, versionId: string | null): Promise<boolean> {
+    const versions = await versionsNamed(store, key, versionId ? Infinity : 1);
+    return versions.some((each) => each.kind === 'created' && (!versionId || each.versionId === versionId));
+  }
+
+  async function isOrphan({ key, versionId }: Row): Promise<boolean> {
+    try {
+      if (await exists(key, versionId)) return false;
+      const others = [...readingsOf(key), ...respellingsOf(key, store.bucket).map((each) => each.key)];
+      for (const other of new Set(others.filter((each) => each !== key))) {
+        if (!(await exists(other, versionId))) continue;
+        counts.misspelt++;
+        return false;
+      }
+      return true;
+    } catch (error) {
+      if (!isObjectsFault(error)) throw error;
+      counts.unknown++;
+      return false;
+    }
+  }
+
+  const lookUp = lookUpLimit();
+  for (const page of suspects.pages()) {
+    signal.throwIfAborted();
+    const absent = await Promise.all(page.map((row) => lookUp(() => isOrphan(row))));
+    const gone = page.filter((_, at) => absent[at]);
+    if (!gone[0]) continue;
+    await store.requireSound(gone[0].key);
+    const now = rows.isLive ? await rows.rowsOf(gone.map(({ key }) => key)) : undefined;
+    // A row that has changed since tells of a new upload.
+    const orphans = gone.filter((row) => !now || now.get(row.key)?.some((each) => isDeepStrictEqual(each, row)));
+    counts.orphans += orphans.length;
+    await report(orphans.map((row) => ({ finding: 'orphan', ...row })));
+  }
+  return counts;
+}

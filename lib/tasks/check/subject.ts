@@ -1,0 +1,84 @@
+import type { Pipeline } from '../../config/settings.js';
+import type { RowSource } from '../../model/rows.js';
+import { historyOf, type RuleHistory } from '../../model/rules.js';
+import type { Write } from '../../model/types.js';
+import type { Bounds, Lister } from '../../scan/job.js';
+import { askForRules, withAnswer } from '../../scan/open-scope.js';
+import { guessRanges } from '../../scan/partition.js';
+import { LISTING, readerOf } from '../../scan/sources.js';
+import { walkInMemory } from '../../scan/walk.js';
+import { openStore } from '../../store/store.js';
+import { controllerUnder } from '../../support/concurrency.js';
+import { targetHints } from '../../transports/destinations.js';
+import { narrowerPrefix } from '../backfill-plan.js';
+
+// What both halves of `check` work on: a bucket and its rows, with no ledger.
+
+export interface Subject extends Lister {
+  rows: RowSource;
+  /** What every key of interest starts with. */
+  prefix: string;
+}
+
+export interface CheckFinding {
+  finding: 'missing' | 'changed' | 'orphan';
+  key: string;
+  /** These are the object's, or an orphan's row's. */
+  versionId: string | null;
+  etag: string | null;
+  size: number | null;
+  time: number | null;
+}
+
+/** Gets findings as they are confirmed. The check waits for it. */
+export type Report = (findings: CheckFinding[]) => Promise<void>;
+
+export interface Span {
+  from: number | undefined;
+  to: number | undefined;
+}
+
+export async function withSubject<T>(
+  pipeline: Pipeline,
+  { rows, prefix }: { rows(signal: AbortSignal): RowSource; prefix: string | undefined },
+  bounds: Bounds,
+  work: (subject: Subject) => Promise<T>,
+): Promise<T> {
+  const stop = controllerUnder(bounds.signal);
+  const { signal } = stop;
+  const own = {
+    ...bounds,
+    pipeline,
+    signal,
+    prefix: narrowerPrefix({ pipeline }, prefix),
+    abort: (reason: unknown) => stop.abort(reason),
+  };
+  try {
+    const store = await openStore(pipeline, undefined, own);
+    return await work({ ...own, store, rows: rows(signal) }).finally(store.close);
+  } finally {
+    stop.detach();
+  }
+}
+
+/** Without a ledger only today's rule is known, and it stands for all earlier time. */
+export async function currentRules({ store, pipeline }: Subject): Promise<RuleHistory> {
+  return historyOf(withAnswer([], await askForRules(store, pipeline)), targetHints(pipeline), !pipeline.pattern);
+}
+
+export async function listWrites(
+  subject: Subject,
+  prefix: string,
+  visit: (writes: Write[]) => Promise<void> | void,
+): Promise<void> {
+  const ranges = await guessRanges(subject, prefix);
+  await walkInMemory(subject, readerOf(subject, LISTING, subject.pipeline), ranges, async ({ writes }) =>
+    visit(writes),
+  );
+}
+
+/** An export may have lost the spaces around a key. */
+export const spellingIn =
+  ({ isLive }: RowSource) =>
+  (key: string) =>
+    isLive ? key : key.trim();
