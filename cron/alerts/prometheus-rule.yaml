@@ -183,7 +183,7 @@ spec:
               or reconciler_problem{problem="ledger_unfed"} or reconciler_problem{problem="rule_missing"}
               or reconciler_problem{problem="filter_mismatch"} or reconciler_problem{problem="target_ambiguous"}
               or reconciler_problem{problem="removals_undecided"} or reconciler_problem{problem="replicas_undecided"}
-              or reconciler_problem{problem="settings_mismatch"}
+              or reconciler_problem{problem="settings_mismatch"} or reconciler_problem{problem="query_mismatch"}
             ) > 0
           for: 10m
           labels: { severity: critical, owner: pipeline }

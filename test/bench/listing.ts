@@ -13,7 +13,7 @@ import type { Stage } from './stage.js';
 const OBJECTS = 100_000;
 const DELAY_MS = 80;
 
-async function rcloneListing({ minio }: Stage, endpoint: string, bucket: string) {
+export async function rcloneListing({ minio }: Stage, endpoint: string, bucket: string) {
   const program = await findProgram('rclone');
   const env = {
     HOME: temporaryDirectory('rclone'),
@@ -26,7 +26,7 @@ async function rcloneListing({ minio }: Stage, endpoint: string, bucket: string)
   const args = ['lsf', '-R', '--fast-list', '--files-only', '--use-server-modtime', '--format', 'pst', `:s3:${bucket}`];
   return async () => {
     const measured = await measure(() => startProcess(program, args, { env }));
-    assert.equal(measured.stdout.trimEnd().split('\n').length, OBJECTS);
+    assert.equal(measured.stdout.trimEnd().split('\n').length, BUCKETS[bucket].length * 1000);
     return measured;
   };
 }

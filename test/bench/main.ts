@@ -7,11 +7,12 @@ import { dates, flat, ledger, million, older, pipelines, rclone, removals } from
 import { pods, synthetic } from './pods.js';
 import { help, record, relay, repair } from './sending.js';
 import { startStage } from './stage.js';
+import { check, table } from './table.js';
 import { flood, watch } from './watch.js';
 
 const BENCHMARKS = {
   ...{ help, rclone, removals, older, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
-  ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog },
+  ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog, check, table },
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -1,47 +1,46 @@
 import { PGlite } from '@electric-sql/pglite';
 import { PGLiteSocketServer } from '@electric-sql/pglite-socket';
-import type { BucketItem } from 'minio';
 import { connectToStore } from '../services/minio.js';
 import { freePort } from '../services/process.js';
-import { BUCKET, QUEUE_LIMIT, RELAY_TOKEN, type Stage } from './stage.js';
+import { startSqs } from '../services/sqs.js';
+import { BUCKET, type Stage } from './stage.js';
 
-/** The embedded store sends no notifications, so this sends them in its place: the first few, as a full queue would. */
-export async function startEmbeddedStage(webhookUrl: string, storeEndpoint: string): Promise<Stage> {
-  const db = await PGlite.create();
-  const port = await freePort();
-  const postgres = new PGLiteSocketServer({ db, host: '127.0.0.1', port, maxConnections: 20 });
-  await postgres.start();
-  const { client, env, createBucket } = connectToStore(storeEndpoint);
-  await createBucket(BUCKET);
-  return {
-    description: 'an embedded Postgres, S3 store and SQS queue',
-    // PGlite is one session shared by all connections, and can mix up queries that wait side by side.
-    env: { ...env, DATABASE_URL: `postgres://postgres@127.0.0.1:${port}/postgres`, RECONCILER_LIST_CONCURRENCY: '1' },
-    client,
-    async deliverBacklog() {
-      for (const object of await client.listObjectsV2(BUCKET, '', true).take(QUEUE_LIMIT).toArray()) {
-        const response = await fetch(webhookUrl, {
-          method: 'POST',
-          headers: { authorization: `Bearer ${RELAY_TOKEN}`, 'content-type': 'application/json' },
-          body: JSON.stringify(notificationOf(object)),
-        });
-        if (!response.ok) throw new Error(`The relay answered ${response.status}: ${await response.text()}`);
-      }
-    },
-    async stop() {
-      await postgres.stop();
-      await db.close();
-    },
-  };
+async function startDatabase() {
+  const [db, port] = [await PGlite.create(), await freePort()];
+  const server = new PGLiteSocketServer({ db, host: '127.0.0.1', port, maxConnections: 20 });
+  await server.start();
+  return { url: `postgres://postgres@127.0.0.1:${port}/postgres`, stop: () => server.stop().then(() => db.close()) };
 }
 
-function notificationOf({ name = '', size, etag, lastModified }: BucketItem) {
-  const object = {
-    key: encodeURIComponent(name),
-    size,
-    eTag: etag,
-    sequencer: Number(lastModified).toString(16).toUpperCase(),
+/** The embedded store runs in this process, and dates an object by its clock. */
+async function asIfAt<T>(time: Date, work: () => Promise<T>): Promise<T> {
+  const real = Date;
+  globalThis.Date = new Proxy(real, { construct: (_, given) => new real(...(given.length > 0 ? given : [time])) });
+  return work().finally(() => {
+    globalThis.Date = real;
+  });
+}
+
+/** The embedded store sends no notifications, so this sends them in its place: once, as MinIO does. */
+export async function startEmbeddedStage(webhookUrl: string): Promise<Stage> {
+  const [store, ledger, application] = await Promise.all([startSqs(), startDatabase(), startDatabase()]);
+  const { client, env, createBucket } = connectToStore(store.endpoint);
+  await createBucket(BUCKET);
+  return {
+    description: 'an embedded Postgres and S3 store',
+    // PGlite is one session shared by all connections, and can mix up queries that wait side by side.
+    env: { ...env, DATABASE_URL: ledger.url, RECONCILER_LIST_CONCURRENCY: '1' },
+    applicationDatabaseUrl: application.url,
+    async upload(key, at = new Date()) {
+      const { etag } = await asIfAt(at, () => client.putObject(BUCKET, key, `contents of ${key}`));
+      const s3 = { bucket: { name: BUCKET }, object: { key: encodeURIComponent(key), eTag: etag } };
+      await fetch(webhookUrl, {
+        method: 'POST',
+        body: JSON.stringify({ Records: [{ eventName: 'ObjectCreated:Put', s3 }] }),
+      });
+    },
+    async stop() {
+      await Promise.all([store.stop(), ledger.stop(), application.stop()]);
+    },
   };
-  const event = { eventVersion: '2.1', eventSource: 'aws:s3', eventName: 'ObjectCreated:Put', eventTime: lastModified };
-  return { Records: [{ ...event, s3: { bucket: { name: BUCKET }, object } }] };
 }

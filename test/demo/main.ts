@@ -2,97 +2,108 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, styleText } from 'node:util';
 import pg from 'pg';
 import { startWatch } from '../harness/watching.js';
-import { run, start } from '../services/binary.js';
-import { type Environment, freePort } from '../services/process.js';
-import { type Queue, startSqs } from '../services/sqs.js';
+import { run } from '../services/binary.js';
+import { type Gateway, startGateway } from '../services/gateway.js';
 import { startEmbeddedStage } from './embedded.js';
 import { startRealStage } from './real.js';
-import { BUCKET, RELAY_TOKEN, type Stage } from './stage.js';
+import { BUCKET, type Stage } from './stage.js';
 
-const KEYS = Array.from({ length: 50 }, (_, index) => `invoice-${String(index + 1).padStart(2, '0')}.pdf`);
-const WATCHED_KEY = 'urgent.pdf';
+const HOUR = 3_600_000;
+const QUERY = 'select object_key as key, etag from documents';
 
 const heading = (text: string) => console.log(`\n${styleText('bold', text)}`);
-const say = (text: string) => console.log(text.trimEnd().replace(/^/gm, '   '));
+const say = (text: string) => console.log(text.trimEnd().replace(/^(?=.)/gm, '   '));
 
-async function tellStory(stage: Stage, queue: Queue, relayAddress: string, hasStream: boolean): Promise<void> {
-  const env = { ...stage.env, S3_BUCKET: BUCKET, QUEUE_URL: queue.url, RELAY_TOKEN, RECONCILER_GRACE: '1s' };
-  async function command(name: string): Promise<string> {
-    const { code, stdout, stderr } = await run([name], { env });
-    if (code !== 0) throw new Error(`${name} exited with ${code}:\n${stdout}${stderr}`);
+/** It writes a row for each event that its webhook gets. */
+async function startApplication(webhook: Gateway, connectionString: string) {
+  const db = new pg.Pool({ connectionString, max: 1 });
+  await db.query('CREATE TABLE documents (object_key text, etag text); CREATE INDEX ON documents (object_key)');
+  const application = {
+    isUp: true,
+    keys: async () => (await db.query('SELECT object_key FROM documents')).rows.map((row) => row.object_key),
+    stop: () => db.end(),
+  };
+  webhook.behave(async ({ body }) => {
+    if (!application.isUp && body) return { status: 503 };
+    for (const { s3 } of body ? JSON.parse(body).Records : [])
+      await db.query('INSERT INTO documents VALUES ($1, $2)', [decodeURIComponent(s3.object.key), s3.object.eTag]);
+    return {};
+  });
+  return application;
+}
+
+async function tellStory(stage: Stage, webhook: Gateway, hasStream: boolean): Promise<void> {
+  const application = await startApplication(webhook, stage.applicationDatabaseUrl);
+  const env = {
+    ...stage.env,
+    S3_BUCKET: BUCKET,
+    RECONCILER_FEED_DATABASE_URL: stage.applicationDatabaseUrl,
+    RECONCILER_FEED_QUERY: QUERY,
+    RECONCILER_WEBHOOK_URL: webhook.url,
+    RECONCILER_GRACE: '1s',
+  };
+  async function command(line: string, expectedCode = 0): Promise<string> {
+    const { code, stdout, stderr } = await run(line.split(' '), { env });
+    if (code !== expectedCode) throw new Error(`${line} exited with ${code}:\n${stdout}${stderr}`);
     return stdout;
   }
-  console.log(`On loopback: ${stage.description}.`);
+  const uploaded: string[] = [];
+  async function upload(key: string, { isHeard, at }: { isHeard: boolean; at?: Date }): Promise<void> {
+    application.isUp = isHeard;
+    await stage.upload(key, at);
+    application.isUp = true;
+    uploaded.push(key);
+  }
+  console.log(`On loopback: ${stage.description}, and an application that writes a row for each upload.`);
+
+  heading('1. Last week, 50 invoices were uploaded. For a day the application was down.');
+  const weekAgo = Math.floor(Date.now() / HOUR) * HOUR - 7 * 24 * HOUR;
+  for (let number = 1; number <= 50; number++) {
+    const at = new Date(weekAgo + 3 * number * HOUR);
+    await upload(`incoming/${1000 + number}.pdf`, { at, isHeard: number <= 20 || number > 28 });
+  }
+  say('Every upload succeeded, and nobody noticed anything.');
+
+  heading(`2. bucket-reconciler check --query '${QUERY}'`);
+  say((await command('check', 3)).split('\n\n')[0]);
+
+  heading('3. bucket-reconciler migrate, and bucket-reconciler backfill --from 30d');
   await command('migrate');
-  await command('reconcile');
+  say(await command('backfill --from 30d --yes'));
+  say((await command('check')).split('\n')[0]);
 
-  heading(`1. ${KEYS.length} objects are written while the relay is down. Every PUT succeeds.`);
-  for (const key of KEYS) await stage.client.putObject(BUCKET, key, `contents of ${key}`);
+  heading('4. Today one more event is lost. bucket-reconciler reconcile runs on its schedule.');
+  await upload('incoming/1051.pdf', { isHeard: false });
   // The grace must pass on the store's clock, which is read in whole seconds.
-  const gracePassed = sleep(2100);
-  const relay = start(['relay', '--listen', relayAddress], { env });
-  await relay.waitUntil(async () => (await fetch(`http://${relayAddress}/healthz`)).ok);
-  await stage.deliverBacklog();
-  await relay.stop();
-  const delivered = (await queue.drain()).length;
-  say(`The relay comes back and ${delivered} events reach the queue. ${KEYS.length - delivered} are lost, silently.`);
-
-  await gracePassed;
-  heading('2. bucket-reconciler reconcile');
+  await sleep(2100);
   say(await command('reconcile'));
 
-  heading('3. The queue has the missing events, and each loss is on record.');
-  const keys = await queue.keys();
-  say(
-    `${keys.length} events for ${new Set(keys).size} objects: ${delivered} original, ${keys.length - delivered} re-emitted.`,
-  );
-  say(await firstGaps(stage.env.DATABASE_URL));
+  if (hasStream) {
+    heading('5. bucket-reconciler watch does not wait for the schedule. Its grace is 1s here.');
+    const watch = await startWatch([], env);
+    await watch.connected();
+    await upload('urgent.pdf', { isHeard: false });
+    const writtenAt = performance.now();
+    await watch.waitUntil(async () => (await application.keys()).includes('urgent.pdf'));
+    say(
+      `The event of urgent.pdf is lost, and it is processed ${((performance.now() - writtenAt) / 1000).toFixed(1)} s later.`,
+    );
+    await watch.stop();
+  }
 
-  heading('4. bucket-reconciler reconcile, again');
-  say(await command('reconcile'));
-
-  if (hasStream) await showWatch(stage, queue, env);
-
-  if (String((await queue.keys()).filter((key) => key !== WATCHED_KEY).sort()) !== String(KEYS))
-    throw new Error('The queue does not hold one event for each object.');
-  console.log(`\n${styleText('green', 'Every object has exactly one event in the queue.')}`);
-}
-
-async function showWatch(stage: Stage, queue: Queue, env: Environment): Promise<void> {
-  heading('5. bucket-reconciler watch, with the relay down again and a grace of 1s');
-  const watch = await startWatch([], env);
-  await watch.connected();
-  await stage.client.putObject(BUCKET, WATCHED_KEY, 'urgent');
-  const writtenAt = performance.now();
-  await watch.waitUntil(async () => (await queue.keys()).includes(WATCHED_KEY));
-  const seconds = (performance.now() - writtenAt) / 1000;
-  say(`${WATCHED_KEY} is on the queue ${seconds.toFixed(1)} s after it was written, with no listing.`);
-  await watch.stop();
-}
-
-async function firstGaps(connectionString?: string): Promise<string> {
-  const client = new pg.Client({ connectionString });
-  await client.connect();
-  const { rows } = await client
-    .query(
-      'SELECT key, state, extract(epoch FROM detection_latency)::float AS seconds FROM reconciler.gaps ORDER BY key',
-    )
-    .finally(() => client.end());
-  const shown = rows
-    .slice(0, 3)
-    .map(({ key, state, seconds }) => `${key}  ${state}  found after ${seconds.toFixed(1)} s`);
-  return [...shown, `... and ${rows.length - shown.length} more in the view reconciler.gaps`].join('\n');
+  if (String((await application.keys()).sort()) !== String(uploaded.sort()))
+    throw new Error('The application does not have one row for each upload.');
+  console.log(`\n${styleText('green', `The application has processed each of the ${uploaded.length} uploads once.`)}`);
+  await application.stop();
 }
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 try {
   const { real } = parseArgs({ options: { real: { type: 'boolean' } } }).values;
-  const sqs = await startSqs();
-  const relayAddress = `127.0.0.1:${await freePort()}`;
-  const webhookUrl = `http://${relayAddress}/events`;
-  const stage = await (real ? startRealStage(webhookUrl) : startEmbeddedStage(webhookUrl, sqs.endpoint));
-  await tellStory(stage, await sqs.createQueue('events'), relayAddress, real);
-  await Promise.all([stage.stop(), sqs.stop()]);
+  const webhook = await startGateway();
+  const stage = await (real ? startRealStage : startEmbeddedStage)(webhook.url);
+  await tellStory(stage, webhook, real);
+  await Promise.all([stage.stop(), webhook.stop()]);
 } catch (error) {
   console.error((error as Error).message);
   // Whatever was started ends with this process.

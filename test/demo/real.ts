@@ -1,21 +1,24 @@
 import { startMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
-import { waitFor } from '../services/wait.js';
-import { BUCKET, QUEUE_LIMIT, RELAY_TOKEN, type Stage } from './stage.js';
+import { BUCKET, type Stage } from './stage.js';
 
-/** Here MinIO itself drops the notifications. */
+/** Here MinIO itself drops the notifications, as it does by default while their target is down. */
 export async function startRealStage(webhookUrl: string): Promise<Stage> {
   const [minio, postgres] = await Promise.all([
-    startMinio({ webhook: { endpoint: webhookUrl, token: RELAY_TOKEN, queueLimit: QUEUE_LIMIT } }),
+    startMinio({ webhook: { endpoint: webhookUrl }, env: { MINIO_API_SYNC_EVENTS: 'on' } }),
     startPostgres(),
   ]);
   await minio.subscribe(await minio.createBucket(BUCKET));
   return {
-    description: `a real MinIO with queue_limit ${QUEUE_LIMIT}, a real Postgres, and an embedded SQS queue`,
+    description: 'a real MinIO and a real Postgres',
     env: { ...minio.env, DATABASE_URL: postgres.url },
-    client: minio.client,
-    async deliverBacklog() {
-      await waitFor(() => minio.queuedEvents() === 0, { what: 'MinIO to empty its queue' });
+    applicationDatabaseUrl: (await postgres.createDatabase()).url,
+    upload(key, at) {
+      const headers = at ? { 'X-Minio-Source-Mtime': at.toISOString() } : {};
+      return minio.client.makeRequestAsyncOmit(
+        { method: 'PUT', bucketName: BUCKET, objectName: key, headers },
+        `contents of ${key}`,
+      );
     },
     async stop() {
       await Promise.all([minio.stop(), postgres.stop()]);

@@ -1,19 +1,15 @@
-import type { Client } from 'minio';
 import type { Environment } from '../services/process.js';
 
 export const BUCKET = 'invoices';
-export const RELAY_TOKEN = 'demo-token';
-/** How many notifications the store keeps while their target is down. */
-export const QUEUE_LIMIT = 20;
 
-/** A store that loses notifications, and a database. */
+/** A store that sends each event to a webhook once, and two databases. */
 export interface Stage {
   /** What runs, for the reader. */
   description: string;
-  /** The product's settings for the store and the database. */
+  /** The product's settings for the store and the ledger. */
   env: Environment;
-  client: Client;
-  /** Has the store send what it kept, now that the relay is up, and waits until it has. */
-  deliverBacklog(): Promise<void>;
+  applicationDatabaseUrl: string;
+  /** Writes an object, as if at that time. It resolves once the store has tried to send the event. */
+  upload(key: string, at?: Date): Promise<unknown>;
   stop(): Promise<void>;
 }

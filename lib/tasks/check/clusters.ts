@@ -54,7 +54,12 @@ export class Clusters {
   /** The largest runs of findings between two lulls. */
   bursts(): Burst[] {
     const times = Float64Array.from(this.#times).sort();
-    const lull = Math.max(SHORTEST_LULL_MS, ((times.at(-1) ?? 0) - (times[0] ?? 0)) / 20);
+    const steps = times
+      .slice(1)
+      .map((time, at) => time - (times[at] as number))
+      .sort();
+    const [whole, usual] = [(times.at(-1) ?? 0) - (times[0] ?? 0), steps[(steps.length - 1) >> 1] ?? 0];
+    const lull = Math.max(SHORTEST_LULL_MS, whole / 20, 5 * usual);
     const bursts: Burst[] = [];
     for (const time of times) {
       const last = bursts.at(-1);
