@@ -21,6 +21,8 @@ const MAX_MEBIBYTES = 32;
 const MAX_KEYS = 500_000;
 const MAX_LINE_CHARACTERS = 2 ** 20;
 const PEEKED_CHARACTERS = 4096;
+/** Comments, or a Markdown fence. */
+const REMARKS = /^(\s*(#|\/\/|```)[^\n{]*\n)+/;
 /** A key may start with a bracket too, as in "[draft] a.txt". */
 const STARTS_AS_JSON = /^\s*(\[[\s[]*["{]|\{\s*"|\[\s*\]\s*$)/;
 
@@ -154,7 +156,8 @@ export async function openKeyList(
 ): Promise<Reading> {
   const name = inputName(path);
   const text = await peek(readLimited(path, maxMebibytes), (chunks) => chunks.join('').length > PEEKED_CHARACTERS);
-  if (STARTS_AS_JSON.test(text.first.join(''))) return { entries: jsonEntries(text.all, name, column), form: 'JSON' };
+  if (STARTS_AS_JSON.test(text.first.join('').replace(REMARKS, '')))
+    return { entries: jsonEntries(text.all, name, column), form: 'JSON' };
   const { first, all } = await peek(linesOf(text.all, name), (some) => some.flat().length >= HEADER_LINES);
   const top = first.flat();
   const manifest = encoded && (column ?? '2') === '2' ? batchManifest(top, bucket) : undefined;

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import * as library from '../../lib/index.js';
@@ -6,7 +6,7 @@ import { startMonitor } from '../harness/monitor.js';
 import { useScenes } from '../harness/scene.js';
 import { startWatch } from '../harness/watching.js';
 import { run, start } from '../services/binary.js';
-import { runProgram } from '../services/process.js';
+import { runProgram, temporaryDirectory } from '../services/process.js';
 import { COMMANDS, usageOf } from './commands.js';
 import { ROOT, readProjectFile } from './files.js';
 import { freeze } from './freeze.js';
@@ -20,7 +20,15 @@ const scene = useScenes();
 test('the public surface, and the schema of this version, are as their snapshots have them', async () => {
   const story = await scene({ register: false });
   const launch = (args: string[], stdin?: string) => start(args, { env: story.env, stdin });
-  const printed = jsonLines(story, launch, ['report --from 1h', 'explain lost old', 'retire-feed']);
+  const rows = join(temporaryDirectory(), 'rows.csv');
+  writeFileSync(rows, 'key\nold\nabsent\n');
+  const printed = jsonLines(story, launch, [
+    'report --from 1h',
+    'explain lost old',
+    'retire-feed',
+    `check --rows ${rows}`,
+    `check --orphans --rows ${rows}`,
+  ]);
   const { db, env, startRelay } = await scene({ register: false });
   expect(await run(['migrate'], { env: { DATABASE_URL: db.url } })).toMatchObject({ code: 0 });
   const frozen = await freeze(db);

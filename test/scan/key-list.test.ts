@@ -94,6 +94,7 @@ test.each([
   ['[{"Key": "a", "Name": "x"}, {"key": "b/c", "bucket": "uploads"}]', {}, ['a', 'b/c']],
   ['[\n{"Path":"b/c","Name":"c","IsDir":false},\n{"Path":"b","Name":"b","IsDir":true}\n]', {}, ['b/c', 'b/']],
   ['[{"id": 1, "source": "s3://uploads/a+b"}]', { column: 'source', encoded: true }, ['a b']],
+  ['// exported today\n{"key": "a"}\n{"key": "b"}', {}, ['a', 'b']],
   ['[draft] a.txt\n{b}.txt', {}, ['[draft] a.txt', '{b}.txt']],
   ['name,path\nb/c,/mnt/b/c\nd,\ne,s3://uploads/b/e', {}, ['b/c', 'd', 'b/e']],
   ['path,name\nb/c,My report', {}, ['b/c']],

@@ -3,11 +3,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { DUMMY_AWS_ENV } from '../services/aws.js';
-import { runIsolated } from '../services/network.js';
+import { runIsolated, startHosts } from '../services/network.js';
 import { temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
 import { type SoakOptions, type SoakResult, soak } from './soak.js';
-import { FOUR_NODES } from './stages.js';
+import { nodesOn } from './stages.js';
 
 const THIS_FILE = fileURLToPath(import.meta.url);
 
@@ -27,5 +27,7 @@ export async function soakFourNodes({ tell = () => {}, ...options }: SoakOptions
 
 if (process.argv[1] === THIS_FILE) {
   const [options, resultFile] = process.argv.slice(2);
-  writeFileSync(resultFile, JSON.stringify(await soak({ ...JSON.parse(options), tell: console.log }, FOUR_NODES)));
+  // First, since it also brings up loopback.
+  const plan = nodesOn(await startHosts(4));
+  writeFileSync(resultFile, JSON.stringify(await soak({ ...JSON.parse(options), tell: console.log }, plan)));
 }

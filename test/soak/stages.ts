@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type faultyStore, storeError } from '../harness/store-faults.js';
 import { type Minio, type MinioOptions, startMinio, startMinioCluster } from '../services/minio.js';
-import { BRIDGE_ADDRESS, startHosts } from '../services/network.js';
+import { BRIDGE_ADDRESS, type Host } from '../services/network.js';
 import type { Postgres } from '../services/postgres.js';
 import type { RunningProcess } from '../services/process.js';
 
@@ -87,12 +87,11 @@ export const ONE_NODE: StagePlan = {
   },
 };
 
-/** Four nodes, of which one at a time is away. It starts only within `runIsolated`. */
-export const FOUR_NODES: StagePlan = {
+/** A node on each host, of which one at a time is away. */
+export const nodesOn = (hosts: Host[]): StagePlan => ({
   relayAddress: BRIDGE_ADDRESS,
   watchers: 2,
   async start({ webhook }) {
-    const hosts = await startHosts(4);
     const nodes = await startMinioCluster(hosts, webhook);
     let away: Minio | undefined;
     const without = (node: Minio, leave: () => unknown, comeBack: () => unknown) => async (ms: number) => {
@@ -111,4 +110,4 @@ export const FOUR_NODES: StagePlan = {
       stop: () => Promise.all([...nodes, ...hosts].map((each) => each.stop())),
     };
   },
-};
+});

@@ -23,7 +23,9 @@ async function expectToWork(commands: string[][]): Promise<void> {
   onTestFinished(() => nats.stop());
   const stream = await nats.createStream();
   const broker = { QUEUE_URL: undefined, RECONCILER_NATS_URL: nats.url, RECONCILER_NATS_SUBJECT: stream.subject };
-  const { env, launch, put } = await scene({ env: { ...broker, RECONCILER_MIGRATE: 'false' } });
+  const { env, launch, put } = await scene({
+    env: { ...broker, RECONCILER_FEED: EXAMPLE.RECONCILER_FEED, RECONCILER_MIGRATE: 'false' },
+  });
   expect(Object.keys(env)).toEqual(expect.arrayContaining(Object.keys(EXAMPLE)));
   expect(commands.map(([name]) => name).sort()).toEqual(['monitor', 'reconcile', 'record', 'relay', 'watch']);
   await put('lost');
