@@ -35,7 +35,7 @@ function timeLine({ rate }: BackfillPlan, { toSend, scanMs }: Preview): string {
   return `about ${formatDuration(seconds * 1000)}, ${pace}`;
 }
 
-function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { skipped }: Preview): string[] {
+function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { skipped, toSend }: Preview): string[] {
   const { from, to, prefix } = plan;
   const scope = [
     ...(from === null ? [] : ['--from', new Date(from).toISOString()]),
@@ -59,7 +59,11 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
     skipped.ambiguous > 0 &&
       `Skipped: ${count(skipped.ambiguous, 'write')} that only some of the bucket's targets announce. Name yours in minioTarget.`,
     skipped.outdated > 0 &&
-      `Skipped: ${count(skipped.outdated, 'earlier version')}, which a query without version_id cannot judge.`,
+      `Skipped: ${count(skipped.outdated, 'earlier version')} of a deleted object, or that a query without version_id cannot judge.`,
+    pipeline.table &&
+      toSend === 0 &&
+      skipped.delivered > 0 &&
+      'If "check" lists a write whose event the sink has accepted, give its --csv to "backfill --force --keys-from".',
     skipped.withheld > 0 &&
       `Skipped: ${count(skipped.withheld, 'write')} whose gap waits for a decision, which "status" names.`,
     skipped.dismissed > 0 && ofGaps('dismissed'),

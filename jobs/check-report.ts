@@ -67,7 +67,7 @@ function listStep({ options, subject, span }: Asked, purpose: string): Step {
   );
 }
 
-function stepsToSend(asked: Asked, from: number): Step[] {
+function stepsToSend(asked: Asked, { oldest, counts }: ObjectCheck, mayBeCleanedUp: boolean): Step[] {
   const { options, subject, span } = asked;
   const { name } = subject.pipeline;
   const migrate = stepOf(name, 'once, to make the ledger that sending needs', 'migrate');
@@ -77,16 +77,27 @@ function stepsToSend(asked: Asked, from: number): Step[] {
       migrate,
       stepOf(name, 'send their events again', 'backfill --keys-from findings.csv'),
     ];
-  const scope = [
-    '--from',
-    iso(from),
-    ...(span.to === undefined ? [] : ['--to', iso(span.to)]),
-    ...flag('--prefix', options.prefix),
+  const scope = [...(span.to === undefined ? [] : ['--to', iso(span.to)]), ...flag('--prefix', options.prefix)];
+  const send = (purpose: string, from: number) => stepOf(name, purpose, 'backfill --from', iso(from), ...scope);
+  const first = [listStep(asked, 'list them all'), migrate];
+  if (!mayBeCleanedUp) return [...first, send('send their events again', oldest.finding)];
+  const hasNewer = counts.beforeFirstRow < counts.missing + counts.changed;
+  return [
+    ...first,
+    ...(hasNewer ? [send('send the events of those since the first row', oldest.matched)] : []),
+    send('only if no rows were cleaned up: send them all', oldest.finding),
   ];
-  return [listStep(asked, 'list them all'), migrate, stepOf(name, 'send their events again', 'backfill', ...scope)];
 }
 
-function ofObjects(asked: Asked, { counts, oldest, to, hasRule }: ObjectCheck): Omit<Summary, 'pipeline'> {
+function headlineOf(found: number, checked: number): string {
+  if (found > 0)
+    return `${grouped(found)} of ${count(checked, 'object')} ${found === 1 ? 'was' : 'were'} never processed`;
+  if (checked > 1) return `all ${count(checked, 'object')} have their row`;
+  return checked === 1 ? 'the one object has its row' : 'there is no object to check';
+}
+
+function ofObjects(asked: Asked, check: ObjectCheck): Omit<Summary, 'pipeline'> {
+  const { counts, oldest, to, hasRule } = check;
   const { missing, changed, processed, unproven, young, unannounced, ambiguous, outdated, beforeFirstRow } = counts;
   const { subject, span } = asked;
   const found = missing + changed;
@@ -95,7 +106,7 @@ function ofObjects(asked: Asked, { counts, oldest, to, hasRule }: ObjectCheck): 
   const skipped = sentences([
     young > 0 && `${grouped(young)} younger than the grace of ${formatDuration(subject.pipeline.grace)}`,
     unannounced > 0 && `${grouped(unannounced)} that the bucket's rule does not announce`,
-    outdated > 0 && `${count(outdated, 'earlier version')}, since the rows have no version_id`,
+    outdated > 0 && `${count(outdated, 'earlier version')} that no row can tell of`,
   ]);
   const facts: Summary['facts'] = [
     ['written', `${span.from === undefined ? 'before' : `${formatTime(span.from)} up to`} ${formatTime(to)} UTC`],
@@ -103,29 +114,27 @@ function ofObjects(asked: Asked, { counts, oldest, to, hasRule }: ObjectCheck): 
     ['missing', `${grouped(missing)} with no row`],
     ['changed', `${grouped(changed)} whose row is of an earlier write`],
   ];
-  const allClear = checked > 0 ? `all ${count(checked, 'object')} have their row` : 'there is no object to check';
   return {
     found,
-    headline:
-      found > 0
-        ? `${grouped(found)} of ${count(checked, 'object')} ${found === 1 ? 'was' : 'were'} never processed`
-        : checked === 1
-          ? 'the one object has its row'
-          : allClear,
+    headline: headlineOf(found, checked),
     facts,
     counts: { ...counts, checked, window: { from: span.from === undefined ? null : iso(span.from), to: iso(to) } },
     warnings: sentences([
       mayBeCleanedUp &&
         `${grouped(beforeFirstRow)} of the missing objects ${beforeFirstRow === 1 ? 'is' : 'are'} older than every object that has a row, the first of which is from ` +
-          `${formatTime(oldest.matched)} UTC. If the application cleans up old rows, they may have been processed: give that time to --from.`,
+          `${formatTime(oldest.matched)} UTC. If the application cleans up old rows, they may have been processed.`,
       unproven > 0 &&
         `Overwrites cannot be judged for ${count(unproven, 'object')}: a row without an etag or a version_id may be of an earlier write.`,
       ambiguous > 0 &&
         `Only some of the bucket's targets get the events of ${count(ambiguous, 'object')}. Name the application's in minioTarget.`,
+      counts.afterExport > 0 &&
+        `${count(counts.afterExport, 'finding')} ${counts.afterExport === 1 ? 'is' : 'are'} younger than the export. Give its time to --to, or export again.`,
+      counts.listed === 0 &&
+        subject.prefix !== '' &&
+        `Nothing is stored under ${JSON.stringify(subject.prefix)}. Check the prefix.`,
       !hasRule && 'The bucket has no notification rule for this pipeline, so no event was sent for its objects.',
     ]),
-    next:
-      found === 0 ? [] : stepsToSend(asked, mayBeCleanedUp && beforeFirstRow < found ? oldest.matched : oldest.finding),
+    next: found === 0 ? [] : stepsToSend(asked, check, mayBeCleanedUp),
   };
 }
 
@@ -214,7 +223,9 @@ export class CheckReport {
           ...labelled('when', bursts.map(describeBurst)),
           ...labelled(
             'first',
-            first.map(({ finding, key }) => `${finding}  ${key}`),
+            first.map(
+              ({ finding, key, versionId }) => `${finding}  ${key}${versionId ? `  (version ${versionId})` : ''}`,
+            ),
           ),
         ];
         const counts = {

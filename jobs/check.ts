@@ -73,7 +73,7 @@ async function checkAll(options: Options, config: Config, bounds: Bounds, report
   const fitting = new Set<unknown>();
   const untested = new Map<Pipeline, string>();
   await forEach(pipelines, async ({ pipeline, rows, store, prefix }) => {
-    const fit = await judgeFit(rows, store, prefix);
+    const fit = await judgeFit(rows, store, prefix, { seeksOrphans: options.orphans });
     if (fit.state === 'wrong') throw new UsageError(fit.why);
     if (fit.state === 'fits') fitting.add(pipeline.pattern ?? pipeline);
     else if (fit.hasObjects) untested.set(pipeline, noRows(rows.name, store.bucket));

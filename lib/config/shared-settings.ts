@@ -1,5 +1,12 @@
+import { publicUrl } from '../support/errors.js';
 import { placesOf } from './patterns.js';
 import type { Configured } from './settings.js';
+
+/** Which query on which database the ledger learns from. Both are empty without one. */
+export function queryOf(entry: Configured) {
+  const { query = '', url = '' } = placesOf(entry).table ?? {};
+  return { feedQuery: query, feedDatabase: URL.canParse(url) ? publicUrl(url) : '' };
+}
 
 /** What a relay, a reader or `watch` must have as the job has it, each in one spelling. */
 export function sharedSettings(entry: Configured) {
@@ -12,7 +19,7 @@ export function sharedSettings(entry: Configured) {
     confirm,
     events: list(events),
     feed,
-    feedQuery: placesOf(entry).table?.query ?? '',
+    ...queryOf(entry),
   };
 }
 

@@ -25,7 +25,7 @@ import { type CaFile, connectorFor } from './connection.js';
 export class TableFailure extends Failure {}
 
 /** The query itself is at fault. */
-class QueryError extends TableFailure {
+export class QueryError extends TableFailure {
   override readonly exitCode = 2;
 }
 
@@ -34,6 +34,8 @@ const CONNECTIONS = 4;
 const LONGEST_CONNECT_MS = 10_000;
 /** Postgres ends a slow statement itself. This much later, it is not answering. */
 const ANSWER_SLACK_MS = 2000;
+/** A random sample is drawn from this many rows, so that it ends in time on any table. */
+const MOST_SAMPLED = 1_000_000;
 const ROWS_A_FETCH = 5000;
 
 /** An idle pool closes its connections, and keeps no process alive. */
@@ -159,7 +161,8 @@ export class ApplicationTable implements RowSource {
 
   async sample(size: number, which: 'first' | 'random'): Promise<Row[]> {
     const { select } = await this.#describe();
-    const { rows } = await this.#query(`${select} ${which === 'random' ? 'ORDER BY random()' : ''} LIMIT ${size}`);
+    const random = `SELECT * FROM (${select} LIMIT ${MOST_SAMPLED}) drawn ORDER BY random()`;
+    const { rows } = await this.#query(`${which === 'random' ? random : select} LIMIT ${size}`);
     return rows.map(toRow);
   }
 

@@ -23,7 +23,10 @@ export function findingOf(write: Write, origin: GapOrigin, latency: number, late
   return { key, versionId, kind, etag, writtenAt, current, origin, inferred: false, latency, latencyIsBound };
 }
 
-export type FoundGap = Pick<Finding, 'origin' | 'inferred' | 'writtenAt' | 'latency' | 'latencyIsBound'> & {
+export type FoundGap = Pick<
+  Finding,
+  'origin' | 'inferred' | 'writtenAt' | 'latency' | 'latencyIsBound' | 'isAnnouncement'
+> & {
   id: number;
 };
 
@@ -85,7 +88,7 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
         sequencer = CASE WHEN g.state <> 'repaired' THEN g.sequencer END
       FROM known WHERE g.id = known.id AND g.id = ANY (ARRAY(SELECT id FROM known WHERE state <> 'open'))
       RETURNING g.id, g.origin, g.inferred, ${millis('g.written_at')} AS "writtenAt",
-        ${millis('g.detection_latency')} AS latency, true AS "latencyIsBound"`,
+        ${millis('g.detection_latency')} AS latency, true AS "latencyIsBound", g.is_announcement AS "isAnnouncement"`,
   );
 }
 
@@ -120,7 +123,7 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
       ORDER BY place
       ON CONFLICT DO NOTHING
       RETURNING id, origin, inferred, ${millis('written_at')} AS "writtenAt",
-        ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound"`,
+        ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound", is_announcement AS "isAnnouncement"`,
   );
   if (added.length === findings.length) return added;
   if (heard) await markAnnounced(db, pipelineId, findings);

@@ -169,7 +169,7 @@ export async function publishSettings(
     date_prefix: pipeline.datePrefix ?? '',
   };
   await declareFeed(tx, id, pipeline);
-  await forgetOtherQuery(tx, id, pipeline.table?.query ?? '');
+  await forgetOtherQuery(tx, id, pipeline);
   type Row = Record<string, unknown>;
   const { before, after } = await updatePipeline(tx, id)
     .set(pipeline.pattern ? { pattern: pipeline.pattern.name, bucket_deleted_at: null } : NO_MEMBER)

@@ -1,19 +1,32 @@
 import { sql } from 'kysely';
+import type { Pipeline } from '../config/settings.js';
+import { queryOf } from '../config/shared-settings.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { reemitSequencer } from '../model/order.js';
 import type { Write } from '../model/types.js';
 import { type Database, row, rows } from './database.js';
-import { gapOfWrite, stateIn, writeRows } from './fragments.js';
+import { gapOfWrite, millis, stateIn, writeRows } from './fragments.js';
 import { type Due, inKeyOrder, WRITE_COLUMNS } from './outbox.js';
 
 // What our own database keeps of the application's table.
+
+/** The row of `pipeline` has this query, as the job last stored it. */
+function hasQueryOf(pipeline: Pipeline) {
+  const { feedQuery, feedDatabase } = queryOf(pipeline);
+  return sql`(coalesce(shared_settings ->> 'feedQuery', ''), coalesce(shared_settings ->> 'feedDatabase', '')) = (${feedQuery}, ${feedDatabase})`;
+}
 
 /** A removal without a marker has the identity of the creation that it ends, and is recorded right after that. */
 const asRecorded = (write: Write): Write =>
   write.kind === 'removed' && !write.versionId ? { ...write, etag: '', writtenAt: write.writtenAt + 1 } : write;
 
-/** Puts writes that the application has processed in the ledger, and closes their gaps. */
-export async function recordProcessed(db: Database, pipelineId: number, writes: readonly Write[]): Promise<void> {
+/** Closes the gaps of writes that the application has processed. The ledger keeps only the answers of the job's own query. */
+export async function recordProcessed(
+  db: Database,
+  pipelineId: number,
+  pipeline: Pipeline,
+  writes: readonly Write[],
+): Promise<void> {
   if (writes.length === 0) return;
   const recorded = writes.map(asRecorded);
   // A row has no sequencer. The write's time stands in for one, so that a key's history keeps its order.
@@ -34,18 +47,19 @@ export async function recordProcessed(db: Database, pipelineId: number, writes: 
     INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
     SELECT ${pipelineId}, key, version_id, etag, s.sequencer, kind, written_at, true, 'table'
     FROM ${writeRows(recorded)} JOIN unnest(${sequencers}::text[]) WITH ORDINALITY s (sequencer, place) USING (place)
+    WHERE (SELECT ${hasQueryOf(pipeline)} FROM reconciler.pipeline WHERE id = ${pipelineId})
     ORDER BY key, version_id, etag, s.sequencer, kind
     ON CONFLICT DO NOTHING`.execute(db);
 }
 
-/** Those of the keys of which the ledger has any creation. */
-export async function knownKeys(db: Database, pipelineId: number, keys: readonly string[]): Promise<Set<string>> {
+/** Those of the keys of which one of these ledgers has any creation. */
+export async function knownKeys(db: Database, pipelineIds: number[], keys: readonly string[]): Promise<Set<string>> {
   if (keys.length === 0) return new Set();
   const known = await rows(
     db,
     sql<{ name: string }>`
       SELECT name FROM unnest(${keys}::text[]) name
-      WHERE EXISTS (SELECT FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND kind = 'created' OFFSET 0)`,
+      WHERE EXISTS (SELECT FROM reconciler.ledger WHERE pipeline_id = ANY (${pipelineIds}::integer[]) AND key = name AND kind = 'created' OFFSET 0)`,
   );
   return new Set(known.map(({ name }) => name));
 }
@@ -70,35 +84,68 @@ export async function* unconfirmedGaps(db: Database, pipelineId: number): AsyncG
   }
 }
 
-const isPublished = (query: string) => sql`shared_settings ->> 'feedQuery' = ${query}`;
-
 /** Whether this is the job's query, and one of its rows has ever been an object. */
-export async function hasMatched(db: Database, pipelineId: number, query: string): Promise<boolean> {
+export async function hasMatched(db: Database, pipelineId: number, pipeline: Pipeline): Promise<boolean> {
   const asking = sql<{ matched: boolean }>`
     SELECT EXISTS (
       SELECT FROM reconciler.pipeline p JOIN reconciler.first_event e ON e.pipeline_id = p.id
-      WHERE p.id = ${pipelineId} AND ${isPublished(query)}
+      WHERE p.id = ${pipelineId} AND ${hasQueryOf(pipeline)}
     ) AS matched`;
   return (await row(db, asking)).matched;
 }
 
 /** From then on the ledger counts as fed, and for all time, since a table also tells of the past. */
-export async function noteMatched(db: Database, pipelineId: number, query: string): Promise<void> {
+export async function noteMatched(db: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   await sql`
     INSERT INTO reconciler.first_event (pipeline_id, kind, event_time)
-    SELECT id, 'created', 'epoch' FROM reconciler.pipeline WHERE id = ${pipelineId} AND ${isPublished(query)}`.execute(
+    SELECT id, 'created', 'epoch' FROM reconciler.pipeline WHERE id = ${pipelineId} AND ${hasQueryOf(pipeline)}`.execute(
     db,
   );
 }
 
 /** Call it before the job's query is stored. Another query has not matched yet, and must be asked about every key. */
-export async function forgetOtherQuery(tx: Database, pipelineId: number, query: string): Promise<void> {
+export async function forgetOtherQuery(tx: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   await sql`
     WITH changed AS (
       UPDATE reconciler.pipeline SET checked_filter = NULL, unfed_gaps = 0, table_error = NULL, query_mismatch = NULL
-      WHERE id = ${pipelineId} AND coalesce(shared_settings ->> 'feedQuery', '') <> ${query} RETURNING id
+      WHERE id = ${pipelineId} AND NOT ${hasQueryOf(pipeline)} RETURNING id
     )
     DELETE FROM reconciler.first_event WHERE pipeline_id IN (SELECT id FROM changed)`.execute(tx);
+}
+
+/** The job's query so far, if it had one. */
+export async function storedQuery(db: Database, pipelineId: number): Promise<string | undefined> {
+  const asking = sql<{
+    query: string | null;
+  }>`SELECT shared_settings ->> 'feedQuery' AS query FROM reconciler.pipeline WHERE id = ${pipelineId}`;
+  return (await rows(db, asking))[0]?.query || undefined;
+}
+
+/** The creations that are in the ledger on the table's word, a page at a time. */
+export async function* answeredWrites(db: Database, pipelineId: number): AsyncGenerator<Write[]> {
+  for (let after = { key: '', versionId: '', etag: '', sequencer: '' }; ; ) {
+    const page = await rows(
+      db,
+      sql<Write & { sequencer: string }>`
+        SELECT key, version_id AS "versionId", kind, etag, sequencer, ${millis('event_time')} AS "writtenAt", true AS current
+        FROM reconciler.ledger
+        WHERE pipeline_id = ${pipelineId} AND source = 'table' AND kind = 'created'
+          AND (key, version_id, etag, sequencer) > (${after.key}, ${after.versionId}, ${after.etag}, ${after.sequencer})
+        ORDER BY key, version_id, etag, sequencer LIMIT 10000`,
+    );
+    const last = page.at(-1);
+    if (!last) return;
+    yield page;
+    after = last;
+  }
+}
+
+export async function forgetAnswers(db: Database, pipelineId: number, writes: readonly Write[]): Promise<void> {
+  if (writes.length === 0) return;
+  await sql`
+    DELETE FROM reconciler.ledger l USING ${writeRows(writes)}
+    WHERE (l.pipeline_id, l.key, l.version_id, l.etag, l.event_time) = (${pipelineId}, w.key, w.version_id, w.etag, w.written_at)
+      AND l.source = 'table' AND l.kind = 'created'`.execute(db);
 }
 
 export async function noteTableProblems(

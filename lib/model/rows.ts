@@ -31,6 +31,8 @@ export interface RowSource {
   readonly name: string;
   /** Its rows can change while they are read. */
   readonly isLive: boolean;
+  /** When an export was last changed. */
+  readonly changedAt?: number | undefined;
   details(): Promise<ReadonlySet<Detail>>;
   /** The first rows are quick to get, and random ones cost a pass over all. */
   sample(size: number, which: 'first' | 'random'): Promise<Row[]>;
@@ -67,6 +69,17 @@ export type RowVerdict = 'processed' | 'unproven' | 'changed' | 'missing';
 
 /** Rows that do not name their version can speak only for a key's current one. */
 export const isJudged = (write: Write, details: ReadonlySet<Detail>) => write.current || details.has('versionId');
+
+/** The versions of a listing's page that a later delete marker has ended. Their rows may rightly be gone. */
+export function endedVersions(newestFirst: readonly Write[]): Set<Write> {
+  let deletedKey: string | undefined;
+  return new Set(
+    newestFirst.filter(({ key, kind }) => {
+      if (kind === 'removed') deletedKey = key;
+      return kind === 'created' && key === deletedKey;
+    }),
+  );
+}
 
 /** `rows` are those of the write's key. A removal is processed once its rows are gone. */
 export function judgeByRows(write: Write, rows: readonly Row[], precision: number): RowVerdict {

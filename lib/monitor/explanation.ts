@@ -16,7 +16,7 @@ import { isHidden, versionsOf } from '../store/head.js';
 import type { Store } from '../store/store.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, type Step } from '../support/text.js';
-import { type Answer, askTable } from '../table/ask.js';
+import { type Answer, answersOf } from '../table/ask.js';
 import { respellingsOf } from './key-spelling.js';
 import {
   isDelivered,
@@ -180,7 +180,12 @@ async function askAbout({ db, state, table }: Setting, store: Store, writes: Wri
       ),
   );
   const withState = asked.map((write) => (isCoveredBy(write, known) ? { ...write, state: 'sent' as const } : write));
-  const answers = table ? await askTable({ db, pipelineId: state.id, store, table, isDry: true }, withState) : [];
+  const answers = table
+    ? await answersOf(
+        { db, pipelineId: state.id, predecessorIds: state.predecessorIds, store, table, fedSince: 0 },
+        withState,
+      )
+    : [];
   const deliveries = asked.flatMap(({ versionId, kind, etag, writtenAt: eventTime }, index): Delivery[] =>
     answers[index] === 'processed'
       ? [

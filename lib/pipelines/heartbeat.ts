@@ -23,7 +23,8 @@ export interface Heartbeat {
 /** Only `watch` finds and sends gaps, so only there do the kinds of event and the feed matter. */
 function describe({ role, serving }: Heartbeat): Served[] {
   return serving().map(({ entry, source, problem }) => {
-    const { events, feed, feedQuery, ...ofAll } = sharedSettings(entry);
+    // One database may have several addresses.
+    const { events, feed, feedQuery, feedDatabase: _, ...ofAll } = sharedSettings(entry);
     const settings = role === 'watch' ? { ...ofAll, events, feed, feedQuery } : ofAll;
     return { pipeline: entry.name, sink: sinkName(placesOf(entry).sink), settings, source, problem };
   });

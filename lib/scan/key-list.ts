@@ -42,7 +42,7 @@ interface Reading {
   form: string;
 }
 
-const unquoted = (text: string) =>
+export const unquoted = (text: string) =>
   text.trim().replace(/^"(.*)"$/s, (_all, inner: string) => inner.replaceAll('""', '"'));
 
 /** The key that a user's text names, bare or as `s3://bucket/key`. */

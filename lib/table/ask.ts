@@ -1,6 +1,6 @@
 import { knownKeys, recordProcessed, type SentGap, unconfirmedGaps } from '../db/table-answers.js';
 import { isCanary } from '../model/keys.js';
-import { isJudged, judgeByRows, type RowSource, type RowVerdict } from '../model/rows.js';
+import { endedVersions, isJudged, judgeByRows, type RowSource, type RowVerdict } from '../model/rows.js';
 import { isSameWrite, type Write } from '../model/types.js';
 import type { Job } from '../scan/job.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
@@ -8,11 +8,11 @@ import { isObjectsFault } from '../store/store-error.js';
 
 // The step of a comparison that asks the application's table.
 
-export type Asker = Pick<Job, 'db' | 'pipelineId' | 'store' | 'isDry'> & { table: RowSource };
+export type Asker = Pick<Job, 'db' | 'pipelineId' | 'predecessorIds' | 'store' | 'fedSince'> & { table: RowSource };
 
 /**
- * As a row's verdict, but `unproven` is left only for the overwrite of a key that the ledger knows. `outdated` is a version
- * that is no longer current, where rows name none.
+ * As a row's verdict, but `unproven` is left only for the overwrite of a key that the ledger knows. `outdated` is an earlier
+ * version that no row can be expected of: rows name no version, or its object was deleted since.
  */
 export type Answer = RowVerdict | 'outdated';
 
@@ -23,22 +23,21 @@ const VERSIONS_SEARCHED = 100;
 const wasSent = ({ state }: Asked) => state !== undefined && state !== 'open';
 
 /** A gap or an event tells neither a write's size nor whether it is still current. Undefined if the store does not show it. */
-async function asStored({ store }: Asker, write: Write): Promise<Write | undefined> {
+async function asStored({ store }: Asker, write: Write): Promise<Write | 'outdated' | undefined> {
   const versions = await versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
     isObjectsFault(error) ? [] : Promise.reject(error),
   );
   const stored = versions.find((each) =>
     write.versionId ? each.versionId === write.versionId : isSameWrite(each, write),
   );
-  return (
-    stored ?? (write.versionId && versions.length === VERSIONS_SEARCHED ? { ...write, current: false } : undefined)
-  );
+  if (stored) return endedVersions(versions).has(stored) ? 'outdated' : stored;
+  return write.versionId && versions.length === VERSIONS_SEARCHED ? { ...write, current: false } : undefined;
 }
 
-/** Says of each write whether the application has processed it. Unless the work is dry, the ledger keeps each yes. */
-export async function askTable(asker: Asker, writes: readonly Asked[]): Promise<Answer[]> {
+/** Says of each write whether the application has processed it. It stores nothing. */
+export async function answersOf(asker: Asker, writes: readonly Asked[]): Promise<Answer[]> {
   if (writes.length === 0) return [];
-  const { db, pipelineId, store, table } = asker;
+  const { db, pipelineId, predecessorIds, store, table, fedSince } = asker;
   const details = await table.details();
   const found = await table.rowsOf([
     ...new Set(writes.flatMap((write) => (isJudged(write, details) ? write.key : []))),
@@ -52,15 +51,18 @@ export async function askTable(asker: Asker, writes: readonly Asked[]): Promise<
 
   async function judgeAsStored(write: Write, verdict: Answer): Promise<Answer> {
     const stored = await limit(() => asStored(asker, write));
-    return stored ? judge(stored) : verdict === 'missing' ? verdict : 'changed';
+    if (stored) return stored === 'outdated' ? stored : judge(stored);
+    return verdict === 'missing' ? verdict : 'changed';
   }
 
   function answer(write: Asked): Answer | Promise<Answer> {
     // A drill's event counts as lost, although the application may have had it.
     if (isCanary(write.key) && write.kind === 'created' && !wasSent(write)) return 'missing';
+    // That a table lacks a row means nothing until it has had any.
+    if (write.kind === 'removed' && write.current && fedSince === Infinity) return 'missing';
     const verdict = judge(write);
     if (write.size !== undefined || verdict === 'outdated') return verdict;
-    const mayBeOutdated = write.versionId !== '' && verdict !== 'processed' && !details.has('versionId');
+    const mayBeOutdated = write.versionId !== '' && verdict !== 'processed';
     const needsSize = write.kind === 'created' && verdict === 'unproven' && details.has('size');
     return mayBeOutdated || needsSize ? judgeAsStored(write, verdict) : verdict;
   }
@@ -70,24 +72,25 @@ export async function askTable(asker: Asker, writes: readonly Asked[]): Promise<
   const doubtful = writes.filter((write, index) => verdicts[index] === 'unproven' && !wasSent(write));
   const overwritten = await knownKeys(
     db,
-    pipelineId,
+    [pipelineId, ...predecessorIds],
     doubtful.map(({ key }) => key),
   );
-  const answers = writes.map((write, index) =>
+  return writes.map((write, index) =>
     verdicts[index] === 'unproven' && (wasSent(write) || !overwritten.has(write.key))
       ? 'processed'
       : (verdicts[index] as Answer),
   );
-  if (!asker.isDry)
-    await recordProcessed(
-      db,
-      pipelineId,
-      writes.filter((_, index) => answers[index] === 'processed'),
-    );
-  return answers;
 }
 
 export const hasTable = (job: Job): job is Job & Asker => job.table !== undefined;
+
+/** As `answersOf`. Unless the job is dry, the ledger keeps each yes. */
+export async function askTable(job: Job & Asker, writes: readonly Asked[]): Promise<Answer[]> {
+  const answers = await answersOf(job, writes);
+  const processed = writes.filter((_, index) => answers[index] === 'processed');
+  if (!job.isDry) await recordProcessed(job.db, job.pipelineId, job.pipeline, processed);
+  return answers;
+}
 
 /** Those of the writes that are still to be sent, each with the reason. Without a table that is all of them. */
 export async function unprocessed<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Map<Own, Answer>> {

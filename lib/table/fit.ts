@@ -1,4 +1,4 @@
-import { formDecode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
+import { formDecode, formEncode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
 import { agrees, DETAILS, type Detail, type Row, type RowSource } from '../model/rows.js';
 import type { Write } from '../model/types.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
@@ -10,11 +10,12 @@ import { formatTime } from '../support/text.js';
 // Whether rows are of a bucket's objects at all. It goes by the rows that there are, and not by those that are missing, so
 // an application that has stopped working does not look like a wrong query.
 
-/** `untested` says that there is no row, or no object, to tell by. */
-export type Fit = { state: 'fits' } | { state: 'untested'; hasObjects: boolean } | { state: 'wrong'; why: string };
+/** `isProven` says that some row agrees with its object. `untested` says that there is no row, or no object, to tell by. */
+export type Fit =
+  { state: 'fits'; isProven: boolean } | { state: 'untested'; hasObjects: boolean } | { state: 'wrong'; why: string };
 
 /** A query that has matched is judged again in every turn, so at first by a glance. */
-const SAMPLES = { glance: 4, known: 20, whole: 100 };
+const SAMPLES = { glance: 4, whole: 100 };
 /** Objects expire and rows stay, so only a smaller share than this is "hardly any". */
 const LEAST_SHARE = 0.1;
 /** Fewer rows than this may all be of overwritten objects. */
@@ -159,44 +160,85 @@ class Judge {
   }
 }
 
-const mismatch = ({ row, object, cause }: Slip) =>
-  `hardly any of its rows is an object. A row has ${JSON.stringify(row.slice(0, MAX_KEY_BYTES))}, and an object has ${JSON.stringify(object)}. It seems that ${cause}`;
+const beside = ({ row, object, cause }: Slip) =>
+  `A row has ${JSON.stringify(row.slice(0, MAX_KEY_BYTES))}, and an object has ${JSON.stringify(object)}. It seems that ${cause}`;
 
-/**
- * `prefix` is where the objects of interest are. Rows that have matched before may since have outlived their objects, so
- * they are wrong only for a cause that can be named.
- */
-export async function judgeFit(source: RowSource, store: Store, prefix: string, hasMatched = false): Promise<Fit> {
+interface Circumstances {
+  /** Rows that have matched before may since have outlived their objects, so they are wrong only for a cause that can be named. */
+  hasMatched?: boolean;
+  /** The rows without an object are what is wanted, so it does not help that the objects have rows. */
+  seeksOrphans?: boolean | undefined;
+}
+
+/** `prefix` is where the objects of interest are. */
+export async function judgeFit(
+  source: RowSource,
+  store: Store,
+  prefix: string,
+  { hasMatched = false, seeksOrphans }: Circumstances = {},
+): Promise<Fit> {
   const judge = new Judge(source, store, prefix);
   const wrong = (why: string): Fit => ({
     state: 'wrong',
     why: `${source.name} does not fit bucket ${store.bucket}: ${why}`,
   });
+  const mismatch = (slip: Slip) => wrong(`hardly any of its rows is an object. ${beside(slip)}`);
 
-  if (hasMatched) {
-    const first = await source.sample(SAMPLES.glance, 'first');
-    const pairs = await judge.pairsOf(first);
-    if (pairs.length === first.length && !judge.wrongColumn(pairs, Infinity)) return { state: 'fits' };
+  function byColumns(pairs: Pair[]): Fit {
+    const column = judge.wrongColumn(pairs, hasMatched ? Infinity : LEAST_PAIRS);
+    const agreesInAll = (pair: Pair) => DETAILS.every((detail) => judge.agreement(detail, pair) !== false);
+    return column ? wrong(column) : { state: 'fits', isProven: hasMatched || pairs.some(agreesInAll) };
   }
 
-  const rows = hasMatched ? await source.sample(SAMPLES.known, 'first') : await source.sample(SAMPLES.whole, 'random');
-  let pairs = await judge.pairsOf(rows);
-  const strays = rows.filter((row) => !pairs.some((pair) => pair.row === row));
-  const slips = strays.length > pairs.length ? await judge.slipsOf(strays) : [];
-  if (slips.length > pairs.length) return wrong(mismatch(slips[0] as Slip));
-
-  if (!hasMatched && pairs.length < Math.max(1, LEAST_SHARE * rows.length)) {
+  async function byObjects(stray: Row | undefined): Promise<Fit> {
     const objects = await judge.firstObjects();
-    const [row, object] = [strays[0], objects[0]];
-    if (!row || !object) return { state: 'untested', hasObjects: objects.length > 0 };
-    const reverse = await judge.rowsOfObjects(objects);
-    if (reverse.slips.length > reverse.pairs.length) return wrong(mismatch(reverse.slips[0] as Slip));
-    if (reverse.pairs.length < LEAST_SHARE * Math.min(objects.length, SAMPLES.whole)) {
-      const cause = 'they are of another bucket or store, or that their column is not the whole key';
-      return wrong(mismatch({ row: row.key, object: object.key, cause }));
-    }
-    pairs = reverse.pairs;
+    if (!stray || !objects[0]) return { state: 'untested', hasObjects: objects.length > 0 };
+    const { pairs, slips } = await judge.rowsOfObjects(objects);
+    if (slips[0] && slips.length > pairs.length) return mismatch(slips[0]);
+    if (!seeksOrphans && pairs.length >= LEAST_SHARE * Math.min(objects.length, SAMPLES.whole)) return byColumns(pairs);
+    const cause = 'they are of another bucket or store, or that their column is not the whole key';
+    return mismatch({ row: stray.key, object: objects[0].key, cause });
   }
-  const column = judge.wrongColumn(pairs, hasMatched ? Infinity : LEAST_PAIRS);
-  return column ? wrong(column) : { state: 'fits' };
+
+  async function bySample(rows: Row[]): Promise<Fit> {
+    const pairs = await judge.pairsOf(rows);
+    const strays = rows.filter((row) => !pairs.some((pair) => pair.row === row));
+    const slips = strays.length > pairs.length ? await judge.slipsOf(strays) : [];
+    if (slips[0] && slips.length > pairs.length) return mismatch(slips[0]);
+    return !hasMatched && pairs.length < Math.max(1, LEAST_SHARE * rows.length)
+      ? byObjects(strays[0])
+      : byColumns(pairs);
+  }
+
+  // The first rows are the oldest, and may be in a spelling that the application has left behind.
+  const glance = hasMatched ? await bySample(await source.sample(SAMPLES.glance, 'first')) : undefined;
+  return glance?.state === 'fits' ? glance : bySample(await source.sample(SAMPLES.whole, 'random'));
+}
+
+/** Why objects that seem to have no row do have one, if most of them have it in another spelling. */
+export async function findMisspelling(
+  source: RowSource,
+  bucket: string,
+  missing: readonly Write[],
+): Promise<string | undefined> {
+  if (missing.length < LEAST_PAIRS) return undefined;
+  const keys = missing.slice(0, SAMPLES.whole).map(({ key }) => key);
+  const spellingsOf = (key: string) =>
+    [
+      `/${key}`,
+      `${bucket}/${key}`,
+      `/${bucket}/${key}`,
+      `s3://${bucket}/${key}`,
+      formEncode(key),
+      encodeURI(key),
+    ].filter((each) => each !== key);
+  const found = await source.rowsOf(keys.flatMap(spellingsOf));
+  const slips = keys.flatMap((object) => {
+    const row = spellingsOf(object).find((each) => found.has(each));
+    const cause = row && respellingsOf(row, bucket).find(({ key }) => key === object)?.cause;
+    return row && cause ? { row, object, cause } : [];
+  });
+  return slips[0] && slips.length > keys.length / 2
+    ? `the rows of new objects do not fit bucket ${bucket}. ${beside(slips[0])}`
+    : undefined;
 }

@@ -1,6 +1,7 @@
+import { stat } from 'node:fs/promises';
 import { formDecode } from '../model/keys.js';
 import { byKey, type Detail, type Row, type RowSource, rowEtag, rowVersionId } from '../model/rows.js';
-import { KEY_LIST_FORMS, type KeyListOptions, openKeyList } from '../scan/key-list.js';
+import { KEY_LIST_FORMS, type KeyListOptions, openKeyList, unquoted } from '../scan/key-list.js';
 import type { Entry } from '../scan/key-table.js';
 import { UsageError } from '../support/errors.js';
 import { withoutFormulaGuard } from '../support/text.js';
@@ -37,7 +38,10 @@ function sizeIn(text: string, place: string): number {
 }
 
 /** Undefined for a row that has no key, or is not processed yet. */
-function rowIn({ text, bucket, details = {}, place }: Entry, encoded: boolean | undefined) {
+function rowIn(entry: Entry, encoded: boolean | undefined) {
+  const { bucket, details = {}, place } = entry;
+  // A list of one column has not been through the CSV parser.
+  const text = entry.details ? entry.text : unquoted(entry.text);
   const cell = (detail: Detail) => (NO_VALUE.test(details[detail] ?? '') ? null : (details[detail] as string));
   const [time, size] = [cell('time'), cell('size')];
   if (NO_VALUE.test(text) || ('time' in details && time === null)) return undefined;
@@ -109,5 +113,6 @@ export async function readRowFile(
   }
   if (count === 0) throw new UsageError(`${name} holds no key: ${KEY_LIST_FORMS}`);
   const partsOf = (bucket: string) => [byBucket.get(bucket), byBucket.get('')] as PackedRows[];
-  return { count, form, details, of: (bucket: string) => sourceOf(name, partsOf(bucket), details) };
+  const changedAt = path === '-' ? undefined : (await stat(path)).mtimeMs;
+  return { count, form, details, of: (bucket: string) => ({ ...sourceOf(name, partsOf(bucket), details), changedAt }) };
 }

@@ -3,6 +3,7 @@ import { feedWatermark, type Pull } from '../feed/watermark.js';
 import { fixedPrefix, type WriteFilter } from '../model/filter.js';
 import { wouldSend } from '../model/gap-states.js';
 import type { KeySpan } from '../model/keys.js';
+import { endedVersions } from '../model/rows.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { passesFilter, placer } from '../model/scope.js';
 import type { Write } from '../model/types.js';
@@ -14,7 +15,7 @@ import { walkInMemory } from '../scan/walk.js';
 import { formatDuration } from '../support/duration.js';
 import { Failure, Stopped, UsageError } from '../support/errors.js';
 import { formatTime } from '../support/text.js';
-import { requireMatch } from '../table/examine.js';
+import { requireMatch, reviewAnswers } from '../table/examine.js';
 
 // What a backfill is to send. Nothing here stores anything.
 
@@ -56,6 +57,7 @@ export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pu
     );
   }
   if (!force) await requireMatch(job);
+  if (!force && pull) await reviewAnswers(job);
   return {
     prefix: narrowerPrefix(job, prefix),
     from: from ?? null,
@@ -115,10 +117,12 @@ export async function selectWrites(job: Job, plan: BackfillPlan, writes: readonl
     return to === 'all';
   });
   if (plan.force) return { checked: checked.length, due: oldestFirst(announced), unproven: new Set<Write>(), skipped };
-  const { adopted, missing, unproven, outdated } = await compare(job, announced);
+  const ended = job.table ? endedVersions(writes) : undefined;
+  const standing = announced.filter((write) => !ended?.has(write));
+  const { adopted, missing, unproven, outdated } = await compare(job, standing);
   skipped.adopted = adopted;
-  skipped.outdated = outdated;
-  skipped.delivered = announced.length - missing.length - adopted - outdated;
+  skipped.outdated = outdated + announced.length - standing.length;
+  skipped.delivered = standing.length - missing.length - adopted - outdated;
   const states = await gapStatesOf(job.db, job.pipelineId, missing);
   for (const state of states) if (!wouldSend(state)) skipped[SKIP_OF_STATE[state ?? ''] ?? 'delivered']++;
   return { checked: checked.length, due: missing.filter((_, index) => wouldSend(states[index])), unproven, skipped };

@@ -9,6 +9,7 @@ import { addToRun, type Found, foundSoFar, type Run } from '../db/runs.js';
 import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
 import { filterOf, matchesFilter } from '../model/filter.js';
 import { isCanary, type KeySpan } from '../model/keys.js';
+import { endedVersions } from '../model/rows.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
 import type { Write } from '../model/types.js';
@@ -19,6 +20,7 @@ import type { Job } from '../scan/job.js';
 import type { Visit } from '../scan/walk.js';
 import { matchesGlob } from '../support/glob.js';
 import { hasTable, unprocessed } from '../table/ask.js';
+import { refuseMisspelt } from '../table/examine.js';
 
 // What a scheduled run does with each page.
 
@@ -63,9 +65,10 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
   const storeNow = store.http.clock.now();
   const settled: Write[] = [];
   const recent: Write[] = [];
+  const ended = hasTable(job) ? endedVersions(writes) : undefined;
   for (const write of writes) {
     const placement = place(write);
-    if (placement === 'outside') continue;
+    if (placement === 'outside' || ended?.has(write)) continue;
     if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) settled.push(write);
     // A version stays, and is checked once it has aged.
     else if (!write.versionId && write.kind === 'created') recent.push(write);
@@ -82,6 +85,10 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
     : [];
   const left = await unprocessed(job, [...due, ...appeared, ...alsoAsked]);
   if (hasTable(job)) young = young.filter(({ write }) => left.has(write));
+  await refuseMisspelt(
+    job,
+    due.filter((write) => left.get(write) === 'missing'),
+  );
 
   const foundAt = store.http.clock.now();
   const findings = new Map<Write, Finding>();
@@ -139,7 +146,10 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
       `${finder} inferred more than ${maxRemovals} removals (maxRemovals)`,
     );
   // Any number of announcements is only a busy bucket.
-  if (pipeline.feed !== 'none' && crosses(({ gaps, removals }) => gaps - removals, holdAbove))
+  if (
+    added.some(({ isAnnouncement }) => !isAnnouncement) &&
+    crosses(({ gaps, removals }) => gaps - removals, holdAbove)
+  )
     await hold(tx, pipelineId, 'all', `${finder} found more than ${holdAbove} gaps (holdAbove)`);
   const doubtful = await mayBeDuplicates(tx, job, added);
   if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);

@@ -16,7 +16,7 @@ import { StoreError } from '../store/store-error.js';
 import { TaskGroup } from '../support/concurrency.js';
 import { describeError, Stopped } from '../support/errors.js';
 import { count } from '../support/text.js';
-import { openTable } from '../table/examine.js';
+import { withTable } from '../table/examine.js';
 import { Detection, type TurnOptions } from './detection.js';
 import { findFilterMismatch } from './filter-check.js';
 import { blankSummary, describeFailure, describeWindow, type RunSummary, TimeIsUp } from './summary.js';
@@ -59,8 +59,10 @@ async function checkFilter({ db, pipeline, pipelineId, store, scope }: Job): Pro
 /** One pipeline's turn: it sends what is due, while it lists. */
 export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSummary> {
   const { db, pipeline, pipelineId, signal } = job;
-  const changes = await publish(job);
-  await openTable(job).catch((error) => sendUnsent(job).then(() => Promise.reject(error)));
+  const changes = await withTable(job, () => publish(job)).catch(async (error) => {
+    await sendUnsent(job);
+    throw error;
+  });
   const rule = await duenessOf(db, pipelineId, pipeline);
   let isDetecting = true;
   let hasReviewed = false;

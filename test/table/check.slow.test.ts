@@ -87,7 +87,7 @@ test('earlier versions are judged only by rows that name them', async () => {
   await lose('deleted');
   await remove('deleted');
   expect(await check()).toMatchObject({ code: 0, stdout: expect.stringContaining('2 earlier versions') });
-  expect(await findings([], asking(', version_id'))).toEqual(['missing deleted', 'missing twice']);
+  expect(await findings([], asking(', version_id'))).toEqual(['missing twice']);
 });
 
 test("it heeds the bucket's rule and the grace, and warns of rows that were cleaned up", async () => {
@@ -147,6 +147,28 @@ test('orphans leave out an object that no listing shows, and a row that only mis
   expect(await findings(['--orphans'], { RECONCILER_GRACE: '2m' })).toEqual([]);
   expect(await findings(['--orphans', '--to', '1h'])).toEqual([]);
   expect(await check(['--orphans', '--to', '1h'], asking(''))).toMatchObject(failure(2, 'by their time'));
+});
+
+test('so do they a row that only lacks its folder, and they are refused when hardly any row is an object', async () => {
+  const { put, app, check, findings } = await application();
+  await Promise.all(numbered(12, 'in/').map((key) => put(key)));
+  await app.query(`UPDATE documents SET object_key = substr(object_key, 4) WHERE object_key < 'in/00003'`);
+  expect(await findings(['--orphans'])).toEqual([]);
+  await app.query(`INSERT INTO documents SELECT 'other', n, '', 1, '', now() FROM generate_series(1, 2000) n`);
+  expect(await check(['--orphans'])).toMatchObject(failure(2, 'hardly any of its rows'));
+});
+
+test('a window neither hides a clean-up nor makes an outage look like one', async () => {
+  const { putBackDated, unheard, check } = await application();
+  const putAt = (day: string) => putBackDated(day, new Date(`2026-${day}T00:00:00Z`));
+  for (const day of ['02-01', '04-01']) await putAt(day);
+  for (const day of ['01-01', '03-01']) await unheard(() => putAt(day));
+  expect((await check(['--from', '2026-02-15'])).stdout).not.toContain('Warning');
+  const { stdout } = await check(['--to', '2026-01-15']);
+  expect(stdout).toMatch(
+    /Warning: .* from 2026-02-01.*# only if no rows were cleaned up[^\n]*\n +bucket-reconciler backfill --from 2026-01-01/s,
+  );
+  expect((await check(['--prefix', 'typo/'])).stdout).toContain('Warning: Nothing is stored under');
 });
 
 test("over a pattern, one bucket's row does not pass for another's", async () => {
@@ -275,6 +297,14 @@ in/gone,,"1,024",2020-01-01 00:00 UTC
 `);
     expect(await findings(args)).toEqual(['changed in/c++.txt', 'changed in/plain.csv', 'missing in/lost.csv']);
     expect(await findings([...args, '--orphans'])).toEqual(['orphan in/gone']);
+  });
+
+  test('of one column may quote its keys, and is known to be older than an upload', async () => {
+    const { store, check, findings, rows } = await withFiles();
+    const args = rows('key\n"in/plain.csv"\n"in/q1 report.csv"\nin/c++.txt\n');
+    expect(await findings(args)).toEqual(['missing in/lost.csv']);
+    await store.client.putObject('files', 'in/lost.csv', 'x');
+    expect((await check(args)).stdout).toContain('1 finding is younger than the export');
   });
 
   test('that cannot be used is refused with the cause', async () => {

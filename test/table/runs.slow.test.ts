@@ -4,7 +4,7 @@ import { numbered, putMany } from '../harness/copied-objects.js';
 import { startDrill } from '../harness/drill.js';
 import { startWatch } from '../harness/watching.js';
 import { startGateway } from '../services/gateway.js';
-import { asking, ETAG, PROCESSED, useApplications } from './application.js';
+import { asking, DOCUMENTS, ETAG, PROCESSED, useApplications } from './application.js';
 
 const application = useApplications();
 
@@ -193,6 +193,105 @@ test('a query that has never matched is an unfed ledger, until it does', async (
   expect((await cli(['status'])).stdout).toContain('The query has never matched a row');
   expect(await reconcile([], { RECONCILER_FEED_QUERY: query })).toMatchObject({ code: 0 });
   expect([resent().length, await problems()]).toEqual([20, []]);
+});
+
+test.each([['reconcile'], ['backfill', '--yes']])(
+  'after a query is corrected, %s sends what the wrong one took for processed, and not what was cleaned up',
+  async (...command) => {
+    const { env, app, bucket, lose, reconcile, cli, resent } = await protectedBucket({
+      env: { RECONCILER_FEED_QUERY: 'select object_key as key from documents' },
+    });
+    await app.query(`INSERT INTO documents (bucket, object_key) VALUES ($1, 'pending')`, [bucket]);
+    await lose('pending');
+    await reconcile();
+    await app.query(`DELETE FROM documents WHERE object_key = 'first'`);
+    await lose('other').then(() =>
+      app.query(`INSERT INTO documents VALUES ($1, 'other', '${ETAG}', 1, '', now())`, [bucket]),
+    );
+    Object.assign(env, asking(''));
+    expect([(await cli(command)).code, resent()]).toEqual([0, ['pending']]);
+  },
+);
+
+test("a backfill's own query leaves no answer in the ledger", async () => {
+  const { lose, cli, reconcile, resent } = await protectedBucket();
+  for (const key of ['a', 'b']) await lose(key);
+  await cli(['backfill', '--yes'], { RECONCILER_FEED_QUERY: `select unnest('{first, a}'::text[]) as key` });
+  await reconcile();
+  expect(resent()).toEqual(['a', 'b']);
+});
+
+test('a renamed pipeline still knows an overwrite', async () => {
+  const { db, lose, reconcile, resent } = await protectedBucket({ env: asking('') });
+  await db.query(`UPDATE reconciler.ledger SET recorded_at = recorded_at - interval '1 hour'`);
+  await lose('first', 'y');
+  await reconcile([], { RECONCILER_NAME: 'renamed' });
+  expect(resent()).toEqual(['first']);
+});
+
+test('with version_id, a deleted object is not brought back, and no stale removal is sent', async () => {
+  const env = { ...asking(', version_id'), RECONCILER_EVENTS: 'created,removed' };
+  const { put, remove, unheard, reconcile, resent, findings, cli } = await protectedBucket({ versioned: true, env });
+  await put('brief').then(() => remove('brief'));
+  await unheard(() => remove('first'));
+  await reconcile([], { RECONCILER_MODE: 'observe' });
+  await put('first', 'again');
+  await reconcile();
+  await cli(['backfill', '--yes']);
+  expect([resent(), await findings()]).toEqual([[], []]);
+});
+
+describe('a query that has passed once', () => {
+  test('is not believed for good on one row that disagrees', async () => {
+    const { put, reconcile, resent, problems } = await application({ env: asking(', md5(object_key) as etag') });
+    await put('first');
+    await reconcile([], { RECONCILER_MODE: 'observe' });
+    await Promise.all(numbered(30).map((key) => put(key)));
+    await reconcile();
+    expect([resent(), await problems()]).toEqual([[], ['held', 'query_mismatch']]);
+  });
+
+  test('is not believed when the application begins to spell its rows otherwise', async () => {
+    const { put, app, reconcile, resent } = await protectedBucket();
+    for (const key of numbered(30, 'old')) await put(key);
+    await reconcile();
+    await Promise.all(numbered(12, 'new').map((key) => put(key)));
+    await app.query(`UPDATE documents SET object_key = '/' || object_key WHERE object_key LIKE 'new%'`);
+    expect([await reconcile(), resent()]).toMatchObject([{ code: 1, error: expect.stringContaining('"/new0') }, []]);
+  });
+
+  test('is not believed on another database', async () => {
+    const { put, remove, unheard, db, cli, reconcile, resent } = await protectedBucket({
+      env: { RECONCILER_EVENTS: 'created,removed' },
+    });
+    await db.query(DOCUMENTS);
+    const elsewhere = { RECONCILER_FEED_DATABASE_URL: db.url };
+    await put('kept');
+    expect(await cli(['backfill', '--yes'], elsewhere)).toMatchObject({ code: 2 });
+    await reconcile();
+    await unheard(() => remove('first'));
+    await reconcile([], elsewhere);
+    for (let turn = 0; turn < 3; turn++) await reconcile();
+    expect(resent()).toEqual(['removed first']);
+  });
+
+  test('is not held for a few old rows in another spelling', async () => {
+    const { put, lose, app, reconcile, resent } = await application();
+    await Promise.all(numbered(20, 'legacy').map((key) => put(key)));
+    await app.query(`UPDATE documents SET object_key = '/' || object_key`);
+    await app.query('VACUUM FULL documents');
+    await Promise.all(numbered(100).map((key) => put(key)));
+    await sleep(1100);
+    await reconcile();
+    await lose('lost');
+    expect([(await reconcile()).code, resent()]).toEqual([0, ['lost']]);
+  });
+});
+
+test('overwrites that cannot be judged are no flood', async () => {
+  const { put, reconcile, resent } = await protectedBucket({ env: { ...asking(''), RECONCILER_HOLD_ABOVE: '0' } });
+  await put('first', 'y');
+  expect([(await reconcile()).code, resent()]).toEqual([0, ['first']]);
 });
 
 test('watch sends what has no row at the end of its grace, and nothing else', async () => {

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { matchesFilter } from '../../model/filter.js';
 import type { Row } from '../../model/rows.js';
 import { readingsOf } from '../../scan/key-list.js';
+import { foldersOf } from '../../store/folders.js';
 import { lookUpLimit } from '../../store/head.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
@@ -24,6 +25,9 @@ export interface OrphanCounts {
   unknown: number;
 }
 
+/** A row may lack the folder in front of its key. This many of the top two levels are tried. */
+const MOST_FOLDERS = 100;
+
 /** A row that names a version needs that one, and any other needs a current object. */
 const nameOf = (key: string, versionId: string | null) => (versionId ? `${versionId}\0${key}` : key);
 
@@ -39,10 +43,16 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
   const graceEnd = store.http.clock.now() - pipeline.grace;
 
   const seen = new RowIndex([], (limit) => `the bucket has more than ${limit} objects: check one --prefix at a time`);
+  const folders = new Set<string>();
+  function noteFolders(key: string): void {
+    // A parsed key is a view of its page's XML, which it would keep in memory.
+    for (const folder of foldersOf(key).slice(0, 2)) if (!folders.has(folder)) folders.add(structuredClone(folder));
+  }
   await listWrites(subject, prefix, (writes) => {
     counts.listed += writes.length;
     for (const { key, kind, versionId, current } of writes) {
       if (kind === 'created' && current) seen.add(spell(key), {});
+      if (folders.size < MOST_FOLDERS) noteFolders(key);
       if (kind === 'created' && versionId && details.has('versionId')) seen.add(nameOf(spell(key), versionId), {});
     }
   });
@@ -59,6 +69,7 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
       if (seen.has(name)) continue;
       seen.add(name, {});
       if (time !== null && time >= graceEnd) counts.young++;
+      else if ([...folders].some((folder) => seen.has(folder + spell(key)))) counts.misspelt++;
       else suspects.add(row);
     }
   }
@@ -71,7 +82,12 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
   async function isOrphan({ key, versionId }: Row): Promise<boolean> {
     try {
       if (await exists(key, versionId)) return false;
-      const others = [...readingsOf(key), ...respellingsOf(key, store.bucket).map((each) => each.key)];
+      // MySQL doubles a backslash in what it prints.
+      const others = [
+        key.replaceAll('\\\\', '\\'),
+        ...readingsOf(key),
+        ...respellingsOf(key, store.bucket).map((each) => each.key),
+      ];
       for (const other of new Set(others.filter((each) => each !== key))) {
         if (!(await exists(other, versionId))) continue;
         counts.misspelt++;

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { filterOf, matchesFilter } from '../../model/filter.js';
 import { isCanary } from '../../model/keys.js';
-import { isJudged, judgeByRows, type RowVerdict } from '../../model/rows.js';
+import { endedVersions, isJudged, judgeByRows, type RowVerdict } from '../../model/rows.js';
 import { announcedIn } from '../../model/rules.js';
 import { prefixToList } from '../../model/scope.js';
 import { isSameWrite, type Write } from '../../model/types.js';
@@ -28,10 +28,12 @@ export interface ObjectCounts extends Record<RowVerdict, number> {
   unannounced: number;
   /** They were judged, though only some of the bucket's targets get their event. */
   ambiguous: number;
-  /** Earlier versions, where rows name none. */
+  /** Earlier versions: of a deleted object, or where rows name none. */
   outdated: number;
   /** Missing, and older than every object that has a row. */
   beforeFirstRow: number;
+  /** Findings that were written after the export was. */
+  afterExport: number;
 }
 
 export interface ObjectCheck {
@@ -65,18 +67,21 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
 
   const counts: ObjectCounts = {
     ...{ listed: 0, processed: 0, unproven: 0, missing: 0, changed: 0 },
-    ...{ young: 0, unannounced: 0, ambiguous: 0, outdated: 0, beforeFirstRow: 0 },
+    ...{ young: 0, unannounced: 0, ambiguous: 0, outdated: 0, beforeFirstRow: 0, afterExport: 0 },
   };
   const oldest = { matched: Infinity, finding: Infinity };
   const missingTimes: number[] = [];
 
-  function isDue(write: Write): boolean {
+  const isInSpan = ({ writtenAt }: Write) => writtenAt >= (span.from ?? -Infinity) && writtenAt < (span.to ?? Infinity);
+
+  function isDue(write: Write, ended: Set<Write>): boolean {
     const { key, kind, writtenAt } = write;
     if (kind !== 'created' || !matchesFilter(key, filter) || isCanary(key)) return false;
-    if (writtenAt < (span.from ?? -Infinity) || writtenAt >= (span.to ?? Infinity)) return false;
+    // Outside the span it is only of interest as the oldest that has a row.
+    if (!isInSpan(write)) return writtenAt < oldest.matched;
     const announced = announcedIn(rules.periods, write);
     if (announced === 'none') counts.unannounced++;
-    else if (!isJudged(write, details)) counts.outdated++;
+    else if (!isJudged(write, details) || ended.has(write)) counts.outdated++;
     else if (isWithinGrace(write, graceEnd, store.http.clock.now())) counts.young++;
     else {
       if (announced === 'some') counts.ambiguous++;
@@ -88,6 +93,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   /** Counts a write that has its row, and says whether it has. */
   function passes(write: Write, verdict: RowVerdict): boolean {
     if (verdict !== 'missing') oldest.matched = Math.min(oldest.matched, write.writtenAt);
+    if (!isInSpan(write)) return true;
     if (verdict !== 'processed' && verdict !== 'unproven') return false;
     counts[verdict]++;
     return true;
@@ -118,6 +124,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
     for (const { write, finding } of findings) {
       counts[finding]++;
       oldest.finding = Math.min(oldest.finding, write.writtenAt);
+      if (write.writtenAt > (rows.changedAt ?? Infinity)) counts.afterExport++;
       if (finding === 'missing') missingTimes.push(write.writtenAt);
     }
     await report(
@@ -137,7 +144,8 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const ruled = prefixToList({ filter, coverage: [], rules, precision }, rules.periods);
   await listWrites(subject, ruled.startsWith(subject.prefix) ? ruled : subject.prefix, async (writes) => {
     counts.listed += writes.length;
-    const due = writes.filter(isDue);
+    const ended = endedVersions(writes);
+    const due = writes.filter((write) => isDue(write, ended));
     if (!index) return decide(due);
     const unmatched = due.filter(
       (write) => !passes(write, judgeByRows(write, index.rowsFor(spell(write.key), write), precision)),
