@@ -100,10 +100,11 @@ export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[
 }
 
 /** For a prefix that no run has listed. */
-export async function guessRanges(job: Lister, prefix: string): Promise<KeySpan[]> {
+export async function guessRanges(job: Lister, prefix: string, perLister = 4): Promise<KeySpan[]> {
   if (!job.store.traits.listsInOrder) return [{ prefix }];
   // A store that fails or hangs will do so in the listing itself, which is where that is put on record.
-  const guessing = exploreSplitPoints(job.store, prefix, job.pipeline.listConcurrency).catch((error) =>
+  const { listConcurrency } = job.pipeline;
+  const guessing = exploreSplitPoints(job.store, prefix, listConcurrency, perLister * listConcurrency).catch((error) =>
     error instanceof Failure ? [] : Promise.reject(error),
   );
   return splitAt(prefix, (await endsWithin(job.patienceMs, guessing)) ? await guessing : []);

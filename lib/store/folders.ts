@@ -78,10 +78,14 @@ async function lookInside(store: Store, folder: string): Promise<{ folders: stri
 }
 
 /** Sorted places at which to split a prefix that no run has listed yet. They are guesses, and any guess is safe. */
-export async function exploreSplitPoints(store: Store, prefix: string, concurrency: number): Promise<string[]> {
+export async function exploreSplitPoints(
+  store: Store,
+  prefix: string,
+  concurrency: number,
+  wanted: number,
+): Promise<string[]> {
   if (!parseListing(await requestListing(store, { prefix })).next) return [];
   const limit = pLimit(concurrency);
-  const wanted = 4 * concurrency;
   const points: string[] = [];
   let level = [prefix];
   for (let depth = 0; depth < MAX_DEPTH && level.length > 0 && level.length + points.length < wanted; depth++) {

@@ -5,6 +5,7 @@ import { isSameWrite, type Write } from '../model/types.js';
 import type { Job } from '../scan/job.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
 import { isObjectsFault } from '../store/store-error.js';
+import { batched } from '../support/concurrency.js';
 
 // The step of a comparison that asks the application's table.
 
@@ -84,12 +85,24 @@ export async function answersOf(asker: Asker, writes: readonly Asked[]): Promise
 
 export const hasTable = (job: Job): job is Job & Asker => job.table !== undefined;
 
+const sharedQuestions = new WeakMap<Job, (writes: readonly Asked[]) => Promise<Answer[]>>();
+
+/** The pages of all ranges share their queries: most have only a few new writes. */
+function questionsOf(job: Job & Asker) {
+  return batched(async (questions: (readonly Asked[])[]) => {
+    const writes = questions.flat();
+    const answers = await answersOf(job, writes);
+    const processed = writes.filter((_, index) => answers[index] === 'processed');
+    if (!job.isDry) await recordProcessed(job.db, job.pipelineId, job.pipeline, processed);
+    return questions.map(({ length }) => answers.splice(0, length));
+  });
+}
+
 /** As `answersOf`. Unless the job is dry, the ledger keeps each yes. */
 export async function askTable(job: Job & Asker, writes: readonly Asked[]): Promise<Answer[]> {
-  const answers = await answersOf(job, writes);
-  const processed = writes.filter((_, index) => answers[index] === 'processed');
-  if (!job.isDry) await recordProcessed(job.db, job.pipelineId, job.pipeline, processed);
-  return answers;
+  const ask = sharedQuestions.get(job) ?? questionsOf(job);
+  sharedQuestions.set(job, ask);
+  return writes.length === 0 ? [] : ask(writes);
 }
 
 /** Those of the writes that are still to be sent, each with the reason. Without a table that is all of them. */

@@ -71,7 +71,8 @@ export async function listWrites(
   prefix: string,
   visit: (writes: Write[]) => Promise<void> | void,
 ): Promise<void> {
-  const ranges = await guessRanges(subject, prefix);
+  // Each range costs a page more than it holds, and no other process will share them.
+  const ranges = await guessRanges(subject, prefix, 1);
   await walkInMemory(subject, readerOf(subject, LISTING, subject.pipeline), ranges, async ({ writes }) =>
     visit(writes),
   );
