@@ -49,7 +49,8 @@ test('a secret comes from a file, without its line end, and beats one in the con
 });
 
 test.each(['\n', '\r\n'])('no secret keeps a final %j, wherever it comes from', async (end) => {
-  const urls = { databaseUrl: 'postgres://127.0.0.1/events', webhookUrl: 'http://127.0.0.1/hook' };
+  const database = 'postgres://127.0.0.1/events';
+  const urls = { databaseUrl: database, feedDatabaseUrl: database, webhookUrl: 'http://127.0.0.1/hook' };
   // A pipeline has one sink.
   const secrets = Object.keys(ALL_SETTINGS).filter(
     (name) => ALL_SETTINGS[name].secret && !/^(nats|amqp\w*)Url/.test(name),
