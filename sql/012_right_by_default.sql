@@ -23,23 +23,6 @@ LOCK reconciler.pipeline, reconciler.coverage, reconciler.pattern, reconciler.ga
 ALTER TABLE reconciler.ledger DROP CONSTRAINT ledger_source_check,
   ADD CONSTRAINT ledger_source_check CHECK (source IN ('sink', 'consumer', 'import', 'table', 'adopted', 'assumed')) NOT VALID;
 
-CREATE FUNCTION reconciler.note_first_events() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-  INSERT INTO reconciler.first_event
-  SELECT * FROM (
-    SELECT pipeline_id, kind COLLATE "default", min(event_time) FROM added WHERE NOT from_listing GROUP BY pipeline_id, kind
-  ) own
-  WHERE NOT EXISTS (SELECT FROM reconciler.first_event known WHERE (known.pipeline_id, known.kind) = (own.pipeline_id, own.kind));
-  RETURN NULL;
-END
-$$;
-REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
-
-CREATE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
-REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
-
 -- Each set of notification rules that a pipeline's bucket was seen to have, for all of its targets.
 CREATE TABLE reconciler.rule_reading (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -149,26 +132,6 @@ ALTER TABLE reconciler.pattern
 UPDATE reconciler.run SET plan = plan || jsonb_build_object('prefix', plan #> '{filter,prefix}')
 WHERE kind = 'backfill' AND state = 'running' AND plan ? 'filter';
 
--- `*` is the only wildcard of a filter.
-CREATE FUNCTION reconciler.matches(key text, pattern text) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN key LIKE replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%');
-
--- Null when no filter has taken the key in.
-CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-AS $$
-BEGIN
-  RETURN (
-    SELECT min(c.since) FROM reconciler.coverage c
-    WHERE c.pipeline_id = pipeline AND c.kind = covered_since.kind
-      AND (c.prefix = '' OR reconciler.matches(key, c.prefix || '*'))
-      AND (c.suffix = '' OR EXISTS (SELECT FROM string_to_table(c.suffix, ',') s WHERE reconciler.matches(key, '*' || s)))
-      AND NOT EXISTS (SELECT FROM unnest(c.exclude_prefixes) e WHERE reconciler.matches(key, e || '*'))
-  );
-END
-$$;
-
 -- Newer releases of Postgres will not add a column to a table whose row is a function's argument.
 DROP FUNCTION reconciler.happened_at(reconciler.gap);
 
@@ -183,6 +146,7 @@ ALTER TABLE reconciler.gap
   ADD COLUMN is_announcement boolean NOT NULL DEFAULT false;
 
 DROP INDEX reconciler.gap_by_hour;
+DROP FUNCTION reconciler.is_loss(text, text, text);
 
 UPDATE reconciler.gap g SET dismissal = 'replica'
 WHERE state = 'dismissed' AND reason = 'replica' AND NOT EXISTS (
@@ -198,63 +162,14 @@ UPDATE reconciler.gap SET sequencer = NULL WHERE state IN ('superseded', 'dismis
 UPDATE reconciler.gap SET message = NULL
 WHERE message IS NOT NULL AND (closed_at IS NOT NULL OR message LIKE '%"eventSource":"aws:s3"%"userMetadata"%');
 
--- A message holds the object's metadata, which must not outlive its use.
-CREATE FUNCTION reconciler.close_gap() RETURNS trigger
-LANGUAGE plpgsql
-AS $$
-BEGIN
-  NEW.message := NULL;
-  NEW.withheld := NULL;
-  RETURN NEW;
-END
-$$;
-
-CREATE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
-WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
-EXECUTE FUNCTION reconciler.close_gap();
-
--- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
-CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
-LANGUAGE plpgsql
-AS $$
-DECLARE
-  earliest timestamptz := NEW.detected_at - NEW.detection_latency;
-BEGIN
-  IF NEW.origin = 'backfill' THEN
-    NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
-  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
-    -- A time from before coverage cannot be when the write appeared.
-    NEW.happened_at := CASE
-      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
-      THEN date_trunc('milliseconds', earliest)
-      ELSE NEW.detected_at
-    END;
-  END IF;
-  NEW.max_interval := coalesce(
-    (SELECT l.max_interval FROM reconciler.past_limit l
-      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
-      ORDER BY l.until LIMIT 1),
-    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
-    NEW.max_interval);
-  NEW.is_announcement := NEW.origin <> 'drill'
-    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
-  RETURN NEW;
-END
-$$;
-
--- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
-CREATE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
-
 -- It holds all that gap_stats and a report read, since a gap's row is wide with its message. No look-up of a key meets
 -- its condition, so a planner without statistics cannot mistake it for a way to find one.
 CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('1 hour', coalesce(happened_at, written_at), to_timestamp(0)))
   INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin,
     backfill_covered, state, corrects, is_announcement)
-  WHERE reconciler.is_owed(origin, dismissal);
+  -- As the function is_owed has it.
+  WHERE origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
--- How many gaps are sent before the ledger has had any event of the store's own.
-CREATE FUNCTION reconciler.unfed_allowance() RETURNS integer
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 20;
+ALTER TABLE reconciler.migration
+  -- On the latest row: the checksum of the files in functions/ and views/, as they were last applied.
+  ADD COLUMN definitions text;

@@ -27,6 +27,7 @@ SELECT id, 'relay', seen_at, stopped FROM reconciler.relay UNION ALL SELECT 'wat
 INSERT INTO reconciler.process_pipeline
 SELECT key, id, value, '{}'::jsonb, NULL, NULL FROM reconciler.relay, jsonb_each_text(sinks)
 UNION ALL SELECT key, 'watch ' || id, '', '{}', NULL, value FROM reconciler.watcher, jsonb_each_text(problems);
+DROP TABLE reconciler.relay, reconciler.watcher;
 
 ALTER TABLE reconciler.pipeline
   -- What the setting `feed` names.
@@ -49,6 +50,7 @@ ALTER TABLE reconciler.feed
   DROP CONSTRAINT feed_pkey,
   ADD PRIMARY KEY (pipeline_id, source),
   ALTER reader DROP NOT NULL,
+  DROP COLUMN seen_at,
   -- The source is the pipeline's own sink, and so changes with it.
   ADD COLUMN of_sink boolean NOT NULL DEFAULT true,
   -- The pattern that the reader follows. Its new members are fed alike.
@@ -61,7 +63,7 @@ SELECT p.id, 'stream ' || r.stream, r.reader, least(r.described_at, (
     SELECT min(read_until) FROM reconciler.stream_checkpoint WHERE reader_id = r.id AND NOT finished
   )), p.sink IS NOT DISTINCT FROM 'stream ' || r.stream
 FROM reconciler.stream_reader r
-JOIN reconciler.pipeline p ON EXISTS (SELECT FROM unnest(r.pipelines) entry WHERE reconciler.matches(p.name, entry))
+JOIN reconciler.pipeline p ON EXISTS (SELECT FROM unnest(r.pipelines) entry WHERE p.name LIKE replace(replace(entry, '_', '\_'), '*', '%'))
 ON CONFLICT DO NOTHING;
 ALTER TABLE reconciler.stream_reader ALTER reader SET NOT NULL, DROP COLUMN stream, DROP COLUMN pipelines;
 
@@ -80,29 +82,3 @@ CREATE TABLE reconciler.unsent_event (
 );
 CREATE INDEX unsent_event_order ON reconciler.unsent_event (pipeline_id, id);
 CREATE INDEX unsent_event_key ON reconciler.unsent_event (pipeline_id, key, id);
-
--- Announcements are counted apart, so that no total of losses has them.
-CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-  WITH earlier AS (
-    DELETE FROM reconciler.gap_total WHERE ctid = ANY (ARRAY(
-      SELECT ctid FROM reconciler.gap_total WHERE pipeline_id IN (SELECT pipeline_id FROM added) FOR UPDATE SKIP LOCKED
-    ))
-    RETURNING *
-  )
-  INSERT INTO reconciler.gap_total
-  SELECT pipeline_id, origin, latency_is_bound, breached, bucket, sum(gaps), sum(latency_seconds), max(last_found_at)
-  FROM (
-    SELECT * FROM earlier
-    UNION ALL
-    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
-      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
-      (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
-    FROM added, date_part('epoch', detection_latency) seconds
-  ) counted
-  GROUP BY pipeline_id, origin, latency_is_bound, breached, bucket;
-  RETURN NULL;
-END
-$$;

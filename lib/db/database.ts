@@ -7,7 +7,7 @@ import { abortAfter } from '../support/concurrency.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';
 import { readCaFile } from '../support/text-file.js';
 import { type CaFile, connectorFor } from './connection.js';
-import type { Schema } from './schema.js';
+import type { DB } from './schema.js';
 
 /** Postgres is out of reach, or turned us away. */
 export class DatabaseFailure extends Failure {}
@@ -100,7 +100,7 @@ function openPool({ url, ca, connectTimeoutMs, queryTimeoutMs, size, cut }: Pool
 }
 
 /** A pool or a transaction. Nothing keeps session state, so PgBouncer's transaction mode works. */
-export type Database = Kysely<Schema>;
+export type Database = Kysely<DB>;
 
 interface DatabaseLimits {
   connectTimeoutMs?: number;

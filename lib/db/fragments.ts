@@ -4,7 +4,6 @@ import type { GapState } from '../model/gap-states.js';
 import { endOfPrefix, type KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
 import { ANY_CHARACTER, type Glob } from '../support/glob.js';
-import type { Interval } from './columns.js';
 
 // The code keeps times and durations as milliseconds; the database as timestamptz and interval.
 
@@ -12,7 +11,7 @@ export function timestamp(ms: number | null | undefined): RawBuilder<Date> {
   return sql`reconciler.from_millis(${ms ?? null}::bigint)`;
 }
 
-export function interval(ms: number | null | undefined): RawBuilder<Interval> {
+export function interval(ms: number | null | undefined): RawBuilder<unknown> {
   return sql`(${ms ?? null}::float8 * interval '1 millisecond')`;
 }
 

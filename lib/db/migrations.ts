@@ -3,9 +3,10 @@ import { sql } from 'kysely';
 import { Failure } from '../support/errors.js';
 import { pause } from '../support/timing.js';
 import { type Database, LockConflict, row, rows, transaction } from './database.js';
+import { applyDefinitions, areDefinitionsCurrent, detachViews, SQL_FOLDER } from './definitions.js';
 
-// The bundle's files are as deep as this one.
-const FOLDER = new URL('../../sql/', import.meta.url);
+/** The migrations before this one define functions and views themselves, and use them. */
+const FIRST_OF_TABLES_ONLY = 12;
 
 const versionOf = (file: string) => Number.parseInt(file, 10);
 
@@ -19,7 +20,7 @@ async function appliedVersions(db: Database): Promise<number[]> {
 }
 
 async function schemaState(db: Database): Promise<{ empty: boolean; pending: string[] }> {
-  const files = (await readdir(FOLDER)).filter((file) => /^\d+_.*\.sql$/.test(file)).sort();
+  const files = (await readdir(SQL_FOLDER)).filter((file) => /^\d+_.*\.sql$/.test(file)).sort();
   const known = files.map(versionOf);
   const applied = await appliedVersions(db);
   if (applied.some((version) => !known.includes(version))) {
@@ -50,9 +51,9 @@ const LOCK_WAIT = '500ms';
 const BETWEEN_TRIES_MS = 1000;
 const TRIES = 200;
 
-/** Applies what is pending, all or nothing, and names it. Processes that start together take turns. */
+/** Applies the pending migrations and the current definitions, all or nothing, and names the former. Processes that start together take turns. */
 export async function migrate(db: Database): Promise<string[]> {
-  if ((await schemaState(db)).pending.length === 0) return [];
+  if ((await schemaState(db)).pending.length === 0 && (await areDefinitionsCurrent(db))) return [];
   for (let tries = 1; ; tries++) {
     try {
       return await applyPending(db);
@@ -71,13 +72,16 @@ function applyPending(db: Database): Promise<string[]> {
     await sql`SELECT set_config('lock_timeout', ${LOCK_WAIT}, true)`.execute(tx);
     await prepare(tx);
     const { pending } = await schemaState(tx);
+    const needsDetaching = pending.find((file) => versionOf(file) >= FIRST_OF_TABLES_ONLY);
     for (const file of pending) {
-      await sql.raw(await readFile(new URL(file, FOLDER), 'utf8')).execute(tx);
+      if (file === needsDetaching) await detachViews(tx);
+      await sql.raw(await readFile(new URL(file, SQL_FOLDER), 'utf8')).execute(tx);
       await tx
         .insertInto('reconciler.migration')
         .values({ version: versionOf(file) })
         .execute();
     }
+    await applyDefinitions(tx);
     await grantRights(tx);
     return pending;
   });

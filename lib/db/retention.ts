@@ -7,9 +7,12 @@ import { isAnyOf, keyInSpan, millis, stateIn, timestamp } from './fragments.js';
 import { isLeased, senderLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { hasLedRun } from './runs.js';
-import type { TABLES } from './schema.js';
+import type { DB } from './schema.js';
 import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
 import { quarantineUnsent } from './unsent-events.js';
+
+type Unqualified<Name> = Name extends `reconciler.${infer Table}` ? Table : never;
+type Table = Unqualified<keyof DB>;
 
 /** Rows and gaps of one pipeline from before these times, on the database's clock, are old. */
 export interface Cutoffs {
@@ -146,7 +149,7 @@ export interface Deleting {
 /** Deletes the rows `old` of a table that meet a condition, in short transactions, and counts them. */
 async function deleteInBatches(
   { db, dryRun, signal }: Deleting,
-  table: keyof typeof TABLES,
+  table: Table,
   condition: RawBuilder<unknown>,
 ): Promise<number> {
   const name = sql.table(`reconciler.${table}`);
@@ -223,7 +226,7 @@ export async function deletePipeline(
   { id, name, bucket }: { id: number; name: string; bucket: string },
   operator: Operator,
 ) {
-  const from = (table: keyof typeof TABLES) => deleteInBatches(deleting, table, sql`pipeline_id = ${id}`);
+  const from = (table: Table) => deleteInBatches(deleting, table, sql`pipeline_id = ${id}`);
   const deleted = { ledgerRows: await from('ledger'), gaps: await from('gap'), runs: await from('run') };
   for (const table of ['live_key', 'absence', 'first_event', 'gap_total', 'run_total'] as const) await from(table);
   if (deleting.dryRun || deleting.signal.aborted) return deleted;

@@ -1,371 +1,472 @@
-import type { CommonSettings } from '../config/settings.js';
-import type { Dismissal, GapOrigin, GapState, Withheld } from '../model/gap-states.js';
-import type { StoreType } from '../model/traits.js';
-import type { Kind } from '../model/types.js';
-import {
-  bigint,
-  boolean,
-  column,
-  float,
-  integer,
-  interval,
-  json,
-  oneOf,
-  orNull,
-  type Typed,
-  text,
-  texts,
-  time,
-  withDefault,
-} from './columns.js';
+// Made by "npm run snapshot" from a migrated database. sql/schema.sql says what each column means.
 
-// The schema as Kysely sees it. sql/ says what each column means.
+import type { ColumnType } from "kysely";
 
-const kind = oneOf<Kind>();
-const confirm = oneOf<'sink' | 'consumer'>();
-const mode = oneOf<'repair' | 'observe'>();
-const runKind = oneOf<'window' | 'full' | 'backfill'>();
-const runState = oneOf<'running' | 'sending' | 'succeeded' | 'failed' | 'cancelled'>();
-const write = { key: text, version_id: text, kind, etag: text, written_at: time };
+export type ArrayType<T> = ArrayTypeImpl<T> extends (infer U)[]
+  ? U[]
+  : ArrayTypeImpl<T>;
 
-export const TABLES = {
-  migration: { version: integer, applied_at: withDefault(time) },
-  pipeline: {
-    id: withDefault(integer),
-    name: text,
-    bucket: text,
-    registered_at: withDefault(time),
-    prefix: text,
-    suffix: text,
-    events: column<Kind[]>('text[]'),
-    confirm,
-    mode,
-    max_interval: interval,
-    full_every: interval,
-    event_keys: withDefault(oneOf<'encoded' | 'raw'>()),
-    minio_instance: withDefault(text),
-    minio_target: withDefault(text),
-    store_type: orNull(oneOf<StoreType>()),
-    watermark: orNull(time),
-    watermark_by_database: orNull(time),
-    checked_filter: orNull(json),
-    last_full_at: orNull(time),
-    paused_at: orNull(time),
-    pause_reason: orNull(text),
-    held: withDefault(boolean),
-    sink: orNull(text),
-    date_prefix: orNull(text),
-    undated_key: orNull(text),
-    bucket_deleted_at: orNull(time),
-    buckets_error: orNull(text),
-    heard_since: orNull(time),
-    heard_gaps: withDefault(bigint),
-    heard_removals: withDefault(bigint),
-    pruned_before: orNull(time),
-    exclude_prefixes: withDefault(texts),
-    pattern: orNull(text),
-    predecessor_ids: withDefault(column<number[]>('integer[]')),
-    has_successor: withDefault(boolean),
-    rules: orNull(json),
-    sends_unsubscribed: withDefault(boolean),
-    filter_mismatch: orNull(text),
-    key_offset_minutes: orNull(integer),
-    removals_held: orNull(text),
-    unfed_gaps: withDefault(bigint),
-    infers_removals: withDefault(boolean),
-    feed: withDefault(oneOf<CommonSettings['feed']>()),
-    feed_source: orNull(text),
-    pulls_feed: withDefault(boolean),
-    shared_settings: orNull(json),
-    table_error: orNull(text),
-    query_mismatch: orNull(text),
-    deployment_ids: withDefault(texts),
-    deployment_checked: withDefault(boolean),
-  },
-  pattern: {
-    name: text,
-    prefix: text,
-    suffix: text,
-    kind,
-    since: withDefault(time),
-    exclude_prefixes: withDefault(texts),
-    left_out: withDefault(texts),
-  },
-  first_event: { pipeline_id: integer, kind, event_time: time },
-  rule_reading: {
-    id: withDefault(bigint),
-    pipeline_id: integer,
-    rules: json,
-    first_seen: time,
-    last_seen: time,
-    read_at: time,
-  },
-  preexisting: {
-    pipeline_id: integer,
-    stem: text,
-    first_key: text,
-    last_key: text,
-    hashes: column<number[]>('bigint[]'),
-    scope: orNull(json),
-    listed_until: orNull(text),
-  },
-  young_write: { pipeline_id: integer, key: text, written_at: time, seen_at: withDefault(time) },
-  absence: { pipeline_id: integer, key: text, version_id: text, since: withDefault(time), seen_at: withDefault(time) },
-  past_limit: { pipeline_id: integer, until: time, max_interval: interval },
-  late_check: { pipeline_id: integer, starts_at: time, ends_at: time },
-  coverage: {
-    pipeline_id: integer,
-    prefix: text,
-    suffix: text,
-    kind,
-    since: withDefault(time),
-    on_store_clock: withDefault(boolean),
-    since_by_database: withDefault(time),
-    exclude_prefixes: withDefault(texts),
-  },
-  process: { id: text, role: oneOf<'relay' | 'reader' | 'watch'>(), seen_at: time, stopped: boolean },
-  process_pipeline: {
-    pipeline: text,
-    process_id: text,
-    sink: text,
-    settings: json,
-    source: orNull(text),
-    problem: orNull(text),
-  },
-  feed: {
-    pipeline_id: integer,
-    source: text,
-    reader: orNull(text),
-    registered_at: withDefault(time),
-    read_until: orNull(time),
-    error: orNull(text),
-    of_sink: withDefault(boolean),
-    pattern: orNull(text),
-  },
-  unsent_event: {
-    id: withDefault(bigint),
-    pipeline_id: integer,
-    key: text,
-    ends_key: boolean,
-    record: text,
-    stored_at: withDefault(time),
-    refusals: withDefault(integer),
-    last_error: orNull(text),
-  },
-  ledger: {
-    event_time: time,
-    recorded_at: withDefault(time),
-    pipeline_id: integer,
-    from_listing: boolean,
-    key: text,
-    version_id: text,
-    etag: text,
-    sequencer: text,
-    kind,
-    source: oneOf<'sink' | 'consumer' | 'import' | 'table' | 'adopted' | 'assumed'>(),
-    replay_id: withDefault(text),
-    sender: orNull(integer),
-    sent_after: orNull(time),
-  },
-  run: {
-    id: withDefault(bigint),
-    pipeline_id: integer,
-    kind: runKind,
-    state: runState,
-    window_start: orNull(time),
-    window_end: orNull(time),
-    plan: withDefault(json),
-    window_checked: withDefault(boolean),
-    started_at: withDefault(time),
-    finished_at: orNull(time),
-    listed: withDefault(bigint),
-    checked: withDefault(bigint),
-    before_coverage: withDefault(bigint),
-    gaps: withDefault(bigint),
-    removals: withDefault(bigint),
-    sent: withDefault(bigint),
-    worst_latency: orNull(interval),
-    error: orNull(text),
-    turn_began_at: orNull(time),
-    removals_after: orNull(text),
-    given_up: withDefault(bigint),
-  },
-  key_range: {
-    run_id: bigint,
-    number: integer,
-    prefix: text,
-    after_key: orNull(text),
-    until: orNull(text),
-    done: withDefault(boolean),
-    position: withDefault(bigint),
-    tried_at: orNull(time),
-    error: orNull(text),
-    listed: withDefault(bigint),
-    checked: withDefault(bigint),
-    before_coverage: withDefault(bigint),
-  },
-  split_point: { pipeline_id: integer, key: text, writes: bigint, folder: text, entries: bigint },
-  gap: {
-    id: withDefault(bigint),
-    pipeline_id: integer,
-    run_id: orNull(bigint),
-    ...write,
-    inferred: withDefault(boolean),
-    was_current: withDefault(boolean),
-    origin: oneOf<GapOrigin>(),
-    state: withDefault(oneOf<GapState>()),
-    detected_at: withDefault(time),
-    detection_latency: interval,
-    latency_is_bound: boolean,
-    max_interval: interval,
-    closed_at: orNull(time),
-    reason: orNull(text),
-    original_seen_at: orNull(time),
-    message: orNull(text),
-    sequencer: orNull(text),
-    sent_at: withDefault(column<Date[]>('timestamp with time zone[]')),
-    attempts: withDefault(integer),
-    doublings: withDefault(column<number>('smallint')),
-    last_error: orNull(text),
-    reopened_at: orNull(time),
-    failed_at: orNull(time),
-    wanted_by: withDefault(column<string[]>('bigint[]')),
-    corrects: withDefault(boolean),
-    heard: withDefault(boolean),
-    happened_at: orNull(time),
-    backfill_covered: withDefault(boolean),
-    withheld: orNull(oneOf<Withheld>()),
-    dismissal: orNull(oneOf<Dismissal>()),
-    announced: withDefault(boolean),
-    is_announcement: withDefault(boolean),
-  },
-  replay: { id: withDefault(bigint), run_id: bigint, ...write, was_current: boolean, failed_at: orNull(time) },
-  live_key: {
-    pipeline_id: integer,
-    key: text,
-    etag: orNull(text),
-    written_at: orNull(time),
-    unlisted: withDefault(boolean),
-    live_at: orNull(time),
-    absent_since: orNull(time),
-    error: orNull(text),
-    failing_since: orNull(time),
-  },
-  lease: { name: text, fence: withDefault(bigint), expires_at: time },
-  quarantined_message: {
-    id: withDefault(bigint),
-    received_at: withDefault(time),
-    purpose: oneOf<'forward' | 'record'>(),
-    pipeline: orNull(text),
-    reason: text,
-    body: column<Buffer>('bytea'),
-  },
-  operator_action: {
-    id: withDefault(bigint),
-    pipeline_id: orNull(integer),
-    acted_at: withDefault(time),
-    actor: text,
-    action: text,
-    reason: orNull(text),
-    detail: withDefault(json),
-  },
-  check_result: {
-    id: withDefault(bigint),
-    kind: oneOf<'capacity' | 'rehearsal' | 'drill'>(),
-    pipeline_id: orNull(integer),
-    checked_at: withDefault(time),
-    passed: boolean,
-    detail: json,
-  },
-  stream_reader: {
-    id: withDefault(integer),
-    reader: text,
-    incarnation: text,
-    retention: orNull(interval),
-    described_at: withDefault(time),
-    answerable_from: withDefault(time),
-    expired_at: orNull(time),
-  },
-  stream_checkpoint: {
-    reader_id: integer,
-    shard_id: text,
-    sequence_number: orNull(text),
-    read_until: time,
-    finished: withDefault(boolean),
-  },
-  gap_total: {
-    pipeline_id: integer,
-    origin: oneOf<GapOrigin>(),
-    latency_is_bound: boolean,
-    breached: boolean,
-    bucket: float,
-    gaps: bigint,
-    latency_seconds: float,
-    last_found_at: time,
-  },
-  run_total: { pipeline_id: integer, kind: text, result: text, runs: bigint },
-};
+export type ArrayTypeImpl<T> = T extends ColumnType<infer S, infer I, infer U>
+  ? ColumnType<S[], I[], U[]>
+  : T[];
 
-const { gap, pipeline } = TABLES;
+export type Generated<T> = T extends ColumnType<infer S, infer I, infer U>
+  ? ColumnType<S, I | undefined, U>
+  : ColumnType<T, T | undefined, T>;
 
-/** Those that the code reads through the query builder. Postgres does not say which of a view's columns can be null. */
-export const VIEWS = {
-  gaps: {
-    id: bigint,
-    pipeline: text,
-    bucket: text,
-    ...write,
-    state: gap.state,
-    origin: gap.origin,
-    detected_at: time,
-    closed_at: gap.closed_at,
-    original_seen_at: gap.original_seen_at,
-    attempts: integer,
-    last_error: gap.last_error,
-    reason: gap.reason,
-    detection_latency: interval,
-    latency_is_bound: boolean,
-    max_interval: interval,
-    breached: boolean,
-    found_by: oneOf<'reconcile' | 'backfill' | 'watch'>(),
-    withheld: gap.withheld,
-    is_announcement: boolean,
-  },
-  pipelines: {
-    pipeline: text,
-    bucket: text,
-    prefix: text,
-    suffix: text,
-    events: pipeline.events,
-    confirm,
-    mode,
-    healthy: boolean,
-    problems: texts,
-    coverage_start: time,
-    watermark: pipeline.watermark,
-    watermark_age: orNull(interval),
-    max_interval: interval,
-    last_full_at: pipeline.last_full_at,
-    full_every: interval,
-    open_gaps: bigint,
-    sent_gaps: bigint,
-    exhausted_gaps: bigint,
-    oldest_unfinished_at: orNull(time),
-    paused_at: pipeline.paused_at,
-    pause_reason: pipeline.pause_reason,
-    held: boolean,
-    bucket_deleted_at: orNull(time),
-    last_run_id: orNull(bigint),
-    feed_lag: orNull(interval),
-    feed: pipeline.feed,
-    unsent_events: bigint,
-  },
-};
+export interface ReconcilerAbsence {
+  key: string;
+  pipeline_id: number;
+  seen_at: Generated<Date>;
+  since: Generated<Date>;
+  version_id: string;
+}
 
-type Relations = typeof TABLES & typeof VIEWS;
+export interface ReconcilerCheckResult {
+  checked_at: Generated<Date>;
+  detail: unknown;
+  id: Generated<number>;
+  kind: "capacity" | "rehearsal" | "drill";
+  passed: boolean;
+  pipeline_id: number | null;
+}
 
-export type Schema = {
-  [Name in keyof Relations as `reconciler.${Name}`]: {
-    [Field in keyof Relations[Name]]: Typed<Relations[Name][Field]>;
-  };
-};
+export interface ReconcilerCoverage {
+  exclude_prefixes: Generated<string[]>;
+  kind: "created" | "removed";
+  on_store_clock: Generated<boolean>;
+  pipeline_id: number;
+  prefix: string;
+  since: Generated<Date>;
+  since_by_database: Generated<Date>;
+  suffix: string;
+}
+
+export interface ReconcilerFeed {
+  error: string | null;
+  of_sink: Generated<boolean>;
+  pattern: string | null;
+  pipeline_id: number;
+  read_until: Date | null;
+  reader: string | null;
+  registered_at: Generated<Date>;
+  source: string;
+}
+
+export interface ReconcilerFirstEvent {
+  event_time: Date;
+  kind: "created" | "removed";
+  pipeline_id: number;
+}
+
+export interface ReconcilerGap {
+  announced: Generated<boolean>;
+  attempts: Generated<number>;
+  backfill_covered: Generated<boolean>;
+  closed_at: Date | null;
+  corrects: Generated<boolean>;
+  detected_at: Generated<Date>;
+  detection_latency: unknown;
+  dismissal: "replica" | "unannounced" | "outside_filter" | null;
+  doublings: Generated<number>;
+  etag: string;
+  failed_at: Date | null;
+  happened_at: Date | null;
+  heard: Generated<boolean>;
+  id: Generated<number>;
+  inferred: Generated<boolean>;
+  is_announcement: Generated<boolean>;
+  key: string;
+  kind: "created" | "removed";
+  last_error: string | null;
+  latency_is_bound: boolean;
+  max_interval: unknown;
+  message: string | null;
+  origin: "scheduled" | "backfill" | "drill";
+  original_seen_at: Date | null;
+  pipeline_id: number;
+  reason: string | null;
+  reopened_at: Date | null;
+  run_id: number | null;
+  sent_at: Generated<ArrayType<Date>>;
+  sequencer: string | null;
+  state: Generated<"open" | "sent" | "repaired" | "late" | "superseded" | "exhausted" | "dismissed">;
+  version_id: string;
+  wanted_by: Generated<ArrayType<number>>;
+  was_current: Generated<boolean>;
+  withheld: "ledger_unfed" | "target_ambiguous" | "removals_undecided" | "replicas_undecided" | null;
+  written_at: Date;
+}
+
+export interface ReconcilerGaps {
+  attempts: number;
+  breached: boolean;
+  bucket: string;
+  closed_at: Date | null;
+  detected_at: Date;
+  detection_latency: unknown;
+  etag: string;
+  found_by: "reconcile" | "backfill" | "watch";
+  id: number;
+  is_announcement: boolean;
+  key: string;
+  kind: "created" | "removed";
+  last_error: string | null;
+  latency_is_bound: boolean;
+  max_interval: unknown;
+  origin: "scheduled" | "backfill" | "drill";
+  original_seen_at: Date | null;
+  pipeline: string;
+  reason: string | null;
+  state: "open" | "sent" | "repaired" | "late" | "superseded" | "exhausted" | "dismissed";
+  version_id: string;
+  withheld: "ledger_unfed" | "target_ambiguous" | "removals_undecided" | "replicas_undecided" | null;
+  written_at: Date;
+}
+
+export interface ReconcilerGapTotal {
+  breached: boolean;
+  bucket: number;
+  gaps: number;
+  last_found_at: Date;
+  latency_is_bound: boolean;
+  latency_seconds: number;
+  origin: string;
+  pipeline_id: number;
+}
+
+export interface ReconcilerKeyRange {
+  after_key: string | null;
+  before_coverage: Generated<number>;
+  checked: Generated<number>;
+  done: Generated<boolean>;
+  error: string | null;
+  listed: Generated<number>;
+  number: number;
+  position: Generated<number>;
+  prefix: string;
+  run_id: number;
+  tried_at: Date | null;
+  until: string | null;
+}
+
+export interface ReconcilerLateCheck {
+  ends_at: Date;
+  pipeline_id: number;
+  starts_at: Date;
+}
+
+export interface ReconcilerLease {
+  expires_at: Date;
+  fence: Generated<number>;
+  name: string;
+}
+
+export interface ReconcilerLedger {
+  etag: string;
+  event_time: Date;
+  from_listing: boolean;
+  key: string;
+  kind: "created" | "removed";
+  pipeline_id: number;
+  recorded_at: Generated<Date>;
+  replay_id: Generated<string>;
+  sender: number | null;
+  sent_after: Date | null;
+  sequencer: string;
+  source: "sink" | "consumer" | "import" | "table" | "adopted" | "assumed";
+  version_id: string;
+}
+
+export interface ReconcilerLiveKey {
+  absent_since: Date | null;
+  error: string | null;
+  etag: string | null;
+  failing_since: Date | null;
+  key: string;
+  live_at: Date | null;
+  pipeline_id: number;
+  unlisted: Generated<boolean>;
+  written_at: Date | null;
+}
+
+export interface ReconcilerMigration {
+  applied_at: Generated<Date>;
+  definitions: string | null;
+  version: number;
+}
+
+export interface ReconcilerOperatorAction {
+  acted_at: Generated<Date>;
+  action: string;
+  actor: string;
+  detail: Generated<unknown>;
+  id: Generated<number>;
+  pipeline_id: number | null;
+  reason: string | null;
+}
+
+export interface ReconcilerPastLimit {
+  max_interval: unknown;
+  pipeline_id: number;
+  until: Date;
+}
+
+export interface ReconcilerPattern {
+  exclude_prefixes: Generated<string[]>;
+  kind: string;
+  left_out: Generated<string[]>;
+  name: string;
+  prefix: string;
+  since: Generated<Date>;
+  suffix: string;
+}
+
+export interface ReconcilerPipeline {
+  bucket: string;
+  bucket_deleted_at: Date | null;
+  buckets_error: string | null;
+  checked_filter: unknown | null;
+  confirm: "sink" | "consumer";
+  date_prefix: string | null;
+  deployment_checked: Generated<boolean>;
+  deployment_ids: Generated<string[]>;
+  event_keys: Generated<"encoded" | "raw">;
+  events: ArrayType<"created" | "removed">;
+  exclude_prefixes: Generated<string[]>;
+  feed: Generated<"push" | "sink" | "queue" | "table" | "none">;
+  feed_source: string | null;
+  filter_mismatch: string | null;
+  full_every: unknown;
+  has_successor: Generated<boolean>;
+  heard_gaps: Generated<number>;
+  heard_removals: Generated<number>;
+  heard_since: Date | null;
+  held: Generated<boolean>;
+  id: Generated<number>;
+  infers_removals: Generated<boolean>;
+  key_offset_minutes: number | null;
+  last_full_at: Date | null;
+  max_interval: unknown;
+  minio_instance: Generated<string>;
+  minio_target: Generated<string>;
+  mode: "repair" | "observe";
+  name: string;
+  pattern: string | null;
+  pause_reason: string | null;
+  paused_at: Date | null;
+  predecessor_ids: Generated<number[]>;
+  prefix: string;
+  pruned_before: Date | null;
+  pulls_feed: Generated<boolean>;
+  query_mismatch: string | null;
+  registered_at: Generated<Date>;
+  removals_held: string | null;
+  rules: unknown | null;
+  sends_unsubscribed: Generated<boolean>;
+  shared_settings: unknown | null;
+  sink: string | null;
+  store_type: "minio" | "aws" | "ceph" | "rustfs" | "other" | null;
+  suffix: string;
+  table_error: string | null;
+  undated_key: string | null;
+  unfed_gaps: Generated<number>;
+  watermark: Date | null;
+  watermark_by_database: Date | null;
+}
+
+export interface ReconcilerPipelines {
+  bucket: string;
+  bucket_deleted_at: Date | null;
+  confirm: "sink" | "consumer";
+  coverage_start: Date;
+  events: ArrayType<"created" | "removed">;
+  exhausted_gaps: number;
+  feed: "push" | "sink" | "queue" | "table" | "none";
+  feed_lag: unknown | null;
+  full_every: unknown;
+  healthy: boolean;
+  held: boolean;
+  last_full_at: Date | null;
+  last_run_id: number | null;
+  max_interval: unknown;
+  mode: "repair" | "observe";
+  oldest_unfinished_at: Date | null;
+  open_gaps: number;
+  pause_reason: string | null;
+  paused_at: Date | null;
+  pipeline: string;
+  prefix: string;
+  problems: string[];
+  sent_gaps: number;
+  suffix: string;
+  unsent_events: number;
+  watermark: Date | null;
+  watermark_age: unknown | null;
+}
+
+export interface ReconcilerPreexisting {
+  first_key: string;
+  hashes: ArrayType<number>;
+  last_key: string;
+  listed_until: string | null;
+  pipeline_id: number;
+  scope: unknown | null;
+  stem: string;
+}
+
+export interface ReconcilerProcess {
+  id: string;
+  role: "relay" | "reader" | "watch";
+  seen_at: Date;
+  stopped: boolean;
+}
+
+export interface ReconcilerProcessPipeline {
+  pipeline: string;
+  problem: string | null;
+  process_id: string;
+  settings: unknown;
+  sink: string;
+  source: string | null;
+}
+
+export interface ReconcilerQuarantinedMessage {
+  body: Buffer;
+  id: Generated<number>;
+  pipeline: string | null;
+  purpose: "forward" | "record";
+  reason: string;
+  received_at: Generated<Date>;
+}
+
+export interface ReconcilerReplay {
+  etag: string;
+  failed_at: Date | null;
+  id: Generated<number>;
+  key: string;
+  kind: "created" | "removed";
+  run_id: number;
+  version_id: string;
+  was_current: boolean;
+  written_at: Date;
+}
+
+export interface ReconcilerRuleReading {
+  first_seen: Date;
+  id: Generated<number>;
+  last_seen: Date;
+  pipeline_id: number;
+  read_at: Date;
+  rules: unknown;
+}
+
+export interface ReconcilerRun {
+  before_coverage: Generated<number>;
+  checked: Generated<number>;
+  error: string | null;
+  finished_at: Date | null;
+  gaps: Generated<number>;
+  given_up: Generated<number>;
+  id: Generated<number>;
+  kind: "window" | "full" | "backfill";
+  listed: Generated<number>;
+  pipeline_id: number;
+  plan: Generated<unknown>;
+  removals: Generated<number>;
+  removals_after: string | null;
+  sent: Generated<number>;
+  started_at: Generated<Date>;
+  state: "running" | "sending" | "succeeded" | "failed" | "cancelled";
+  turn_began_at: Date | null;
+  window_checked: Generated<boolean>;
+  window_end: Date | null;
+  window_start: Date | null;
+  worst_latency: unknown | null;
+}
+
+export interface ReconcilerRunTotal {
+  kind: string;
+  pipeline_id: number;
+  result: string;
+  runs: number;
+}
+
+export interface ReconcilerSplitPoint {
+  entries: number;
+  folder: string;
+  key: string;
+  pipeline_id: number;
+  writes: number;
+}
+
+export interface ReconcilerStreamCheckpoint {
+  finished: Generated<boolean>;
+  read_until: Date;
+  reader_id: number;
+  sequence_number: string | null;
+  shard_id: string;
+}
+
+export interface ReconcilerStreamReader {
+  answerable_from: Generated<Date>;
+  described_at: Generated<Date>;
+  expired_at: Date | null;
+  id: Generated<number>;
+  incarnation: string;
+  reader: string;
+  retention: unknown | null;
+}
+
+export interface ReconcilerUnsentEvent {
+  ends_key: boolean;
+  id: Generated<number>;
+  key: string;
+  last_error: string | null;
+  pipeline_id: number;
+  record: string;
+  refusals: Generated<number>;
+  stored_at: Generated<Date>;
+}
+
+export interface ReconcilerYoungWrite {
+  key: string;
+  pipeline_id: number;
+  seen_at: Generated<Date>;
+  written_at: Date;
+}
+
+export interface DB {
+  "reconciler.absence": ReconcilerAbsence;
+  "reconciler.check_result": ReconcilerCheckResult;
+  "reconciler.coverage": ReconcilerCoverage;
+  "reconciler.feed": ReconcilerFeed;
+  "reconciler.first_event": ReconcilerFirstEvent;
+  "reconciler.gap": ReconcilerGap;
+  "reconciler.gap_total": ReconcilerGapTotal;
+  "reconciler.gaps": ReconcilerGaps;
+  "reconciler.key_range": ReconcilerKeyRange;
+  "reconciler.late_check": ReconcilerLateCheck;
+  "reconciler.lease": ReconcilerLease;
+  "reconciler.ledger": ReconcilerLedger;
+  "reconciler.live_key": ReconcilerLiveKey;
+  "reconciler.migration": ReconcilerMigration;
+  "reconciler.operator_action": ReconcilerOperatorAction;
+  "reconciler.past_limit": ReconcilerPastLimit;
+  "reconciler.pattern": ReconcilerPattern;
+  "reconciler.pipeline": ReconcilerPipeline;
+  "reconciler.pipelines": ReconcilerPipelines;
+  "reconciler.preexisting": ReconcilerPreexisting;
+  "reconciler.process": ReconcilerProcess;
+  "reconciler.process_pipeline": ReconcilerProcessPipeline;
+  "reconciler.quarantined_message": ReconcilerQuarantinedMessage;
+  "reconciler.replay": ReconcilerReplay;
+  "reconciler.rule_reading": ReconcilerRuleReading;
+  "reconciler.run": ReconcilerRun;
+  "reconciler.run_total": ReconcilerRunTotal;
+  "reconciler.split_point": ReconcilerSplitPoint;
+  "reconciler.stream_checkpoint": ReconcilerStreamCheckpoint;
+  "reconciler.stream_reader": ReconcilerStreamReader;
+  "reconciler.unsent_event": ReconcilerUnsentEvent;
+  "reconciler.young_write": ReconcilerYoungWrite;
+}

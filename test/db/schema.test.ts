@@ -1,22 +1,34 @@
 import { expect, test } from 'vitest';
 import { withDatabase } from '../../lib/db/database.js';
 import { migrate } from '../../lib/db/migrations.js';
-import { TABLES, VIEWS } from '../../lib/db/schema.js';
+import { migrationFiles, readProjectFile } from '../deploy/files.js';
 import { createDatabase } from '../services/postgres.js';
+import { generateSchema } from './generate-schema.js';
+import { generateTypes } from './generate-types.js';
 
-test('the typed schema is that of a migrated database', async () => {
+// When one of these fails over a change that you meant, run "npm run snapshot" and commit the difference.
+
+async function migrated() {
   const database = await createDatabase();
   await withDatabase({ databaseUrl: database.url }, migrate);
-  const columns = await database.query(`
-    SELECT relkind, relname, attname, format_type(atttypid, NULL) AS type, NOT attnotnull AS nullable,
-      NOT attnotnull OR atthasdef OR attidentity <> '' AS optional
-    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-    WHERE relnamespace = 'reconciler'::regnamespace AND relkind IN ('r', 'v') AND attnum > 0 AND NOT attisdropped`);
-  const [tables, views] = [{}, {}];
-  for (const { relkind, relname, attname, type, nullable, optional } of columns) {
-    if (relkind === 'r') tables[relname] = { ...tables[relname], [attname]: { type, nullable, optional } };
-    else if (relname in VIEWS) views[relname] = { ...views[relname], [attname]: expect.objectContaining({ type }) };
-  }
-  expect(TABLES).toEqual(tables);
-  expect(VIEWS).toEqual(views);
+  return database;
+}
+
+test("Kysely's types are those of a migrated database", async () => {
+  await expect(await generateTypes(await migrated())).toMatchFileSnapshot('../../lib/db/schema.ts');
+});
+
+test('schema.sql is the schema of a migrated database, and makes the same one', async () => {
+  const schema = await generateSchema(await migrated());
+  await expect(schema).toMatchFileSnapshot('../../sql/schema.sql');
+  const copy = await createDatabase();
+  await copy.query(schema);
+  expect(await generateSchema(copy)).toBe(schema);
+});
+
+test('migrations after those of 0.2.0 define no function and no view', () => {
+  const defining = migrationFiles()
+    .slice(11)
+    .filter((file) => /^CREATE (OR REPLACE )?(FUNCTION|VIEW|TRIGGER)/m.test(readProjectFile(`sql/${file}`)));
+  expect(defining).toEqual([]);
 });

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { DUMMY_AWS_ENV } from '../services/aws.js';
@@ -7,6 +7,11 @@ import { type Environment, runProgram, startProcess, temporaryDirectory } from '
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 export const readProjectFile = (path: string) => readFileSync(join(ROOT, path), 'utf8');
+
+export const migrationFiles = () =>
+  readdirSync(join(ROOT, 'sql'))
+    .filter((file) => /^\d+_/.test(file))
+    .sort();
 
 /** What a fresh clone would hold, with the changes that are not yet committed. */
 export async function copyOfCheckout(): Promise<string> {
@@ -22,12 +27,12 @@ export async function copyOfCheckout(): Promise<string> {
   return copy;
 }
 
-/** The built binary as a later release would be, with one more migration. Gives a function that runs it. */
-export function laterRelease(migration: string) {
+/** The built binary as a later release would be, with these files in sql/. Gives a function that runs it. */
+export function laterRelease(files: Record<string, string>) {
   const home = temporaryDirectory('release');
   for (const path of ['dist', 'sql', 'package.json']) cpSync(join(ROOT, path), join(home, path), { recursive: true });
   symlinkSync(join(ROOT, 'node_modules'), join(home, 'node_modules'));
-  writeFileSync(join(home, 'sql/999_later.sql'), migration);
+  for (const [file, text] of Object.entries(files)) writeFileSync(join(home, 'sql', file), text);
   return (args: string[], env: Environment) =>
     startProcess(process.execPath, [join(home, 'dist/jobs/main.js'), ...args], { env: { ...DUMMY_AWS_ENV, ...env } })
       .exited;

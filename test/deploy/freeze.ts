@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import pg from 'pg';
+import { readDefinitions } from '../../lib/db/definitions.js';
 import type { Database } from '../services/postgres.js';
-import { ROOT, readProjectFile } from './files.js';
+import { migrationFiles, readProjectFile } from './files.js';
 
 /** As many as the longest list of allowed values, so that each occurs. Row n of a table refers to row n of another. */
 const ROWS = 7;
@@ -47,7 +46,7 @@ function sample({ type, required, check }: pg.QueryResultRow, n: number): string
   return allowed?.[(n - 1) % allowed.length] ?? SAMPLES[type](n);
 }
 
-/** The checksums of the migrations, and SQL that fills every table of the schema that they made in `db`. */
+/** The checksums of the migrations, the functions and views, and SQL that fills every table of the schema that they made in `db`. */
 export async function freeze(db: Database): Promise<string> {
   const columns = await db.query(COLUMNS);
   const inserts = [...new Set(columns.map(({ table }) => table))].map((table) => {
@@ -58,8 +57,9 @@ export async function freeze(db: Database): Promise<string> {
   });
   return [
     '-- Made by "npm run snapshot". Once its version is released, neither this file nor these migrations may change.',
-    ...readdirSync(join(ROOT, 'sql')).map((file) => `-- ${checksumOf(file)} ${file}`),
+    ...migrationFiles().map((file) => `-- ${checksumOf(file)} ${file}`),
     '',
+    await readDefinitions(),
     '-- No trigger fires, so the order of the tables does not matter.',
     'SET session_replication_role = replica;\n',
     ...inserts,

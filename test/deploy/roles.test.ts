@@ -105,13 +105,13 @@ test('roles can come after the schema, and an upgrade gives them their rights on
   await tried.installRoles();
   await tried.installRoles();
 
-  const later = laterRelease(`
-    CREATE TABLE reconciler.note (id serial, text text);
-    CREATE FUNCTION reconciler.shout(text) RETURNS text LANGUAGE sql IMMUTABLE RETURN upper($1);
-    CREATE VIEW reconciler.notes AS SELECT reconciler.shout(text) AS text FROM reconciler.note;
-    ALTER TABLE reconciler.run ADD COLUMN more text;
-    DROP VIEW reconciler.runs;
-    CREATE VIEW reconciler.runs AS SELECT id, more FROM reconciler.run`);
+  const later = laterRelease({
+    '999_later.sql': 'CREATE TABLE reconciler.note (id serial, text text)',
+    'functions/shout.sql':
+      'CREATE OR REPLACE FUNCTION reconciler.shout(text) RETURNS text LANGUAGE sql IMMUTABLE RETURN upper($1);',
+    'views/notes.sql':
+      'CREATE OR REPLACE VIEW reconciler.notes AS SELECT reconciler.shout(text) AS text FROM reconciler.note;',
+  });
   const refused = await later(['migrate'], envOf(tried, 'writer'));
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/^error: .*docs\/deployment.md.*\n$/) });
   expect(await later(['migrate'], envOf(tried, 'migrator'))).toMatchObject({ code: 0 });

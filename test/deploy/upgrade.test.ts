@@ -2,6 +2,8 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
+import { withDatabase } from '../../lib/db/database.js';
+import { detachViews } from '../../lib/db/definitions.js';
 import { minioRecord } from '../harness/records.js';
 import { useScenes } from '../harness/scene.js';
 import { createDatabase, type Database } from '../services/postgres.js';
@@ -24,6 +26,7 @@ async function databaseAt(release: string): Promise<Database> {
     CREATE TABLE reconciler.migration (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`);
   for (const [, checksum, file] of frozen.matchAll(/^-- ([\da-f]{64}) (.*)$/gm)) {
     expect(checksumOf(file), `${file} is frozen in ${release}: see "Releases" in docs/development.md`).toBe(checksum);
+    if (file.startsWith('012_')) await withDatabase({ databaseUrl: db.url }, detachViews);
     await db.query(
       `${readProjectFile(`sql/${file}`)}; INSERT INTO reconciler.migration VALUES (${Number.parseInt(file, 10)})`,
     );
@@ -54,13 +57,15 @@ test.each(readdirSync(join(ROOT, RELEASED)))(
     const db = await databaseAt(release);
     const before = await viewsOf(db);
     const { env, cli, put, queue } = await scene({ db, register: false, env: { RECONCILER_MIGRATE: 'false' } });
-    const later = laterRelease(LATER);
+    const later = laterRelease({ '999_later.sql': LATER });
 
     expect(await later(['reconcile'], env)).toMatchObject({
       code: 1,
       stderr: expect.stringMatching(/^error: the database lacks .*999_later.sql: run "bucket-reconciler migrate"\n$/),
     });
-    expect(await laterRelease(`${LATER} SELECT 1 / 0`)(['migrate'], env)).toMatchObject({ code: 1 });
+    expect(await laterRelease({ '999_later.sql': `${LATER} SELECT 1 / 0` })(['migrate'], env)).toMatchObject({
+      code: 1,
+    });
     // This would fail on the new columns, had the broken migration left any.
     expect(await later(['migrate'], env)).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 999') });
 
@@ -77,6 +82,35 @@ test.each(readdirSync(join(ROOT, RELEASED)))(
     for (const command of ['reconcile', 'migrate']) expect(await cli([command])).toMatchObject(tooNew);
   },
 );
+
+test("a view is replaced in place: its grants and a user's own view outlive a column that it no longer reads", async () => {
+  const { db, env, cli } = await scene();
+  await db.query(
+    `CREATE VIEW public.actors AS SELECT actor FROM reconciler.operator_actions; GRANT SELECT ON reconciler.operator_actions TO PUBLIC`,
+  );
+  await cli(['pause', '--by', 'someone']);
+  const view = readProjectFile('sql/views/operator_actions.sql').replace('a.actor', `'nobody'::text AS actor`);
+  const later = laterRelease({
+    '999_later.sql': 'ALTER TABLE reconciler.operator_action DROP COLUMN actor',
+    'views/operator_actions.sql': view,
+  });
+  expect(await later(['migrate'], env)).toMatchObject({ code: 0 });
+  expect(await db.query('SELECT * FROM public.actors')).toEqual([{ actor: 'nobody' }]);
+  expect(
+    await db.query(`SELECT WHERE has_table_privilege('public', 'reconciler.operator_actions', 'SELECT')`),
+  ).toHaveLength(1);
+});
+
+test('migrate applies a changed function with no migration, and otherwise changes nothing', async () => {
+  const { db, env, cli } = await scene();
+  const stamp = () => db.query(`SELECT xmin::text FROM pg_proc WHERE oid = 'reconciler.unfed_allowance'::regproc`);
+  const before = await stamp();
+  await cli(['migrate']);
+  expect(await stamp()).toEqual(before);
+  const changed = readProjectFile('sql/functions/unfed_allowance.sql').replace('RETURN 20', 'RETURN 7');
+  await laterRelease({ 'functions/unfed_allowance.sql': changed })(['migrate'], env);
+  expect(await db.query('SELECT reconciler.unfed_allowance()')).toEqual([{ unfed_allowance: 7 }]);
+});
 
 test.each(['reconcile', 'gaps retry', 'baseline', 'backfill --yes', 'record -', 'prune', 'pause'])(
   'by default, %s neither upgrades a database nor starts an emptied one anew',

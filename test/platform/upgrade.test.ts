@@ -168,7 +168,7 @@ test.each(releases)(
     void cli(['migrate']).then((outcome) => (migrated = outcome));
     while (!migrated) await write();
     await write();
-    expect(migrated).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 014') });
+    expect(migrated).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
     expect(await states()).toEqual(before);
     expect(await startOld(set, ['reconcile']).exited).toMatchObject({
       code: 1,

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { sql } from 'kysely';
@@ -21,8 +21,7 @@ function isSeeded(fingerprint: string): boolean {
 
 /** A Postgres with default memory settings that holds seed.sql. The data is kept, and reused while the SQL is the same. */
 export async function seededDatabase() {
-  const migrations = readdirSync(new URL('../../../sql/', import.meta.url)).map((file) => read(`../../../sql/${file}`));
-  const fingerprint = sha256([...migrations, read('seed.sql')].join());
+  const fingerprint = sha256(read('../../../sql/schema.sql') + read('seed.sql'));
   const seeded = isSeeded(fingerprint);
   if (!seeded) rmSync(HOME, { recursive: true, force: true });
   mkdirSync(HOME, { recursive: true });

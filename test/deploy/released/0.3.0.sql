@@ -10,9 +10,737 @@
 -- aa67534598c8f7564a1a0eab9fd08685fd75f9334fbb90988e0032e25a77922b 009_health.sql
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
--- 4db20900bf935ba197b83471a3f268546c1dd87c9fb4d0a4b714af3c6f99053f 012_right_by_default.sql
--- 0bf2c06b30afdfd5acec9b7ef3b469f926642838a1027832fb05d2a9186c219b 013_feeds.sql
--- f0aecef411d9039869049f84affeb135688df236a3c4e4c3bf7b8d00aead3284 014_views.sql
+-- 2706afdf05218b1ac551704c0892727e44b3077a6416a0837c901de418370c01 012_right_by_default.sql
+-- d2cb98a0147b5d29fad12b33977c8b74931ca6b51461782a5c0c7458e4f6ad2b 013_feeds.sql
+
+-- A message holds the object's metadata, which must not outlive its use.
+CREATE OR REPLACE FUNCTION reconciler.close_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  NEW.message := NULL;
+  NEW.withheld := NULL;
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
+WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
+EXECUTE FUNCTION reconciler.close_gap();
+
+-- The promise holds for what a run finds, and for what a backfill finds within coverage.
+CREATE OR REPLACE FUNCTION reconciler.is_promised(origin text, backfill_covered boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN origin = 'scheduled' OR backfill_covered;
+
+-- Of a loss. A bound over the limit proves nothing either way.
+CREATE OR REPLACE FUNCTION reconciler.is_breach(origin text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(origin, backfill_covered);
+
+-- In seconds.
+CREATE OR REPLACE FUNCTION reconciler.latency_buckets() RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '{30, 60, 120, 180, 300, 450, 600, 900, 1800, 3600, 14400, 86400, Infinity}'::float8[];
+
+-- Announcements are counted apart, so that no total of losses has them.
+CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  WITH earlier AS (
+    DELETE FROM reconciler.gap_total WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM reconciler.gap_total WHERE pipeline_id IN (SELECT pipeline_id FROM added) FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING *
+  )
+  INSERT INTO reconciler.gap_total
+  SELECT pipeline_id, origin, latency_is_bound, breached, bucket, sum(gaps), sum(latency_seconds), max(last_found_at)
+  FROM (
+    SELECT * FROM earlier
+    UNION ALL
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
+      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+      (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
+    FROM added, date_part('epoch', detection_latency) seconds
+  ) counted
+  GROUP BY pipeline_id, origin, latency_is_bound, breached, bucket;
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.count_gaps FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER count_gaps AFTER INSERT ON reconciler.gap
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.count_gaps();
+
+-- Keeps a total of ended runs, so that the metrics need not count them.
+CREATE OR REPLACE FUNCTION reconciler.count_run() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  IF NEW.state IS DISTINCT FROM OLD.state THEN
+    INSERT INTO reconciler.run_total AS total VALUES (NEW.pipeline_id, NEW.kind, NEW.state, 1)
+    ON CONFLICT (pipeline_id, kind, result) DO UPDATE SET runs = total.runs + 1;
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.count_run FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER count_run AFTER INSERT OR UPDATE OF state ON reconciler.run
+FOR EACH ROW WHEN (NEW.state IN ('succeeded', 'failed', 'cancelled')) EXECUTE FUNCTION reconciler.count_run();
+
+-- `*` is the only wildcard of a filter.
+CREATE OR REPLACE FUNCTION reconciler.matches(key text, pattern text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN key LIKE replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%');
+
+-- Null when no filter has taken the key in.
+CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+AS $$
+BEGIN
+  RETURN (
+    SELECT min(c.since) FROM reconciler.coverage c
+    WHERE c.pipeline_id = pipeline AND c.kind = covered_since.kind
+      AND (c.prefix = '' OR reconciler.matches(key, c.prefix || '*'))
+      AND (c.suffix = '' OR EXISTS (SELECT FROM string_to_table(c.suffix, ',') s WHERE reconciler.matches(key, '*' || s)))
+      AND NOT EXISTS (SELECT FROM unnest(c.exclude_prefixes) e WHERE reconciler.matches(key, e || '*'))
+  );
+END
+$$;
+
+-- Decodes a key as events spell it. It raises an error when the escapes are broken.
+CREATE OR REPLACE FUNCTION reconciler.form_decode(encoded text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT
+AS $$
+BEGIN
+  IF encoded ~ '%(?![0-9A-Fa-f]{2})' THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is not URL-encoded: pass the record as it arrived';
+  END IF;
+  RETURN (
+    SELECT convert_from(string_agg(
+      CASE WHEN part[1] LIKE '\%%' THEN decode(substr(part[1], 2), 'hex') ELSE convert_to(part[1], 'UTF8') END,
+      '' ORDER BY place), 'UTF8')
+    FROM regexp_matches(replace(encoded, '+', ' '), '%..|[^%]+', 'g') WITH ORDINALITY AS parts (part, place)
+  );
+END
+$$;
+
+CREATE OR REPLACE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN to_timestamp(millis / 1000.0::float8);
+
+-- The first field of an S3 event record that the TypeScript parser would refuse too, if any.
+CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (
+  SELECT field
+  FROM (VALUES
+    ('eventVersion', false, 'string', '^2\.', NULL),
+    ('eventSource', false, 'string', '', NULL),
+    ('eventName', true, 'string', '', NULL),
+    ('eventTime', true, 'string',
+      '^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):?[0-5]\d)$', NULL),
+    ('responseElements', false, 'object', '', NULL),
+    ('responseElements.x-reconciler-gap', false, 'string', '^[ -~]*$', 64),
+    ('responseElements.x-reconciler-replay', false, 'string', '^[ -~]*$', 64),
+    ('s3.bucket.name', true, 'string', '.', NULL),
+    ('s3.object.key', true, 'string', '.', NULL),
+    ('s3.object.eTag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.etag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.versionId', false, 'string', '^[ -~]*$', 1024),
+    ('s3.object.sequencer', false, 'string', '^[ -~]*$', 64)
+  ) rule (field, required, type, pattern, longest)
+  CROSS JOIN LATERAL (SELECT record #>> string_to_array(field, '.') AS content) found
+  WHERE CASE
+    WHEN content IS NULL THEN required
+    ELSE jsonb_typeof(record #> string_to_array(field, '.')) <> type
+      OR content COLLATE "C" !~ pattern OR length(content) > longest
+  END
+  LIMIT 1
+);
+
+-- A process beats every second, and counts as dead once it has been silent for longer than this.
+CREATE OR REPLACE FUNCTION reconciler.is_alive(stopped boolean, seen_at timestamptz) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT stopped AND seen_at > now() - interval '15 seconds';
+
+-- A latency that is only an upper bound, and is over the limit, may or may not be a breach.
+CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency interval, allowed interval) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN latency > allowed AND is_bound;
+
+-- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
+CREATE OR REPLACE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+
+-- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  earliest timestamptz := NEW.detected_at - NEW.detection_latency;
+BEGIN
+  IF NEW.origin = 'backfill' THEN
+    NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
+  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+    -- A time from before coverage cannot be when the write appeared.
+    NEW.happened_at := CASE
+      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      THEN date_trunc('milliseconds', earliest)
+      ELSE NEW.detected_at
+    END;
+  END IF;
+  NEW.max_interval := coalesce(
+    (SELECT l.max_interval FROM reconciler.past_limit l
+      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
+      ORDER BY l.until LIMIT 1),
+    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
+    NEW.max_interval);
+  NEW.is_announcement := NEW.origin <> 'drill'
+    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER judge_gap BEFORE INSERT ON reconciler.gap FOR EACH ROW EXECUTE FUNCTION reconciler.judge_gap();
+
+-- The parts of a span of write times whose limit had passed when they were checked.
+CREATE OR REPLACE FUNCTION reconciler.late_parts(pipeline integer, since timestamptz, until timestamptz, checked_at timestamptz)
+RETURNS TABLE (starts_at timestamptz, ends_at timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
+AS $$
+  SELECT * FROM (
+    SELECT greatest(since, lag(l.until) OVER (ORDER BY l.until)) AS starts_at,
+      least(late_parts.until, l.until, checked_at - l.max_interval) AS ends_at
+    FROM (
+      SELECT past.until, past.max_interval FROM reconciler.past_limit past WHERE past.pipeline_id = pipeline
+      UNION ALL
+      SELECT NULL, p.max_interval FROM reconciler.pipeline p WHERE p.id = pipeline
+    ) l
+  ) part WHERE part.starts_at < part.ends_at
+$$;
+
+-- Notes each former limit, and each span that was checked late, for the report.
+CREATE OR REPLACE FUNCTION reconciler.keep_history() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  -- Until a run has ended, the limit may be that of whichever command registered the pipeline.
+  IF NEW.max_interval <> OLD.max_interval AND OLD.watermark IS NOT NULL THEN
+    INSERT INTO reconciler.past_limit VALUES (NEW.id, clock_timestamp(), OLD.max_interval);
+  END IF;
+  IF NEW.watermark_by_database > coalesce(OLD.watermark_by_database, '-infinity') THEN
+    INSERT INTO reconciler.late_check
+    SELECT NEW.id, late.*
+    -- Spans are on the store's clock. If that has run ahead, the old watermark claims too much.
+    FROM (SELECT NEW.watermark - NEW.watermark_by_database AS skew) clocks, reconciler.late_parts(
+      NEW.id,
+      greatest(
+        least(OLD.watermark, OLD.watermark_by_database + skew + '5 seconds'),
+        (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = NEW.id)),
+      NEW.watermark, now() + skew) late;
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER keep_history AFTER UPDATE OF max_interval, watermark_by_database ON reconciler.pipeline
+FOR EACH ROW EXECUTE FUNCTION reconciler.keep_history();
+
+-- Notes the first of the store's own events of each kind, which shows that something feeds the ledger.
+CREATE OR REPLACE FUNCTION reconciler.note_first_events() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  INSERT INTO reconciler.first_event
+  SELECT * FROM (
+    SELECT pipeline_id, kind COLLATE "default", min(event_time) FROM added WHERE NOT from_listing GROUP BY pipeline_id, kind
+  ) own
+  WHERE NOT EXISTS (SELECT FROM reconciler.first_event known WHERE (known.pipeline_id, known.kind) = (own.pipeline_id, own.kind));
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
+
+-- Whether an original and a re-emit of one key, version, etag and kind tell of the same write. A wrong yes would make
+-- a consumer skip an event, so removals need more: deleting a delete marker repeats its version id, later, and an
+-- inferred removal has no time of its own.
+CREATE OR REPLACE FUNCTION reconciler.pairs(
+  kind text, version_id text, original_sequencer text, original_time timestamptz, listed_time timestamptz
+) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+  WHEN kind = 'removed' THEN version_id <> '' AND original_time < listed_time + interval '2 seconds'
+  WHEN version_id <> '' THEN true
+  WHEN original_sequencer ~ '^[0-7]?[0-9A-F]{1,15}$'
+  THEN reconciler.from_millis(('x' || lpad(original_sequencer, 16, '0'))::bit(64)::bigint / 1000000) = listed_time
+  ELSE false
+END;
+
+-- The one way into the ledger for a delivery. Takes a JSON array of events and counts the first deliveries.
+-- The planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, also when the plan was
+-- made for an empty table.
+CREATE OR REPLACE FUNCTION reconciler.record_events(pipeline integer, recorder text, events jsonb) RETURNS integer
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+  -- A drill loses its canary's own event on purpose, whoever reports it.
+  batch reconciler.event[] := ARRAY(
+    SELECT e FROM jsonb_populate_recordset(NULL::reconciler.event, events) e
+    WHERE e."fromListing" OR strpos(e.key, '.bucket-reconciler-drill/') = 0
+  );
+  firsts integer;
+  hit record;
+  -- A batch keeps its order: the times of its rows are a microsecond apart, and end with this one.
+  arrived timestamptz;
+BEGIN
+  -- Gaps come first: the lock on a gap's row makes its original and its re-emit take turns, so that the second
+  -- sees the first in the statement below.
+  FOR hit IN
+    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing") AS has_original
+    FROM unnest(batch) e
+    CROSS JOIN LATERAL (
+      SELECT * FROM reconciler.gap WHERE (pipeline_id, key, version_id) = (pipeline, e.key, e."versionId") OFFSET 0
+    ) m
+    WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
+      WHEN e."fromListing"
+      THEN m.written_at = reconciler.from_millis(e."eventTime")
+        -- A consumer takes its turn even when the sink's acceptance has closed the gap.
+        AND (m.state IN ('open', 'sent', 'exhausted') OR recorder = 'consumer')
+      -- So does an original that the relay has seen already.
+      ELSE (m.original_seen_at IS NULL OR recorder = 'consumer')
+        AND reconciler.pairs(m.kind, m.version_id, e.sequencer, reconciler.from_millis(e."eventTime"), m.written_at)
+    END
+    GROUP BY m.id ORDER BY m.id
+  LOOP
+    UPDATE reconciler.gap g
+    SET state = CASE WHEN hit.repairs THEN 'repaired' ELSE g.state END,
+      closed_at = CASE WHEN hit.repairs THEN clock_timestamp() ELSE g.closed_at END,
+      attempts = CASE WHEN hit.repairs THEN greatest(g.attempts, 1) ELSE g.attempts END,
+      original_seen_at = coalesce(g.original_seen_at, CASE WHEN hit.has_original THEN clock_timestamp() END)
+    WHERE g.id = hit.id;
+  END LOOP;
+
+  arrived := clock_timestamp();
+  -- The sink passes on a duplicate like any other message, so it may now be its key's last word.
+  FOR hit IN
+    SELECT repeated.place, e.* FROM unnest(batch) WITH ORDINALITY e
+    CROSS JOIN LATERAL (
+      SELECT ctid AS place FROM reconciler.ledger
+      WHERE (pipeline_id, key, version_id, etag, sequencer) = (pipeline, e.key, '', e.etag, e.sequencer)
+        AND (kind = e.kind) IS TRUE AND source = 'sink'
+      ORDER BY kind FOR UPDATE SKIP LOCKED
+    ) repeated
+    WHERE recorder = 'sink' AND e."versionId" = ''
+  LOOP
+    UPDATE reconciler.ledger SET recorded_at = arrived - (cardinality(batch) - hit.ordinality) * interval '1 microsecond',
+      sender = hit.sender, sent_after = now() - hit."sentMsAgo" * interval '1 millisecond'
+    WHERE ctid = hit.place;
+  END LOOP;
+
+  WITH recorded AS (
+    INSERT INTO reconciler.ledger AS l
+      (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, replay_id, source, recorded_at,
+        sender, sent_after)
+    -- Sorted, so that concurrent batches lock their rows in one order.
+    SELECT DISTINCT ON (e.key, e."versionId", e.etag, e.sequencer, e.kind)
+      pipeline, e.key, e."versionId", e.etag, e.sequencer, e.kind,
+      reconciler.from_millis(e."eventTime"), e."fromListing", e."replayId", recorder,
+      arrived - (cardinality(batch) - e.ordinality) * interval '1 microsecond',
+      e.sender, now() - e."sentMsAgo" * interval '1 millisecond'
+    FROM unnest(batch) WITH ORDINALITY e
+    ORDER BY e.key, e."versionId", e.etag, e.sequencer, e.kind, e."eventTime" DESC, e.ordinality DESC
+    ON CONFLICT (pipeline_id, key, version_id, etag, sequencer, kind) DO UPDATE
+    SET source = excluded.source, event_time = excluded.event_time, from_listing = excluded.from_listing,
+      replay_id = excluded.replay_id, recorded_at = excluded.recorded_at, sender = excluded.sender,
+      sent_after = excluded.sent_after
+    -- What the sink accepted is still new to the consumer; so is another replay; and so is a later event of a
+    -- store that gives no sequencers.
+    WHERE (recorder = 'consumer' AND l.source <> 'consumer')
+      OR excluded.replay_id NOT IN ('', l.replay_id)
+      OR (excluded.sequencer = '' AND excluded.event_time > l.event_time)
+      OR (excluded.from_listing AND NOT l.from_listing AND l.source = recorder)
+    RETURNING l.*
+  )
+  SELECT count(*) INTO firsts
+  FROM recorded r
+  WHERE r.replay_id <> '' OR NOT EXISTS (
+    -- Most writes are new to the ledger, which is quicker to see than that they have no twin.
+    SELECT FROM reconciler.ledger known
+    WHERE (known.pipeline_id, known.key, known.version_id, known.etag) = (pipeline, r.key, r.version_id, r.etag)
+    ORDER BY known.sequencer OFFSET 0
+  ) OR NOT EXISTS (
+    SELECT FROM reconciler.ledger twin
+    WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
+        = (pipeline, r.key, r.version_id, r.etag, r.kind)
+      -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps
+      -- this from reading the history of a key whose bytes are written again and again.
+      AND twin.sequencer >= CASE
+        WHEN r.version_id <> '' THEN ''
+        WHEN r.kind = 'removed' THEN NULL
+        WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
+        WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
+        -- As in pairs(), whose pattern is too slow for every event.
+        WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
+        THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
+      END COLLATE "C"
+      AND twin.from_listing <> r.from_listing
+      AND (twin.source = 'consumer' OR (recorder <> 'consumer' AND twin.source IN ('sink', 'import')))
+      AND CASE
+        WHEN r.from_listing THEN reconciler.pairs(r.kind, r.version_id, twin.sequencer, twin.event_time, r.event_time)
+        ELSE reconciler.pairs(r.kind, r.version_id, r.sequencer, r.event_time, twin.event_time)
+      END
+      -- It is news again when it answers something else that was said of the key after its twin.
+      AND NOT (r.version_id = '' AND EXISTS (
+        SELECT FROM reconciler.ledger other
+        WHERE (other.pipeline_id, other.key, other.version_id) = (pipeline, r.key, '') AND other.etag <> r.etag
+          AND lpad(other.sequencer, 64, '0') < lpad(r.sequencer, 64, '0')
+          AND (other.recorded_at > twin.recorded_at OR lpad(other.sequencer, 64, '0') >= lpad(twin.sequencer, 64, '0'))
+        ORDER BY other.etag OFFSET 0
+      ))
+    ORDER BY twin.sequencer OFFSET 0
+  );
+  RETURN firsts;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.record_events FROM PUBLIC;
+
+-- Public. Records one S3 event record in the caller's transaction. False means that it is a duplicate.
+CREATE OR REPLACE FUNCTION reconciler.record_delivery(pipeline text, record jsonb) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  object jsonb := record #> '{s3,object}';
+  event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
+  replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  kind text := CASE
+    WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
+    WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
+  END;
+  -- A sequencer may be a whole number, and older Ceph may give no time.
+  sequencer text := CASE WHEN jsonb_typeof(object -> 'sequencer') = 'number' THEN (
+    SELECT trunc(n)::text FROM CAST(object -> 'sequencer' AS numeric) n WHERE n = trunc(n) AND n BETWEEN 0 AND 9007199254740991
+  ) END;
+  usual jsonb := CASE WHEN sequencer IS NULL THEN record ELSE jsonb_set(record, '{s3,object,sequencer}', to_jsonb(sequencer)) END;
+  invalid text;
+  source text := coalesce(record ->> 'eventSource', '');
+  bucket text := record #>> '{s3,bucket,name}';
+  -- Ceph names a bucket's tenant only in its ARN.
+  full_name text := coalesce(substring(record #>> '{s3,bucket,arn}' FROM '^arn:[^:]*:s3:[^:]*:([^:]+:)'), '') || bucket;
+  key text;
+  event_time timestamptz;
+  target reconciler.pipeline;
+BEGIN
+  IF record -> 'eventTime' = '"0.000000"' THEN
+    usual := usual || '{"eventTime": "1970-01-01T00:00:00Z"}';
+  END IF;
+  invalid := reconciler.invalid_field(usual);
+  SELECT * INTO target FROM reconciler.pipeline p WHERE p.name = record_delivery.pipeline;
+  IF NOT FOUND THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
+  -- A test event, or one of a bucket.
+  ELSIF (record ->> 'Event' = 's3:TestEvent' AND NOT record ? 's3')
+    OR (object -> 'key' = '""' AND jsonb_typeof(record -> 'eventName') = 'string' AND kind IS NULL) THEN
+    RETURN true;
+  ELSIF invalid IS NOT NULL THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event record has no valid %s: pass one element of a notification''s Records, as it arrived', invalid);
+  ELSIF target.bucket NOT IN (bucket, full_name) THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event is of bucket %s, but pipeline %s is of bucket %s', full_name, pipeline, target.bucket);
+  END IF;
+  event_time := regexp_replace(usual ->> 'eventTime', '(\.\d{3})\d+', '\1');
+  key := object ->> 'key';
+  -- Ceph escapes no key. MinIO's targets escape every key, its slashes too, and its live stream none.
+  IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
+    AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
+    key := reconciler.form_decode(key);
+  END IF;
+  IF octet_length(key) > 1024 THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
+  END IF;
+  -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
+  IF kind IS NULL THEN
+    RETURN true;
+  END IF;
+
+  RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
+    'key', key,
+    'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
+    'etag', CASE WHEN kind = 'removed' THEN ''
+      ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
+    'sequencer', upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C"),
+    'kind', kind,
+    'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
+    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'replayId', replay_id
+  )));
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.record_delivery FROM PUBLIC;
+
+-- How many gaps are sent before the ledger has had any event of the store's own.
+CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 20;
+
+-- Whether the promise was kept in some period.
+CREATE OR REPLACE FUNCTION reconciler.verdict(breaches bigint, in_doubt bigint, is_checked boolean) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN breaches > 0 THEN 'broken' WHEN in_doubt > 0 OR NOT is_checked THEN 'unproven' ELSE 'kept' END;
+
+-- The write times of which "no breach" proves nothing. Spans of different reasons may overlap.
+CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
+SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
+-- A store's clock that runs ahead cannot vouch for more than the database's does.
+CROSS JOIN LATERAL (SELECT greatest(start.since, least(p.watermark, p.watermark_by_database + '5 seconds')) AS until) checked
+CROSS JOIN LATERAL (
+  VALUES ('before_coverage', '-infinity'::timestamptz, start.since),
+    ('past_watermark', checked.until, 'infinity'),
+    ('pruned', start.since, p.pruned_before),
+    -- Windowed runs list the wrong keys.
+    ('dates_mismatch', greatest(start.since, p.last_full_at), CASE WHEN p.undated_key IS NOT NULL THEN checked.until END),
+    -- Nothing tells which writes were delivered.
+    ('ledger_unfed', start.since, CASE WHEN p.unfed_gaps > reconciler.unfed_allowance()
+      THEN coalesce((SELECT min(f.event_time) FROM reconciler.first_event f WHERE f.pipeline_id = p.id), checked.until) END)
+  UNION ALL
+  SELECT 'checked_late', lower(span), upper(span)
+  FROM unnest((SELECT range_agg(tstzrange(l.starts_at, l.ends_at)) FROM reconciler.late_check l WHERE l.pipeline_id = p.id)) span
+  UNION ALL
+  SELECT 'assumed', (a.detail ->> 'from')::timestamptz, (a.detail ->> 'to')::timestamptz
+  FROM reconciler.operator_action a WHERE a.pipeline_id = p.id AND a.action = 'assume delivered'
+) s (reason, starts_at, ends_at)
+WHERE s.starts_at < s.ends_at;
+
+-- A day ends at the watermark, or else where the limit has passed. A condition on `day` reads only those days.
+CREATE OR REPLACE VIEW reconciler.daily_report AS
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (
+  SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
+    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
+  FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
+) known
+CROSS JOIN generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours') day
+CROSS JOIN LATERAL (
+  SELECT coalesce(sum(upper(span) - lower(span)), '0') AS unchecked
+  FROM unnest(known.spans * tstzmultirange(tstzrange(day, least(day + '24 hours', known.due)))) span
+) u
+CROSS JOIN LATERAL (
+  SELECT count(*) FILTER (WHERE NOT g.is_announcement) AS losses, count(*) FILTER (WHERE g.is_announcement) AS announcements,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
+    count(*) FILTER (
+      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    ) AS breaches,
+    count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
+    max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
+    max(g.detection_latency + (g.closed_at - g.detected_at))
+      FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
+  FROM reconciler.gap g
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+    AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
+) l;
+
+CREATE OR REPLACE VIEW reconciler.deliveries AS
+SELECT p.name AS pipeline, p.bucket, l.key, l.etag, l.sequencer, l.version_id, l.kind, l.event_time, l.recorded_at,
+  l.source
+FROM reconciler.ledger l
+JOIN reconciler.pipeline p ON p.id = l.pipeline_id;
+
+-- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
+CREATE OR REPLACE VIEW reconciler.gap_stats AS
+SELECT p.name AS pipeline, s.hour, cover.checked,
+  known.zero + s.gaps AS gaps, known.zero + s.unfinished AS unfinished, known.zero + s.repaired AS repaired,
+  known.zero + s.late AS late, known.zero + s.superseded AS superseded, known.zero + s.dismissed AS dismissed,
+  coalesce(known.zero + s.breached, nullif(s.breached, 0)) AS breached, s.latency_p50, s.latency_p95, s.latency_p99, s.latency_max,
+  coalesce(
+    s.max_interval,
+    (SELECT l.max_interval FROM reconciler.past_limit l WHERE l.pipeline_id = p.id AND l.until > s.hour ORDER BY l.until LIMIT 1),
+    p.max_interval
+  ) AS max_interval,
+  known.zero + s.bound_gaps AS bound_gaps, s.bound_latency_max, s.backfill_gaps, known.zero + s.announcements AS announcements
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
+CROSS JOIN LATERAL (
+  SELECT hour,
+    count(*) FILTER (WHERE scheduled) AS gaps,
+    count(*) FILTER (WHERE scheduled AND state IN ('open', 'sent', 'exhausted')) AS unfinished,
+    count(*) FILTER (WHERE scheduled AND state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE scheduled AND state = 'late') AS late,
+    count(*) FILTER (WHERE scheduled AND state = 'superseded') AS superseded,
+    count(*) FILTER (WHERE scheduled AND state = 'dismissed') AS dismissed,
+    count(*) FILTER (WHERE breached) AS breached,
+    percentile_disc(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p50,
+    percentile_disc(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p95,
+    percentile_disc(0.99) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p99,
+    max(latency) FILTER (WHERE promised AND NOT bound) AS latency_max,
+    min(max_interval) FILTER (WHERE promised) AS max_interval,
+    count(*) FILTER (WHERE scheduled AND bound) AS bound_gaps,
+    max(latency) FILTER (WHERE scheduled AND bound) AS bound_latency_max,
+    count(*) FILTER (WHERE NOT scheduled AND NOT is_announcement) AS backfill_gaps,
+    count(*) FILTER (WHERE is_announcement) AS announcements
+  FROM (
+    SELECT date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) AS hour,
+      g.origin = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
+      reconciler.is_promised(g.origin, g.backfill_covered) AS promised,
+      reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
+      g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
+    FROM reconciler.gap g
+    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal)
+    UNION ALL
+    SELECT hour, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour
+  ) counted
+  GROUP BY hour
+) s
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN p.watermark IS NULL THEN 0 ELSE greatest(0,
+    date_part('epoch', least(s.hour + '1 hour', p.watermark) - greatest(s.hour, start.since, p.pruned_before)) / 3600) END AS checked
+) cover
+-- Where nobody looked, or the findings are gone, the counts are unknown and not zero.
+CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;
+
+CREATE OR REPLACE VIEW reconciler.gaps AS
+SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, g.origin,
+  coalesce(CASE WHEN g.inferred THEN g.happened_at END, g.written_at) AS written_at,
+  g.detected_at, g.closed_at, g.original_seen_at, g.attempts, g.last_error, g.reason,
+  g.detection_latency, g.latency_is_bound, g.max_interval,
+  reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    AND reconciler.is_owed(g.origin, g.dismissal) AS breached,
+  CASE WHEN g.heard THEN 'watch' WHEN g.origin = 'backfill' THEN 'backfill' ELSE 'reconcile' END AS found_by,
+  g.withheld, g.is_announcement
+FROM reconciler.gap g
+JOIN reconciler.pipeline p ON p.id = g.pipeline_id;
+
+CREATE OR REPLACE VIEW reconciler.operator_actions AS
+SELECT a.id, p.name AS pipeline, a.acted_at, a.actor, a.action, a.reason, a.detail
+FROM reconciler.operator_action a
+LEFT JOIN reconciler.pipeline p ON p.id = a.pipeline_id;
+
+-- Health is decided here and nowhere else. `problems` is empty only when the pipeline is healthy.
+CREATE OR REPLACE VIEW reconciler.pipelines AS
+SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.mode,
+  cardinality(health.problems) = 0 AS healthy, health.problems,
+  (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
+  p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
+  unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
+  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.held OR hold.reason IS NOT NULL AS held,
+  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
+    AS last_run_id,
+  p.bucket_deleted_at,
+  feeds.lag AS feed_lag, p.feed, unsent.events AS unsent_events
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (
+  SELECT max(now() - coalesce(f.read_until, f.registered_at)) AS lag,
+    -- A reader that has just stopped may be restarting.
+    bool_or(f.error IS NOT NULL OR (NOT (p.pulls_feed AND f.source = p.feed_source) AND NOT EXISTS (
+      SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
+      WHERE s.pipeline IN (p.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
+        AND reconciler.is_alive(false, r.seen_at)
+    ))) AS is_stalled
+  FROM reconciler.feed f WHERE f.pipeline_id = p.id
+) feeds
+CROSS JOIN LATERAL (
+  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+) unsent
+CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
+CROSS JOIN LATERAL (
+  SELECT count(*) FILTER (WHERE g.state = 'open') AS open_gaps,
+    count(*) FILTER (WHERE g.state = 'sent') AS sent_gaps,
+    count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
+    array_agg(DISTINCT g.withheld) FILTER (WHERE g.withheld IS NOT NULL) AS withheld,
+    bool_or(g.corrects AND g.failed_at IS NOT NULL) AS fails_to_correct,
+    -- A last word that has become false again has waited only since then.
+    min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
+  FROM reconciler.gap g
+  WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
+) unfinished
+CROSS JOIN LATERAL (
+  SELECT p.rules ->> 'state' = 'unsubscribed' AND NOT p.sends_unsubscribed AS is_unsubscribed,
+    p.unfed_gaps > reconciler.unfed_allowance() AND NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id) AS is_unfed
+) setup
+CROSS JOIN LATERAL (
+  SELECT nullif(concat_ws(', and ',
+    CASE WHEN p.held THEN p.pause_reason END,
+    p.removals_held,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
+    CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
+    CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
+  ), '') AS reason
+) hold
+CROSS JOIN LATERAL (
+  SELECT min(k.error) AS error
+  FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
+  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full'
+) sweep
+-- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
+CROSS JOIN LATERAL (
+  SELECT bool_or(sink NOT IN ('', p.sink)) FILTER (WHERE alive OR (role = 'relay' AND place = 1)) AS has_other_sink,
+    bool_or(NOT p.shared_settings @> settings) FILTER (WHERE alive) AS has_other_settings
+  FROM (
+    SELECT s.sink, s.settings, r.role, alive, row_number() OVER (PARTITION BY r.role ORDER BY alive DESC, r.seen_at DESC) AS place
+    FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id, reconciler.is_alive(r.stopped, r.seen_at) alive
+    WHERE s.pipeline = p.name AND r.seen_at > now() - interval '1 day'
+  ) known
+) processes
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
+    CASE WHEN p.watermark IS NULL THEN 'never_run' END,
+    CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
+    CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
+    CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
+    CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
+    CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
+    -- A full run falls due after full_every, and then has as long as any other run.
+    CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
+      >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
+    CASE WHEN p.watermark IS NOT NULL AND sweep.error IS NOT NULL THEN 'full_run_failing' END,
+    CASE WHEN EXISTS (
+      SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
+    ) THEN 'removals_unchecked' END,
+    CASE WHEN p.buckets_error IS NOT NULL THEN 'buckets_unlisted' END,
+    CASE WHEN p.undated_key IS NOT NULL THEN 'dates_mismatch' END,
+    CASE WHEN p.sink <> '' AND processes.has_other_sink THEN 'sink_mismatch' END,
+    CASE WHEN processes.has_other_settings THEN 'settings_mismatch' END,
+    CASE WHEN feeds.is_stalled OR p.table_error IS NOT NULL THEN 'feed_stalled' END,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'query_mismatch' END,
+    unsent.problem,
+    CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
+    CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
+    CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,
+    CASE WHEN 'removals_undecided' = ANY (unfinished.withheld) THEN 'removals_undecided' END,
+    CASE WHEN 'replicas_undecided' = ANY (unfinished.withheld) THEN 'replicas_undecided' END,
+    CASE WHEN unfinished.fails_to_correct THEN 'correction_failing' END
+  ], NULL) END AS problems
+) health;
+
+CREATE OR REPLACE VIEW reconciler.runs AS
+SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_start, r.window_end, r.window_checked, r.started_at, r.finished_at,
+  r.listed + coalesce((SELECT sum(listed)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS listed,
+  r.checked + coalesce((SELECT sum(checked)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS checked,
+  r.gaps, r.sent, r.worst_latency, r.error
+FROM reconciler.run r
+JOIN reconciler.pipeline p ON p.id = r.pipeline_id;
 
 -- No trigger fires, so the order of the tables does not matter.
 SET session_replication_role = replica;

@@ -1,0 +1,30 @@
+-- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  earliest timestamptz := NEW.detected_at - NEW.detection_latency;
+BEGIN
+  IF NEW.origin = 'backfill' THEN
+    NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
+  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+    -- A time from before coverage cannot be when the write appeared.
+    NEW.happened_at := CASE
+      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      THEN date_trunc('milliseconds', earliest)
+      ELSE NEW.detected_at
+    END;
+  END IF;
+  NEW.max_interval := coalesce(
+    (SELECT l.max_interval FROM reconciler.past_limit l
+      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
+      ORDER BY l.until LIMIT 1),
+    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
+    NEW.max_interval);
+  NEW.is_announcement := NEW.origin <> 'drill'
+    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER judge_gap BEFORE INSERT ON reconciler.gap FOR EACH ROW EXECUTE FUNCTION reconciler.judge_gap();

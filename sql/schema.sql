@@ -1,0 +1,1325 @@
+-- The whole schema, for reading. Made by "npm run snapshot" from the migrations, functions/ and views/.
+
+CREATE SCHEMA reconciler;
+
+CREATE TABLE reconciler.migration (
+  version integer NOT NULL,
+  applied_at timestamptz NOT NULL DEFAULT now(),
+  -- On the latest row: the checksum of the files in functions/ and views/, as they were last applied.
+  definitions text,
+  PRIMARY KEY (version)
+);
+
+CREATE TABLE reconciler.pipeline (
+  id integer GENERATED ALWAYS AS IDENTITY,
+  name text NOT NULL,
+  bucket text NOT NULL,
+  registered_at timestamptz NOT NULL DEFAULT now(),
+  -- As last configured, for readers that have no configuration.
+  prefix text NOT NULL,
+  suffix text NOT NULL,
+  events text[] NOT NULL,
+  confirm text NOT NULL,
+  mode text NOT NULL,
+  max_interval interval NOT NULL,
+  full_every interval NOT NULL,
+  minio_instance text NOT NULL DEFAULT '',
+  minio_target text NOT NULL DEFAULT '',
+  -- Learned from the store; it decides how sequencers are read.
+  store_type text,
+  -- The end of the last window that was checked completely, on the store's clock.
+  watermark timestamptz,
+  -- The same moment on the database's clock, so that a store whose clock runs ahead cannot look fresh.
+  watermark_by_database timestamptz,
+  -- The filter of that run. Any other filter needs a full run first.
+  checked_filter jsonb,
+  last_full_at timestamptz,
+  paused_at timestamptz,
+  pause_reason text,
+  -- Paused by a brake, and not by a person.
+  held boolean NOT NULL DEFAULT false,
+  -- The setting `eventKeys`, for record_delivery.
+  event_keys text NOT NULL DEFAULT 'encoded',
+  -- As the job last had them; empty for none. A sink is its kind and name.
+  sink text,
+  date_prefix text,
+  -- While most recent keys miss `date_prefix`, one of them.
+  undated_key text,
+  bucket_deleted_at timestamptz,
+  -- While the store will not list its buckets, and so a new one would go unchecked.
+  buckets_error text,
+  heard_since timestamptz,
+  heard_gaps bigint NOT NULL DEFAULT 0,
+  heard_removals bigint NOT NULL DEFAULT 0,
+  -- Gaps of earlier writes may have been deleted.
+  pruned_before timestamptz,
+  exclude_prefixes text[] NOT NULL DEFAULT '{}'::text[],
+  -- The pattern whose member it is.
+  pattern text,
+  -- The pipelines whose work it took over under a new name.
+  predecessor_ids integer[] NOT NULL DEFAULT '{}'::integer[],
+  has_successor boolean NOT NULL DEFAULT false,
+  -- What the bucket's rules say of the job's target, and when they did. Null until a turn has asked.
+  rules jsonb,
+  -- An operator has let it send although the bucket has no rule for it.
+  sends_unsubscribed boolean NOT NULL DEFAULT false,
+  -- While the settings take in no key by mistake, why.
+  filter_mismatch text,
+  -- The offset from UTC that the dates in recent keys have, while it is not that of `timeZone`.
+  key_offset_minutes integer,
+  -- Why inferred removals are held, while they are.
+  removals_held text,
+  -- The gaps that were found or resent before the ledger had any event of the store's own.
+  unfed_gaps bigint NOT NULL DEFAULT 0,
+  -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
+  infers_removals boolean NOT NULL DEFAULT true,
+  feed text NOT NULL DEFAULT 'push',
+  -- What the setting `feed` names.
+  feed_source text,
+  -- Turns read that source themselves, so it needs no standing reader.
+  pulls_feed boolean NOT NULL DEFAULT false,
+  -- The job's settings that other processes must agree with. Null until a turn has stored them.
+  shared_settings jsonb,
+  -- Why the last turn could not ask the application's table, and why its rows are not this bucket's objects.
+  table_error text,
+  query_mismatch text,
+  -- The MinIO deployments whose events of this bucket its feed has had.
+  deployment_ids text[] NOT NULL DEFAULT '{}'::text[],
+  -- One of those events has matched a listed object, or an operator was asked.
+  deployment_checked boolean NOT NULL DEFAULT false,
+  UNIQUE (name),
+  PRIMARY KEY (id),
+  CHECK (event_keys = ANY (ARRAY['encoded', 'raw'])),
+  CHECK (feed = ANY (ARRAY['push', 'sink', 'queue', 'table', 'none']))
+);
+
+-- Every filter that a pipeline has had. A key is covered from the earliest one that took it in.
+CREATE TABLE reconciler.coverage (
+  pipeline_id integer NOT NULL,
+  prefix text NOT NULL,
+  suffix text NOT NULL,
+  kind text NOT NULL,
+  since timestamptz NOT NULL DEFAULT date_trunc('milliseconds', now()),
+  -- False until the first contact with the store has corrected `since` for the skew between the two clocks.
+  on_store_clock boolean NOT NULL DEFAULT false,
+  -- The start on the database's clock, from which `since` is put right when the store's clock proves to have been wrong.
+  since_by_database timestamptz NOT NULL DEFAULT date_trunc('milliseconds', now()),
+  exclude_prefixes text[] NOT NULL DEFAULT '{}'::text[],
+  PRIMARY KEY (pipeline_id, prefix, suffix, kind, exclude_prefixes),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
+  CHECK (kind = ANY (ARRAY['created', 'removed']))
+);
+
+-- Delivered events. There is no foreign key, whose check would lock the pipeline's row on every insert.
+CREATE TABLE reconciler.ledger (
+  event_time timestamptz NOT NULL,
+  recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  pipeline_id integer NOT NULL,
+  -- A re-emit, a replay or an adoption: its event time is exactly one write's listed time.
+  from_listing boolean NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  version_id text COLLATE "C" NOT NULL,
+  etag text COLLATE "C" NOT NULL,
+  sequencer text COLLATE "C" NOT NULL,
+  kind text COLLATE "C" NOT NULL,
+  source text NOT NULL,
+  replay_id text NOT NULL DEFAULT '',
+  -- A sender records a key's messages in the order in which the sink took them. Of two senders' messages it is only known
+  -- that each arrived between its `sent_after` and its `recorded_at`. Both are null for what was not sent from here.
+  sender integer,
+  sent_after timestamptz,
+  PRIMARY KEY (pipeline_id, key, version_id, etag, sequencer, kind),
+  CHECK (kind = ANY (ARRAY['created', 'removed'])),
+  CHECK (source = ANY (ARRAY['sink', 'consumer', 'import', 'table', 'adopted', 'assumed']))
+);
+-- Time comes first, so that a planner without statistics cannot mistake this index for a way to find a key.
+CREATE INDEX ledger_recorded ON reconciler.ledger (recorded_at, pipeline_id);
+
+CREATE TABLE reconciler.run (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  pipeline_id integer NOT NULL,
+  kind text NOT NULL,
+  state text NOT NULL,
+  -- A null start is no lower bound. Both are null when the run failed before it had a window.
+  window_start timestamptz,
+  window_end timestamptz,
+  -- All else that a resumed or shared run must keep.
+  plan jsonb NOT NULL DEFAULT '{}'::jsonb,
+  window_checked boolean NOT NULL DEFAULT false,
+  started_at timestamptz NOT NULL DEFAULT now(),
+  finished_at timestamptz,
+  listed bigint NOT NULL DEFAULT 0,
+  checked bigint NOT NULL DEFAULT 0,
+  before_coverage bigint NOT NULL DEFAULT 0,
+  gaps bigint NOT NULL DEFAULT 0,
+  removals bigint NOT NULL DEFAULT 0,
+  sent bigint NOT NULL DEFAULT 0,
+  worst_latency interval,
+  error text,
+  -- When the turn that leads the run, or last led it, began.
+  turn_began_at timestamptz,
+  -- The last unlisted key that the run has asked the store about.
+  removals_after text COLLATE "C",
+  -- Writes that a replay has given up.
+  given_up bigint NOT NULL DEFAULT 0,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
+  CHECK (kind = ANY (ARRAY['window', 'full', 'backfill'])),
+  CHECK (state = ANY (ARRAY['running', 'sending', 'succeeded', 'failed', 'cancelled']))
+);
+CREATE INDEX run_started ON reconciler.run (pipeline_id, started_at);
+CREATE INDEX run_unfinished ON reconciler.run (pipeline_id) WHERE state = ANY (ARRAY['running', 'sending']);
+
+-- The keys under `prefix` in (after, until] that a run has yet to list. `after` advances with each page.
+CREATE TABLE reconciler.key_range (
+  run_id bigint NOT NULL,
+  number integer NOT NULL,
+  prefix text COLLATE "C" NOT NULL,
+  after_key text COLLATE "C",
+  until text COLLATE "C",
+  done boolean NOT NULL DEFAULT false,
+  -- How many keys of a list, or rows of an inventory's file, are done. A range's number is that file's.
+  "position" bigint NOT NULL DEFAULT 0,
+  -- When it was last taken up, or failed. The longest ago goes first.
+  tried_at timestamptz,
+  -- Why it did not get on. Its next page clears this.
+  error text,
+  -- They join the run's own counts when it ends, so that the pods of a run share no row for each page.
+  listed bigint NOT NULL DEFAULT 0,
+  checked bigint NOT NULL DEFAULT 0,
+  before_coverage bigint NOT NULL DEFAULT 0,
+  PRIMARY KEY (run_id, number),
+  FOREIGN KEY (run_id) REFERENCES reconciler.run(id) ON DELETE CASCADE
+);
+
+-- Where the last listing found keys, so that the next can be split evenly. Only a hint: any rows, or none, are safe.
+-- A row describes the keys after the row before it, up to its own.
+CREATE TABLE reconciler.split_point (
+  pipeline_id integer NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  writes bigint NOT NULL,
+  -- The deepest folder that holds them all, and how many of its entries they are.
+  folder text NOT NULL,
+  entries bigint NOT NULL,
+  PRIMARY KEY (pipeline_id, key),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- A write that no ledger event covers. It is also the outbox: the message is committed before it is sent.
+CREATE TABLE reconciler.gap (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  pipeline_id integer NOT NULL,
+  -- The run that answers for it. It may have been pruned.
+  run_id bigint,
+  key text COLLATE "C" NOT NULL,
+  version_id text COLLATE "C" NOT NULL,
+  kind text NOT NULL,
+  -- An inferred removal has the etag and time of the creation that it ends.
+  etag text COLLATE "C" NOT NULL,
+  written_at timestamptz NOT NULL,
+  inferred boolean NOT NULL DEFAULT false,
+  was_current boolean NOT NULL DEFAULT true,
+  origin text NOT NULL,
+  state text NOT NULL DEFAULT 'open',
+  detected_at timestamptz NOT NULL DEFAULT now(),
+  detection_latency interval NOT NULL,
+  latency_is_bound boolean NOT NULL,
+  max_interval interval NOT NULL,
+  closed_at timestamptz,
+  -- Why it was dismissed.
+  reason text,
+  original_seen_at timestamptz,
+  message text,
+  sequencer text COLLATE "C",
+  -- Each time the sink accepted it. Sends during an outage of the consumer use up no attempt.
+  sent_at timestamptz[] NOT NULL DEFAULT '{}'::timestamptz[],
+  attempts integer NOT NULL DEFAULT 0,
+  -- How often the wait for the consumer's record has doubled.
+  doublings smallint NOT NULL DEFAULT 0,
+  last_error text,
+  -- When a run found it again after it was closed unsent.
+  reopened_at timestamptz,
+  -- When it last could not be verified or sent. It is then at the back of the line.
+  failed_at timestamptz,
+  -- Backfills that found it open, and send it though it is not theirs.
+  wanted_by bigint[] NOT NULL DEFAULT '{}'::bigint[],
+  -- It puts right a false last word on a key, so it is sent although the ledger covers its write.
+  corrects boolean NOT NULL DEFAULT false,
+  -- `watch` found it. Such a gap has no run, unless one opens it again.
+  heard boolean NOT NULL DEFAULT false,
+  -- When the loss happened, where `written_at` may not say.
+  happened_at timestamptz,
+  -- A backfill found it, and scheduled runs answered for it.
+  backfill_covered boolean NOT NULL DEFAULT false,
+  -- Why it is open, and waits for an operator.
+  withheld text,
+  -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
+  dismissal text,
+  -- `watch` heard the store announce it, whoever found it first.
+  announced boolean NOT NULL DEFAULT false,
+  -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
+  is_announcement boolean NOT NULL DEFAULT false,
+  UNIQUE (pipeline_id, key, version_id, kind, etag, written_at),
+  PRIMARY KEY (id),
+  CHECK (dismissal = ANY (ARRAY['replica', 'unannounced', 'outside_filter'])),
+  CHECK (kind = ANY (ARRAY['created', 'removed'])),
+  CHECK (origin = ANY (ARRAY['scheduled', 'backfill', 'drill'])),
+  CHECK (state = ANY (ARRAY['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed'])),
+  CHECK (withheld = ANY (ARRAY['ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided']))
+);
+-- Without these, a search for what is rare would read every gap. A gap that is found in time and repaired enters neither.
+CREATE INDEX gap_breached ON reconciler.gap (id) WHERE detection_latency > max_interval;
+-- It holds all that gap_stats and a report read, since a gap's row is wide with its message. No look-up of a key meets
+-- its condition, so a planner without statistics cannot mistake it for a way to find one.
+CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('01:00:00'::interval, COALESCE(happened_at, written_at), to_timestamp(0::double precision))) INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin, backfill_covered, state, corrects, is_announcement) WHERE origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+CREATE INDEX gap_closed_unsent ON reconciler.gap (state, id) WHERE state = ANY (ARRAY['late', 'superseded', 'dismissed']);
+CREATE INDEX gap_detected ON reconciler.gap (detected_at);
+CREATE INDEX gap_failed ON reconciler.gap (pipeline_id, failed_at, written_at, id) WHERE failed_at IS NOT NULL AND (state = ANY (ARRAY['open', 'sent']));
+CREATE INDEX gap_unfinished ON reconciler.gap (pipeline_id, state, COALESCE(run_id, 0::bigint), key, written_at, id) WHERE state = ANY (ARRAY['open', 'sent', 'exhausted']);
+-- A B-tree could be chosen to find one write, which is slow when many share a time.
+CREATE INDEX gap_written ON reconciler.gap USING brin (COALESCE(
+CASE
+    WHEN inferred THEN happened_at
+    ELSE NULL::timestamptz
+END, written_at) timestamptz_minmax_multi_ops) WITH (autosummarize='true');
+
+-- Keys seen live in an unversioned bucket whose removals are reconciled.
+CREATE TABLE reconciler.live_key (
+  pipeline_id integer NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  -- As last listed; null when only the ledger has seen the key.
+  etag text,
+  written_at timestamptz,
+  -- A completely listed span lacked it.
+  unlisted boolean NOT NULL DEFAULT false,
+  -- It was still there at this time, which bounds the latency of its removal.
+  live_at timestamptz,
+  -- When HEAD first found it absent.
+  absent_since timestamptz,
+  -- Why HEAD will not say whether an unlisted key is gone, and since when.
+  error text,
+  failing_since timestamptz,
+  PRIMARY KEY (pipeline_id, key)
+);
+CREATE INDEX live_key_failing ON reconciler.live_key (pipeline_id, failing_since) WHERE failing_since IS NOT NULL;
+CREATE INDEX live_key_unlisted ON reconciler.live_key (pipeline_id, key) WHERE unlisted;
+
+-- Long work is guarded by a row on database time. A fence is never reused, so a former holder's commits fail.
+CREATE TABLE reconciler.lease (
+  name text NOT NULL,
+  fence bigint GENERATED ALWAYS AS IDENTITY,
+  expires_at timestamptz NOT NULL,
+  PRIMARY KEY (name)
+);
+
+-- Messages that were set aside so that they hold up nothing behind them.
+CREATE TABLE reconciler.quarantined_message (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  received_at timestamptz NOT NULL DEFAULT now(),
+  -- What a retry must do: forward it to the sink, or only record it.
+  purpose text NOT NULL,
+  -- The pipeline that the sender named, if any.
+  pipeline text,
+  reason text NOT NULL,
+  body bytea NOT NULL,
+  PRIMARY KEY (id),
+  CHECK (purpose = ANY (ARRAY['forward', 'record']))
+);
+
+CREATE TABLE reconciler.operator_action (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  pipeline_id integer,
+  acted_at timestamptz NOT NULL DEFAULT now(),
+  actor text NOT NULL,
+  action text NOT NULL,
+  reason text,
+  detail jsonb NOT NULL DEFAULT '{}'::jsonb,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+CREATE TYPE reconciler.event AS (
+  key text COLLATE "C",
+  "versionId" text COLLATE "C",
+  etag text COLLATE "C",
+  sequencer text COLLATE "C",
+  kind text COLLATE "C",
+  "eventTime" bigint,
+  "fromListing" boolean,
+  "replayId" text,
+  sender integer,
+  "sentMsAgo" double precision
+);
+
+-- Evidence for the platform standard: what `capacity`, its rehearsal and `drill` found.
+CREATE TABLE reconciler.check_result (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  kind text NOT NULL,
+  -- Null when the check was run without a pipeline.
+  pipeline_id integer,
+  checked_at timestamptz NOT NULL DEFAULT now(),
+  passed boolean NOT NULL,
+  detail jsonb NOT NULL,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
+  CHECK (kind = ANY (ARRAY['capacity', 'rehearsal', 'drill']))
+);
+CREATE INDEX check_result_latest ON reconciler.check_result (kind, pipeline_id, id DESC);
+
+-- How far `record --stream` has read.
+CREATE TABLE reconciler.stream_reader (
+  id integer GENERATED ALWAYS AS IDENTITY,
+  -- Tells a stream from an earlier one of the same name.
+  incarnation text NOT NULL,
+  -- Null when the service does not give it.
+  retention interval,
+  -- When the shards were last listed: one that appears later has no older record.
+  described_at timestamptz NOT NULL DEFAULT now(),
+  -- Records older than this were there before the reader, or their expiry has been reported.
+  answerable_from timestamptz NOT NULL DEFAULT now(),
+  -- When the reader last found that records may have expired unread.
+  expired_at timestamptz,
+  reader text NOT NULL,
+  UNIQUE (reader),
+  PRIMARY KEY (id)
+);
+
+CREATE TABLE reconciler.stream_checkpoint (
+  reader_id integer NOT NULL,
+  shard_id text NOT NULL,
+  -- Of the last record that was committed; null before the first.
+  sequence_number text,
+  -- Every record that arrived before this has been read.
+  read_until timestamptz NOT NULL,
+  -- The shard is closed and was read to its end.
+  finished boolean NOT NULL DEFAULT false,
+  PRIMARY KEY (reader_id, shard_id),
+  FOREIGN KEY (reader_id) REFERENCES reconciler.stream_reader(id) ON DELETE CASCADE
+);
+
+-- Gaps as they were found. A combination may have several rows: readers add them up.
+CREATE TABLE reconciler.gap_total (
+  pipeline_id integer NOT NULL,
+  origin text NOT NULL,
+  latency_is_bound boolean NOT NULL,
+  breached boolean NOT NULL,
+  -- The lowest of latency_buckets() that the latency does not exceed.
+  bucket double precision NOT NULL,
+  gaps bigint NOT NULL,
+  latency_seconds double precision NOT NULL,
+  last_found_at timestamptz NOT NULL
+);
+
+CREATE TABLE reconciler.run_total (
+  pipeline_id integer NOT NULL,
+  kind text NOT NULL,
+  result text NOT NULL,
+  runs bigint NOT NULL,
+  PRIMARY KEY (pipeline_id, kind, result)
+);
+
+-- The outbox of a forced backfill. A row goes when its write is sent or given up.
+CREATE TABLE reconciler.replay (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  run_id bigint NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  version_id text COLLATE "C" NOT NULL,
+  kind text NOT NULL,
+  etag text COLLATE "C" NOT NULL,
+  written_at timestamptz NOT NULL,
+  was_current boolean NOT NULL,
+  failed_at timestamptz,
+  PRIMARY KEY (id),
+  FOREIGN KEY (run_id) REFERENCES reconciler.run(id) ON DELETE CASCADE,
+  CHECK (kind = ANY (ARRAY['created', 'removed']))
+);
+CREATE INDEX replay_due ON reconciler.replay (COALESCE(run_id, 0::bigint), key, written_at, id) WHERE failed_at IS NULL;
+CREATE INDEX replay_failed ON reconciler.replay (run_id, failed_at, written_at, id);
+
+-- When a pattern of buckets was first registered with a filter. Its members' coverage starts then.
+CREATE TABLE reconciler.pattern (
+  name text NOT NULL,
+  prefix text NOT NULL,
+  suffix text NOT NULL,
+  kind text NOT NULL,
+  since timestamptz NOT NULL DEFAULT date_trunc('milliseconds', now()),
+  exclude_prefixes text[] NOT NULL DEFAULT '{}'::text[],
+  -- The buckets, by name or by pattern, that it has ever left out. Their coverage starts only when it takes them.
+  left_out text[] NOT NULL DEFAULT '{}'::text[],
+  PRIMARY KEY (name, prefix, suffix, kind, exclude_prefixes)
+);
+
+-- A pipeline whose ledger `record --broker` feeds. Its runs check no further than the feed has read.
+CREATE TABLE reconciler.feed (
+  pipeline_id integer NOT NULL,
+  source text NOT NULL,
+  -- It ends the name of the broker's durable consumer, queue or group. Pipelines with one sink share it.
+  reader text,
+  registered_at timestamptz NOT NULL DEFAULT now(),
+  -- All that the broker had at this time is in the ledger. Null until the feed has first caught up.
+  read_until timestamptz,
+  -- Why reading fails, while it does.
+  error text,
+  -- The source is the pipeline's own sink, and so changes with it.
+  of_sink boolean NOT NULL DEFAULT true,
+  -- The pattern that the reader follows. Its new members are fed alike.
+  pattern text,
+  PRIMARY KEY (pipeline_id, source),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- Each max_interval that a pipeline had before its present one. It was in force from the end of the one before.
+CREATE TABLE reconciler.past_limit (
+  pipeline_id integer NOT NULL,
+  until timestamptz NOT NULL,
+  max_interval interval NOT NULL,
+  PRIMARY KEY (pipeline_id, until),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- Write times that a run checked only after the limit had passed. They outlast `prune`.
+CREATE TABLE reconciler.late_check (
+  pipeline_id integer NOT NULL,
+  starts_at timestamptz NOT NULL,
+  ends_at timestamptz NOT NULL,
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- When the ledger had the store's own event of each kind for the first time. It has no key, so that no writer waits for
+-- another's open transaction; the earliest row counts.
+-- Writers may be waiting for this migration, so it reads only one event of each pipeline, and the newest 100,000 of all.
+-- A kind that this misses counts from its next event.
+CREATE TABLE reconciler.first_event (
+  pipeline_id integer NOT NULL,
+  kind text NOT NULL,
+  event_time timestamptz NOT NULL,
+  CHECK (kind = ANY (ARRAY['created', 'removed']))
+);
+CREATE INDEX first_event_kind ON reconciler.first_event (pipeline_id, kind);
+
+-- Each set of notification rules that a pipeline's bucket was seen to have, for all of its targets.
+CREATE TABLE reconciler.rule_reading (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  pipeline_id integer NOT NULL,
+  rules jsonb NOT NULL,
+  -- On the store's clock.
+  first_seen timestamptz NOT NULL,
+  last_seen timestamptz NOT NULL,
+  -- `last_seen` on the database's clock, which orders the readings of several processes.
+  read_at timestamptz NOT NULL,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+CREATE INDEX rule_reading_pipeline ON reconciler.rule_reading (pipeline_id, id);
+
+-- What the first listing of a span of keys found there that is older than coverage, and not in the ledger.
+CREATE TABLE reconciler.preexisting (
+  pipeline_id integer NOT NULL,
+  -- What both bounds start with. A row can hold a key only if this starts that key, so a B-tree finds overlapping rows.
+  stem text COLLATE "C" NOT NULL,
+  first_key text COLLATE "C" NOT NULL,
+  last_key text COLLATE "C" NOT NULL,
+  -- One for each write.
+  hashes bigint[] NOT NULL,
+  -- The listing saw all writes of this scope from `first_key` through `listed_until`. Both are null if it does not say.
+  scope jsonb,
+  listed_until text COLLATE "C",
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+CREATE INDEX preexisting_stem ON reconciler.preexisting (pipeline_id, stem);
+
+-- Keys whose write a run found within its grace, and without an event. One that stays so is rewritten too often to age.
+CREATE TABLE reconciler.young_write (
+  pipeline_id integer NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  -- Of the first such write.
+  written_at timestamptz NOT NULL,
+  seen_at timestamptz NOT NULL DEFAULT now(),
+  PRIMARY KEY (pipeline_id, key),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- Versions that `prune` found gone, with no event that says so. A degraded store denies live objects, so it looks again.
+CREATE TABLE reconciler.absence (
+  pipeline_id integer NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  version_id text COLLATE "C" NOT NULL,
+  since timestamptz NOT NULL DEFAULT now(),
+  seen_at timestamptz NOT NULL DEFAULT now(),
+  PRIMARY KEY (pipeline_id, key, version_id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+
+-- A relay, a standing reader or a `watch`, for a day after it was last heard of.
+CREATE TABLE reconciler.process (
+  id text NOT NULL,
+  role text NOT NULL,
+  seen_at timestamptz NOT NULL,
+  stopped boolean NOT NULL,
+  PRIMARY KEY (id),
+  CHECK (role = ANY (ARRAY['relay', 'reader', 'watch']))
+);
+
+-- What a process does for one pipeline, or for the buckets that a pattern is yet to get.
+CREATE TABLE reconciler.process_pipeline (
+  pipeline text NOT NULL,
+  process_id text NOT NULL,
+  -- Named as `pipeline.sink` is. Empty for none.
+  sink text NOT NULL,
+  -- Those of `pipeline.shared_settings` that matter to it.
+  settings jsonb NOT NULL,
+  -- What it reads as the feed, if anything.
+  source text,
+  -- Why `watch` does not hear the store, or an empty string.
+  problem text,
+  PRIMARY KEY (pipeline, process_id),
+  FOREIGN KEY (process_id) REFERENCES reconciler.process(id) ON DELETE CASCADE
+);
+CREATE INDEX process_pipeline_process ON reconciler.process_pipeline (process_id);
+
+-- The store's own events that the relay has answered for, and that the pipeline's sink has not accepted yet.
+CREATE TABLE reconciler.unsent_event (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  pipeline_id integer NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  -- It says that the key has no object, which must not follow a newer creation.
+  ends_key boolean NOT NULL,
+  -- The event's record, as JSON.
+  record text NOT NULL,
+  stored_at timestamptz NOT NULL DEFAULT now(),
+  refusals integer NOT NULL DEFAULT 0,
+  last_error text,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+);
+CREATE INDEX unsent_event_key ON reconciler.unsent_event (pipeline_id, key, id);
+CREATE INDEX unsent_event_order ON reconciler.unsent_event (pipeline_id, id);
+
+-- A message holds the object's metadata, which must not outlive its use.
+CREATE OR REPLACE FUNCTION reconciler.close_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  NEW.message := NULL;
+  NEW.withheld := NULL;
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
+WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
+EXECUTE FUNCTION reconciler.close_gap();
+
+-- The promise holds for what a run finds, and for what a backfill finds within coverage.
+CREATE OR REPLACE FUNCTION reconciler.is_promised(origin text, backfill_covered boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN origin = 'scheduled' OR backfill_covered;
+
+-- Of a loss. A bound over the limit proves nothing either way.
+CREATE OR REPLACE FUNCTION reconciler.is_breach(origin text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(origin, backfill_covered);
+
+-- In seconds.
+CREATE OR REPLACE FUNCTION reconciler.latency_buckets() RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '{30, 60, 120, 180, 300, 450, 600, 900, 1800, 3600, 14400, 86400, Infinity}'::float8[];
+
+-- Announcements are counted apart, so that no total of losses has them.
+CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  WITH earlier AS (
+    DELETE FROM reconciler.gap_total WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM reconciler.gap_total WHERE pipeline_id IN (SELECT pipeline_id FROM added) FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING *
+  )
+  INSERT INTO reconciler.gap_total
+  SELECT pipeline_id, origin, latency_is_bound, breached, bucket, sum(gaps), sum(latency_seconds), max(last_found_at)
+  FROM (
+    SELECT * FROM earlier
+    UNION ALL
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
+      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+      (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
+    FROM added, date_part('epoch', detection_latency) seconds
+  ) counted
+  GROUP BY pipeline_id, origin, latency_is_bound, breached, bucket;
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.count_gaps FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER count_gaps AFTER INSERT ON reconciler.gap
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.count_gaps();
+
+-- Keeps a total of ended runs, so that the metrics need not count them.
+CREATE OR REPLACE FUNCTION reconciler.count_run() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  IF NEW.state IS DISTINCT FROM OLD.state THEN
+    INSERT INTO reconciler.run_total AS total VALUES (NEW.pipeline_id, NEW.kind, NEW.state, 1)
+    ON CONFLICT (pipeline_id, kind, result) DO UPDATE SET runs = total.runs + 1;
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.count_run FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER count_run AFTER INSERT OR UPDATE OF state ON reconciler.run
+FOR EACH ROW WHEN (NEW.state IN ('succeeded', 'failed', 'cancelled')) EXECUTE FUNCTION reconciler.count_run();
+
+-- `*` is the only wildcard of a filter.
+CREATE OR REPLACE FUNCTION reconciler.matches(key text, pattern text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN key LIKE replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%');
+
+-- Null when no filter has taken the key in.
+CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+AS $$
+BEGIN
+  RETURN (
+    SELECT min(c.since) FROM reconciler.coverage c
+    WHERE c.pipeline_id = pipeline AND c.kind = covered_since.kind
+      AND (c.prefix = '' OR reconciler.matches(key, c.prefix || '*'))
+      AND (c.suffix = '' OR EXISTS (SELECT FROM string_to_table(c.suffix, ',') s WHERE reconciler.matches(key, '*' || s)))
+      AND NOT EXISTS (SELECT FROM unnest(c.exclude_prefixes) e WHERE reconciler.matches(key, e || '*'))
+  );
+END
+$$;
+
+-- Decodes a key as events spell it. It raises an error when the escapes are broken.
+CREATE OR REPLACE FUNCTION reconciler.form_decode(encoded text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT
+AS $$
+BEGIN
+  IF encoded ~ '%(?![0-9A-Fa-f]{2})' THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is not URL-encoded: pass the record as it arrived';
+  END IF;
+  RETURN (
+    SELECT convert_from(string_agg(
+      CASE WHEN part[1] LIKE '\%%' THEN decode(substr(part[1], 2), 'hex') ELSE convert_to(part[1], 'UTF8') END,
+      '' ORDER BY place), 'UTF8')
+    FROM regexp_matches(replace(encoded, '+', ' '), '%..|[^%]+', 'g') WITH ORDINALITY AS parts (part, place)
+  );
+END
+$$;
+
+CREATE OR REPLACE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN to_timestamp(millis / 1000.0::float8);
+
+-- The first field of an S3 event record that the TypeScript parser would refuse too, if any.
+CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (
+  SELECT field
+  FROM (VALUES
+    ('eventVersion', false, 'string', '^2\.', NULL),
+    ('eventSource', false, 'string', '', NULL),
+    ('eventName', true, 'string', '', NULL),
+    ('eventTime', true, 'string',
+      '^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):?[0-5]\d)$', NULL),
+    ('responseElements', false, 'object', '', NULL),
+    ('responseElements.x-reconciler-gap', false, 'string', '^[ -~]*$', 64),
+    ('responseElements.x-reconciler-replay', false, 'string', '^[ -~]*$', 64),
+    ('s3.bucket.name', true, 'string', '.', NULL),
+    ('s3.object.key', true, 'string', '.', NULL),
+    ('s3.object.eTag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.etag', false, 'string', '^[ -~]*$', 128),
+    ('s3.object.versionId', false, 'string', '^[ -~]*$', 1024),
+    ('s3.object.sequencer', false, 'string', '^[ -~]*$', 64)
+  ) rule (field, required, type, pattern, longest)
+  CROSS JOIN LATERAL (SELECT record #>> string_to_array(field, '.') AS content) found
+  WHERE CASE
+    WHEN content IS NULL THEN required
+    ELSE jsonb_typeof(record #> string_to_array(field, '.')) <> type
+      OR content COLLATE "C" !~ pattern OR length(content) > longest
+  END
+  LIMIT 1
+);
+
+-- A process beats every second, and counts as dead once it has been silent for longer than this.
+CREATE OR REPLACE FUNCTION reconciler.is_alive(stopped boolean, seen_at timestamptz) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT stopped AND seen_at > now() - interval '15 seconds';
+
+-- A latency that is only an upper bound, and is over the limit, may or may not be a breach.
+CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency interval, allowed interval) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN latency > allowed AND is_bound;
+
+-- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
+CREATE OR REPLACE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+
+-- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  earliest timestamptz := NEW.detected_at - NEW.detection_latency;
+BEGIN
+  IF NEW.origin = 'backfill' THEN
+    NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
+  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+    -- A time from before coverage cannot be when the write appeared.
+    NEW.happened_at := CASE
+      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      THEN date_trunc('milliseconds', earliest)
+      ELSE NEW.detected_at
+    END;
+  END IF;
+  NEW.max_interval := coalesce(
+    (SELECT l.max_interval FROM reconciler.past_limit l
+      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
+      ORDER BY l.until LIMIT 1),
+    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
+    NEW.max_interval);
+  NEW.is_announcement := NEW.origin <> 'drill'
+    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER judge_gap BEFORE INSERT ON reconciler.gap FOR EACH ROW EXECUTE FUNCTION reconciler.judge_gap();
+
+-- The parts of a span of write times whose limit had passed when they were checked.
+CREATE OR REPLACE FUNCTION reconciler.late_parts(pipeline integer, since timestamptz, until timestamptz, checked_at timestamptz)
+RETURNS TABLE (starts_at timestamptz, ends_at timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
+AS $$
+  SELECT * FROM (
+    SELECT greatest(since, lag(l.until) OVER (ORDER BY l.until)) AS starts_at,
+      least(late_parts.until, l.until, checked_at - l.max_interval) AS ends_at
+    FROM (
+      SELECT past.until, past.max_interval FROM reconciler.past_limit past WHERE past.pipeline_id = pipeline
+      UNION ALL
+      SELECT NULL, p.max_interval FROM reconciler.pipeline p WHERE p.id = pipeline
+    ) l
+  ) part WHERE part.starts_at < part.ends_at
+$$;
+
+-- Notes each former limit, and each span that was checked late, for the report.
+CREATE OR REPLACE FUNCTION reconciler.keep_history() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  -- Until a run has ended, the limit may be that of whichever command registered the pipeline.
+  IF NEW.max_interval <> OLD.max_interval AND OLD.watermark IS NOT NULL THEN
+    INSERT INTO reconciler.past_limit VALUES (NEW.id, clock_timestamp(), OLD.max_interval);
+  END IF;
+  IF NEW.watermark_by_database > coalesce(OLD.watermark_by_database, '-infinity') THEN
+    INSERT INTO reconciler.late_check
+    SELECT NEW.id, late.*
+    -- Spans are on the store's clock. If that has run ahead, the old watermark claims too much.
+    FROM (SELECT NEW.watermark - NEW.watermark_by_database AS skew) clocks, reconciler.late_parts(
+      NEW.id,
+      greatest(
+        least(OLD.watermark, OLD.watermark_by_database + skew + '5 seconds'),
+        (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = NEW.id)),
+      NEW.watermark, now() + skew) late;
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER keep_history AFTER UPDATE OF max_interval, watermark_by_database ON reconciler.pipeline
+FOR EACH ROW EXECUTE FUNCTION reconciler.keep_history();
+
+-- Notes the first of the store's own events of each kind, which shows that something feeds the ledger.
+CREATE OR REPLACE FUNCTION reconciler.note_first_events() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  INSERT INTO reconciler.first_event
+  SELECT * FROM (
+    SELECT pipeline_id, kind COLLATE "default", min(event_time) FROM added WHERE NOT from_listing GROUP BY pipeline_id, kind
+  ) own
+  WHERE NOT EXISTS (SELECT FROM reconciler.first_event known WHERE (known.pipeline_id, known.kind) = (own.pipeline_id, own.kind));
+  RETURN NULL;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
+
+CREATE OR REPLACE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
+
+-- Whether an original and a re-emit of one key, version, etag and kind tell of the same write. A wrong yes would make
+-- a consumer skip an event, so removals need more: deleting a delete marker repeats its version id, later, and an
+-- inferred removal has no time of its own.
+CREATE OR REPLACE FUNCTION reconciler.pairs(
+  kind text, version_id text, original_sequencer text, original_time timestamptz, listed_time timestamptz
+) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+  WHEN kind = 'removed' THEN version_id <> '' AND original_time < listed_time + interval '2 seconds'
+  WHEN version_id <> '' THEN true
+  WHEN original_sequencer ~ '^[0-7]?[0-9A-F]{1,15}$'
+  THEN reconciler.from_millis(('x' || lpad(original_sequencer, 16, '0'))::bit(64)::bigint / 1000000) = listed_time
+  ELSE false
+END;
+
+-- The one way into the ledger for a delivery. Takes a JSON array of events and counts the first deliveries.
+-- The planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, also when the plan was
+-- made for an empty table.
+CREATE OR REPLACE FUNCTION reconciler.record_events(pipeline integer, recorder text, events jsonb) RETURNS integer
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+  -- A drill loses its canary's own event on purpose, whoever reports it.
+  batch reconciler.event[] := ARRAY(
+    SELECT e FROM jsonb_populate_recordset(NULL::reconciler.event, events) e
+    WHERE e."fromListing" OR strpos(e.key, '.bucket-reconciler-drill/') = 0
+  );
+  firsts integer;
+  hit record;
+  -- A batch keeps its order: the times of its rows are a microsecond apart, and end with this one.
+  arrived timestamptz;
+BEGIN
+  -- Gaps come first: the lock on a gap's row makes its original and its re-emit take turns, so that the second
+  -- sees the first in the statement below.
+  FOR hit IN
+    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing") AS has_original
+    FROM unnest(batch) e
+    CROSS JOIN LATERAL (
+      SELECT * FROM reconciler.gap WHERE (pipeline_id, key, version_id) = (pipeline, e.key, e."versionId") OFFSET 0
+    ) m
+    WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
+      WHEN e."fromListing"
+      THEN m.written_at = reconciler.from_millis(e."eventTime")
+        -- A consumer takes its turn even when the sink's acceptance has closed the gap.
+        AND (m.state IN ('open', 'sent', 'exhausted') OR recorder = 'consumer')
+      -- So does an original that the relay has seen already.
+      ELSE (m.original_seen_at IS NULL OR recorder = 'consumer')
+        AND reconciler.pairs(m.kind, m.version_id, e.sequencer, reconciler.from_millis(e."eventTime"), m.written_at)
+    END
+    GROUP BY m.id ORDER BY m.id
+  LOOP
+    UPDATE reconciler.gap g
+    SET state = CASE WHEN hit.repairs THEN 'repaired' ELSE g.state END,
+      closed_at = CASE WHEN hit.repairs THEN clock_timestamp() ELSE g.closed_at END,
+      attempts = CASE WHEN hit.repairs THEN greatest(g.attempts, 1) ELSE g.attempts END,
+      original_seen_at = coalesce(g.original_seen_at, CASE WHEN hit.has_original THEN clock_timestamp() END)
+    WHERE g.id = hit.id;
+  END LOOP;
+
+  arrived := clock_timestamp();
+  -- The sink passes on a duplicate like any other message, so it may now be its key's last word.
+  FOR hit IN
+    SELECT repeated.place, e.* FROM unnest(batch) WITH ORDINALITY e
+    CROSS JOIN LATERAL (
+      SELECT ctid AS place FROM reconciler.ledger
+      WHERE (pipeline_id, key, version_id, etag, sequencer) = (pipeline, e.key, '', e.etag, e.sequencer)
+        AND (kind = e.kind) IS TRUE AND source = 'sink'
+      ORDER BY kind FOR UPDATE SKIP LOCKED
+    ) repeated
+    WHERE recorder = 'sink' AND e."versionId" = ''
+  LOOP
+    UPDATE reconciler.ledger SET recorded_at = arrived - (cardinality(batch) - hit.ordinality) * interval '1 microsecond',
+      sender = hit.sender, sent_after = now() - hit."sentMsAgo" * interval '1 millisecond'
+    WHERE ctid = hit.place;
+  END LOOP;
+
+  WITH recorded AS (
+    INSERT INTO reconciler.ledger AS l
+      (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, replay_id, source, recorded_at,
+        sender, sent_after)
+    -- Sorted, so that concurrent batches lock their rows in one order.
+    SELECT DISTINCT ON (e.key, e."versionId", e.etag, e.sequencer, e.kind)
+      pipeline, e.key, e."versionId", e.etag, e.sequencer, e.kind,
+      reconciler.from_millis(e."eventTime"), e."fromListing", e."replayId", recorder,
+      arrived - (cardinality(batch) - e.ordinality) * interval '1 microsecond',
+      e.sender, now() - e."sentMsAgo" * interval '1 millisecond'
+    FROM unnest(batch) WITH ORDINALITY e
+    ORDER BY e.key, e."versionId", e.etag, e.sequencer, e.kind, e."eventTime" DESC, e.ordinality DESC
+    ON CONFLICT (pipeline_id, key, version_id, etag, sequencer, kind) DO UPDATE
+    SET source = excluded.source, event_time = excluded.event_time, from_listing = excluded.from_listing,
+      replay_id = excluded.replay_id, recorded_at = excluded.recorded_at, sender = excluded.sender,
+      sent_after = excluded.sent_after
+    -- What the sink accepted is still new to the consumer; so is another replay; and so is a later event of a
+    -- store that gives no sequencers.
+    WHERE (recorder = 'consumer' AND l.source <> 'consumer')
+      OR excluded.replay_id NOT IN ('', l.replay_id)
+      OR (excluded.sequencer = '' AND excluded.event_time > l.event_time)
+      OR (excluded.from_listing AND NOT l.from_listing AND l.source = recorder)
+    RETURNING l.*
+  )
+  SELECT count(*) INTO firsts
+  FROM recorded r
+  WHERE r.replay_id <> '' OR NOT EXISTS (
+    -- Most writes are new to the ledger, which is quicker to see than that they have no twin.
+    SELECT FROM reconciler.ledger known
+    WHERE (known.pipeline_id, known.key, known.version_id, known.etag) = (pipeline, r.key, r.version_id, r.etag)
+    ORDER BY known.sequencer OFFSET 0
+  ) OR NOT EXISTS (
+    SELECT FROM reconciler.ledger twin
+    WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
+        = (pipeline, r.key, r.version_id, r.etag, r.kind)
+      -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps
+      -- this from reading the history of a key whose bytes are written again and again.
+      AND twin.sequencer >= CASE
+        WHEN r.version_id <> '' THEN ''
+        WHEN r.kind = 'removed' THEN NULL
+        WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
+        WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
+        -- As in pairs(), whose pattern is too slow for every event.
+        WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
+        THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
+      END COLLATE "C"
+      AND twin.from_listing <> r.from_listing
+      AND (twin.source = 'consumer' OR (recorder <> 'consumer' AND twin.source IN ('sink', 'import')))
+      AND CASE
+        WHEN r.from_listing THEN reconciler.pairs(r.kind, r.version_id, twin.sequencer, twin.event_time, r.event_time)
+        ELSE reconciler.pairs(r.kind, r.version_id, r.sequencer, r.event_time, twin.event_time)
+      END
+      -- It is news again when it answers something else that was said of the key after its twin.
+      AND NOT (r.version_id = '' AND EXISTS (
+        SELECT FROM reconciler.ledger other
+        WHERE (other.pipeline_id, other.key, other.version_id) = (pipeline, r.key, '') AND other.etag <> r.etag
+          AND lpad(other.sequencer, 64, '0') < lpad(r.sequencer, 64, '0')
+          AND (other.recorded_at > twin.recorded_at OR lpad(other.sequencer, 64, '0') >= lpad(twin.sequencer, 64, '0'))
+        ORDER BY other.etag OFFSET 0
+      ))
+    ORDER BY twin.sequencer OFFSET 0
+  );
+  RETURN firsts;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.record_events FROM PUBLIC;
+
+-- Public. Records one S3 event record in the caller's transaction. False means that it is a duplicate.
+CREATE OR REPLACE FUNCTION reconciler.record_delivery(pipeline text, record jsonb) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  object jsonb := record #> '{s3,object}';
+  event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
+  replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  kind text := CASE
+    WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
+    WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
+  END;
+  -- A sequencer may be a whole number, and older Ceph may give no time.
+  sequencer text := CASE WHEN jsonb_typeof(object -> 'sequencer') = 'number' THEN (
+    SELECT trunc(n)::text FROM CAST(object -> 'sequencer' AS numeric) n WHERE n = trunc(n) AND n BETWEEN 0 AND 9007199254740991
+  ) END;
+  usual jsonb := CASE WHEN sequencer IS NULL THEN record ELSE jsonb_set(record, '{s3,object,sequencer}', to_jsonb(sequencer)) END;
+  invalid text;
+  source text := coalesce(record ->> 'eventSource', '');
+  bucket text := record #>> '{s3,bucket,name}';
+  -- Ceph names a bucket's tenant only in its ARN.
+  full_name text := coalesce(substring(record #>> '{s3,bucket,arn}' FROM '^arn:[^:]*:s3:[^:]*:([^:]+:)'), '') || bucket;
+  key text;
+  event_time timestamptz;
+  target reconciler.pipeline;
+BEGIN
+  IF record -> 'eventTime' = '"0.000000"' THEN
+    usual := usual || '{"eventTime": "1970-01-01T00:00:00Z"}';
+  END IF;
+  invalid := reconciler.invalid_field(usual);
+  SELECT * INTO target FROM reconciler.pipeline p WHERE p.name = record_delivery.pipeline;
+  IF NOT FOUND THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
+  -- A test event, or one of a bucket.
+  ELSIF (record ->> 'Event' = 's3:TestEvent' AND NOT record ? 's3')
+    OR (object -> 'key' = '""' AND jsonb_typeof(record -> 'eventName') = 'string' AND kind IS NULL) THEN
+    RETURN true;
+  ELSIF invalid IS NOT NULL THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event record has no valid %s: pass one element of a notification''s Records, as it arrived', invalid);
+  ELSIF target.bucket NOT IN (bucket, full_name) THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'the event is of bucket %s, but pipeline %s is of bucket %s', full_name, pipeline, target.bucket);
+  END IF;
+  event_time := regexp_replace(usual ->> 'eventTime', '(\.\d{3})\d+', '\1');
+  key := object ->> 'key';
+  -- Ceph escapes no key. MinIO's targets escape every key, its slashes too, and its live stream none.
+  IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
+    AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
+    key := reconciler.form_decode(key);
+  END IF;
+  IF octet_length(key) > 1024 THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
+  END IF;
+  -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
+  IF kind IS NULL THEN
+    RETURN true;
+  END IF;
+
+  RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
+    'key', key,
+    'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
+    'etag', CASE WHEN kind = 'removed' THEN ''
+      ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
+    'sequencer', upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C"),
+    'kind', kind,
+    'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
+    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'replayId', replay_id
+  )));
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.record_delivery FROM PUBLIC;
+
+-- How many gaps are sent before the ledger has had any event of the store's own.
+CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 20;
+
+-- Whether the promise was kept in some period.
+CREATE OR REPLACE FUNCTION reconciler.verdict(breaches bigint, in_doubt bigint, is_checked boolean) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN breaches > 0 THEN 'broken' WHEN in_doubt > 0 OR NOT is_checked THEN 'unproven' ELSE 'kept' END;
+
+-- The write times of which "no breach" proves nothing. Spans of different reasons may overlap.
+CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
+SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
+-- A store's clock that runs ahead cannot vouch for more than the database's does.
+CROSS JOIN LATERAL (SELECT greatest(start.since, least(p.watermark, p.watermark_by_database + '5 seconds')) AS until) checked
+CROSS JOIN LATERAL (
+  VALUES ('before_coverage', '-infinity'::timestamptz, start.since),
+    ('past_watermark', checked.until, 'infinity'),
+    ('pruned', start.since, p.pruned_before),
+    -- Windowed runs list the wrong keys.
+    ('dates_mismatch', greatest(start.since, p.last_full_at), CASE WHEN p.undated_key IS NOT NULL THEN checked.until END),
+    -- Nothing tells which writes were delivered.
+    ('ledger_unfed', start.since, CASE WHEN p.unfed_gaps > reconciler.unfed_allowance()
+      THEN coalesce((SELECT min(f.event_time) FROM reconciler.first_event f WHERE f.pipeline_id = p.id), checked.until) END)
+  UNION ALL
+  SELECT 'checked_late', lower(span), upper(span)
+  FROM unnest((SELECT range_agg(tstzrange(l.starts_at, l.ends_at)) FROM reconciler.late_check l WHERE l.pipeline_id = p.id)) span
+  UNION ALL
+  SELECT 'assumed', (a.detail ->> 'from')::timestamptz, (a.detail ->> 'to')::timestamptz
+  FROM reconciler.operator_action a WHERE a.pipeline_id = p.id AND a.action = 'assume delivered'
+) s (reason, starts_at, ends_at)
+WHERE s.starts_at < s.ends_at;
+
+-- A day ends at the watermark, or else where the limit has passed. A condition on `day` reads only those days.
+CREATE OR REPLACE VIEW reconciler.daily_report AS
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (
+  SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
+    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
+  FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
+) known
+CROSS JOIN generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours') day
+CROSS JOIN LATERAL (
+  SELECT coalesce(sum(upper(span) - lower(span)), '0') AS unchecked
+  FROM unnest(known.spans * tstzmultirange(tstzrange(day, least(day + '24 hours', known.due)))) span
+) u
+CROSS JOIN LATERAL (
+  SELECT count(*) FILTER (WHERE NOT g.is_announcement) AS losses, count(*) FILTER (WHERE g.is_announcement) AS announcements,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
+    count(*) FILTER (
+      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    ) AS breaches,
+    count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
+    max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
+    max(g.detection_latency + (g.closed_at - g.detected_at))
+      FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
+  FROM reconciler.gap g
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+    AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
+) l;
+
+CREATE OR REPLACE VIEW reconciler.deliveries AS
+SELECT p.name AS pipeline, p.bucket, l.key, l.etag, l.sequencer, l.version_id, l.kind, l.event_time, l.recorded_at,
+  l.source
+FROM reconciler.ledger l
+JOIN reconciler.pipeline p ON p.id = l.pipeline_id;
+
+-- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
+CREATE OR REPLACE VIEW reconciler.gap_stats AS
+SELECT p.name AS pipeline, s.hour, cover.checked,
+  known.zero + s.gaps AS gaps, known.zero + s.unfinished AS unfinished, known.zero + s.repaired AS repaired,
+  known.zero + s.late AS late, known.zero + s.superseded AS superseded, known.zero + s.dismissed AS dismissed,
+  coalesce(known.zero + s.breached, nullif(s.breached, 0)) AS breached, s.latency_p50, s.latency_p95, s.latency_p99, s.latency_max,
+  coalesce(
+    s.max_interval,
+    (SELECT l.max_interval FROM reconciler.past_limit l WHERE l.pipeline_id = p.id AND l.until > s.hour ORDER BY l.until LIMIT 1),
+    p.max_interval
+  ) AS max_interval,
+  known.zero + s.bound_gaps AS bound_gaps, s.bound_latency_max, s.backfill_gaps, known.zero + s.announcements AS announcements
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
+CROSS JOIN LATERAL (
+  SELECT hour,
+    count(*) FILTER (WHERE scheduled) AS gaps,
+    count(*) FILTER (WHERE scheduled AND state IN ('open', 'sent', 'exhausted')) AS unfinished,
+    count(*) FILTER (WHERE scheduled AND state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE scheduled AND state = 'late') AS late,
+    count(*) FILTER (WHERE scheduled AND state = 'superseded') AS superseded,
+    count(*) FILTER (WHERE scheduled AND state = 'dismissed') AS dismissed,
+    count(*) FILTER (WHERE breached) AS breached,
+    percentile_disc(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p50,
+    percentile_disc(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p95,
+    percentile_disc(0.99) WITHIN GROUP (ORDER BY latency) FILTER (WHERE promised AND NOT bound) AS latency_p99,
+    max(latency) FILTER (WHERE promised AND NOT bound) AS latency_max,
+    min(max_interval) FILTER (WHERE promised) AS max_interval,
+    count(*) FILTER (WHERE scheduled AND bound) AS bound_gaps,
+    max(latency) FILTER (WHERE scheduled AND bound) AS bound_latency_max,
+    count(*) FILTER (WHERE NOT scheduled AND NOT is_announcement) AS backfill_gaps,
+    count(*) FILTER (WHERE is_announcement) AS announcements
+  FROM (
+    SELECT date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) AS hour,
+      g.origin = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
+      reconciler.is_promised(g.origin, g.backfill_covered) AS promised,
+      reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
+      g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
+    FROM reconciler.gap g
+    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal)
+    UNION ALL
+    SELECT hour, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour
+  ) counted
+  GROUP BY hour
+) s
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN p.watermark IS NULL THEN 0 ELSE greatest(0,
+    date_part('epoch', least(s.hour + '1 hour', p.watermark) - greatest(s.hour, start.since, p.pruned_before)) / 3600) END AS checked
+) cover
+-- Where nobody looked, or the findings are gone, the counts are unknown and not zero.
+CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;
+
+CREATE OR REPLACE VIEW reconciler.gaps AS
+SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, g.origin,
+  coalesce(CASE WHEN g.inferred THEN g.happened_at END, g.written_at) AS written_at,
+  g.detected_at, g.closed_at, g.original_seen_at, g.attempts, g.last_error, g.reason,
+  g.detection_latency, g.latency_is_bound, g.max_interval,
+  reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    AND reconciler.is_owed(g.origin, g.dismissal) AS breached,
+  CASE WHEN g.heard THEN 'watch' WHEN g.origin = 'backfill' THEN 'backfill' ELSE 'reconcile' END AS found_by,
+  g.withheld, g.is_announcement
+FROM reconciler.gap g
+JOIN reconciler.pipeline p ON p.id = g.pipeline_id;
+
+CREATE OR REPLACE VIEW reconciler.operator_actions AS
+SELECT a.id, p.name AS pipeline, a.acted_at, a.actor, a.action, a.reason, a.detail
+FROM reconciler.operator_action a
+LEFT JOIN reconciler.pipeline p ON p.id = a.pipeline_id;
+
+-- Health is decided here and nowhere else. `problems` is empty only when the pipeline is healthy.
+CREATE OR REPLACE VIEW reconciler.pipelines AS
+SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.mode,
+  cardinality(health.problems) = 0 AS healthy, health.problems,
+  (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
+  p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
+  unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
+  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.held OR hold.reason IS NOT NULL AS held,
+  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
+    AS last_run_id,
+  p.bucket_deleted_at,
+  feeds.lag AS feed_lag, p.feed, unsent.events AS unsent_events
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (
+  SELECT max(now() - coalesce(f.read_until, f.registered_at)) AS lag,
+    -- A reader that has just stopped may be restarting.
+    bool_or(f.error IS NOT NULL OR (NOT (p.pulls_feed AND f.source = p.feed_source) AND NOT EXISTS (
+      SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
+      WHERE s.pipeline IN (p.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
+        AND reconciler.is_alive(false, r.seen_at)
+    ))) AS is_stalled
+  FROM reconciler.feed f WHERE f.pipeline_id = p.id
+) feeds
+CROSS JOIN LATERAL (
+  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+) unsent
+CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
+CROSS JOIN LATERAL (
+  SELECT count(*) FILTER (WHERE g.state = 'open') AS open_gaps,
+    count(*) FILTER (WHERE g.state = 'sent') AS sent_gaps,
+    count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
+    array_agg(DISTINCT g.withheld) FILTER (WHERE g.withheld IS NOT NULL) AS withheld,
+    bool_or(g.corrects AND g.failed_at IS NOT NULL) AS fails_to_correct,
+    -- A last word that has become false again has waited only since then.
+    min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
+  FROM reconciler.gap g
+  WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
+) unfinished
+CROSS JOIN LATERAL (
+  SELECT p.rules ->> 'state' = 'unsubscribed' AND NOT p.sends_unsubscribed AS is_unsubscribed,
+    p.unfed_gaps > reconciler.unfed_allowance() AND NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id) AS is_unfed
+) setup
+CROSS JOIN LATERAL (
+  SELECT nullif(concat_ws(', and ',
+    CASE WHEN p.held THEN p.pause_reason END,
+    p.removals_held,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
+    CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
+    CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
+  ), '') AS reason
+) hold
+CROSS JOIN LATERAL (
+  SELECT min(k.error) AS error
+  FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
+  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full'
+) sweep
+-- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
+CROSS JOIN LATERAL (
+  SELECT bool_or(sink NOT IN ('', p.sink)) FILTER (WHERE alive OR (role = 'relay' AND place = 1)) AS has_other_sink,
+    bool_or(NOT p.shared_settings @> settings) FILTER (WHERE alive) AS has_other_settings
+  FROM (
+    SELECT s.sink, s.settings, r.role, alive, row_number() OVER (PARTITION BY r.role ORDER BY alive DESC, r.seen_at DESC) AS place
+    FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id, reconciler.is_alive(r.stopped, r.seen_at) alive
+    WHERE s.pipeline = p.name AND r.seen_at > now() - interval '1 day'
+  ) known
+) processes
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
+    CASE WHEN p.watermark IS NULL THEN 'never_run' END,
+    CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
+    CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
+    CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
+    CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
+    CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
+    -- A full run falls due after full_every, and then has as long as any other run.
+    CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
+      >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
+    CASE WHEN p.watermark IS NOT NULL AND sweep.error IS NOT NULL THEN 'full_run_failing' END,
+    CASE WHEN EXISTS (
+      SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
+    ) THEN 'removals_unchecked' END,
+    CASE WHEN p.buckets_error IS NOT NULL THEN 'buckets_unlisted' END,
+    CASE WHEN p.undated_key IS NOT NULL THEN 'dates_mismatch' END,
+    CASE WHEN p.sink <> '' AND processes.has_other_sink THEN 'sink_mismatch' END,
+    CASE WHEN processes.has_other_settings THEN 'settings_mismatch' END,
+    CASE WHEN feeds.is_stalled OR p.table_error IS NOT NULL THEN 'feed_stalled' END,
+    CASE WHEN p.query_mismatch IS NOT NULL THEN 'query_mismatch' END,
+    unsent.problem,
+    CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
+    CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
+    CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,
+    CASE WHEN 'removals_undecided' = ANY (unfinished.withheld) THEN 'removals_undecided' END,
+    CASE WHEN 'replicas_undecided' = ANY (unfinished.withheld) THEN 'replicas_undecided' END,
+    CASE WHEN unfinished.fails_to_correct THEN 'correction_failing' END
+  ], NULL) END AS problems
+) health;
+
+CREATE OR REPLACE VIEW reconciler.runs AS
+SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_start, r.window_end, r.window_checked, r.started_at, r.finished_at,
+  r.listed + coalesce((SELECT sum(listed)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS listed,
+  r.checked + coalesce((SELECT sum(checked)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS checked,
+  r.gaps, r.sent, r.worst_latency, r.error
+FROM reconciler.run r
+JOIN reconciler.pipeline p ON p.id = r.pipeline_id;

@@ -1,0 +1,31 @@
+-- A day ends at the watermark, or else where the limit has passed. A condition on `day` reads only those days.
+CREATE OR REPLACE VIEW reconciler.daily_report AS
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+FROM reconciler.pipeline p
+CROSS JOIN LATERAL (
+  SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
+    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
+  FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
+) known
+CROSS JOIN generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours') day
+CROSS JOIN LATERAL (
+  SELECT coalesce(sum(upper(span) - lower(span)), '0') AS unchecked
+  FROM unnest(known.spans * tstzmultirange(tstzrange(day, least(day + '24 hours', known.due)))) span
+) u
+CROSS JOIN LATERAL (
+  SELECT count(*) FILTER (WHERE NOT g.is_announcement) AS losses, count(*) FILTER (WHERE g.is_announcement) AS announcements,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
+    count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
+    count(*) FILTER (
+      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    ) AS breaches,
+    count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
+    max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
+    max(g.detection_latency + (g.closed_at - g.detected_at))
+      FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
+  FROM reconciler.gap g
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+    AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
+) l;
