@@ -1,10 +1,10 @@
 import { pipelineNamed } from '../lib/config/patterns.js';
-import type { Config } from '../lib/config/settings.js';
+import type { Config } from '../lib/config/pipeline.js';
 import { readerFlagOf } from '../lib/config/sinks.js';
 import { readBrakes, setPaused } from '../lib/db/brakes.js';
 import { withDatabase } from '../lib/db/database.js';
 import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
-import { registeredPipelines } from '../lib/monitor/diagnosis.js';
+import { registeredPipelines } from '../lib/pipelines/visible.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, type Step, stepOf } from '../lib/support/text.js';
 import { READER_PREFIX } from '../lib/transports/reader.js';

@@ -1,5 +1,14 @@
 import { writeFile } from 'node:fs/promises';
-import { auditContract } from '../lib/checks/audit/comparison.js';
+import { allPipelines } from '../lib/config/load.js';
+import type { Config, Pipeline } from '../lib/config/pipeline.js';
+import { withDatabase } from '../lib/db/database.js';
+import { requireSchema } from '../lib/db/migrations.js';
+import { listMembers } from '../lib/pipelines/discover.js';
+import { auditContract } from '../lib/standard/audit/comparison.js';
+import { draftContract } from '../lib/standard/audit/draft.js';
+import { readEvidence, renderReport } from '../lib/standard/audit/evidence.js';
+import { type McConfig, readMcConfig } from '../lib/standard/audit/mc-config.js';
+import { observe, pipelinesOfTarget } from '../lib/standard/audit/observe.js';
 import {
   type Contract,
   type Finding,
@@ -7,16 +16,7 @@ import {
   overall,
   type Result,
   readContract,
-} from '../lib/checks/audit/contract.js';
-import { draftContract } from '../lib/checks/audit/draft.js';
-import { readEvidence, renderReport } from '../lib/checks/audit/evidence.js';
-import { type McConfig, readMcConfig } from '../lib/checks/audit/mc-config.js';
-import { observe, pipelinesOfTarget } from '../lib/checks/audit/observe.js';
-import { allPipelines } from '../lib/config/load.js';
-import type { Config, Pipeline } from '../lib/config/settings.js';
-import { withDatabase } from '../lib/db/database.js';
-import { requireSchema } from '../lib/db/migrations.js';
-import { listMembers } from '../lib/pipelines/discover.js';
+} from '../lib/standard/contract.js';
 import { CHECK_FAILED, describeError, errorCode, UsageError } from '../lib/support/errors.js';
 import { type CommonOptions, configOf } from './cli/context.js';
 import { printLines, printNote, printResult, table } from './cli/output.js';

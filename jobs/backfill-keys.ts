@@ -1,10 +1,10 @@
-import { KEY_LIST_FORMS, keyOf, readKeyList } from '../lib/scan/key-list.js';
-import { looksLikeKey } from '../lib/scan/key-table.js';
-import { LISTING, type Source } from '../lib/scan/sources.js';
+import { KEY_LIST_FORMS, keyOf, readKeyList } from '../lib/engine/key-list.js';
+import { looksLikeKey } from '../lib/engine/key-table.js';
+import { LISTING, type Source } from '../lib/engine/sources.js';
 import { Failure } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
 import { inputName } from '../lib/support/text-file.js';
-import type { Preview } from '../lib/tasks/backfill-plan.js';
+import type { Preview } from '../lib/tasks/backfill/plan.js';
 import type { Options } from './backfill-report.js';
 
 // The keys that a backfill is given by name, and what it says of those that it cannot use.

@@ -1,11 +1,11 @@
+import type { Job } from '../lib/engine/job.js';
+import type { Tally } from '../lib/engine/tally.js';
 import { describeFilter } from '../lib/model/filter.js';
-import { backfillSteps } from '../lib/monitor/diagnosis.js';
-import type { Job } from '../lib/scan/job.js';
-import type { Tally } from '../lib/send/tally.js';
+import { backfillSteps } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { count, formatTime, grouped, stepOf } from '../lib/support/text.js';
-import { type BackfillOutcome, type BackfillRun, BackfillWork } from '../lib/tasks/backfill.js';
-import type { BackfillPlan, Preview } from '../lib/tasks/backfill-plan.js';
+import { type BackfillOutcome, type BackfillRun, BackfillWork } from '../lib/tasks/backfill/backfill.js';
+import type { BackfillPlan, Preview } from '../lib/tasks/backfill/plan.js';
 import { type CommonOptions, type OperatorOptions, stepLines } from './cli/context.js';
 import type { SpanOptions } from './cli/filters.js';
 import { printError, printNote, printResult } from './cli/output.js';

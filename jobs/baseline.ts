@@ -1,8 +1,8 @@
 import { allPipelines, onePipeline } from '../lib/config/load.js';
-import type { Config } from '../lib/config/settings.js';
+import type { Config } from '../lib/config/pipeline.js';
 import { ensureSchema } from '../lib/db/migrations.js';
+import { withJob } from '../lib/engine/open-job.js';
 import { listMembers } from '../lib/pipelines/discover.js';
-import { withJob } from '../lib/scan/job.js';
 import { StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, formatTime, grouped } from '../lib/support/text.js';

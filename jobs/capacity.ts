@@ -1,14 +1,14 @@
-import { readContract } from '../lib/checks/audit/contract.js';
-import { pipelinesOfTarget } from '../lib/checks/audit/observe.js';
-import { type Assessment, assessCapacity, type CapacityFlags, keepResults } from '../lib/checks/capacity/assess.js';
-import { planRows } from '../lib/checks/capacity/plan.js';
+import { pipelinesOfTarget } from '../lib/standard/audit/observe.js';
+import { type Assessment, assessCapacity, type CapacityFlags, keepResults } from '../lib/standard/capacity/assess.js';
 import {
   type Rehearsal,
   type RehearsalOptions,
   rehearse,
   scenarioRows,
   synchronousRows,
-} from '../lib/checks/capacity/rehearsal/rehearse.js';
+} from '../lib/standard/capacity/rehearsal/rehearse.js';
+import { readContract } from '../lib/standard/contract.js';
+import { planRows } from '../lib/standard/queue-plan.js';
 import { CHECK_FAILED, Failure, UsageError } from '../lib/support/errors.js';
 import { type CommonOptions, configOf, stopSignal } from './cli/context.js';
 import { printResult, table } from './cli/output.js';

@@ -1,4 +1,4 @@
-import type { Pipeline } from '../lib/config/settings.js';
+import type { Pipeline } from '../lib/config/pipeline.js';
 import { describeFilter } from '../lib/model/filter.js';
 import { compareKeys } from '../lib/model/keys.js';
 import { formatDuration } from '../lib/support/duration.js';

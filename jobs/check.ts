@@ -1,16 +1,16 @@
 import pLimit from 'p-limit';
 import { allPipelines } from '../lib/config/load.js';
 import { bucketsOf } from '../lib/config/patterns.js';
-import type { Config, Pipeline } from '../lib/config/settings.js';
+import type { Config, Pipeline } from '../lib/config/pipeline.js';
 import { ApplicationTable } from '../lib/db/application-table.js';
+import { type Bounds, boundsOf } from '../lib/engine/job.js';
+import { noRows } from '../lib/engine/table/examine.js';
+import { judgeFit } from '../lib/engine/table/fit.js';
 import type { RowSource } from '../lib/model/rows.js';
 import { listMembers } from '../lib/pipelines/discover.js';
-import { type Bounds, boundsOf } from '../lib/scan/job.js';
 import { CHECK_FAILED, Failure, Stopped, UsageError } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
 import { inputName } from '../lib/support/text-file.js';
-import { noRows } from '../lib/table/examine.js';
-import { judgeFit } from '../lib/table/fit.js';
 import { findOrphans } from '../lib/tasks/check/orphans.js';
 import { type Subject, withSubject } from '../lib/tasks/check/subject.js';
 import { findUnprocessed } from '../lib/tasks/check/unprocessed.js';
@@ -38,7 +38,7 @@ async function exportOf(
   pipelines: Pipeline[],
   signal: AbortSignal,
 ): Promise<RowsOf> {
-  const { readRowFile } = await import('../lib/table/row-file.js');
+  const { readRowFile } = await import('../lib/engine/table/row-file.js');
   const buckets = pipelines.map(({ bucket }) => bucket);
   const file = await readRowFile(rows, buckets, { column: keyColumn, encoded: keysEncoded }, signal);
   const details = [...file.details].join(', ').replace('versionId', 'version_id');

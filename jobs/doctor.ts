@@ -1,9 +1,9 @@
-import type { Check } from '../lib/checks/doctor/check.js';
-import { examine } from '../lib/checks/doctor/examine.js';
 import { bucketsOf } from '../lib/config/patterns.js';
-import type { Config } from '../lib/config/settings.js';
-import { completeCommands } from '../lib/monitor/diagnosis.js';
-import { groupByCause, isFleet } from '../lib/monitor/fleet.js';
+import type { Config } from '../lib/config/pipeline.js';
+import type { Check } from '../lib/doctor/check.js';
+import { examine } from '../lib/doctor/examine.js';
+import { groupByCause, isFleet } from '../lib/status/fleet.js';
+import { completeCommands } from '../lib/status/problems.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
 import { type CommonOptions, configOf, nextCommand } from './cli/context.js';
 import { groupHeading, paragraphs, printResult } from './cli/output.js';

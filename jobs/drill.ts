@@ -1,4 +1,4 @@
-import { type DrillReport, drillAll } from '../lib/checks/drill-run.js';
+import { type DrillReport, drillAll } from '../lib/drill/drill.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';

@@ -1,12 +1,12 @@
 import { isPattern } from '../lib/config/patterns.js';
-import type { Config } from '../lib/config/settings.js';
+import type { Config } from '../lib/config/pipeline.js';
 import { type Database, withDatabase } from '../lib/db/database.js';
 import { countGaps, type GapFilter, type GapRow, streamGaps } from '../lib/db/reports/gap-search.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { uncheckedSpans } from '../lib/db/reports/losses.js';
 import { stateLabel } from '../lib/model/gap-states.js';
-import { registeredPipelines } from '../lib/monitor/diagnosis.js';
-import { describeSpan, periodOf } from '../lib/monitor/report.js';
+import { registeredPipelines } from '../lib/pipelines/visible.js';
+import { describeSpan, periodOf } from '../lib/report/report.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { count, csvLine, formatTime } from '../lib/support/text.js';
 import { type CommonOptions, configOf, nextCommand, wholeNumber } from './cli/context.js';

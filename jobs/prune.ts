@@ -1,12 +1,13 @@
 import { allPipelines } from '../lib/config/load.js';
 import { membersAmong } from '../lib/config/patterns.js';
-import type { Config } from '../lib/config/settings.js';
+import type { Config } from '../lib/config/pipeline.js';
 import { databaseNow } from '../lib/db/database.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { registeredMembers } from '../lib/db/patterns.js';
 import { findPipeline } from '../lib/db/pipelines.js';
 import { type Deleting, pruneShared } from '../lib/db/retention.js';
-import { type Bounds, withJob } from '../lib/scan/job.js';
+import type { Bounds } from '../lib/engine/job.js';
+import { withJob } from '../lib/engine/open-job.js';
 import { describeError, Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
 import { forgetPipeline, prunePipeline } from '../lib/tasks/prune.js';

@@ -2,7 +2,7 @@ import { readSnapshot, withDatabase } from '../lib/db/database.js';
 import type { GapRow } from '../lib/db/reports/gap-search.js';
 import type { Latencies } from '../lib/db/reports/losses.js';
 import { stateLabel } from '../lib/model/gap-states.js';
-import { diagnoseUnregistered, registeredPipelines, visiblePipelines } from '../lib/monitor/diagnosis.js';
+import { registeredPipelines, visiblePipelines } from '../lib/pipelines/visible.js';
 import {
   type AskedPeriod,
   describeSpan,
@@ -13,7 +13,8 @@ import {
   readReport,
   reasonsOf,
   stepsOf,
-} from '../lib/monitor/report.js';
+} from '../lib/report/report.js';
+import { diagnoseUnregistered } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED, UsageError } from '../lib/support/errors.js';
 import { parseMonth } from '../lib/support/parse-time.js';

@@ -21,7 +21,7 @@ function flagsForReaders({ config = process.env[CONFIG_VARIABLE], set = [] }: Op
 }
 
 export async function monitor(options: Options): Promise<void> {
-  const { runMonitor } = await import('../lib/monitor/monitor-server.js');
+  const { runMonitor } = await import('../lib/web/server.js');
   const source = {
     config: await configOf(options),
     only: options.pipeline,

@@ -1,10 +1,10 @@
 import { withDatabase } from '../lib/db/database.js';
 import { hasSchema } from '../lib/db/migrations.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
-import { completeCommands, describeWatch, type Wording } from '../lib/monitor/diagnosis.js';
-import { describeFeed } from '../lib/monitor/feed-problems.js';
-import { isFleet } from '../lib/monitor/fleet.js';
-import { describeScope } from '../lib/monitor/setup-problems.js';
+import { describeFeed } from '../lib/status/feed-problems.js';
+import { isFleet } from '../lib/status/fleet.js';
+import { completeCommands, describeWatch, type Wording } from '../lib/status/problems.js';
+import { describeScope } from '../lib/status/setup-problems.js';
 import {
   areHealthy,
   blankSurvey,
@@ -18,7 +18,7 @@ import {
   takeSurvey,
   withoutRepeatedSteps,
   worstFirst,
-} from '../lib/monitor/survey.js';
+} from '../lib/status/status.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
 import { formatTime, grouped } from '../lib/support/text.js';

@@ -1,4 +1,4 @@
-import type { RunOptions, RunSummary } from './tasks/summary.js';
+import type { RunOptions, RunSummary } from './tasks/reconcile/summary.js';
 
 export { recordDelivery } from './db/record-delivery.js';
 export { parseNotification } from './messages/parse.js';
@@ -24,7 +24,7 @@ export async function reconcile({
   // Loaded here, so that a consumer that only records pays for none of it.
   const [{ loadConfig }, { reconcileAll }] = await Promise.all([
     import('./config/load.js'),
-    import('./tasks/reconcile.js'),
+    import('./tasks/reconcile/reconcile.js'),
   ]);
   return reconcileAll(await loadConfig({ file: config, env: process.env, overrides: settings, pipeline }), options);
 }

@@ -1,4 +1,4 @@
-# Made from rules.yaml. After a change there, run: npx vitest run test/monitor/alerts.test.ts --update
+# Made from rules.yaml. After a change there, run: npx vitest run test/web/alerts.test.ts --update
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

@@ -1,14 +1,14 @@
 import { userInfo } from 'node:os';
 import { ALL_SETTINGS, trimAwsCredentials } from '../../lib/config/layers.js';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
-import type { Config } from '../../lib/config/settings.js';
+import type { Config } from '../../lib/config/pipeline.js';
 import { httpUrl } from '../../lib/config/values.js';
 import type { Database } from '../../lib/db/database.js';
 import { ensureSchema } from '../../lib/db/migrations.js';
 import type { Operator } from '../../lib/db/operator-actions.js';
 import { withRegisteredMembers } from '../../lib/db/patterns.js';
 import { findPipeline, type PipelineState, registerPipeline } from '../../lib/db/pipelines.js';
-import { registeredPipelines } from '../../lib/monitor/diagnosis.js';
+import { registeredPipelines } from '../../lib/pipelines/visible.js';
 import { controllerUnder } from '../../lib/support/concurrency.js';
 import { Stopped, UsageError } from '../../lib/support/errors.js';
 import { commandLine, type Step } from '../../lib/support/text.js';

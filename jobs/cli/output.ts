@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { nameGroup } from '../../lib/monitor/fleet.js';
+import { nameGroup } from '../../lib/status/fleet.js';
 import { printable } from '../../lib/support/text.js';
 
 /** Results go to stdout. Every line is made safe for a terminal, since any may hold a key. */

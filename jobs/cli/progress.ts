@@ -1,6 +1,6 @@
-import type { Config } from '../../lib/config/settings.js';
+import type { Config } from '../../lib/config/pipeline.js';
 import { type Database, withDatabase } from '../../lib/db/database.js';
-import { type Bounds, boundsOf, Meter, poolSize } from '../../lib/scan/job.js';
+import { type Bounds, boundsOf, Meter, poolSize } from '../../lib/engine/job.js';
 import { formatDuration } from '../../lib/support/duration.js';
 import { count, grouped } from '../../lib/support/text.js';
 import { printNote } from './output.js';

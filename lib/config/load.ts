@@ -11,13 +11,11 @@ import {
   type Template,
   toConfigured,
 } from './patterns.js';
+import type { Config, Configured, Pipeline } from './pipeline.js';
 import { checkTemplate, refuseSinkAsFeed } from './rules.js';
 import {
   COMMON_SETTINGS,
-  type Config,
-  type Configured,
   PIPELINE_SETTINGS,
-  type Pipeline,
   PLACE_SETTINGS,
   PROCESS_SETTINGS,
   type Setting,

@@ -1,15 +1,7 @@
 import { UsageError } from '../support/errors.js';
 import { matchesGlob, parseGlob } from '../support/glob.js';
-import {
-  accessOf,
-  type CommonSettings,
-  type Config,
-  type Configured,
-  type Pattern,
-  type Pipeline,
-  type Places,
-  type PlaceValues,
-} from './settings.js';
+import type { CommonSettings, Config, Configured, Pattern, Pipeline, Places } from './pipeline.js';
+import { accessOf, type PlaceValues } from './settings.js';
 import { sinkOf } from './sinks.js';
 
 // A bucket with `*` in it is a pattern. Its members are made here, and nowhere else.

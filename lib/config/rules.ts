@@ -2,7 +2,7 @@ import { formatDuration } from '../support/duration.js';
 import { UsageError } from '../support/errors.js';
 import { matchesGlob, mayOverlap, parseGlob } from '../support/glob.js';
 import { BUCKET, bucketsOf, fits, isPattern, placesOf, type Template } from './patterns.js';
-import type { Configured } from './settings.js';
+import type { Configured } from './pipeline.js';
 import { queueName } from './sinks.js';
 
 // Rules across settings.

@@ -1,5 +1,4 @@
 import type { z } from 'zod';
-import type { SinkSettings, Source } from './sinks.js';
 import {
   brokerUrl,
   choice,
@@ -303,75 +302,4 @@ export type PlaceValues = ValuesOf<typeof PLACE_SETTINGS>;
 
 export function accessOf(settings: SinkAccess): SinkAccess {
   return Object.fromEntries(Object.entries(settings).filter(([name]) => name in ACCESS)) as SinkAccess;
-}
-
-/** What a pattern gives each of its members as it is. Durations are in milliseconds. */
-export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, 'bucket'> {
-  name: string;
-  /** The setting up to its first date placeholder. */
-  prefix: string;
-  /** The whole setting, when it has date placeholders and no `*`. */
-  datePrefix?: string;
-  feed: z.output<typeof REPAIR.feed.value>;
-  /** Zero under `feed: none`, where no event can be on its way. */
-  grace: number;
-  /** How long a key must stay absent before its removal is inferred. It is always the setting `grace`. */
-  removalGrace: number;
-}
-
-/** How to ask the application's table. */
-export interface TableSettings {
-  query: string;
-  /** Undefined where neither it nor `databaseUrl` is set. */
-  url: string | undefined;
-  caFile: string | undefined;
-  timeout: number;
-}
-
-export interface Places {
-  sink: SinkSettings | undefined;
-  /** What `feed` says to read. */
-  feedSource: Source | undefined;
-  table?: TableSettings | undefined;
-}
-
-/** One bucket's way to one sink. */
-export interface Pipeline extends CommonSettings, Places {
-  bucket: string;
-  /** The pattern that made it. */
-  pattern?: Pattern;
-}
-
-/** Makes a pipeline, its member, of each bucket that fits. It has no bucket and no sink itself. */
-export interface Pattern extends CommonSettings {
-  /** With at least one `*`. */
-  buckets: string;
-  /** Their names may still hold `{bucket}`. */
-  template: Places;
-  /** The buckets that fit and are not its members: those that are excluded, and those that another pipeline names. */
-  leftOut: string[];
-  memberFor(bucket: string): Pipeline | undefined;
-  memberNamed(name: string): Pipeline | undefined;
-}
-
-/** One entry of the settings. */
-export type Configured = Pipeline | Pattern;
-
-export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
-  pipelines: Configured[];
-  /** The same before `--pipeline` chose one. */
-  configured: Configured[];
-}
-
-export const PIPELINE_LABELS = ['pipeline', 'minio_instance', 'target_id'] as const;
-
-export type PipelineLabels = Record<(typeof PIPELINE_LABELS)[number], string>;
-
-/** What identifies a pipeline's series. `target_id` is spelt as in MinIO's own metrics, so that the two can be joined. */
-export function labelsOf({ name, minioInstance, endpoint, minioTarget }: CommonSettings): PipelineLabels {
-  return {
-    pipeline: name,
-    minio_instance: minioInstance ?? (endpoint ? new URL(endpoint).host : ''),
-    target_id: minioTarget,
-  };
 }

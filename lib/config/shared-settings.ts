@@ -1,6 +1,6 @@
 import { publicUrl } from '../support/errors.js';
 import { placesOf } from './patterns.js';
-import type { Configured } from './settings.js';
+import type { Configured } from './pipeline.js';
 
 /** Which query on which database the ledger learns from. Both are empty without one. */
 export function queryOf(entry: Configured) {

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import pg from 'pg';
 import { required } from '../config/load.js';
 import { BUCKET } from '../config/patterns.js';
-import type { Pipeline, TableSettings } from '../config/settings.js';
+import type { Pipeline, TableSettings } from '../config/pipeline.js';
 import {
   byKey,
   DETAILS,

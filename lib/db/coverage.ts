@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { fits } from '../config/patterns.js';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { filterOf } from '../model/filter.js';
 import type { Coverage } from '../model/scope.js';
 import { type Database, rows } from './database.js';

@@ -2,7 +2,7 @@ import { Socket } from 'node:net';
 import { Kysely, PostgresDialect, type PostgresPool, type RawBuilder, sql } from 'kysely';
 import pg from 'pg';
 import { required } from '../config/load.js';
-import type { Config } from '../config/settings.js';
+import type { Config } from '../config/pipeline.js';
 import { abortAfter } from '../support/concurrency.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';
 import { readCaFile } from '../support/text-file.js';

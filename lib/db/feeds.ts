@@ -1,5 +1,5 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { needsStandingReader, readerFlagOf, sinkName } from '../config/sinks.js';
 import { type Database, row, rows } from './database.js';
 import { millis } from './fragments.js';

@@ -1,5 +1,5 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { DISMISSALS, type GapState, IN_OUTBOX, UNFINISHED } from '../model/gap-states.js';
 import { isHeldBack, isUnfed } from './brakes.js';
 import { type Database, databaseNow, row, rows } from './database.js';

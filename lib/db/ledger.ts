@@ -1,5 +1,5 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { compareKeys } from '../model/keys.js';
 import { timeOf } from '../model/order.js';

@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { isPattern } from '../config/patterns.js';
-import type { Configured, Pattern, Pipeline } from '../config/settings.js';
+import type { Configured, Pattern, Pipeline } from '../config/pipeline.js';
 import { filterOf } from '../model/filter.js';
 import type { Database } from './database.js';
 import { filterColumns, NOW } from './fragments.js';

@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { labelsOf, type Pipeline } from '../config/settings.js';
+import { labelsOf, type Pipeline } from '../config/pipeline.js';
 import { sharedSettings } from '../config/shared-settings.js';
 import { sinkName } from '../config/sinks.js';
 import { filterOf } from '../model/filter.js';

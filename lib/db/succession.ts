@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { pipelineNamed } from '../config/patterns.js';
-import { type Configured, labelsOf, type Pipeline } from '../config/settings.js';
+import { type Configured, labelsOf, type Pipeline } from '../config/pipeline.js';
 import { filterContains, filtersOverlap, type KeyFilter } from '../model/filter.js';
 import { type Database, transaction } from './database.js';
 import { moveUnsent } from './unsent-events.js';

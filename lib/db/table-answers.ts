@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { queryOf } from '../config/shared-settings.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { reemitSequencer } from '../model/order.js';

@@ -1,4 +1,4 @@
-import type { Config, Configured } from '../config/settings.js';
+import type { Config, Configured } from '../config/pipeline.js';
 import { sinkName } from '../config/sinks.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type FeedReport, findReader, noteFeedError, registerFeed, reportFeeds } from '../db/feeds.js';

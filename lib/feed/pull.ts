@@ -1,10 +1,10 @@
 import { isPipeline } from '../config/patterns.js';
-import type { Config, Pipeline } from '../config/settings.js';
+import type { Config, Pipeline } from '../config/pipeline.js';
 import { type Source, sinkIdentity } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { registeredMembers } from '../db/patterns.js';
 import { registeredNames } from '../db/pipelines.js';
-import type { Bounds } from '../scan/job.js';
+import type { Bounds } from '../engine/job.js';
 import { batched } from '../support/concurrency.js';
 import { Feed, sharedByFeeds } from './feed.js';
 import { configuredSource, type FeedPlan, planFeeds } from './sources.js';

@@ -1,4 +1,4 @@
-import type { Configured } from '../config/settings.js';
+import type { Configured } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { recordByName } from '../db/ledger.js';
 import { readDocuments } from '../support/json-documents.js';

@@ -1,4 +1,4 @@
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { noteDeployment } from '../db/deployments.js';

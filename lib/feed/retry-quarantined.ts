@@ -1,5 +1,5 @@
 import { pipelineNamed } from '../config/patterns.js';
-import type { Configured, Pipeline } from '../config/settings.js';
+import type { Configured, Pipeline } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { hasEventAfter, recordByName } from '../db/ledger.js';
 import type { Operator } from '../db/operator-actions.js';

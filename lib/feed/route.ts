@@ -1,5 +1,5 @@
 import { isPattern, membersAmong } from '../config/patterns.js';
-import { type Configured, labelsOf, type Pattern, type Pipeline } from '../config/settings.js';
+import { type Configured, labelsOf, type Pattern, type Pipeline } from '../config/pipeline.js';
 import type { Recordable } from '../db/ledger.js';
 import { NotificationError } from '../messages/envelopes.js';
 import { readNotification } from '../messages/parse.js';

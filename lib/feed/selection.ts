@@ -1,7 +1,8 @@
 import { allPipelines } from '../config/load.js';
 import { isPipeline, placesOf } from '../config/patterns.js';
+import type { Config, Configured } from '../config/pipeline.js';
 import { refuseSinkAsFeed } from '../config/rules.js';
-import { accessOf, type Config, type Configured } from '../config/settings.js';
+import { accessOf } from '../config/settings.js';
 import { type SinkSettings, type Source, sinkName } from '../config/sinks.js';
 import { UsageError } from '../support/errors.js';
 import type { Selection } from './standing.js';

@@ -1,6 +1,6 @@
 import { BUCKET, bucketsOf, isPattern, isPipeline, placesOf } from '../config/patterns.js';
+import { type Configured, labelsOf, type Pipeline } from '../config/pipeline.js';
 import { mayShareName } from '../config/rules.js';
-import { type Configured, labelsOf, type Pipeline } from '../config/settings.js';
 import { type Source, sinkIdentity, sinkName } from '../config/sinks.js';
 import type { FeedScope } from '../db/feeds.js';
 import { filtersOverlap } from '../model/filter.js';

@@ -1,12 +1,12 @@
 import { isPattern, isPipeline, membersAmong } from '../config/patterns.js';
-import type { Config, Configured, Pipeline } from '../config/settings.js';
+import type { Config, Configured, Pipeline } from '../config/pipeline.js';
 import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { registeredMembers } from '../db/patterns.js';
+import { boundsOf } from '../engine/job.js';
 import { followMembers, listMembers } from '../pipelines/discover.js';
 import { withHeartbeat } from '../pipelines/heartbeat.js';
 import { keepingRegistered } from '../pipelines/register.js';
-import { boundsOf } from '../scan/job.js';
 import { controllerUnder, endsWithin } from '../support/concurrency.js';
 import { describeError, type Failure } from '../support/errors.js';
 import { log } from '../support/log.js';

@@ -1,8 +1,8 @@
-import type { Config, Pipeline } from '../config/settings.js';
+import type { Config, Pipeline } from '../config/pipeline.js';
 import { needsStandingReader, requireSink, type Source, sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { describeStall, type FeedState, isStalled, noteFeedError, readFeeds } from '../db/feeds.js';
-import type { Bounds, Job } from '../scan/job.js';
+import type { Bounds, Job } from '../engine/job.js';
 import { describeError, Failure } from '../support/errors.js';
 import { pause } from '../support/timing.js';
 

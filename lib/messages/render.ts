@@ -1,4 +1,4 @@
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { formEncode } from '../model/keys.js';
 import { eventNamesOf } from '../model/rules.js';
 import type { Dialect, ObjectDetails, ObjectEvent, Write } from '../model/types.js';

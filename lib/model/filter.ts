@@ -1,4 +1,4 @@
-import type { CommonSettings } from '../config/settings.js';
+import type { CommonSettings } from '../config/pipeline.js';
 import { contains, type Glob, headOf, matchesGlob, mayOverlap, parseGlob } from '../support/glob.js';
 import type { Kind } from './types.js';
 

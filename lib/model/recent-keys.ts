@@ -1,4 +1,4 @@
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { matchesFilter } from './filter.js';
 import { isCanary } from './keys.js';
 import type { Write } from './types.js';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ANY_CHARACTER, type Glob, matchesGlob, parseGlob } from '../support/glob.js';
+import { ANY_CHARACTER, contains, type Glob, matchesGlob, parseGlob } from '../support/glob.js';
 import type { Kind, Subject } from './types.js';
 
 // What a bucket's notification rules announce to a pipeline's target, and when they did.
@@ -194,4 +194,18 @@ export function rulesFor(periods: readonly RulePeriod[], names: readonly string[
 export function describeRule({ target, events, prefix, suffix }: NotificationRule): string {
   const names = events.map((event) => event.replace(/^s3:/, '')).join(' and ');
   return `${names} of ${`${prefix}*${suffix}`.replace(/\*+/g, '*')} to ${targetIdOf(target)}`;
+}
+
+/** The id in `arn:minio:sqs:<region>:<id>:webhook`. */
+export function webhookId(arn: string): string | undefined {
+  return /^arn:minio:sqs:[^:]*:([^:]+):webhook$/.exec(arn)?.[1];
+}
+
+export const takesAllOf = (keys: Glob, rule: NotificationRule) => contains(globOfRule(rule), keys);
+
+/** Those of `events` that the rules do not announce for all of these keys. */
+export function unannouncedEvents(keys: readonly Glob[], rules: NotificationRule[], events: string[]): string[] {
+  const announces = (glob: Glob, event: string) =>
+    rules.some((rule) => takesAllOf(glob, rule) && hasEvent(rule, event));
+  return events.filter((event) => !keys.every((glob) => announces(glob, event)));
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { filterOf, type WriteFilter } from './filter.js';
 import { type ListedScope, listedScopeOf, type Scope } from './scope.js';
 import type { Write } from './types.js';

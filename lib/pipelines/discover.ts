@@ -1,5 +1,5 @@
 import { isPattern, membersAmong } from '../config/patterns.js';
-import type { Configured, Pattern, Pipeline } from '../config/settings.js';
+import type { Configured, Pattern, Pipeline } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import {
   noteBucketDeleted,

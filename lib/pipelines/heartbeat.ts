@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { placesOf } from '../config/patterns.js';
-import type { Configured } from '../config/settings.js';
+import type { Configured } from '../config/pipeline.js';
 import { sharedSettings } from '../config/shared-settings.js';
 import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';

@@ -1,5 +1,5 @@
 import { isPattern } from '../config/patterns.js';
-import type { Config } from '../config/settings.js';
+import type { Config } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { Unregistered } from '../db/ledger.js';
 import { ensureSchema } from '../db/migrations.js';

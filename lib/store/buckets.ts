@@ -1,6 +1,6 @@
-import type { Configured, Pipeline } from '../config/settings.js';
+import type { Configured, Pipeline } from '../config/pipeline.js';
 import { openStoreHttp, type Stopping } from './client.js';
-import { openStore } from './store.js';
+import { openStore } from './open-store.js';
 import { StoreError } from './store-error.js';
 import { textOf } from './xml.js';
 

@@ -1,7 +1,7 @@
 import type { Client } from 'minio';
 import { required } from '../config/load.js';
 import { bucketsOf } from '../config/patterns.js';
-import type { Configured } from '../config/settings.js';
+import type { Configured } from '../config/pipeline.js';
 import { DEFAULT_REGION } from '../messages/render.js';
 import { percentEncode } from '../model/keys.js';
 import { controllerUnder, unlessAborted } from '../support/concurrency.js';

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { Pipeline } from '../config/settings.js';
+import type { Pipeline } from '../config/pipeline.js';
 import { fixedPrefix } from '../model/filter.js';
 import { KINDS } from '../model/types.js';
 import { formatDuration } from '../support/duration.js';

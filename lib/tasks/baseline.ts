@@ -2,16 +2,16 @@ import { transaction } from '../db/database.js';
 import { adoptWrites, countUnsentIn, dismissSpan } from '../db/ledger.js';
 import { logAction, type Operator } from '../db/operator-actions.js';
 import { completeFirstListing } from '../db/preexisting.js';
+import { compareWithLedger } from '../engine/compare.js';
+import { sortOlder } from '../engine/first-listing.js';
+import type { Job } from '../engine/job.js';
+import { rangesOfPrefix } from '../engine/partition.js';
+import { LISTING, readerOf } from '../engine/sources.js';
+import { walkInMemory } from '../engine/walk.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { listedScopeOf, passesFilter, placer, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { isInWindow } from '../model/window.js';
-import { compareWithLedger } from '../scan/compare.js';
-import { sortOlder } from '../scan/first-listing.js';
-import type { Job } from '../scan/job.js';
-import { rangesOfPrefix } from '../scan/partition.js';
-import { LISTING, readerOf } from '../scan/sources.js';
-import { walkInMemory } from '../scan/walk.js';
 
 export interface Adoption {
   listed: number;

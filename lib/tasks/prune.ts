@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { pipelineNamed } from '../config/patterns.js';
-import type { Config } from '../config/settings.js';
+import type { Config } from '../config/pipeline.js';
 import { goneSince, noteAbsences } from '../db/absences.js';
 import { databaseNow } from '../db/database.js';
 import { countUnfinished } from '../db/gap-outbox.js';
@@ -22,15 +22,15 @@ import {
   pruneRecords,
   usesOfKeys,
 } from '../db/retention.js';
+import { compareWithLedger } from '../engine/compare.js';
+import type { Job } from '../engine/job.js';
+import { rangesOfPrefix } from '../engine/partition.js';
+import { LISTING, readerOf } from '../engine/sources.js';
+import { walkInMemory } from '../engine/walk.js';
 import { fixedPrefix } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessRows } from '../model/needless.js';
 import type { Subject, Write } from '../model/types.js';
-import { compareWithLedger } from '../scan/compare.js';
-import type { Job } from '../scan/job.js';
-import { rangesOfPrefix } from '../scan/partition.js';
-import { LISTING, readerOf } from '../scan/sources.js';
-import { walkInMemory } from '../scan/walk.js';
 import { HEAD_CONCURRENCY, hasAnyVersion } from '../store/head.js';
 import { isObjectsFault } from '../store/store-error.js';
 import { Failure, UsageError } from '../support/errors.js';

@@ -1,5 +1,5 @@
 import { placesOf } from '../config/patterns.js';
-import type { Configured, Pipeline } from '../config/settings.js';
+import type { Configured, Pipeline } from '../config/pipeline.js';
 import { queueName, requireSink, type SinkSettings, type Source } from '../config/sinks.js';
 import type { TargetHints } from '../model/rules.js';
 import { Dispatcher } from './dispatcher.js';

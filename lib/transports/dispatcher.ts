@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import type { CommonSettings } from '../config/settings.js';
+import type { CommonSettings } from '../config/pipeline.js';
 import { compact } from '../messages/compact.js';
 import { wrap } from '../messages/wrap.js';
 import type { Receipt } from '../model/types.js';

@@ -8,7 +8,7 @@ import { PurgeQueueCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import pLimit from 'p-limit';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { HEAD_CONCURRENCY } from '../../lib/store/head.js';
-import { openStore } from '../../lib/store/store.js';
+import { openStore } from '../../lib/store/open-store.js';
 import { BINARY, start } from '../services/binary.js';
 import { startProcess, temporaryDirectory } from '../services/process.js';
 import { inPairs, measure, median, type Result, secondsOf } from './measure.js';

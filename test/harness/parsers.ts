@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
-import { readMcConfig } from '../../lib/checks/audit/mc-config.js';
+import { readKeyList } from '../../lib/engine/key-list.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { formEncode } from '../../lib/model/keys.js';
-import { readKeyList } from '../../lib/scan/key-list.js';
+import { readMcConfig } from '../../lib/standard/audit/mc-config.js';
 import { parseListing } from '../../lib/store/listing-page.js';
 import { parseDuration } from '../../lib/support/duration.js';
 import { parseAddress } from '../../lib/support/http-server.js';

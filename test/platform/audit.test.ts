@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { describe, test } from 'vitest';
-import { Target } from '../../lib/checks/capacity/rehearsal/rig.js';
-import { fileWith } from '../checks/audit/fixtures.js';
-import { mcFor } from '../checks/audit/mc.js';
+import { Target } from '../../lib/standard/capacity/rehearsal/rig.js';
 import { run } from '../services/binary.js';
 import { startMinio, WEBHOOK_ID } from '../services/minio.js';
 import { temporaryDirectory } from '../services/process.js';
 import { MINIO_RELEASES } from '../services/programs.js';
+import { fileWith } from '../standard/audit/fixtures.js';
+import { mcFor } from '../standard/audit/mc.js';
 
 async function findingsOf(contract: string, env, mcOutput?: string) {
   const mcConfig = mcOutput ? ['--mc-config', fileWith(mcOutput)] : [];

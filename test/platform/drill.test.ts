@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { mcFor } from '../checks/audit/mc.js';
 import { ROOT } from '../deploy/files.js';
 import { results, startDrill, versionsIn } from '../harness/drill.js';
 import { useScenes } from '../harness/scene.js';
@@ -10,6 +9,7 @@ import { startGateway } from '../services/gateway.js';
 import { sharedMinio, startMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
 import { freePort } from '../services/process.js';
+import { mcFor } from '../standard/audit/mc.js';
 
 const scene = useScenes();
 

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { listPages, listVersions } from '../../lib/store/list.js';
-import { openStore } from '../../lib/store/store.js';
+import { openStore } from '../../lib/store/open-store.js';
 import { numbered, putMany } from '../harness/copied-objects.js';
 import { type Minio, startMinio } from '../services/minio.js';
 import { MINIO_RELEASES } from '../services/programs.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { describe, type TestContext, test } from 'vitest';
-import { RELEASES } from '../../lib/checks/audit/releases.js';
-import { accept, readBuild, Target } from '../../lib/checks/capacity/rehearsal/rig.js';
+import { accept, readBuild, Target } from '../../lib/standard/capacity/rehearsal/rig.js';
+import { RELEASES } from '../../lib/standard/releases.js';
 import { type MinioOptions, startMinio, WEBHOOK_ID, type Webhook } from '../services/minio.js';
 import { findProgram } from '../services/programs.js';
 import { waitFor } from '../services/wait.js';

@@ -1,11 +1,11 @@
 import { readdirSync } from 'node:fs';
 import { describe, test } from 'vitest';
-import { contractWith } from '../checks/audit/fixtures.js';
 import { run, start, waitFor } from '../services/binary.js';
 import { startMinio } from '../services/minio.js';
 import { createDatabase } from '../services/postgres.js';
 import { freePort, temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
+import { contractWith } from '../standard/audit/fixtures.js';
 
 const capacity = { peakRate: 10, maxOutage: '4s', drainRate: 50, storage: '1GiB' };
 

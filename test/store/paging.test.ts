@@ -3,7 +3,7 @@ import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { listPages } from '../../lib/store/list.js';
 import { parseFolders, parseListing } from '../../lib/store/listing-page.js';
-import { openStore } from '../../lib/store/store.js';
+import { openStore } from '../../lib/store/open-store.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { sharedMinio } from '../services/minio.js';
 

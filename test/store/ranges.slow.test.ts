@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { compareKeys, type KeySpan } from '../../lib/model/keys.js';
 import { listPages } from '../../lib/store/list.js';
-import { openStore } from '../../lib/store/store.js';
+import { openStore } from '../../lib/store/open-store.js';
 import { numbered, putMany } from '../harness/copied-objects.js';
 import { startSyntheticStore } from '../harness/synthetic-store.js';
 import { startGateway } from '../services/gateway.js';

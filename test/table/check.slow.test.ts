@@ -277,9 +277,9 @@ describe('an export', () => {
     ['table/samples/psql-copy.csv', '--key-column', 'object_key'],
     ['table/samples/mysql-batch.tsv'],
     ['table/samples/spreadsheet.csv'],
-    ['scan/samples/key-lists/mc-ls.jsonl'],
-    ['scan/samples/key-lists/s3api-list-objects.json'],
-    ['scan/samples/key-lists/aws-keys-array.json'],
+    ['engine/samples/key-lists/mc-ls.jsonl'],
+    ['engine/samples/key-lists/s3api-list-objects.json'],
+    ['engine/samples/key-lists/aws-keys-array.json'],
   ])('%s takes the place of the table', async (name, ...flags) => {
     const { findings } = await withFiles();
     expect(await findings(['--rows', `test/${name}`, ...flags])).toEqual(['missing in/lost.csv']);

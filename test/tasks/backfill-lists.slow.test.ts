@@ -15,7 +15,7 @@ beforeAll(async () => {
 });
 
 async function dryRun(name: string, ...flags: string[]) {
-  const list = readFileSync(`test/scan/samples/key-lists/${name}`, 'utf8').replace(/\bfiles\b/g, set.bucket);
+  const list = readFileSync(`test/engine/samples/key-lists/${name}`, 'utf8').replace(/\bfiles\b/g, set.bucket);
   const outcome = await set.cli(['backfill', '--dry-run', '--keys-from', '-', ...flags], {}, list);
   return { ...outcome, keys: outcome.stdout.split('\n').filter(Boolean).sort() };
 }

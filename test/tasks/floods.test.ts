@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import { expect, test } from 'vitest';
 import { transaction } from '../../lib/db/database.js';
 import { insertRun } from '../../lib/db/runs.js';
-import { commitFindings } from '../../lib/tasks/scheduled-run.js';
+import { commitFindings } from '../../lib/engine/scheduled-run.js';
 import { numbered } from '../harness/copied-objects.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { useRigs } from '../harness/rig.js';

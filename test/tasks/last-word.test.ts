@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { recordDelivery } from '../../lib/db/record-delivery.js';
 import { readHealth } from '../../lib/db/reports/health.js';
-import { explainerOf } from '../../lib/monitor/explanation.js';
+import { explainerOf } from '../../lib/explain/explain.js';
 import { etagOf, useHeardSites } from '../harness/heard-site.js';
 
 const setUp = useHeardSites();

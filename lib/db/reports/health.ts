@@ -1,5 +1,5 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { CommonSettings, PipelineLabels } from '../../config/settings.js';
+import type { CommonSettings, PipelineLabels } from '../../config/pipeline.js';
 import type { SharedSettings } from '../../config/shared-settings.js';
 import { CLOSED, type GapOrigin, type GapState } from '../../model/gap-states.js';
 import type { DateMisfit } from '../../model/recent-keys.js';

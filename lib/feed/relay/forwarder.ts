@@ -1,4 +1,4 @@
-import { type Configured, labelsOf, type Pipeline } from '../../config/settings.js';
+import { type Configured, labelsOf, type Pipeline } from '../../config/pipeline.js';
 import { type SinkSettings, sinkIdentity } from '../../config/sinks.js';
 import type { Recordable } from '../../db/ledger.js';
 import { quarantineMessages, type SetAside } from '../../db/quarantined.js';

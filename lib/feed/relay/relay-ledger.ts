@@ -1,4 +1,4 @@
-import type { Config, Pipeline } from '../../config/settings.js';
+import type { Config, Pipeline } from '../../config/pipeline.js';
 import type { Database } from '../../db/database.js';
 import { type Recordable, recordUnlocked } from '../../db/ledger.js';
 import { keepingRegistered, registerAll } from '../../pipelines/register.js';

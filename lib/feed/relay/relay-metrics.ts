@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { labelsOf, PIPELINE_LABELS, type Pipeline } from '../../config/settings.js';
+import { labelsOf, PIPELINE_LABELS, type Pipeline } from '../../config/pipeline.js';
 
 export type RelayMetrics = ReturnType<typeof relayMetrics>;
 

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { createSecureContext } from 'node:tls';
 import { allPipelines } from '../../config/load.js';
 import { isPattern, pipelineNamed } from '../../config/patterns.js';
-import { type Config, labelsOf, type Pipeline } from '../../config/settings.js';
+import { type Config, labelsOf, type Pipeline } from '../../config/pipeline.js';
 import { DatabaseFailure, openDatabase } from '../../db/database.js';
 import { recordByName } from '../../db/ledger.js';
 import { registeredMembers } from '../../db/patterns.js';

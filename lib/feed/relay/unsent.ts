@@ -1,4 +1,4 @@
-import type { Pipeline } from '../../config/settings.js';
+import type { Pipeline } from '../../config/pipeline.js';
 import { type Database, databaseNow, transaction } from '../../db/database.js';
 import { findingOf, openGaps } from '../../db/findings.js';
 import { acquireLease, awaitLease, holding, type Lease, renewLease } from '../../db/leases.js';
@@ -12,11 +12,11 @@ import {
   type Unsent,
   unsentPage,
 } from '../../db/unsent-events.js';
+import type { Job } from '../../engine/job.js';
 import { parseNotification } from '../../messages/parse.js';
 import { matchesFilter } from '../../model/filter.js';
 import { Outage } from '../../model/outage.js';
 import type { Kind, ObjectEvent, Write } from '../../model/types.js';
-import type { Job } from '../../scan/job.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { isUnanswered, StoreError } from '../../store/store-error.js';
 import { count } from '../../support/text.js';

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import { readingsOf } from '../../engine/key-list.js';
+import { respellingsOf, versionsNamed } from '../../engine/table/fit.js';
+import { PackedRows } from '../../engine/table/packed-rows.js';
+import { RowIndex } from '../../engine/table/row-index.js';
 import { matchesFilter } from '../../model/filter.js';
 import type { Row } from '../../model/rows.js';
-import { readingsOf } from '../../scan/key-list.js';
 import { foldersOf } from '../../store/folders.js';
 import { lookUpLimit } from '../../store/head.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
-import { respellingsOf, versionsNamed } from '../../table/fit.js';
-import { PackedRows } from '../../table/packed-rows.js';
-import { RowIndex } from '../../table/row-index.js';
 import { listWrites, type Report, type Span, type Subject, spellingIn } from './subject.js';
 
 // The rows that have no object. People delete what is on this list, so in doubt a row is left off it.

@@ -1,16 +1,16 @@
-import type { Pipeline } from '../../config/settings.js';
+import type { Pipeline } from '../../config/pipeline.js';
+import type { Bounds, Lister } from '../../engine/job.js';
+import { askForRules, withAnswer } from '../../engine/open-scope.js';
+import { guessRanges } from '../../engine/partition.js';
+import { LISTING, readerOf } from '../../engine/sources.js';
+import { walkInMemory } from '../../engine/walk.js';
 import type { RowSource } from '../../model/rows.js';
 import { historyOf, type RuleHistory } from '../../model/rules.js';
 import type { Write } from '../../model/types.js';
-import type { Bounds, Lister } from '../../scan/job.js';
-import { askForRules, withAnswer } from '../../scan/open-scope.js';
-import { guessRanges } from '../../scan/partition.js';
-import { LISTING, readerOf } from '../../scan/sources.js';
-import { walkInMemory } from '../../scan/walk.js';
-import { openStore } from '../../store/store.js';
+import { openStore } from '../../store/open-store.js';
 import { controllerUnder } from '../../support/concurrency.js';
 import { targetHints } from '../../transports/destinations.js';
-import { narrowerPrefix } from '../backfill-plan.js';
+import { narrowerPrefix } from '../backfill/plan.js';
 
 // What both halves of `check` work on: a bucket and its rows, with no ledger.
 

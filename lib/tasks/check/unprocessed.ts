@@ -1,4 +1,6 @@
 import pLimit from 'p-limit';
+import { findFilterMismatch } from '../../engine/filter-check.js';
+import { RowIndex } from '../../engine/table/row-index.js';
 import { filterOf, matchesFilter } from '../../model/filter.js';
 import { isCanary } from '../../model/keys.js';
 import { endedVersions, isJudged, judgeByRows, type RowVerdict } from '../../model/rows.js';
@@ -9,8 +11,6 @@ import { isWithinGrace } from '../../model/window.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
-import { RowIndex } from '../../table/row-index.js';
-import { findFilterMismatch } from '../filter-check.js';
 import { currentRules, listWrites, type Report, type Span, type Subject, spellingIn } from './subject.js';
 
 // The objects that have no row, or only that of an earlier write.

@@ -1,4 +1,4 @@
-import type { Config } from '../../config/settings.js';
+import type { Config } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, LockConflict, withDatabase } from '../../db/database.js';
 import { readFeedLags } from '../../db/feeds.js';
 import { ensureSchema } from '../../db/migrations.js';

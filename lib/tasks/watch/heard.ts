@@ -3,20 +3,20 @@ import { type Finding, findingOf, openGaps } from '../../db/findings.js';
 import { noteDeleted } from '../../db/live-keys.js';
 import { addToHeard } from '../../db/watchers.js';
 import { wordsOf } from '../../db/words.js';
+import { compare } from '../../engine/compare.js';
+import type { Job } from '../../engine/job.js';
+import { openScope } from '../../engine/open-scope.js';
+import { countFound, pullBrakes } from '../../engine/scheduled-run.js';
+import { hasTable, unprocessed } from '../../engine/table/ask.js';
 import { unendedCreation } from '../../model/last-word.js';
 import { timeOf } from '../../model/order.js';
 import { announcedIn, wasInForce } from '../../model/rules.js';
 import type { StoreType } from '../../model/traits.js';
 import type { Kind, ObjectEvent, Write } from '../../model/types.js';
-import { compare } from '../../scan/compare.js';
-import type { Job } from '../../scan/job.js';
-import { openScope } from '../../scan/open-scope.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
-import { hasTable, unprocessed } from '../../table/ask.js';
-import { countFound, pullBrakes } from '../scheduled-run.js';
 
 // What `watch` does with the writes that it has heard, once their grace is over.
 

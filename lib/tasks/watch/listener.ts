@@ -1,10 +1,11 @@
-import type { Pipeline } from '../../config/settings.js';
+import type { Pipeline } from '../../config/pipeline.js';
+import type { Bounds } from '../../engine/job.js';
 import { readNotification } from '../../messages/parse.js';
 import { matchesFilter } from '../../model/filter.js';
 import { isCanary } from '../../model/keys.js';
-import type { Bounds } from '../../scan/job.js';
 import { liveLines, NO_STREAM } from '../../store/listen.js';
-import { openStore, type Store } from '../../store/store.js';
+import { openStore } from '../../store/open-store.js';
+import type { Store } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import { Failure, UsageError } from '../../support/errors.js';
 import { log } from '../../support/log.js';

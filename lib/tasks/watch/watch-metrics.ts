@@ -1,7 +1,17 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import { labelsOf, PIPELINE_LABELS } from '../../config/settings.js';
+import { labelsOf, PIPELINE_LABELS, type Pipeline } from '../../config/pipeline.js';
+import type { Meter } from '../../engine/job.js';
 import type { Handler } from '../../support/http-server.js';
-import type { Watched } from './watch.js';
+import type { Listener } from './listener.js';
+import type { WaitingRoom } from './waiting-room.js';
+
+/** The state of one pipeline in `watch`. */
+export interface Watched {
+  pipeline: Pipeline;
+  room: WaitingRoom;
+  listener: Listener;
+  meter: Meter;
+}
 
 const METRICS: [name: string, help: string, read: (watched: Watched) => number][] = [
   ['connected', 'Whether the live stream is heard.', ({ listener }) => Number(!listener.problem)],

@@ -1,29 +1,30 @@
 import { allPipelines } from '../../config/load.js';
 import { isPattern } from '../../config/patterns.js';
-import type { Config, Pattern, Pipeline } from '../../config/settings.js';
+import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, withDatabase } from '../../db/database.js';
 import { duenessOf } from '../../db/gap-outbox.js';
 import { awaitLease, holding, senderLease } from '../../db/leases.js';
 import { heardOutbox } from '../../db/watchers.js';
+import { Drain } from '../../engine/drain.js';
+import { partialHold, scheduledGate } from '../../engine/gate.js';
+import { type Bounds, boundsOf, type Job, Meter, poolSize } from '../../engine/job.js';
+import { withJob } from '../../engine/open-job.js';
+import { requireFit } from '../../engine/table/examine.js';
 import { configuredSource } from '../../feed/sources.js';
 import { StandingFeeds } from '../../feed/standing.js';
 import { followMembers, listMembers } from '../../pipelines/discover.js';
 import { keepingRegistered } from '../../pipelines/register.js';
-import { type Bounds, boundsOf, type Job, Meter, poolSize, withJob } from '../../scan/job.js';
-import { Drain } from '../../send/drain.js';
-import { partialHold, scheduledGate } from '../../send/gate.js';
 import { Changes, controllerUnder, TaskGroup } from '../../support/concurrency.js';
 import { Failure, Stopped } from '../../support/errors.js';
 import { type Address, serve } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
 import { backoff, pause } from '../../support/timing.js';
-import { requireFit } from '../../table/examine.js';
 import { trySink } from '../../transports/destinations.js';
 import { DatabaseProbe } from './database-probe.js';
 import { commitHeard } from './heard.js';
 import { Listener } from './listener.js';
 import { MOST_BYTES, WaitingRoom } from './waiting-room.js';
-import { watchRoutes } from './watch-metrics.js';
+import { type Watched, watchRoutes } from './watch-metrics.js';
 
 const TICK_MS = 100;
 /** A spell is to `watch` what a turn is to `reconcile`: it reads the store's settings anew, and tries again what failed. */
@@ -37,13 +38,6 @@ interface Watch {
   probe: DatabaseProbe;
   /** Announced on every tick. */
   clock: Changes;
-}
-
-export interface Watched {
-  pipeline: Pipeline;
-  room: WaitingRoom;
-  listener: Listener;
-  meter: Meter;
 }
 
 /** Commits the gaps among what falls due, and sends them beside that. Says whether it left any untried. */

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { mcFor } from '../../checks/audit/mc.js';
 import { ROOT } from '../../deploy/files.js';
 import { createRoleDatabase } from '../../deploy/roles.js';
 import { startMinio } from '../../services/minio.js';
 import { startPostgres } from '../../services/postgres.js';
 import { startSqs } from '../../services/sqs.js';
+import { mcFor } from '../../standard/audit/mc.js';
 
 export type Site = Awaited<ReturnType<typeof startSite>>;
 

@@ -1,0 +1,109 @@
+import type { Pipeline } from '../config/pipeline.js';
+import { describeFilter, patternsOf } from '../model/filter.js';
+import {
+  describeRule,
+  globOfRule,
+  hasEvent,
+  type NotificationRule,
+  type RuleHistory,
+  type Targets,
+  targetIdOf,
+  unannouncedEvents,
+  webhookId,
+  withoutTarget,
+} from '../model/rules.js';
+import type { Traits } from '../model/traits.js';
+import { contains, parseGlob } from '../support/glob.js';
+import { type Check, check } from './check.js';
+
+export const RULES = 'notification rules';
+
+const UPLOADS = ['Put', 'Post', 'CompleteMultipartUpload'].map((name) => `s3:ObjectCreated:${name}`);
+const REMOVALS = ['s3:ObjectRemoved:Delete', 's3:ObjectRemoved:DeleteMarkerCreated'];
+const EXPIRIES = REMOVALS.map((name) => name.replace('ObjectRemoved', 'LifecycleExpiration'));
+
+const hasAny = (rule: NotificationRule, names: string[]) => names.some((name) => hasEvent(rule, name));
+
+/** What is wrong with a bucket that has no rule for the pipeline. */
+function describeLackOfRules({ bucket, minioTarget }: Pipeline, state: RuleHistory['state']): string {
+  const lack = `bucket ${bucket} has no rule${minioTarget && ` for target ${minioTarget}`}`;
+  if (state === 'missing')
+    return `a rule of bucket ${bucket} is gone, and stays in force: add it again, on MinIO with "mc event add", or name another target in minioTarget`;
+  if (state === 'none') return `${lack}, so every write becomes a gap: add one, on MinIO with "mc event add"`;
+  return `${lack}, so the pipeline is held: add one, on MinIO with "mc event add", or ${minioTarget ? 'correct minioTarget' : 'name the bucket in excludeBuckets'}`;
+}
+
+/** The settings only narrow the rule, so what they ask for beyond it is never repaired. */
+function beyondRule(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
+  const { prefix, suffix, events } = pipeline;
+  const kinds = events ?? (rules.some((rule) => hasAny(rule, UPLOADS)) ? ['created'] : []);
+  const wanted = kinds.flatMap((kind) => (kind === 'created' ? UPLOADS : REMOVALS));
+  // Settings that say nothing of keys ask for those of the rule.
+  const silent =
+    prefix || suffix
+      ? unannouncedEvents(patternsOf(pipeline).map(parseGlob), rules, wanted)
+      : wanted.filter((name) => !rules.some((rule) => hasEvent(rule, name)));
+  if (silent.length === 0) return undefined;
+  return `No rule sends ${silent.join(', ')} for all of ${describeFilter(pipeline)}, and what it leaves out is not repaired`;
+}
+
+function beyondPipelines(pipeline: Pipeline, rules: NotificationRule[], all: Pipeline[]): string | undefined {
+  const takers = all.filter(({ bucket, excludePrefixes }) => bucket === pipeline.bucket && !excludePrefixes);
+  const patterns = takers.flatMap(patternsOf).map(parseGlob);
+  const wider = rules.find((rule) => !patterns.some((pattern) => contains(pattern, globOfRule(rule))));
+  if (!wider) return undefined;
+  const fate = webhookId(wider.target) ? 'no run checks them, and the relay quarantines them' : 'no run checks them';
+  return `The rule announces more keys than the settings take in. Where no pipeline takes them, ${fate}`;
+}
+
+/** Only a warning: the bucket may have no lifecycle rule, which our keys may not read. */
+function withoutExpiry(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
+  if (pipeline.events && !pipeline.events.includes('removed')) return undefined;
+  const isSilent = (rule: NotificationRule) =>
+    hasAny(rule, REMOVALS) && unannouncedEvents([globOfRule(rule)], rules, EXPIRIES).length > 0;
+  const target = rules.find(isSilent)?.target;
+  return target && `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${target}`;
+}
+
+function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { namesExpiryApart }: Traits): Check {
+  const [rules = []] = targets;
+  const misspelt = targets.flat().find((rule) => rule.misspelt);
+  if (misspelt)
+    return check(
+      RULES,
+      'fail',
+      `a rule for ${misspelt.target} is not URL-encoded, and so matches no key: ${misspelt.misspelt}`,
+    );
+  if (new Set(targets.map(withoutTarget)).size > 1) {
+    const names = targets.map(([rule]) => targetIdOf(rule?.target ?? '')).join(' and ');
+    const detail = `the rules of ${names} differ, so only what all of them announce is sent: say which is yours with minioTarget`;
+    return check(RULES, 'unverified', detail);
+  }
+  const caveats = [
+    beyondRule(pipeline, rules),
+    beyondPipelines(pipeline, rules, all),
+    namesExpiryApart && withoutExpiry(pipeline, rules),
+  ].filter(Boolean);
+  const announced = `the bucket sends ${targets.flat().map(describeRule).join('; ')}`;
+  return check(RULES, caveats.length > 0 ? 'warn' : 'pass', [announced, ...caveats].join('. '));
+}
+
+/** `history` is undefined when the store will not tell its rules. `all` are the pipelines among which the relay routes. */
+export function checkRules(
+  pipeline: Pipeline,
+  history: RuleHistory | undefined,
+  all: Pipeline[],
+  traits: Traits,
+): Check {
+  if (!history) {
+    const remedy = `if it has any, allow the access key s3:GetBucketNotification on bucket ${pipeline.bucket}`;
+    return check(
+      RULES,
+      'unverified',
+      `the store does not tell them, so runs go by the last known rule or the settings: ${remedy}`,
+    );
+  }
+  const targets = history.state === 'known' && history.periods.at(-1)?.targets;
+  if (!targets) return check(RULES, 'fail', describeLackOfRules(pipeline, history.state));
+  return checkTargets(pipeline, targets, all, traits);
+}

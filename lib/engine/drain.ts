@@ -1,0 +1,294 @@
+import pLimit from 'p-limit';
+import { TableFailure } from '../db/application-table.js';
+import type { Database } from '../db/database.js';
+import { fenced, type Lease } from '../db/leases.js';
+import { type Recordable, recordEvents } from '../db/ledger.js';
+import { type Due, LANES, type Lane, type Outbox, type Prepared, type Settlement } from '../db/outbox.js';
+import type { Receipt } from '../model/types.js';
+import { isUnanswered, StoreError } from '../store/store-error.js';
+import { abortAfter, batched, Changes, endsWithin, TaskGroup } from '../support/concurrency.js';
+import { describeError } from '../support/errors.js';
+import { openSink } from '../transports/destinations.js';
+import { type Sink, SinkError } from '../transports/sink.js';
+import type { Gate } from './gate.js';
+import type { Job } from './job.js';
+import { eventOf, judgeByLedger, type Predecessor, verifier } from './prepare.js';
+import { Tally } from './tally.js';
+import { objectionTo } from './withhold.js';
+
+/** The most messages that a kill can duplicate: those handed to the sink and not yet committed as sent. */
+const MAX_IN_FLIGHT = 200;
+/** How many are worked on at a time. What has failed before gets few places, so that the rest always has room. */
+const WINDOW = { fresh: 1200, retries: 200 };
+/** At a stop, the requests that the sink has are given this long, so that they need not be repeated. */
+const LAST_ANSWER_MS = 3000;
+
+interface DrainParts {
+  outbox: Outbox;
+  gate: Gate;
+  /** Called last in each commit that settles any. */
+  count(tx: Database, settled: { sent: number; refused: number }): Promise<unknown>;
+  onFailure?(key: string, error: string): void;
+}
+
+/** One write's share of a commit. `accepted` is the event of a message that the sink took. */
+type Step = Partial<Settlement> & { id: number; accepted?: Recordable };
+
+/** Gives the message to send, for a step that prepared one. */
+type Commit = (step: Step) => Promise<Prepared | undefined>;
+
+/**
+ * Verifies, renders, sends and settles what an outbox has due. Each write goes its own way, behind only the earlier
+ * ones of its key, and shares its queries with those that are at the same step. Its message is committed before it is
+ * sent.
+ */
+export class Drain {
+  readonly tally = new Tally();
+  readonly #job: Job;
+  readonly #parts: DrainParts;
+  readonly #verify: ReturnType<typeof verifier>;
+  readonly #sending = pLimit(MAX_IN_FLIGHT);
+  readonly #changes = new Changes();
+  /** By id. */
+  readonly #moving = new Set<number>();
+  /** Their rows were locked by a consumer, so the outbox does not know that they were tried. */
+  readonly #unsettled = new Set<number>();
+  readonly #lastOfKey = new Map<string, Promise<Predecessor | undefined>>();
+  /** After a first failure, a key's later writes wait for the next turn, to keep their order. */
+  readonly #stalledKeys = new Set<string>();
+  #sink: Promise<Sink> | undefined;
+  #woken = true;
+  #closed = false;
+  #passing = false;
+  #isEmpty = false;
+
+  constructor(job: Job, parts: DrainParts) {
+    this.#job = job;
+    this.#parts = parts;
+    this.#verify = verifier(job, parts.outbox.replayId);
+    job.signal.addEventListener('abort', () => this.#changes.announce());
+  }
+
+  /** More is due. */
+  wake(): void {
+    this.#woken = true;
+    this.#changes.announce();
+  }
+
+  /** No more will be. */
+  close(): void {
+    this.#closed = true;
+    this.#changes.announce();
+  }
+
+  /** False when a stop kept it from what was due. */
+  get hasFinished(): boolean {
+    return this.#isEmpty && !this.#woken;
+  }
+
+  /** Resolves once all that is due has been taken up, or the job is stopped. */
+  caughtUp(): Promise<void> {
+    const { signal } = this.#job;
+    return this.#changes.until(() => signal.aborted || !(this.#woken || this.#passing || this.#parts.gate.halt));
+  }
+
+  /** Works until it is closed or the job is stopped. `shift` gets a lease for each spell of work, or skips it. */
+  async run(shift: (work: (lease: Lease) => Promise<void>) => Promise<void>): Promise<void> {
+    const { signal } = this.#job;
+    const closeSink = () => this.#sink?.then((sink) => sink.close()).catch(() => {});
+    abortAfter(signal, LAST_ANSWER_MS).addEventListener('abort', closeSink);
+    try {
+      for (;;) {
+        await this.#changes.until(() => this.#woken || this.#closed || signal.aborted);
+        if (signal.aborted || !this.#woken) return;
+        [this.#woken, this.#isEmpty] = [false, false];
+        await shift((lease) => this.#empty(lease));
+        this.#isEmpty = !signal.aborted;
+        this.#changes.announce();
+      }
+    } finally {
+      await closeSink();
+    }
+  }
+
+  /** For gaps that are not being sent. It closes the needless ones, and says anew of each other whether it must wait. */
+  async review(lease: Lease, batches: AsyncIterable<Due[]>): Promise<void> {
+    for await (const gaps of batches) {
+      if (this.#job.signal.aborted) return;
+      const judged = await judgeByLedger(this.#job, gaps);
+      const steps = gaps.flatMap((gap, index): Step[] => {
+        const { id } = gap;
+        const state = judged[index]?.closing;
+        const verdict = state ? { id, state } : (objectionTo(this.#job, gap) ?? { id, withheld: null });
+        if ('state' in verdict) return [{ id, closed: [verdict] }];
+        return verdict.withheld === gap.withheld || gap.state === 'exhausted' ? [] : [{ id, withheld: [verdict] }];
+      });
+      if (steps.length > 0) await this.#commit(lease, steps);
+    }
+  }
+
+  async #empty(lease: Lease): Promise<void> {
+    const { gate } = this.#parts;
+    const { signal, abort } = this.#job;
+    const work = new TaskGroup(abort);
+    const commit = batched((steps: Step[]) => this.#commit(lease, steps));
+    const passes = async () => {
+      for (let again = true; again && !signal.aborted; ) {
+        const wasBusy = this.#moving.size > 0;
+        [this.#woken, this.#passing] = [false, true];
+        const taken = await this.#pass((due) => work.add(this.#follow(due, commit)));
+        this.#passing = false;
+        this.#changes.announce();
+        await this.#changes.until(() => this.#moving.size === 0 || this.#woken || signal.aborted);
+        // The consumer may have made room meanwhile, and what was not sent takes none.
+        again = this.#woken || (gate.halt?.kind === 'no room' && (wasBusy || taken > 0));
+      }
+    };
+    work.add(passes());
+    await work.ended();
+  }
+
+  /** Takes up what is due, lane by lane, and counts it. It ends early when there is news, which may come first. */
+  async #pass(take: (due: Due) => void): Promise<number> {
+    const { gate, outbox } = this.#parts;
+    const { signal } = this.#job;
+    const mayGoOn = (lane: Lane) => !this.#woken && gate.isOpen(lane === 'retries');
+    let taken = 0;
+    await gate.look();
+    for (const lane of LANES) {
+      const window = WINDOW[lane === 'retries' ? 'retries' : 'fresh'];
+      const limit = Math.min(gate.chunkSize, window / 2);
+      for (let after: Due | undefined; ; ) {
+        await this.#changes.until(() => this.#moving.size <= window - limit || this.#woken || signal.aborted);
+        if (!mayGoOn(lane)) break;
+        const except = [...this.#moving, ...this.#unsettled];
+        const due = await outbox.due({ lane, after, except, limit });
+        if (due.length === 0) break;
+        after = due.at(-1);
+        if (lane !== 'retries') due.sort((a, b) => a.writtenAt - b.writtenAt);
+        for (let at = 0; at < due.length && gate.isOpen(lane === 'retries'); at += gate.chunkSize) {
+          const admitted = await gate.admit(due.slice(at, at + gate.chunkSize).filter((each) => this.#isWanted(each)));
+          admitted.forEach(take);
+          taken += admitted.length;
+        }
+        // Resends need no room, and the retries may hold some.
+        if (gate.halt?.kind === 'no room' && lane !== 'resends' && lane !== 'retries') break;
+      }
+    }
+    return taken;
+  }
+
+  /** A key's writes are verified side by side, and reach the sink in order, which it then keeps. */
+  async #follow(due: Due, commit: Commit): Promise<void> {
+    const { id, key, writtenAt } = due;
+    const earlier = this.#lastOfKey.get(key);
+    let letNextGo = (_: Predecessor | undefined | Promise<Predecessor | undefined>) => {};
+    const own = new Promise<Predecessor | undefined>((resolve) => {
+      letNextGo = resolve;
+    });
+    this.#lastOfKey.set(key, own);
+    this.#moving.add(id);
+    let last = earlier;
+    const repair = async () => {
+      const verdict = await this.#verdictOn(due, commit);
+      const before = await earlier;
+      if (!verdict) return;
+      if ('state' in verdict) return void (await commit({ id, closed: [verdict] }));
+      if ('withheld' in verdict) {
+        this.#parts.onFailure?.(key, `it waits for a setting (${verdict.withheld})`);
+        return void (await commit({ id, withheld: [verdict] }));
+      }
+      const prepared = verdict.render(before);
+      const committing = commit({ id, prepared: [prepared] });
+      last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
+      // The sink fails a key's later messages with one that fails, so they wait for one that is likely to.
+      if (due.failedAt === null) letNextGo(last);
+      const stored = await committing;
+      if (stored) await this.#sending(() => this.#send(verdict.due, stored, commit));
+    };
+    try {
+      const repairing = repair();
+      // But one that hangs must not keep them back for ever.
+      if (due.failedAt !== null && !(await endsWithin(this.#job.patienceMs, repairing))) letNextGo(last);
+      await repairing;
+    } finally {
+      letNextGo(last);
+      if (this.#lastOfKey.get(key) === own) this.#lastOfKey.delete(key);
+      this.#moving.delete(id);
+      this.#parts.gate.leave(due);
+      this.#changes.announce();
+    }
+  }
+
+  #isWanted({ key, failedAt }: Due): boolean {
+    return this.#parts.gate.isOpen(failedAt !== null) && !this.#stalledKeys.has(key);
+  }
+
+  /** Undefined when it is not to be sent or closed in this turn. */
+  async #verdictOn(due: Due, commit: Commit) {
+    const { signal } = this.#job;
+    try {
+      return await this.#verify(due, () => this.#isWanted(due));
+    } catch (error) {
+      if (signal.aborted && error === signal.reason) return undefined;
+      if (!(error instanceof StoreError || error instanceof TableFailure)) throw error;
+      await this.#fail(due, error, error instanceof StoreError && !isUnanswered(error), commit);
+      return undefined;
+    }
+  }
+
+  async #send(due: Due, { message: body, sequencer }: Prepared, commit: Commit): Promise<void> {
+    const { id, key, sends, usesAttempt } = due;
+    const message = { body, bucket: this.#job.store.bucket, key, sendId: `${id}/${sends}` };
+    if (!this.#isWanted(due)) return;
+    let receipt: Receipt;
+    try {
+      this.#sink ??= openSink(this.#job.pipeline);
+      receipt = await (await this.#sink).send(message, () => this.#isWanted(due));
+    } catch (error) {
+      const kind = error instanceof SinkError ? error.kind : 'broken';
+      if (kind !== 'untried') await this.#fail(due, error, kind !== 'unanswered' && kind !== 'throttled', commit);
+      return;
+    }
+    this.#parts.gate.noteAccepted();
+    const accepted = eventOf(due, sequencer, receipt, this.#parts.outbox.replayId);
+    await commit({ id, accepted, sent: [{ id, usesAttempt }] });
+  }
+
+  async #fail(due: Due, cause: unknown, wasAnswered: boolean, commit: Commit): Promise<void> {
+    const { id, key } = due;
+    const [error, refused] = [describeError(cause), cause instanceof SinkError && cause.refused];
+    this.#parts.gate.noteFailure(due, error, wasAnswered);
+    if (due.failedAt === null) this.#stalledKeys.add(key);
+    this.#parts.onFailure?.(key, error);
+    await commit({ id, failed: [{ id, error, refused }] });
+  }
+
+  /** One fenced transaction for all steps that are ready. Gives the message to send for each that was prepared. */
+  async #commit(lease: Lease, steps: Step[]): Promise<(Prepared | undefined)[]> {
+    const { db, pipeline, pipelineId, meter } = this.#job;
+    const { outbox, count } = this.#parts;
+    const all: Settlement = {
+      prepared: steps.flatMap((step) => step.prepared ?? []),
+      sent: steps.flatMap((step) => step.sent ?? []),
+      closed: steps.flatMap((step) => step.closed ?? []),
+      withheld: steps.flatMap((step) => step.withheld ?? []),
+      failed: steps.flatMap((step) => step.failed ?? []),
+    };
+    const sent = all.sent.length;
+    const refused = all.failed.filter((each) => each.refused).length + all.withheld.length;
+    const changed = await fenced(db, lease, async (tx) => {
+      const applied = await outbox.apply(tx, all);
+      // The others are being recorded by a consumer, and waiting for it could deadlock its transaction.
+      const events = steps.flatMap(({ id, accepted }) => (accepted && applied.has(id) ? accepted : []));
+      if (events.length > 0 && pipeline.confirm === 'sink') await recordEvents(tx, pipelineId, 'sink', events);
+      if (sent + refused > 0) await count(tx, { sent, refused });
+      return applied;
+    });
+
+    meter.sent += sent;
+    this.tally.add(all);
+    for (const { id } of steps) if (!changed.has(id)) this.#unsettled.add(id);
+    return steps.map(({ id, prepared }) => (changed.has(id) ? (changed.get(id) ?? prepared?.[0]) : undefined));
+  }
+}

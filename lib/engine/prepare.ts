@@ -1,0 +1,229 @@
+import { moveGap } from '../db/findings.js';
+import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
+import type { Closing, Due, Prepared, Withholding } from '../db/outbox.js';
+import { wordsOf } from '../db/words.js';
+import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
+import { isCovered } from '../model/cover.js';
+import { fixedPrefix } from '../model/filter.js';
+import { falseWord, unendedCreation, type Word } from '../model/last-word.js';
+import { reemitSequencer, removalSequencer } from '../model/order.js';
+import { announcedIn, eventNamesOf } from '../model/rules.js';
+import type { StoreType } from '../model/traits.js';
+import type { LedgerEvent, ObjectDetails, Receipt, Write } from '../model/types.js';
+import { HEADER_PRECISION_MS } from '../store/client.js';
+import { asListed, confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
+import { relister } from '../store/minio/relist.js';
+import { batched } from '../support/concurrency.js';
+import type { Job } from './job.js';
+import { type Answer, askTable, hasTable } from './table/ask.js';
+import { objectionTo, periodsOf } from './withhold.js';
+
+/** The message that this drain last rendered for the same key. */
+export interface Predecessor {
+  sequencer: string;
+  writtenAt: number;
+}
+
+interface Judged {
+  events: LedgerEvent[];
+  closing: Closing['state'] | undefined;
+}
+
+interface Known extends Judged {
+  /** The highest sequencer that the message must pass. */
+  highest: string;
+}
+
+type Verdict = Closing | Withholding | { due: Due; details?: ObjectDetails | undefined };
+
+/** A removal of the key as a whole, where `watch` also finds those of one version. */
+const endsKey = ({ inferred, versionId }: Due) => inferred && !versionId;
+
+/** How the ledger alone closes a gap, if it does. Once a gap is sent, its original no longer closes it. */
+function closingOf(gap: Due, events: LedgerEvent[], words: Word[], store: StoreType): Closing['state'] | undefined {
+  const late = gap.state === 'open' ? 'late' : undefined;
+  if (!endsKey(gap))
+    return isCovered(gap, events, store) && !(gap.corrects && falseWord(gap, words, store)) ? late : undefined;
+  const creation = unendedCreation(gap, words, store);
+  if (!creation) return late;
+  return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt && !gap.outlived ? undefined : 'superseded';
+}
+
+async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing['state']>> {
+  // A correction answers a message of ours, which no row tells of.
+  const asked = gaps.filter(({ corrects }) => !corrects);
+  const answers = hasTable(job) ? await askTable(job, asked) : [];
+  const closings = { processed: 'late', outdated: 'superseded' } as Partial<Record<Answer, Closing['state']>>;
+  return new Map(
+    answers.flatMap((answer, index) => (closings[answer] ? [[asked[index] as Due, closings[answer]]] : [])),
+  );
+}
+
+/** How what has reached the application since closes each gap, if it does. */
+export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Promise<Judged[]> {
+  const { db, pipelineId, store } = job;
+  const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
+  const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), wordsOf(db, pipelineId, keys)]);
+  const wordsByKey = new Map(keys.map((key, index) => [key, histories[index]]));
+  const byTable = await closingsByTable(job, asksTable ? gaps : []);
+  return gaps.map((gap, index) => {
+    const events = allEvents[index] ?? [];
+    return { events, closing: closingOf(gap, events, wordsByKey.get(gap.key) ?? [], store.type) ?? byTable.get(gap) };
+  });
+}
+
+/** Read it before the store: only then is every event that it counts older than the state that the store confirms. */
+async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<Known[]> {
+  const { db, pipelineId, store } = job;
+  const { sequencers, precision } = store.traits;
+  // Where sequencers are no times, an old version must not pass the versions that followed it.
+  const bounded = sequencers !== 'time' && store.versioning !== 'off';
+  const [judged, highest] = await Promise.all([
+    judgeByLedger(job, writes, !isReplay),
+    highestSequencers(db, pipelineId, writes, {
+      unversionedOnly: sequencers === 'time',
+      until: ({ writtenAt, current, corrects }) =>
+        bounded && !corrects ? writtenAt + (current ? precision : 0) : null,
+    }),
+  ]);
+  return judged.map((each, index) => ({ ...each, highest: highest[index] ?? '' }));
+}
+
+/** A creation that the sink has once accepted is resent as it was. But no row will ever confirm one that was overwritten. */
+const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
+  !inferred && (message === null || state !== 'sent' || hasTable(job));
+
+function verdictOn({ store, pipeline }: Job, due: Due, { stands, details, replica }: Sight): Verdict {
+  const { id } = due;
+  if (!stands) return { id, state: 'superseded' };
+  // MinIO announces no replica. But it does announce a copy of one, which is marked alike.
+  const mayBeReplica = replica && !store.traits.announcesReplicas && !due.corrects && !due.announced;
+  if (!mayBeReplica || pipeline.replicas === 'emit') return { due, details };
+  return pipeline.replicas ? { id, state: 'dismissed', dismissal: 'replica' } : { id, withheld: 'replicas_undecided' };
+}
+
+/**
+ * Gives a function that moves the gap of an overwritten write on to what its key holds now, and gives it as it then is.
+ * Otherwise a key that is rewritten more often than the grace would have every gap superseded, and never be announced.
+ */
+function gapMover(job: Job) {
+  const { db, pipeline, pipelineId, store } = job;
+  const graceEnd = store.http.clock.now() - pipeline.grace;
+  const movedTo = new Map<string, number>();
+  return async (due: Due, { events }: Known, current: Write): Promise<Due | undefined> => {
+    const { id, key, writtenAt } = due;
+    const wasAnnouncedSince =
+      events.some(({ eventTime }) => eventTime >= writtenAt) || (movedTo.get(key) ?? -Infinity) >= writtenAt;
+    if (due.origin !== 'scheduled' || due.state !== 'open' || due.versionId || wasAnnouncedSince) return undefined;
+    if (current.writtenAt + HEADER_PRECISION_MS < graceEnd) return undefined;
+    movedTo.set(key, current.writtenAt + HEADER_PRECISION_MS);
+    const write = await asListed(store, current);
+    // An older write is for this turn's run to find.
+    if (write !== current && write.writtenAt < graceEnd) return undefined;
+    movedTo.set(key, Math.max(write.writtenAt, writtenAt));
+    if (!(await moveGap(db, pipelineId, id, write))) return undefined;
+    return { ...due, etag: write.etag, writtenAt: write.writtenAt, message: null };
+  };
+}
+
+/** What is recorded of a write's message that the sink has taken. */
+export function eventOf(
+  { key, versionId, kind, etag, writtenAt }: Due,
+  sequencer: string,
+  receipt: Receipt,
+  replayId?: number,
+): Recordable {
+  const ours = { eventTime: writtenAt, fromListing: true, replayId: String(replayId ?? '') };
+  return { key, versionId, kind, etag: kind === 'removed' ? '' : etag, sequencer, receipt, ...ours };
+}
+
+/** A write that is to be sent. Its sequencer may have to pass that of the key's message before it. */
+interface Standing {
+  /** As it is to be announced. */
+  due: Due;
+  render(before: Predecessor | undefined): Prepared;
+}
+
+/**
+ * Gives a function that reads the ledger again, and then the object, to see whether a write still stands.
+ * It throws a StoreError when the store will not say, and gives nothing once `isWanted` says no.
+ */
+export function verifier(job: Job, replayId: number | undefined) {
+  const { pipeline, store } = job;
+  const dialect = pipeline.dialect ?? store.traits.dialect;
+  const versioningSuspended = store.versioning === 'suspended';
+  const known = batched((writes: Due[]) => readLedger(job, writes, replayId !== undefined));
+  const relist = relister(store, fixedPrefix(pipeline));
+  const limit = lookUpLimit();
+  const moveOn = gapMover(job);
+
+  async function askStore(due: Due, ledger: Known): Promise<Verdict> {
+    const { id, key, versionId } = due;
+    // A removal is checked before every send, because a stale one could destroy a consumer's data.
+    if (due.inferred)
+      return (await isStillGone(store, key, versionId || undefined)) ? { due } : { id, state: 'superseded' };
+    if (!needsLookUp(job, due)) return { due };
+    const sight = await confirmWrite(store, due, due.reopened);
+    const moved = sight.instead && (await moveOn(due, ledger, sight.instead));
+    return moved ? verdictOn(job, moved, { ...sight, stands: true }) : verdictOn(job, due, sight);
+  }
+
+  /** Of the names that a creation's event may have had, the likeliest that the bucket's rule announces. */
+  function eventNameOf(due: Due): string | undefined {
+    if (due.kind !== 'created') return undefined;
+    const periods = periodsOf(job, due);
+    return eventNamesOf(due).find((eventName) => announcedIn(periods, { ...due, eventName }) === 'all');
+  }
+
+  function sequencerOf(due: Due, { events, highest }: Known, before: Predecessor | undefined, goneAfter: number) {
+    // A replay leaves no gap, and the consumer may not have recorded it, so the ledger may lack its sequencer.
+    const toPass =
+      before && store.traits.sequencers !== 'time' && before.writtenAt <= due.writtenAt ? before.sequencer : '';
+    const last = toPass.padStart(64, '0') > highest.padStart(64, '0') ? toPass : highest;
+    if (!endsKey(due)) return reemitSequencer(due, last, store.type);
+    const hasOriginal = events.some(
+      ({ kind, eventTime, fromListing }) => kind === 'created' && eventTime === due.writtenAt && !fromListing,
+    );
+    return removalSequencer(due, last, { hasOriginal, goneAfter }, store.type);
+  }
+
+  /** The bucket's own, unless the relay too puts the configured one in what it converts. */
+  async function regionOf(): Promise<string> {
+    if (pipeline.dialect === 'aws' && pipeline.region) return pipeline.region;
+    return (await store.region()) || (dialect !== 'minio' && pipeline.region) || '';
+  }
+
+  function markersOf({ id, inferred, etag }: Due): Record<string, string> {
+    if (replayId !== undefined) return { [REPLAY_MARKER]: String(replayId) };
+    return { [GAP_MARKER]: String(id), ...(inferred && etag && { [ENDS_MARKER]: etag }) };
+  }
+
+  return async function verify(
+    due: Due,
+    isWanted: () => boolean,
+  ): Promise<Closing | Withholding | Standing | undefined> {
+    const { id, inferred } = due;
+    const ledger = await known(due);
+    if (ledger.closing && replayId === undefined) return { id, state: ledger.closing };
+    const objection = objectionTo(job, due);
+    if (objection) return objection;
+    // Taken before the HEAD. The grace allows for what the store's nodes and its Date header are apart.
+    const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.removalGrace;
+    const relisted = needsLookUp(job, due) && isWanted() ? await relist(due) : undefined;
+    const verdict = relisted
+      ? verdictOn(job, due, relisted)
+      : await limit(async () => (isWanted() ? askStore(due, ledger) : undefined));
+    if (!verdict || !('due' in verdict)) return verdict;
+    const { due: write, details } = verdict;
+    const rendering = { dialect, region: await regionOf(), versioningSuspended, keys: sentKeys(pipeline) };
+    return {
+      due: write,
+      render(before) {
+        const sequencer = sequencerOf(write, ledger, before, goneAfter);
+        const [eventName, markers] = [eventNameOf(write), markersOf(write)];
+        const reemit = { bucket: store.bucket, write, details, inferred, eventName, sequencer, markers };
+        return { id, sequencer, message: renderReemit(reemit, rendering) };
+      },
+    };
+  };
+}

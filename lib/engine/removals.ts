@@ -1,0 +1,192 @@
+import { checkDeployment } from '../db/deployments.js';
+import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
+import { fenced, type Lease } from '../db/leases.js';
+import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
+import { noteRemovalsAfter } from '../db/runs.js';
+import { wordsOf } from '../db/words.js';
+import { isUnfinished } from '../model/gap-states.js';
+import { isCanary } from '../model/keys.js';
+import { unendedCreation } from '../model/last-word.js';
+import { Outage } from '../model/outage.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { coveredSince, type Scope } from '../model/scope.js';
+import { isGone, lookUpLimit } from '../store/head.js';
+import type { Store } from '../store/store.js';
+import { isUnanswered, StoreError, UNREACHABLE } from '../store/store-error.js';
+import { endsWithin } from '../support/concurrency.js';
+import { formatDuration } from '../support/duration.js';
+import type { Job } from './job.js';
+import { commitFindings, RunEnded, removalScope, type ScheduledRun } from './scheduled-run.js';
+import { unprocessed } from './table/ask.js';
+
+const BATCH = 500;
+const REPEATS = 8;
+
+/** Since when both the settings and the bucket's rule have taken in a key's removal, up to the last rule that did. */
+function removalsCoveredSince(key: string, { coverage, rules, precision }: Scope): number {
+  const announces = rules.periods.map(
+    (period) => announcedIn([period], { key, kind: 'removed', etag: '', inferred: true }) !== 'none',
+  );
+  const first = announces.lastIndexOf(false, announces.lastIndexOf(true)) + 1;
+  return Math.max(coveredSince(key, 'removed', coverage), rules.periods[first]?.from ?? -Infinity) - precision;
+}
+
+/** The removals that would explain these keys' absence, and the keys that need no explaining. */
+async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKey[]) {
+  const { db, pipelineId, store, scope } = job;
+  const histories = await wordsOf(
+    db,
+    pipelineId,
+    unlisted.map(({ key }) => key),
+  );
+  const ours = removalScope(job, run);
+  const settled: string[] = [];
+  const suspects: (Finding & Pick<UnlistedKey, 'absentSince' | 'error'> & { wasListed: boolean })[] = [];
+  for (const [index, { key, etag, writtenAt, liveAt, absentSince, error }] of unlisted.entries()) {
+    const listed = etag === null || writtenAt === null ? undefined : { etag, writtenAt };
+    const words = histories[index] ?? [];
+    const creation = unendedCreation(listed, words, store.type);
+    const since = removalsCoveredSince(key, scope);
+    const wasReemitted = words.some(
+      ({ fromListing, sequencer, recordedAt }) => fromListing && sequencer && recordedAt >= since,
+    );
+    const seenLive = creation && (listed || wasReemitted || creation.writtenAt >= since);
+    if (!creation || !seenLive || isCanary(key) || !ours?.takes(key)) {
+      settled.push(key);
+      continue;
+    }
+    // An absence from before the key was written again says nothing of this creation.
+    const writtenAgain = creation !== listed && creation.writtenAt > (absentSince ?? Infinity);
+    const now = store.http.clock.now();
+    // A creation that is dated in the future says nothing of when its key was live.
+    const wasLiveAt = Math.max(creation.writtenAt <= now ? creation.writtenAt : since, liveAt ?? -Infinity);
+    const removal = { ...creation, key, versionId: '', kind: 'removed', current: true, inferred: true } as const;
+    if (announcedIn(periodsSince(scope.rules.periods, wasLiveAt), removal) === 'none') {
+      settled.push(key);
+      continue;
+    }
+    suspects.push({
+      ...removal,
+      origin: 'scheduled',
+      latency: now - wasLiveAt,
+      latencyIsBound: true,
+      error,
+      wasListed: listed !== undefined,
+      absentSince: writtenAgain ? null : absentSince,
+    });
+  }
+  // A dismissal under a former name holds too.
+  const givenUp = new Set<Finding>();
+  for (const id of job.predecessorIds) {
+    const former = await gapStatesOf(db, id, suspects);
+    for (const [index, suspect] of suspects.entries()) if (former[index] === 'dismissed') givenUp.add(suspect);
+  }
+  settled.push(...[...givenUp].map(({ key }) => key));
+  const states = await gapStatesOf(db, pipelineId, suspects);
+  const dismissed = new Set(suspects.filter((_, index) => states[index] === 'dismissed'));
+  // A dismissal holds for one absence. Only HEAD can see a hidden key come back, so a full run asks all the same.
+  const seenSince = [...dismissed].filter(({ absentSince }) => absentSince === null);
+  const needsAsking = (suspect: (typeof suspects)[number], index: number) =>
+    dismissed.has(suspect) ? run.kind === 'full' || suspect.absentSince === null : !isUnfinished(states[index]);
+  return {
+    settled,
+    seenSince,
+    suspects: suspects.filter((each, index) => !givenUp.has(each) && needsAsking(each, index)),
+  };
+}
+
+type Suspect = Awaited<ReturnType<typeof suspectRemovals>>['suspects'][number];
+
+/**
+ * A delete that MinIO refused can leave a key on half of its drives, and HEAD then finds it by chance. So an answer that
+ * is a surprise, or follows a failure, is believed only when the store keeps giving it.
+ */
+async function isSteadilyGone(store: Store, { key, absentSince, error }: Suspect): Promise<boolean> {
+  const gone = await isGone(store, key);
+  for (let asked = 0; asked < REPEATS && (error || (!gone && absentSince !== null)); asked++) {
+    if ((await isGone(store, key)) !== gone)
+      throw new StoreError(
+        `the store does not list ${JSON.stringify(key)}, and its HEAD finds it only at times: delete it again, or write it anew`,
+        { key },
+      );
+  }
+  return gone;
+}
+
+/** Asks in order, so those that a stop or an outage leaves unasked are the last. They are left out. */
+async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outage): Promise<HeadResult[]> {
+  const { store, signal, patienceMs } = job;
+  async function ask(suspect: Suspect): Promise<HeadResult | undefined> {
+    const { key, absentSince } = suspect;
+    if (outage.cause) return undefined;
+    try {
+      const asking = isSteadilyGone(store, suspect);
+      // The run's other findings wait for this.
+      if (!(await endsWithin(patienceMs, asking))) {
+        const message = `the store gave no answer about ${JSON.stringify(key)} in ${formatDuration(patienceMs)}`;
+        throw new StoreError(message, { code: UNREACHABLE });
+      }
+      const present = !(await asking);
+      outage.noteSuccess();
+      return { key, present, absentSince: present ? null : (absentSince ?? at), error: null };
+    } catch (error) {
+      if (signal.aborted && error === signal.reason) return undefined;
+      if (!(error instanceof StoreError)) throw error;
+      outage.noteFailure(error.message, !isUnanswered(error));
+      return { key, present: null, absentSince, error: error.message };
+    }
+  }
+  const limit = lookUpLimit();
+  const results = await Promise.all(suspects.map((suspect) => limit(() => ask(suspect))));
+  const firstUnasked = results.indexOf(undefined);
+  return results.slice(0, firstUnasked < 0 ? undefined : firstUnasked) as HeadResult[];
+}
+
+/**
+ * Turns unlisted keys into gaps, once the run has listed everything. A false removal can destroy a consumer's data,
+ * and MinIO does not list `a/b` while `a` exists. So HEAD must find the key absent, in two runs one grace apart.
+ * A key of which HEAD will not say keeps its error, and holds up no other.
+ */
+export async function inferRemovals(
+  job: Job,
+  run: ScheduledRun,
+  lease: Lease,
+  turnBeganAt: number,
+): Promise<{ isWhole: boolean; error: string | null }> {
+  const { db, pipelineId, store } = job;
+  if (!job.infersRemovals || !removalScope(job, run)) {
+    if (run.kind === 'full' || !job.infersRemovals) await forgetHeadErrors(db, pipelineId);
+    return { isWhole: true, error: null };
+  }
+  const outage = new Outage();
+  let error: string | null = null;
+  for (let after = run.removalsAfter ?? ''; ; ) {
+    const unlisted = await unlistedKeys(db, pipelineId, run, after, BATCH);
+    if (unlisted.length === 0 || job.signal.aborted || outage.cause) return { isWhole: unlisted.length === 0, error };
+    const { settled, seenSince, suspects } = await suspectRemovals(job, run, unlisted);
+    const at = store.http.clock.now();
+    const results = await askStore(job, suspects, at, outage);
+    // The window ends `grace` before the run began.
+    const absentBy = run.to + job.pipeline.grace - job.pipeline.removalGrace;
+    const gone = suspects.filter((_, index) => results[index]?.present === false);
+    const left = await unprocessed(job, gone);
+    settled.push(...gone.flatMap((suspect) => (left.has(suspect) ? [] : suspect.key)));
+    const confirmed = [...left.keys()].filter(({ absentSince }) => absentSince !== null && absentSince <= absentBy);
+    error ??= results.find((result) => result.error)?.error ?? null;
+    const through = (results.length < suspects.length ? results : unlisted).at(-1)?.key ?? after;
+    const committing = fenced(db, lease, async (tx) => {
+      await noteHeadResults(tx, pipelineId, { at, results, settled });
+      await endDismissals(tx, pipelineId, seenSince);
+      if (confirmed.some(({ wasListed }) => !wasListed)) await checkDeployment(tx, pipelineId);
+      await commitFindings(tx, job, { runId: run.id, turnBeganAt }, confirmed);
+      await noteRemovalsAfter(tx, run.id, through);
+    });
+    try {
+      await committing;
+    } catch (failure) {
+      if (failure instanceof RunEnded) return { isWhole: false, error: null };
+      throw failure;
+    }
+    after = through;
+  }
+}

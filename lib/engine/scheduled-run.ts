@@ -1,0 +1,223 @@
+import { isDeepStrictEqual } from 'node:util';
+import { hold, readBrakes, withholdUnfed } from '../db/brakes.js';
+import { type Database, databaseNow } from '../db/database.js';
+import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
+import { LeaseLost } from '../db/leases.js';
+import { newsOfLiveKeys, noteLiveKeys, noteUnversionedRemovals, type Sighting } from '../db/live-keys.js';
+import { insertNote } from '../db/preexisting.js';
+import { addToRun, type Found, foundSoFar, type Run } from '../db/runs.js';
+import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
+import { filterOf, matchesFilter } from '../model/filter.js';
+import { isCanary, type KeySpan } from '../model/keys.js';
+import { endedVersions } from '../model/rows.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
+import type { Write } from '../model/types.js';
+import { isWithinGrace, lastListedAt, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
+import { matchesGlob } from '../support/glob.js';
+import { compareWithLedger, contradictions } from './compare.js';
+import { noteOf, sortOlder } from './first-listing.js';
+import type { Job } from './job.js';
+import { hasTable, unprocessed } from './table/ask.js';
+import { refuseMisspelt } from './table/examine.js';
+import type { Visit } from './walk.js';
+
+// What a scheduled run does with each page.
+
+export type ScheduledRun = Run<Plan>;
+
+/** A run keeps the settings that it began with. */
+export function scopeOfRun({ pipeline, scope }: Job, { plan }: PlannedRun): Scope {
+  return isDeepStrictEqual(plan.filter, filterOf(pipeline)) ? scope : { ...scope, filter: plan.filter };
+}
+
+/** The keys whose removal a run answers for, and since when. Undefined when there are none. */
+export function removalScope(job: Job, run: PlannedRun) {
+  const scope = scopeOfRun(job, run);
+  const { filter, coverage, rules, precision } = scope;
+  const periods = periodsSince(rules.periods, rulesSince(run.plan, job.pipeline));
+  const announced = deletionGlobs(scope, periods);
+  const starts = coverage.filter(({ kind }) => kind === 'removed').map(({ since }) => since);
+  if (announced?.length === 0 || starts.length === 0) return undefined;
+  const takes = (key: string) =>
+    matchesFilter(key, filter) && (announced?.some((glob) => matchesGlob(key, glob)) ?? true);
+  return { filter, announced, takes, since: Math.min(...starts) - precision };
+}
+
+function scheduledFinding(job: Job, write: Write, plan: Plan, storeNow: number): Finding {
+  const { key, kind, writtenAt } = write;
+  const origin = isCanary(key) ? 'drill' : 'scheduled';
+  const { coverage, precision } = job.scope;
+  const covered = coveredSince(key, kind, coverage);
+  if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
+    return findingOf(write, origin, storeNow - writtenAt, false);
+  // Its time is not when it appeared. That was after the last run that would have found it.
+  const stamped = writtenAt <= storeNow ? writtenAt : -Infinity;
+  const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, covered, job.bucketCreatedAt ?? -Infinity);
+  return findingOf(write, origin, Math.max(0, storeNow - after), true);
+}
+
+/** What a page lacks, whatever its times. With removals on, also the false last words of its keys. */
+export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
+  const { db, pipeline, pipelineId, store } = job;
+  const scope = scopeOfRun(job, run);
+  const place = placer(scope, rulesSince(run.plan, pipeline), lastListedAt(run.plan, pipeline));
+  const storeNow = store.http.clock.now();
+  const settled: Write[] = [];
+  const recent: Write[] = [];
+  const ended = hasTable(job) ? endedVersions(writes) : undefined;
+  for (const write of writes) {
+    const placement = place(write);
+    if (placement === 'outside' || ended?.has(write)) continue;
+    if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) settled.push(write);
+    // A version stays, and is checked once it has aged.
+    else if (!write.versionId && write.kind === 'created') recent.push(write);
+  }
+
+  const { missing } = await compareWithLedger(job, settled);
+  const [due, older]: [Write[], Write[]] = [[], []];
+  for (const write of missing) (place(write) === 'due' ? due : older).push(write);
+  const { noted, appeared, unseen } = await sortOlder(job, scope, older);
+  let young = await silentAmong(db, pipelineId, recent, scope.precision);
+  // The ledger must know an old key, to tell its overwrite. A young write is asked now, since it may not stay for long.
+  const alsoAsked = hasTable(job)
+    ? [...young.map(({ write }) => write), ...(run.kind === 'full' ? [...noted, ...unseen] : [])]
+    : [];
+  const left = await unprocessed(job, [...due, ...appeared, ...alsoAsked]);
+  if (hasTable(job)) young = young.filter(({ write }) => left.has(write));
+  await refuseMisspelt(
+    job,
+    due.filter((write) => left.get(write) === 'missing'),
+  );
+
+  const foundAt = store.http.clock.now();
+  const findings = new Map<Write, Finding>();
+  for (const write of [...due, ...appeared].filter((each) => left.has(each))) {
+    const finding = scheduledFinding(job, write, run.plan, foundAt);
+    findings.set(write, Object.assign(finding, { isAnnouncement: left.get(write) === 'unproven' }));
+  }
+
+  // A key that has been silent for longer than the grace has lost an event, whatever becomes of its newest.
+  for (const each of young.filter(({ silentSince }) => silentSince < run.to)) {
+    const finding = findingOf(each.write, 'scheduled', foundAt - each.silentSince, false);
+    // Its row may only be one write behind, whenever a run looks.
+    findings.set(each.write, { ...finding, isAnnouncement: (left.get(each.write) ?? 'missing') !== 'missing' });
+    each.silentSince = each.write.writtenAt;
+  }
+
+  const removals = removalScope(job, run);
+  if (removals) {
+    const current = currentPeriods(scope.rules);
+    const mayCorrect = (write: Write) =>
+      !isWithinGrace(write, run.to, storeNow) &&
+      removals.takes(write.key) &&
+      !isCanary(write.key) &&
+      announcedIn(current, write) !== 'none';
+    const wrong = await contradictions(job, writes.filter(mayCorrect), turnBeganAt);
+    const now = wrong.size > 0 ? await databaseNow(db) : 0;
+    for (const [write, wrongSince] of wrong) {
+      const finding = findings.get(write) ?? findingOf(write, 'scheduled', now - wrongSince, true);
+      findings.set(write, { ...finding, wrongSince });
+    }
+  }
+  const beforeCoverage = noted.length + unseen.length;
+  const counts = { listed: writes.length, checked: settled.length - beforeCoverage, beforeCoverage };
+  return { findings: [...findings.values()], counts, unseen, young };
+}
+
+/** A later run has taken its place. */
+export class RunEnded extends LeaseLost {}
+
+/**
+ * Sets a hold if `added` takes any of the counts in `before` past a limit: only as it is crossed, so that `resume` stands.
+ * Call it in the transaction of the findings, so that no crash can leave a flood unheld.
+ */
+export async function pullBrakes(tx: Database, job: Job, finder: string, before: Found[], added: FoundGap[]) {
+  const { pipeline, pipelineId } = job;
+  const more = countFound(added);
+  const crosses = (count: (found: Found) => number, limit: number) =>
+    before.some((found) => count(found) <= limit && count(found) + count(more) > limit);
+  const { maxRemovals, holdAbove } = pipeline;
+  if (crosses(({ removals }) => removals, maxRemovals))
+    await hold(
+      tx,
+      pipelineId,
+      'inferred removals',
+      `${finder} inferred more than ${maxRemovals} removals (maxRemovals)`,
+    );
+  // Any number of announcements is only a busy bucket.
+  if (
+    added.some(({ isAnnouncement }) => !isAnnouncement) &&
+    crosses(({ gaps, removals }) => gaps - removals, holdAbove)
+  )
+    await hold(tx, pipelineId, 'all', `${finder} found more than ${holdAbove} gaps (holdAbove)`);
+  const doubtful = await mayBeDuplicates(tx, job, added);
+  if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);
+}
+
+/** The ids of the gaps whose event may have reached the consumer, and only not the ledger, which had had none yet. */
+async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, unfedFrom, scope }: Job, added: FoundGap[]) {
+  const { state } = scope.rules;
+  const early = added.filter(
+    ({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < fedSince && writtenAt >= unfedFrom,
+  );
+  if (early.length > 0 && state === 'unsubscribed' && !(await readBrakes(tx, pipelineId)).sendsUnsubscribed) return [];
+  return early.map(({ id }) => id);
+}
+
+/** A drill's gap is no loss, and must never pull a brake. */
+export function countFound(added: readonly FoundGap[]): Found {
+  const losses = added.filter(({ origin }) => origin !== 'drill');
+  return { gaps: losses.length, removals: losses.filter(({ inferred }) => inferred).length };
+}
+
+/** Commits a scheduled run's findings and counts. */
+export async function commitFindings(
+  tx: Database,
+  job: Job,
+  { runId, turnBeganAt }: { runId: number; turnBeganAt: number },
+  findings: readonly Finding[],
+): Promise<void> {
+  const { pipelineId } = job;
+  const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
+  const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
+  const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
+  const more = countFound(added);
+  // Runs that overlap share a flood between them.
+  const together = more.gaps > 0 ? await foundSoFar(tx, pipelineId) : undefined;
+  const own = await addToRun(tx, runId, { ...more, worstLatency });
+  if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);
+  const ownBefore = { gaps: own.gaps - more.gaps, removals: own.removals - more.removals };
+  if (together) await pullBrakes(tx, job, `run ${runId}`, [ownBefore, together], added);
+}
+
+type Work = (tx: Database) => Promise<void>;
+
+/** What a page adds to the record of live keys, from which removals are inferred, if anything. */
+async function watchLiveKeys(job: Job, run: ScheduledRun, span: KeySpan, writes: Write[]): Promise<Work | undefined> {
+  const { db, pipelineId, store } = job;
+  const removals = job.infersRemovals && removalScope(job, run);
+  if (!removals) return undefined;
+  const listed = writes.filter(({ key }) => removals.takes(key));
+  const sighting: Sighting = { ...removals, span, listed, listedBefore: run.plan.listedBefore };
+  if (store.versioning !== 'off') return (tx) => noteUnversionedRemovals(tx, pipelineId, sighting);
+  const news = await newsOfLiveKeys(db, pipelineId, sighting);
+  return news && ((tx) => noteLiveKeys(tx, pipelineId, sighting, news));
+}
+
+/** Each page's gaps are committed with its last key, so a run that is cut short loses only the page in flight. */
+export function gapFinder(job: Job, run: ScheduledRun, turnBeganAt: number): Visit {
+  const { pipelineId } = job;
+  return async ({ writes, span, survey }, save) => {
+    const { findings, counts, unseen, young } = await examinePage(job, run, turnBeganAt, writes);
+    const noteLive = span && (await watchLiveKeys(job, run, span, writes));
+    const note = span && run.plan.firstListing && noteOf(job, scopeOfRun(job, run), span, unseen);
+    if (findings.length + young.length === 0 && !noteLive && !note) return save({ ...counts, survey });
+    await save({ ...counts, survey }, async (tx) => {
+      if (note) await insertNote(tx, pipelineId, note);
+      await noteYoungWrites(tx, pipelineId, young);
+      await noteLive?.(tx);
+      if (findings.length > 0) await commitFindings(tx, job, { runId: run.id, turnBeganAt }, findings);
+    });
+  };
+}

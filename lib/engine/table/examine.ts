@@ -1,0 +1,96 @@
+import { ApplicationTable, QueryError, TableFailure } from '../../db/application-table.js';
+import {
+  answeredWrites,
+  forgetAnswers,
+  hasMatched,
+  noteMatched,
+  noteTableProblems,
+  storedQuery,
+} from '../../db/table-answers.js';
+import { fixedPrefix } from '../../model/filter.js';
+import { judgeByRows, type RowSource } from '../../model/rows.js';
+import type { Write } from '../../model/types.js';
+import { Failure, UsageError } from '../../support/errors.js';
+import type { Job } from '../job.js';
+import { confirmSentGaps } from './ask.js';
+import { type Fit, findMisspelling, judgeFit } from './fit.js';
+
+// What each command makes sure of before it believes the table.
+
+async function examine(job: Job): Promise<Fit | undefined> {
+  const { db, pipeline, pipelineId, store, table } = job;
+  if (!table) return undefined;
+  const matched = await hasMatched(db, pipelineId, pipeline);
+  const fit = await judgeFit(table, store, fixedPrefix(pipeline), { hasMatched: matched });
+  const isFed = fit.state === 'fits' && fit.isProven;
+  if (isFed && !matched && !job.isDry) await noteMatched(db, pipelineId, pipeline);
+  // The job was opened before its query was stored.
+  job.fedSince = isFed ? 0 : Infinity;
+  return fit;
+}
+
+const held = (why: string) => new Failure(`nothing is checked or sent, because ${why}`);
+
+/** For `watch` and a dry run. */
+export async function requireFit(job: Job): Promise<void> {
+  const fit = await examine(job);
+  if (fit?.state === 'wrong') throw held(fit.why);
+}
+
+/**
+ * After the query has changed, the ledger forgets what only the former one calls processed. What neither has a row of was
+ * cleaned up, and stays. Call it before the new query is stored.
+ */
+export async function reviewAnswers({ db, pipeline, pipelineId, store, table, signal }: Job): Promise<void> {
+  const query = table && (await storedQuery(db, pipelineId));
+  if (!table || !query || !pipeline.table || query === pipeline.table.query) return;
+  const former = new ApplicationTable(pipeline, { ...pipeline.table, query }, signal);
+  // One that no longer runs can tell nothing apart.
+  if (!(await former.details().catch((error) => (error instanceof QueryError ? undefined : Promise.reject(error)))))
+    return;
+
+  async function where(source: RowSource, isProcessed: boolean, writes: Write[]): Promise<Write[]> {
+    const found = await source.rowsOf(writes.map(({ key }) => key));
+    const verdictOf = (write: Write) => judgeByRows(write, found.get(write.key) ?? [], store.traits.precision);
+    return writes.filter((write) => ['processed', 'unproven'].includes(verdictOf(write)) === isProcessed);
+  }
+  for await (const writes of answeredWrites(db, pipelineId))
+    await forgetAnswers(db, pipelineId, await where(former, true, await where(table, false, writes)));
+}
+
+/**
+ * Readies the table for a turn, around the step that stores the turn's settings. It puts the outcome on record, and closes
+ * the gaps whose re-emits have led to a row.
+ */
+export async function withTable<T>(job: Job, publish: () => Promise<T>): Promise<T> {
+  const { db, pipelineId } = job;
+  try {
+    await reviewAnswers(job);
+    const published = await publish();
+    const fit = await examine(job);
+    if (fit) await noteTableProblems(db, pipelineId, { mismatch: fit.state === 'wrong' ? fit.why : null });
+    if (fit?.state === 'wrong') throw held(fit.why);
+    await confirmSentGaps(job);
+    return published;
+  } catch (error) {
+    if (error instanceof TableFailure) await noteTableProblems(db, pipelineId, { error: error.message });
+    throw error;
+  }
+}
+
+/** For writes without a row. The application may have begun to spell its rows otherwise, which its old rows do not show. */
+export async function refuseMisspelt({ table, store }: Job, missing: readonly Write[]): Promise<void> {
+  const why = table && (await findMisspelling(table, store.bucket, missing));
+  if (why) throw new Failure(why);
+}
+
+export const noRows = (name: string, bucket: string) =>
+  `${name} has no row for bucket ${bucket}, so every object would look unprocessed: check its conditions, and which database it is of`;
+
+/** For a backfill, which no allowance limits. */
+export async function requireMatch(job: Job): Promise<void> {
+  const fit = await examine(job);
+  if (fit?.state === 'wrong') throw new UsageError(fit.why);
+  if (fit?.state === 'untested' && fit.hasObjects)
+    throw new UsageError(`${noRows('the query', job.store.bucket)}. If none was ever processed, add --force`);
+}

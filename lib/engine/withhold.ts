@@ -1,0 +1,29 @@
+import type { Closing, Due, Withholding } from '../db/outbox.js';
+import { matchesFilter } from '../model/filter.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import type { Job } from './job.js';
+
+/** The rules that may have been in force when a gap's write was made, or have been since. */
+export const periodsOf = ({ scope }: Job, { writtenAt, foundAt }: Due) =>
+  periodsSince(scope.rules.periods, Math.min(writtenAt, foundAt) - scope.precision);
+
+/**
+ * Why a gap is not to be sent, by today's settings and the bucket's rule, which may both have changed since it was found.
+ * Undefined when nothing speaks against it.
+ */
+export function objectionTo(job: Job, gap: Due): Closing | Withholding | undefined {
+  const { pipeline, scope, fedSince } = job;
+  const { id, key, kind, withheld, announced } = gap;
+  // A false removal of ours is put right even where creations are not reconciled.
+  const kindCounts = scope.filter.events.includes(kind) || (gap.corrects && scope.filter.events.includes('removed'));
+  if (!kindCounts || !matchesFilter(key, scope.filter)) return { id, state: 'dismissed', dismissal: 'outside_filter' };
+  const announcedTo = announcedIn(periodsOf(job, gap), gap);
+  if (announcedTo === 'none') return { id, state: 'dismissed', dismissal: 'unannounced' };
+
+  if (withheld === 'ledger_unfed' && Math.min(gap.writtenAt, gap.foundAt) < fedSince) return { id, withheld };
+  if (announcedTo === 'some') return { id, withheld: 'target_ambiguous' };
+  if (announced) return undefined;
+  if (gap.inferred && !pipeline.events) return { id, withheld: 'removals_undecided' };
+  if (withheld === 'replicas_undecided' && !pipeline.replicas) return { id, withheld };
+  return undefined;
+}

@@ -1,0 +1,288 @@
+import { readCoverage } from '../db/coverage.js';
+import { type Database, databaseNow } from '../db/database.js';
+import { findPipeline, type PipelineState } from '../db/pipelines.js';
+import type { PipelineHealth } from '../db/reports/health.js';
+import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
+import { wordsOf } from '../db/words.js';
+import { sortByNotes } from '../engine/first-listing.js';
+import { type Answer, answersOf } from '../engine/table/ask.js';
+import { isCovered } from '../model/cover.js';
+import { matchesFilter } from '../model/filter.js';
+import { stateLabel } from '../model/gap-states.js';
+import { falseWord } from '../model/last-word.js';
+import type { RowSource } from '../model/rows.js';
+import type { Coverage } from '../model/scope.js';
+import type { Write } from '../model/types.js';
+import { isHidden, versionsOf } from '../store/head.js';
+import type { Store } from '../store/store.js';
+import { formatDuration } from '../support/duration.js';
+import { count, formatTime, type Step } from '../support/text.js';
+import { respellingsOf } from './key-spelling.js';
+import {
+  isDelivered,
+  type Judgement,
+  judgeKey,
+  judgeWrite,
+  type KnownWrite,
+  knownWrites,
+  outsideFilter,
+  VERDICT_LABELS,
+} from './verdict.js';
+
+interface TimelineEntry {
+  at: Date;
+  type: 'write' | 'delivery' | 'gap' | 'send';
+  text: string;
+}
+
+const entry = (at: number | Date, type: TimelineEntry['type'], text: string) => ({ at: new Date(at), type, text });
+
+const DELIVERED: Record<Delivery['source'], string> = {
+  sink: 'accepted by the queue',
+  consumer: 'confirmed by the consumer',
+  table: "found processed in the application's table",
+  import: 'recorded from a copy of the events',
+  adopted: 'adopted by baseline, without an event',
+  assumed: 'taken as delivered by an operator, without an event',
+};
+
+function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, ours: string): TimelineEntry {
+  if (source === 'adopted' || source === 'assumed' || source === 'table')
+    return entry(recordedAt, 'delivery', DELIVERED[source]);
+  const what = replayId ? `replay ${replayId}` : fromListing ? ours : 'original event';
+  return entry(recordedAt, 'delivery', `${what} ${DELIVERED[source]}`);
+}
+
+function gapEntries(gap: GapHistory): TimelineEntry[] {
+  const { id, state, closedAt, sentAt, lastError, reason } = gap;
+  const finder =
+    gap.origin === 'drill' ? 'a drill' : { reconcile: 'a run', backfill: 'a backfill', watch: 'watch' }[gap.foundBy];
+  const over = gap.breached ? `, over the limit of ${formatDuration(gap.limit)}` : '';
+  const latency = `${gap.latencyIsBound ? 'at most ' : ''}${formatDuration(gap.latency)}`;
+  const now = closedAt === null ? `; now ${state}${lastError ? `: ${lastError}` : ''}` : '';
+  const name = `${gap.isAnnouncement ? 'announcement' : 'gap'} ${id}`;
+  return [
+    entry(gap.detectedAt, 'gap', `${name} found by ${finder}, ${latency} after the write${over}${now}`),
+    ...sentAt.map((at) => entry(at, 'send', `${gap.isAnnouncement ? '' : 're-emit of '}${name} sent`)),
+    ...(closedAt === null
+      ? []
+      : [entry(closedAt, 'gap', `${name} closed as ${stateLabel(gap)}${reason ? `: ${reason}` : ''}`)]),
+  ];
+}
+
+function writeEntry({ writtenAt, kind, etag, versionId, gap }: KnownWrite, outcome: string): TimelineEntry {
+  if (gap?.inferred)
+    return entry(gap.detectedAt - gap.latency, 'write', `removed at some time after this [${outcome}]`);
+  const parts = [kind, etag && `etag ${etag}`, versionId && `version ${versionId}`];
+  return entry(writtenAt, 'write', `${parts.filter(Boolean).join(', ')} [${outcome}]`);
+}
+
+/** What happened to a key, oldest first. `outcomeOf` labels each write. */
+function timelineOf(writes: readonly KnownWrite[], outcomeOf: (write: KnownWrite) => string): TimelineEntry[] {
+  return [
+    ...writes.map((write) => writeEntry(write, outcomeOf(write))).reverse(),
+    ...writes.flatMap(({ gap }) => (gap ? gapEntries(gap) : [])),
+    ...[...new Map(writes.flatMap(({ deliveries, gap }) => deliveries.map((each) => [each, gap] as const)))].map(
+      ([delivery, gap]) => deliveryEntry(delivery, gap?.isAnnouncement ? 'announcement' : 're-emit'),
+    ),
+  ].sort((a, b) => a.at.getTime() - b.at.getTime());
+}
+
+/** The verdict is of the key's newest write of a kind that the pipeline reconciles. */
+export interface Explanation extends Judgement {
+  pipeline: string;
+  bucket: string;
+  key: string;
+  /** The verdict in words. */
+  label: string;
+  storeAsked: boolean;
+  /** The command that found the gap of the write that is judged. Null when it has none. */
+  foundBy: GapHistory['foundBy'] | null;
+  /** Nothing is known of the key, but of this other spelling. */
+  didYouMean: string | null;
+  /** What qualifies the verdict. Show them with it. */
+  notes: string[];
+  timeline: TimelineEntry[];
+}
+
+interface KeyVersions {
+  writes: Write[];
+  hidden: boolean;
+}
+
+const MOST_WRITES = 200;
+/** A write can have an original, a re-emit and a replay. */
+const MOST_DELIVERIES = 5 * MOST_WRITES;
+
+async function askStore(store: Store, key: string): Promise<KeyVersions> {
+  const writes = await versionsOf(store, key, MOST_WRITES);
+  return { writes, hidden: writes.length > 0 && (await isHidden(store, key)) };
+}
+
+const explainStep = (purpose: string, pipeline: string, key: string): Step => ({
+  purpose,
+  args: ['explain', '--pipeline', pipeline, '--', key],
+});
+
+function nothingKnown(key: string, health: PipelineHealth, storeAsked: boolean): Judgement {
+  if (!matchesFilter(key, health)) return outsideFilter(health);
+  const unknown = 'No delivery and no gap of this key is on record';
+  if (storeAsked) return { verdict: 'no_such_key', because: `${unknown}, and the store lacks it.`, next: [] };
+  const because = `${unknown}. It does not exist, is not checked yet, or is older than coverage.`;
+  return { verdict: 'no_record', because, next: [] };
+}
+
+function unseenWrites({ watermark }: PipelineHealth): string {
+  const unseen = watermark === null ? 'an undelivered write' : `a write since ${formatTime(watermark)} UTC`;
+  return `The store was not asked, so ${unseen}, which no run has checked, may be missing here.`;
+}
+
+function notesOn(writes: readonly KnownWrite[], versions: KeyVersions | undefined, undelivered: number): string[] {
+  const [newest] = versions?.writes ?? [];
+  return [
+    versions && writes.length > 0 && newest?.kind !== 'created' && 'The object does not exist now.',
+    versions?.hidden &&
+      'The store leaves this key out of listings, as MinIO does with a/b while an object a exists. No run sees it.',
+    undelivered > 0 && `Not delivered: ${count(undelivered, 'other write')} of this key.`,
+    writes.length >= MOST_WRITES && `Only the newest ${MOST_WRITES} writes are shown.`,
+  ].filter((note) => typeof note === 'string');
+}
+
+/** What all keys of a pipeline share. */
+interface Setting {
+  db: Database;
+  health: PipelineHealth;
+  state: PipelineState;
+  coverage: Coverage[];
+  table: RowSource | undefined;
+}
+
+const ROW_NOTES: Partial<Record<Answer, string>> = {
+  missing: "The application's table has no row for it.",
+  changed: "The application's table has only a row of an earlier write.",
+  unproven: "The application's table has a row, but without an etag or a version it may be of an earlier write.",
+};
+
+/** What the table says now of the writes that it has not yet been seen to cover: deliveries, and a note on the current one. */
+async function askAbout({ db, state, table }: Setting, store: Store, writes: Write[], known: Delivery[], at: number) {
+  const isCoveredBy = (write: Write, all: Delivery[]) =>
+    isCovered(
+      write,
+      all.filter(({ versionId }) => versionId === write.versionId),
+      store.type,
+    );
+  const asked = writes.filter(
+    (write) =>
+      write.kind === 'created' &&
+      !isCoveredBy(
+        write,
+        known.filter(({ source }) => source === 'table'),
+      ),
+  );
+  const withState = asked.map((write) => (isCoveredBy(write, known) ? { ...write, state: 'sent' as const } : write));
+  const answers = table
+    ? await answersOf(
+        { db, pipelineId: state.id, predecessorIds: state.predecessorIds, store, table, fedSince: 0 },
+        withState,
+      )
+    : [];
+  const deliveries = asked.flatMap(({ versionId, kind, etag, writtenAt: eventTime }, index): Delivery[] =>
+    answers[index] === 'processed'
+      ? [
+          {
+            versionId,
+            kind,
+            etag,
+            eventTime,
+            sequencer: '',
+            fromListing: true,
+            replayId: '',
+            source: 'table',
+            recordedAt: at,
+          },
+        ]
+      : [],
+  );
+  return { deliveries, notes: answers.flatMap((answer, index) => (asked[index]?.current && ROW_NOTES[answer]) || []) };
+}
+
+async function explainSpelling(setting: Setting, key: string, store?: Store): Promise<Explanation> {
+  const { db, health, state, coverage } = setting;
+  const { pipeline, bucket } = health;
+  const type = store?.type ?? state.storeType ?? 'other';
+  const askedAt = await databaseNow(db);
+  // In the order in which they come about, so that a repair in progress cannot look like a loss that no run found.
+  const versions = store && (await askStore(store, key));
+  const gaps = await gapsOfKey(db, state.id, key, MOST_WRITES);
+  const deliveries = await deliveriesOfKey(db, state.id, key, MOST_DELIVERIES);
+  const byTable =
+    setting.table && store && (await askAbout(setting, store, versions?.writes ?? [], deliveries, askedAt));
+  deliveries.push(...(byTable?.deliveries ?? []));
+  const object = versions?.writes.find(({ kind, versionId, current }) => kind === 'created' && !versionId && current);
+  const [words = []] = await wordsOf(db, state.id, object ? [key] : []);
+  const circumstances = {
+    health,
+    coverage,
+    appeared: (await sortByNotes({ db, pipelineId: state.id }, health, versions?.writes ?? [])).appeared,
+    hidden: versions?.hidden ?? false,
+    falseWord: object && falseWord(object, words, type, askedAt),
+  };
+
+  const evidence = { stored: versions?.writes ?? [], gaps, deliveries };
+  const writes = knownWrites(key, evidence, type).slice(0, MOST_WRITES);
+  const judge = (write: KnownWrite) => judgeWrite(write, circumstances);
+  const { subject, judgement = nothingKnown(key, health, store !== undefined) } = judgeKey(writes, circumstances) ?? {};
+  const undelivered = writes.filter(
+    (write) => write !== subject && /^(lost|unannounced|dismissed)$/.test(judge(write).verdict),
+  );
+  // Only the store knows that the key has not been written again.
+  const mayBeStale = !store && isDelivered(judgement);
+  const askStoreToo = mayBeStale || judgement.verdict === 'no_record';
+  return {
+    pipeline,
+    bucket,
+    key,
+    ...judgement,
+    next: [...judgement.next, ...(askStoreToo ? [explainStep("with the store's settings", pipeline, key)] : [])],
+    label: VERDICT_LABELS[judgement.verdict] + (mayBeStale ? ' (last known write)' : ''),
+    storeAsked: store !== undefined,
+    foundBy: subject?.gap?.foundBy ?? null,
+    didYouMean: null,
+    notes: [
+      ...(store ? [] : [unseenWrites(health)]),
+      ...(byTable?.notes ?? []),
+      ...notesOn(writes, versions, undelivered.length),
+    ],
+    timeline: timelineOf(writes, (write) => VERDICT_LABELS[judge(write).verdict]),
+  };
+}
+
+const isKnown = ({ timeline }: Explanation) => timeline.length > 0;
+
+/** Did this file get through? It takes the first of a key's `readings` that is known. Without a store, the notes say so. */
+export type Explainer = (readings: readonly [string, ...string[]], store?: Store) => Promise<Explanation>;
+
+/** `health` is the pipeline's row from `readHealth`. */
+export async function explainerOf(db: Database, health: PipelineHealth, table?: RowSource): Promise<Explainer> {
+  const state = (await findPipeline(db, { name: health.pipeline })) as PipelineState;
+  const setting = { db, health, state, table, coverage: await readCoverage(db, state.id) };
+  return async ([key, ...others], store) => {
+    async function firstKnown(keys: readonly string[]): Promise<Explanation | undefined> {
+      for (const each of keys) {
+        const explanation = await explainSpelling(setting, each, store);
+        if (isKnown(explanation)) return explanation;
+      }
+      return undefined;
+    }
+    const asGiven = await explainSpelling(setting, key, store);
+    const known = isKnown(asGiven) ? asGiven : await firstKnown(others);
+    if (known) return known;
+    const { hints, keys } = respellingsOf(key, health.bucket);
+    const meant = (await firstKnown(keys))?.key;
+    return {
+      ...asGiven,
+      notes: [...hints, ...asGiven.notes],
+      ...(meant && { didYouMean: meant, next: [explainStep('the key that is known', health.pipeline, meant)] }),
+    };
+  };
+}

@@ -1,0 +1,51 @@
+import { readingsOf } from '../engine/key-list.js';
+import { type KeyFilter, matchesFilter } from '../model/filter.js';
+import { isStorable } from '../model/keys.js';
+import { UsageError } from '../support/errors.js';
+
+// From what someone pasted to the key that they mean, and the pipelines that answer for it.
+
+/** A key, bare or as `s3://bucket/key`, and those pipelines that it can be of. */
+export function locateKey<Pipeline extends { bucket: string }>(text: string, all: readonly Pipeline[]) {
+  const [, bucket, key = text] = /^\s*s3:\/\/([^/]+)\/?(.*)$/is.exec(text) ?? [];
+  if (key === '')
+    throw new UsageError('the key is empty: give one such as photos/cat.jpg or s3://bucket/photos/cat.jpg');
+  const pipelines = all.filter((pipeline) => pipeline.bucket === (bucket ?? pipeline.bucket));
+  if (pipelines.length === 0) {
+    const buckets = [...new Set(all.map((pipeline) => pipeline.bucket))].join(', ');
+    throw new UsageError(`no pipeline is of bucket ${bucket}: they are of ${buckets}`);
+  }
+  return { key, pipelines };
+}
+
+/** Those whose filter takes the key in. When none does, each has to say so. */
+export function takersOf<Pipeline extends KeyFilter>(readings: readonly string[], pipelines: Pipeline[]): Pipeline[] {
+  const taking = pipelines.filter((pipeline) => readings.some((key) => matchesFilter(key, pipeline)));
+  return taking.length > 0 ? taking : pipelines;
+}
+
+function urlDecoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** For a key of which nothing is known: what looks wrong with it, and the keys that may have been meant. */
+export function respellingsOf(key: string, bucket: string): { hints: string[]; keys: string[] } {
+  const withoutSlash = (text: string) => text.replace(/^\.?\/+/, '');
+  const withoutBucket = (text: string) => (text.startsWith(`${bucket}/`) ? text.slice(bucket.length + 1) : text);
+  const trimmed = key.trim();
+  const hints = [
+    trimmed !== key && 'The key starts or ends with a space.',
+    withoutSlash(trimmed) !== trimmed && 'The key starts with a slash, which few keys do.',
+    withoutBucket(withoutSlash(trimmed)) !== withoutSlash(trimmed) && "The key starts with the bucket's name.",
+    urlDecoded(key) !== key && 'The key looks URL-encoded, as in an event: give it as the store lists it.',
+  ].filter((hint) => typeof hint === 'string');
+  const keys = readingsOf(key)
+    // An event spells a space as +, and a URL need not.
+    .flatMap((text) => [text, urlDecoded(text), urlDecoded(text.replaceAll('+', ' '))])
+    .flatMap((text) => [text, withoutSlash(text), withoutBucket(withoutSlash(text))]);
+  return { hints, keys: [...new Set(keys)].filter((text) => text !== key && text !== '' && isStorable(text)) };
+}

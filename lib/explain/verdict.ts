@@ -1,0 +1,301 @@
+import type { PipelineHealth } from '../db/reports/health.js';
+import type { Delivery, GapHistory } from '../db/reports/history.js';
+import { isCovered } from '../model/cover.js';
+import { describeFilter, matchesFilter } from '../model/filter.js';
+import type { Word } from '../model/last-word.js';
+import { timeOf } from '../model/order.js';
+import { announcedIn, periodsSince } from '../model/rules.js';
+import { type Coverage, placer } from '../model/scope.js';
+import type { StoreType } from '../model/traits.js';
+import { isSameWrite, type Write } from '../model/types.js';
+import { describeRules, WITHHOLDINGS } from '../status/setup-problems.js';
+import { formatTime, type Step, stepOf } from '../support/text.js';
+
+/** One write of a key, with all that is known of it. */
+export interface KnownWrite extends Write {
+  /** The store has it now. */
+  stored: boolean;
+  gap: GapHistory | undefined;
+  /** Those that cover it. */
+  deliveries: Delivery[];
+}
+
+interface Evidence {
+  stored: readonly Write[];
+  gaps: readonly GapHistory[];
+  deliveries: readonly Delivery[];
+}
+
+/** A delivery counts only if it still covers the write beside the events that speak against it. */
+function coveringDeliveries(write: Write, all: readonly Delivery[], store: StoreType): Delivery[] {
+  const ofVersion = all.filter(({ versionId }) => versionId === write.versionId);
+  const against = ofVersion.filter((delivery) => !isCovered(write, [delivery], store));
+  return ofVersion.filter((delivery) => isCovered(write, [delivery, ...against], store));
+}
+
+/** An inferred removal has the etag of the creation that it ends, which no event of a removal has. */
+function asEventsTellIt(write: Write, gap: GapHistory | undefined): Write {
+  return gap?.inferred ? { ...write, etag: '' } : write;
+}
+
+/** Every write of a key that the store, a gap or a delivery tells of, newest first. */
+export function knownWrites(key: string, { stored, gaps, deliveries }: Evidence, store: StoreType): KnownWrite[] {
+  const gone = gaps.filter((gap) => !stored.some((write) => isSameWrite(write, gap)));
+  const known = [...stored, ...gone].map((write, index): KnownWrite => {
+    const gap = gaps.find((each) => isSameWrite(each, write));
+    const covering = coveringDeliveries(asEventsTellIt(write, gap), deliveries, store);
+    return { ...write, stored: index < stored.length, gap, deliveries: covering };
+  });
+  const placed = new Set(known.flatMap((write) => write.deliveries));
+  for (const delivery of deliveries.filter((each) => !placed.has(each))) {
+    const { versionId, kind, etag } = delivery;
+    const writtenAt = delivery.fromListing ? delivery.eventTime : timeOf(delivery, store);
+    const write = { key, versionId, kind, etag, writtenAt, current: false };
+    const same = known.find((each) => !each.stored && !each.gap && isSameWrite(each, write));
+    if (same) same.deliveries.push(delivery);
+    else known.push({ ...write, stored: false, gap: undefined, deliveries: [delivery] });
+  }
+  return known.sort((a, b) => b.writtenAt - a.writtenAt || Number(b.kind === 'removed') - Number(a.kind === 'removed'));
+}
+
+export const VERDICT_LABELS = {
+  confirmed: 'confirmed by the consumer',
+  processed: 'processed by the application',
+  accepted: 'accepted by the queue',
+  imported: 'recorded from a copy of the events',
+  adopted: 'adopted',
+  assumed: 'assumed delivered',
+  lost: 'lost',
+  unannounced: 'not announced',
+  dismissed: 'dismissed',
+  only_removal: 'only its removal was delivered',
+  outside_filter: 'outside the filter',
+  before_coverage: 'older than coverage',
+  not_checked: 'not checked yet',
+  no_such_key: 'no such key',
+  no_record: 'no record',
+} as const;
+
+export interface Judgement {
+  verdict: keyof typeof VERDICT_LABELS;
+  /** Why, in a sentence or two. */
+  because: string;
+  next: Step[];
+}
+
+interface Circumstances {
+  health: PipelineHealth;
+  coverage: Coverage[];
+  /** Stored writes that the first listing of their key did not see. */
+  appeared: readonly Write[];
+  /** No listing shows the key. */
+  hidden: boolean;
+  /** A last word on the key that is not true of the object which the store has. */
+  falseWord: Word | undefined;
+}
+
+const DELIVERED: readonly Judgement['verdict'][] = [
+  'confirmed',
+  'processed',
+  'accepted',
+  'imported',
+  'adopted',
+  'assumed',
+];
+
+export const isDelivered = ({ verdict }: Judgement) => DELIVERED.includes(verdict);
+
+/** The strongest proof first. */
+const PROOFS: [Delivery['source'], Judgement['verdict'], (at: string) => string][] = [
+  ['consumer', 'confirmed', (at) => `The consumer recorded its event at ${at}.`],
+  ['table', 'processed', (at) => `The application's table agreed with it at ${at}.`],
+  ['import', 'imported', (at) => `Its event was in a file or a feed that was read at ${at}.`],
+  [
+    'sink',
+    'accepted',
+    (at) => `The sink accepted its event at ${at}. Whether the consumer handled it is not on record.`,
+  ],
+  ['assumed', 'assumed', (at) => `No event is on record. An operator took it as delivered at ${at}.`],
+  [
+    'adopted',
+    'adopted',
+    (at) => `No event is on record. It is older than coverage, and "baseline" adopted it at ${at}.`,
+  ],
+];
+
+const utc = (time: number | Date) => `${formatTime(time)} UTC`;
+
+/** The narrowest backfill that takes in the write. A hidden key is found only by name. */
+function sendStep({ key, writtenAt }: KnownWrite, { health, hidden }: Circumstances, force = false): Step {
+  const purpose = force ? 'to send it all the same' : 'send it now';
+  const command = force ? 'backfill --force' : 'backfill';
+  const span = ['--from', new Date(writtenAt).toISOString(), '--to', new Date(writtenAt + 1).toISOString()];
+  return stepOf(health.pipeline, purpose, command, '--key', key, ...(hidden ? [] : span));
+}
+
+function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement | undefined {
+  for (const [source, verdict, tell] of PROOFS) {
+    const proof = write.deliveries.findLast((delivery) => delivery.source === source);
+    if (!proof) continue;
+    const story = write.gap?.isAnnouncement
+      ? 'The job announced it. '
+      : 'Its notification was lost, and was sent again. ';
+    const repaired = write.gap?.state === 'repaired' ? story : '';
+    const unproven = verdict === 'adopted' || verdict === 'assumed';
+    const next = unproven ? [sendStep(write, circumstances, true)] : [];
+    return { verdict, because: repaired + tell(utc(proof.recordedAt)), next };
+  }
+  return undefined;
+}
+
+/** Why a pause or a hold keeps this gap from being sent, if one does. */
+function brakeOn({ inferred }: GapHistory, { brakes, rules, pauseReason }: PipelineHealth): string | null {
+  if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) return pauseReason;
+  return brakes.flood ?? brakes.pause ?? (inferred ? brakes.removals : null);
+}
+
+function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
+  const { pipeline, mode } = health;
+  const pauseReason = brakeOn(gap, health);
+  const error = gap.lastError ? ` Last error: ${gap.lastError}.` : '';
+  const retry = (purpose: string) => stepOf(pipeline, purpose, `gaps retry --state ${gap.state} --id ${gap.id}`);
+  const lastSent = utc(gap.sentAt.at(-1) ?? gap.closedAt ?? gap.detectedAt);
+  const [verdict, found, again] = gap.isAnnouncement
+    ? (['unannounced', 'Its announcement is due', ''] as const)
+    : (['lost', 'Its notification was lost', ' again'] as const);
+  const lost = (because: string, ...next: Step[]): Judgement => ({ verdict, because, next });
+  switch (gap.state) {
+    case 'open':
+      if (gap.withheld) {
+        const because = `No delivery is on record, and its gap is among those that are not sent. ${WITHHOLDINGS[gap.withheld]}`;
+        return lost(because, stepOf(pipeline, 'see all that wait', 'status'));
+      }
+      if (pauseReason !== null) {
+        const resume = stepOf(pipeline, 'let the next run send every open gap', 'resume');
+        return lost(`${found}. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
+      }
+      if (mode === 'observe') return lost(`${found}. The mode is observe, so it is not sent.`);
+      return lost(
+        `${found}, and is not yet sent${again}.${error}`,
+        gap.origin === 'backfill'
+          ? stepOf(pipeline, 'see whether the backfill that found it has stopped', 'status')
+          : stepOf(pipeline, 'send it without waiting for the next run', 'reconcile'),
+      );
+    case 'exhausted':
+      return lost(`${found}, and every attempt is used up.${error}`, retry('once the cause is mended'));
+    case 'superseded':
+      return lost(
+        `${gap.isAnnouncement ? 'It was found' : found}, and the object changed or vanished before it could be sent${again}.`,
+      );
+    case 'dismissed': {
+      if (gap.dismissal === 'replica') {
+        const because = 'It is a replica, which MinIO never announces. With "replicas: emit", runs send those.';
+        return { verdict: 'dismissed', because, next: [retry('after that setting is changed')] };
+      }
+      if (gap.dismissal)
+        return { verdict: 'outside_filter', because: `Its gap was closed unsent, because ${gap.reason}.`, next: [] };
+      const because = `No delivery is on record, and its gap was dismissed: ${gap.reason}.`;
+      return { verdict: 'dismissed', because, next: [retry('to send it after all')] };
+    }
+    case 'sent': {
+      const because = `${found}. The sink accepted ${gap.isAnnouncement ? 'it' : 'a re-emit'} at ${lastSent}, but the consumer has NOT recorded it: check the consumer.`;
+      return { verdict: 'accepted', because, next: [] };
+    }
+    default:
+      return {
+        verdict: 'accepted',
+        because: `Its gap was closed as ${gap.state}; the ledger's row is pruned.`,
+        next: [],
+      };
+  }
+}
+
+export function outsideFilter(health: PipelineHealth): Judgement {
+  const because = `The pipeline takes only the keys ${describeFilter(health)}, so no run checks this one.`;
+  return { verdict: 'outside_filter', because, next: [] };
+}
+
+const missingVerdict = ({ feed }: PipelineHealth) => (feed === 'none' ? 'unannounced' : 'lost');
+
+/** Neither a delivery nor a gap tells of the write. */
+function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
+  const { health, coverage, hidden } = circumstances;
+  if (!matchesFilter(write.key, health)) return outsideFilter(health);
+  if (announcedIn(periodsSince(health.rules.periods, write.writtenAt), write) === 'none') {
+    const because = `No event was due, because the bucket sends only ${describeRules(health)}.`;
+    return { verdict: 'outside_filter', because, next: [] };
+  }
+  if (!health.events.includes(write.kind)) {
+    const because = `The pipeline does not reconcile ${write.kind} events.`;
+    return { verdict: 'outside_filter', because, next: [] };
+  }
+  const next = [sendStep(write, circumstances)];
+  const place = placer({ filter: health, coverage, rules: health.rules, precision: 0 }, -Infinity);
+  if (place(write) !== 'due' && !circumstances.appeared.some((each) => isSameWrite(each, write))) {
+    const because = `No delivery is on record, but it was there before coverage began or the rule took it in, so runs leave it alone. It may well have been delivered.`;
+    return { verdict: 'before_coverage', because, next };
+  }
+  if (health.watermark === null || write.writtenAt >= health.watermark) {
+    const reach =
+      health.watermark === null ? 'no run has finished' : `runs have checked up to ${utc(health.watermark)}`;
+    const outlook = health.feed === 'none' ? 'The next run announces it' : 'Its event may still be on its way';
+    const because = `No delivery is on record, and ${reach}. ${outlook}.`;
+    if (hidden) return { verdict: 'not_checked', because, next };
+    return {
+      verdict: 'not_checked',
+      because,
+      next: [stepOf(health.pipeline, 'check now, if it is older than the grace', 'reconcile')],
+    };
+  }
+  const why = hidden
+    ? 'no run can find it'
+    : 'no run has found it: it appeared with an old time, after the last run that listed its key';
+  return { verdict: missingVerdict(health), because: `No delivery is on record, and ${why}.`, next };
+}
+
+function byFalseWord(write: KnownWrite, { kind, recordedAt }: Word, circumstances: Circumstances): Judgement {
+  const { health, hidden } = circumstances;
+  const said = kind === 'removed' ? 'was removed' : 'has other bytes';
+  const because = `It was announced, but the last word on its key, from ${utc(recordedAt)}, is that it ${said}.`;
+  const next =
+    health.events.includes('removed') && !hidden
+      ? stepOf(health.pipeline, 'put that right without waiting for the next run', 'reconcile --full')
+      : sendStep(write, circumstances, true);
+  return { verdict: missingVerdict(health), because, next: [next] };
+}
+
+/** Did this write get through? */
+export function judgeWrite(write: KnownWrite, circumstances: Circumstances): Judgement {
+  const { falseWord } = circumstances;
+  const delivered = byDelivery(write, circumstances);
+  if (delivered)
+    return falseWord && write.stored && write.current ? byFalseWord(write, falseWord, circumstances) : delivered;
+  // The store's word is newer than a gap that was closed on evidence which did not last.
+  const outdated = write.stored && (write.gap?.state === 'superseded' || write.gap?.state === 'late');
+  return write.gap && !outdated ? byGap(write.gap, circumstances.health) : byAbsence(write, circumstances);
+}
+
+/** Did this file get through? That is asked of its newest write, of a kind that the pipeline reconciles. */
+export function judgeKey(
+  writes: readonly KnownWrite[],
+  circumstances: Circumstances,
+): { subject: KnownWrite; judgement: Judgement } | undefined {
+  const judged = (subject: KnownWrite) => ({ subject, judgement: judgeWrite(subject, circumstances) });
+  const { events } = circumstances.health;
+  const reconciled = writes.filter(({ kind }) => events.includes(kind));
+  // What the store has now is the newest, even when it was back-dated.
+  const newest = reconciled.find(({ stored, current }) => stored && current) ?? reconciled[0] ?? writes[0];
+  if (!newest) return undefined;
+  const ofNewest = judged(newest);
+  if (newest.kind === 'created' || !isDelivered(ofNewest.judgement) || !events.includes('created')) return ofNewest;
+  // A consumer that was told of a file's removal may never have got the file.
+  const creation = writes.find(({ kind }) => kind === 'created');
+  if (!creation) {
+    const because =
+      'Its removal was delivered, but no creation of it is on record, so the file may never have arrived.';
+    return { subject: newest, judgement: { verdict: 'only_removal', because, next: [] } };
+  }
+  const { judgement } = judged(creation);
+  if (isDelivered(judgement)) return ofNewest;
+  return { subject: creation, judgement: { ...judgement, because: `${judgement.because} Its removal was delivered.` } };
+}

@@ -1,0 +1,92 @@
+import type { Configured, Pipeline } from '../../config/pipeline.js';
+import { describeFilter, filterOf, patternsOf } from '../../model/filter.js';
+import { type NotificationRule, takesAllOf, unannouncedEvents, webhookId } from '../../model/rules.js';
+import { type MinioInfo, readMinioInfo } from '../../store/minio/admin.js';
+import { readNotificationRules } from '../../store/notification-rules.js';
+import { openStore } from '../../store/open-store.js';
+import { UsageError } from '../../support/errors.js';
+import { parseGlob } from '../../support/glob.js';
+import type { Finding } from '../contract.js';
+
+interface BucketRules {
+  pipeline: Pipeline;
+  /** Absent when the access key may not read them. */
+  rules?: NotificationRule[] | undefined;
+}
+
+export interface Observation {
+  info: MinioInfo | { refused: string };
+  buckets: BucketRules[];
+}
+
+/** A contract is about one target of one MinIO: the pipelines that it feeds. */
+export function pipelinesOfTarget(pipelines: Configured[], target: string | undefined): Configured[] {
+  const fed = pipelines.filter(({ minioTarget }) => !target || !minioTarget || minioTarget === target);
+  if (pipelines.length > 0 && fed.length === 0) {
+    throw new UsageError(
+      `no pipeline has the contract's target, ${target}, as its minioTarget: correct one of the two`,
+    );
+  }
+  const stores = new Set(fed.map(({ endpoint }) => endpoint && new URL(endpoint).origin));
+  if (stores.size > 1) {
+    const names = fed.map(({ name }) => name).join(', ');
+    throw new UsageError(`the pipelines are on different stores: choose one of ${names} with --pipeline`);
+  }
+  return fed;
+}
+
+/** Only reads. A missing permission leaves a part unknown; a store that is down is an error. */
+export async function observe(pipelines: Pipeline[]): Promise<Observation> {
+  let info: Observation['info'] | undefined;
+  const buckets = [];
+  for (const pipeline of pipelines) {
+    const store = await openStore(pipeline);
+    try {
+      info ??= await readMinioInfo(store);
+      buckets.push({ pipeline, rules: await readNotificationRules(store) });
+    } finally {
+      store.close();
+    }
+  }
+  return { info: info ?? { refused: 'no store is configured: set S3_ENDPOINT and S3_BUCKET' }, buckets };
+}
+
+const EVENTS_OF_KIND = {
+  created: ['Put', 'Post', 'Copy', 'CompleteMultipartUpload'].map((name) => `s3:ObjectCreated:${name}`),
+  removed: ['Delete', 'DeleteMarkerCreated'].map((name) => `s3:ObjectRemoved:${name}`),
+};
+
+const findingOf =
+  ({ name }: Pipeline) =>
+  (result: Finding['result'], evidence: string): Finding => ({ property: `rules:${name}`, result, evidence });
+
+/** Whether the bucket sends the target an event for every write of the pipeline. */
+export function auditBucketRules({ pipeline, rules }: BucketRules, target: string): Finding {
+  const { bucket } = pipeline;
+  const finding = findingOf(pipeline);
+  if (!rules) return finding('unverified', `allow the access key s3:GetBucketNotification on bucket ${bucket}`);
+  const ours = rules.filter((rule) => webhookId(rule.target) === target);
+  if (ours.length === 0)
+    return finding('fail', `bucket ${bucket} has no rule for target ${target}: add one with mc event add`);
+
+  return matchRules(pipeline, ours, target);
+}
+
+/** Whether one target's rules announce every write of the pipeline. */
+function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string): Finding {
+  const { events } = filterOf(pipeline);
+  const finding = findingOf(pipeline);
+  const globs = patternsOf(pipeline).map(parseGlob);
+  const silent = unannouncedEvents(
+    globs,
+    ours,
+    events.flatMap((kind) => EVENTS_OF_KIND[kind]),
+  );
+  const keys = `${pipeline.bucket}/${describeFilter(pipeline)}`;
+  if (silent.length === 0) return finding('pass', `${events.join(' and ')} events of ${keys} go to ${target}`);
+  const isNarrower = !ours.some((rule) => globs.some((glob) => takesAllOf(glob, rule)));
+  const missed = isNarrower
+    ? `every rule for ${target} is narrower than`
+    : `no rule sends ${silent.join(', ')} for all of`;
+  return finding('fail', `${missed} ${keys}: widen the rule, or narrow the pipeline`);
+}

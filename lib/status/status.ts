@@ -1,0 +1,119 @@
+import type { Config } from '../config/pipeline.js';
+import { type Backfill, unfinishedBackfills } from '../db/backfills.js';
+import type { Database } from '../db/database.js';
+import { countQuarantined } from '../db/quarantined.js';
+import type { PipelineHealth } from '../db/reports/health.js';
+import { visiblePipelines } from '../pipelines/visible.js';
+import { count, someNames } from '../support/text.js';
+import { type Concern, type Group, groupByCause } from './fleet.js';
+import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn, type Wording } from './problems.js';
+
+// All that `status` and the status page say of health. Neither judges anything itself.
+
+export interface Standing {
+  pipeline: string;
+  state: 'healthy' | 'unhealthy' | 'never run';
+  /** Undefined when the database does not know the pipeline. */
+  health?: PipelineHealth;
+  problems: Diagnosis[];
+  remarks: Wording[];
+}
+
+export interface Survey {
+  standings: Standing[];
+  /** The unfinished ones. */
+  backfills: Backfill[];
+  quarantined: number;
+  /** Those that belong to no pipeline. */
+  remarks: Wording[];
+}
+
+const neverRun = (pipeline: string): Standing => ({
+  pipeline,
+  state: 'never run',
+  problems: [diagnoseUnregistered(pipeline)],
+  remarks: [],
+});
+
+/** Of a database that has no schema yet. */
+export function blankSurvey({ pipelines }: Config): Survey {
+  return { standings: pipelines.map(({ name }) => neverRun(name)), backfills: [], quarantined: 0, remarks: [] };
+}
+
+export async function takeSurvey(db: Database, config: Config, named: string | undefined): Promise<Survey> {
+  const { known, unregistered, unconfigured } = await visiblePipelines(db, config, named);
+  const backfills = await unfinishedBackfills(db);
+  const quarantined = await countQuarantined(db);
+  const standings = known.map((health): Standing => {
+    const state = health.healthy ? 'healthy' : health.problems.includes('never_run') ? 'never run' : 'unhealthy';
+    return {
+      pipeline: health.pipeline,
+      state,
+      health,
+      problems: diagnose(health),
+      remarks: remarksOn(health, backfills),
+    };
+  });
+  const remarks: Wording[] = [];
+  if (quarantined > 0) {
+    const cause = `${count(quarantined, 'message')} in quarantine.`;
+    remarks.push({ cause, next: [{ purpose: 'see why', args: ['quarantine'] }] });
+  }
+  if (unconfigured.length > 0) {
+    const cause =
+      `In the database but not in this configuration, and so not judged here: ${someNames(unconfigured)}. ` +
+      'A retired pipeline stays in the alerts until "prune --forget".';
+    remarks.push({ cause, next: [] });
+  }
+  return { standings: [...standings, ...unregistered.map(neverRun)], backfills, quarantined, remarks };
+}
+
+export const NO_PIPELINE: Wording = {
+  cause: 'The database knows no pipeline. Check DATABASE_URL, and that the CronJob is there.',
+  next: [{ purpose: "with the job's settings, test its connections", args: ['doctor'] }],
+};
+
+export const ailing = (standings: readonly Standing[]) => standings.filter(({ state }) => state !== 'healthy');
+
+export const areHealthy = (standings: readonly Standing[]) => standings.length > 0 && ailing(standings).length === 0;
+
+export function headline(standings: readonly Standing[]): string {
+  const [all, some] = [standings.length, ailing(standings).length];
+  if (all === 0) return 'Nothing is being checked';
+  if (some === 0) return all === 1 ? 'The pipeline is healthy' : `All ${all} pipelines are healthy`;
+  return `${some} of ${count(all, 'pipeline')} ${some === 1 ? 'needs' : 'need'} attention`;
+}
+
+export function worstFirst(standings: readonly Standing[]): Standing[] {
+  const rank = ({ state, remarks }: Standing) => (state !== 'healthy' ? 0 : remarks.length > 0 ? 1 : 2);
+  return standings.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** A problem or a remark of one pipeline. */
+export interface Point extends Concern, Wording {
+  isProblem: boolean;
+}
+
+export function pointsOf({ pipeline, health, problems, remarks }: Standing): Point[] {
+  return [...problems, ...remarks].map(({ cause, next }, index) => ({
+    pipeline,
+    bucket: health?.bucket,
+    text: cause,
+    cause,
+    next,
+    isProblem: index < problems.length,
+  }));
+}
+
+/** A command is offered once, with the first point that it helps. */
+export function withoutRepeatedSteps(points: readonly Point[]): Point[] {
+  const told = new Set<string>();
+  return points.map((point) => ({
+    ...point,
+    next: point.next.filter(({ args }) => !told.has(args.join(' ')) && told.add(args.join(' '))),
+  }));
+}
+
+export function sharedCauses(standings: readonly Standing[]): Group<Point>[] {
+  return groupByCause(standings.flatMap(pointsOf).sort((a, b) => Number(b.isProblem) - Number(a.isProblem)));
+}

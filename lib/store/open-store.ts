@@ -1,0 +1,129 @@
+import type { Pipeline } from '../config/pipeline.js';
+import { fixedPrefix } from '../model/filter.js';
+import { type StoreType, TRAITS, type Traits } from '../model/traits.js';
+import { batched } from '../support/concurrency.js';
+import { UsageError } from '../support/errors.js';
+import type { Reply } from '../support/http-client.js';
+import { pacer } from '../support/timing.js';
+import { openStoreHttp, type Stopping, type StoreHttp } from './client.js';
+import { parseListing, requestListing } from './listing-page.js';
+import { tagOf } from './minio/paging.js';
+import { canStartWith, type Store } from './store.js';
+import { StoreError, unlessClosed } from './store-error.js';
+import { textOf } from './xml.js';
+
+const ONE_DAY_NANOS = 86_400e9;
+const SERVER_NAMES = [
+  ['MinIO', 'minio'],
+  ['AmazonS3', 'aws'],
+  ['Ceph', 'ceph'],
+  ['RustFS', 'rustfs'],
+] as const;
+
+/** Undefined when the reply does not tell. A proxy may replace the Server header, but seldom the request id. */
+function typeOf({ headers }: Reply, now: number): StoreType | undefined {
+  const named = SERVER_NAMES.find(([name]) => String(headers.server).startsWith(name));
+  if (named) return named[1];
+  const requestId = String(headers['x-amz-request-id']);
+  if (/^tx[\da-f]{21}-[\da-f]{10}/.test(requestId)) return 'ceph';
+  // MinIO's is its clock in hex nanoseconds.
+  const isClock =
+    /^[0-9A-F]{16}$/.test(requestId) && Math.abs(Number.parseInt(requestId, 16) - now * 1e6) < ONE_DAY_NANOS;
+  return isClock && headers['x-amz-id-2'] ? 'minio' : undefined;
+}
+
+/**
+ * Ranges and MinIO's paging would lose keys on a server of another type, so a type that the replies do not confirm gets
+ * them only on other evidence: MinIO's tag in a token, or the second request id that AWS gives.
+ */
+async function listsAsItsType(store: Store, { headers }: Reply, prefix: string): Promise<boolean> {
+  if (!store.traits.keepsDirectories) return 'x-amz-id-2' in headers;
+  return tagOf(parseListing(await requestListing(store, { prefix, 'max-keys': '2' }))) !== '';
+}
+
+function regionFinder(http: StoreHttp, bucket: string, { namesRegion }: Traits): Store['region'] {
+  const request = {
+    method: 'GET',
+    path: `/${bucket}`,
+    query: { location: '' },
+    action: 's3:GetBucketLocation',
+  } as const;
+  let located: Promise<Reply | undefined> | undefined;
+  return async () => {
+    const named = http.namedRegion();
+    if (named || namesRegion) return named ?? '';
+    located ??= http.request(request).catch(unlessClosed);
+    return /<LocationConstraint[^>]*>([\w.-]+)</.exec(String((await located)?.body))?.[1] ?? '';
+  };
+}
+
+function versioningOf(reply: Reply, endpoint: string): Store['versioning'] {
+  if (reply.status >= 300) return 'off';
+  const xml = reply.body.toString();
+  // A store without versioning may ignore the query and list the bucket.
+  if (!/<(VersioningConfiguration|GetBucketVersioning\w*|ListBucketResult)\b/.test(xml)) {
+    throw new StoreError(
+      `${endpoint} does not answer like an S3 store: check that S3_ENDPOINT is its API, not its console`,
+    );
+  }
+  const status = textOf(xml, 'Status');
+  return status === 'Enabled' ? 'enabled' : status === 'Suspended' ? 'suspended' : 'off';
+}
+
+/** Without a quorum MinIO denies objects that exist. */
+function soundness(http: StoreHttp, { hasAdminApi }: Traits): Store['requireSound'] {
+  const path = '/minio/health/cluster';
+  const statusOf = batched(async (keys: string[]) => {
+    const reply = await http
+      .request({ method: 'GET', path, action: `a GET of ${path}`, accept: [503] })
+      .catch(unlessClosed);
+    return keys.map(() => reply?.status);
+  });
+  return async (key) => {
+    if (!hasAdminApi || (await statusOf(key)) !== 503) return;
+    throw new StoreError(
+      `the store is degraded (${path} answers 503), so its word that ${JSON.stringify(key)} is gone is not believed: check its nodes and drives`,
+      { key, status: 503 },
+    );
+  };
+}
+
+/**
+ * One request proves the endpoint, the keys and the bucket, and gives the store's clock, type and versioning.
+ * `knownType` is what the database has, and stands when neither the settings nor the reply tell.
+ */
+export async function openStore(pipeline: Pipeline, knownType?: StoreType | null, stopping?: Stopping): Promise<Store> {
+  const http = await openStoreHttp(pipeline, stopping);
+  try {
+    const reply = await http.request({
+      method: 'GET',
+      path: `/${pipeline.bucket}`,
+      query: { versioning: '' },
+      action: 's3:GetBucketVersioning',
+      accept: [405, 501],
+    });
+    const told = typeOf(reply, http.clock.now());
+    const type = pipeline.storeType ?? told ?? knownType ?? 'other';
+    const traits = TRAITS[type];
+    const pace = pacer(pipeline.listRate);
+    if (!canStartWith({ traits }, pipeline.prefix))
+      throw new UsageError(`prefix ${pipeline.prefix} matches nothing on MinIO: leave out the leading slash`);
+    const store: Store = {
+      http,
+      bucket: pipeline.bucket,
+      type,
+      traits,
+      region: regionFinder(http, pipeline.bucket, traits),
+      versioning: versioningOf(reply, http.endpoint),
+      paceListing: () => pace(1, http.closed),
+      requireSound: soundness(http, traits),
+      close: http.close,
+    };
+    if (told === type || (told === undefined && (await listsAsItsType(store, reply, fixedPrefix(pipeline)))))
+      return store;
+    return { ...store, traits: { ...traits, listsInOrder: false, keepsDirectories: false, listsMetadata: false } };
+  } catch (error) {
+    http.close();
+    throw error;
+  }
+}

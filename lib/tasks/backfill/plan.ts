@@ -1,0 +1,192 @@
+import { gapStatesOf } from '../../db/findings.js';
+import { compare, oldestFirst } from '../../engine/compare.js';
+import type { Job } from '../../engine/job.js';
+import { partitionsOf, readerOf, type Source, type Unusable } from '../../engine/sources.js';
+import { requireMatch, reviewAnswers } from '../../engine/table/examine.js';
+import { walkInMemory } from '../../engine/walk.js';
+import { feedWatermark, type Pull } from '../../feed/watermark.js';
+import { fixedPrefix, type WriteFilter } from '../../model/filter.js';
+import { wouldSend } from '../../model/gap-states.js';
+import type { KeySpan } from '../../model/keys.js';
+import { endedVersions } from '../../model/rows.js';
+import { announcedIn, periodsSince } from '../../model/rules.js';
+import { passesFilter, placer } from '../../model/scope.js';
+import type { Write } from '../../model/types.js';
+import { isInWindow, type Window } from '../../model/window.js';
+import { formatDuration } from '../../support/duration.js';
+import { Failure, Stopped, UsageError } from '../../support/errors.js';
+import { formatTime } from '../../support/text.js';
+
+// What a backfill is to send. Nothing here stores anything.
+
+interface BackfillRequest {
+  from: number | undefined;
+  to: number | undefined;
+  prefix: string | undefined;
+  source: Source;
+  force: boolean;
+  rate: number | undefined;
+}
+
+/** Frozen in the run's row, so that a resumed backfill needs nothing but its id. */
+export interface BackfillPlan extends Window, Pick<BackfillRequest, 'source' | 'force' | 'rate'> {
+  filter: WriteFilter;
+  /** What every key starts with. It is text, where the filter's prefix is a pattern. */
+  prefix: string;
+}
+
+export function narrowerPrefix({ pipeline }: Pick<Job, 'pipeline'>, asked = ''): string {
+  const own = fixedPrefix(pipeline);
+  if (asked.startsWith(own)) return asked;
+  if (own.startsWith(asked)) return own;
+  throw new UsageError(
+    `--prefix ${JSON.stringify(asked)} is outside pipeline ${pipeline.name}, ` +
+      `whose keys start with ${JSON.stringify(own)}: give the prefix from the start of the key`,
+  );
+}
+
+/** The window ends one grace before the store's clock at the latest, since younger events may be on their way. */
+export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pull): Promise<BackfillPlan> {
+  const { from, to, prefix, source, force, rate } = request;
+  const { pipeline, store } = job;
+  const latest = store.http.clock.now() - pipeline.grace;
+  if (from !== undefined && from >= latest) {
+    throw new UsageError(
+      `--from is ${formatTime(from)} UTC, but a backfill ends by ${formatTime(latest)} UTC, which is the store's time ` +
+        `less the grace of ${formatDuration(pipeline.grace)}: check the time and its zone, or add --set grace=0s`,
+    );
+  }
+  if (!force) await requireMatch(job);
+  if (!force && pull) await reviewAnswers(job);
+  return {
+    prefix: narrowerPrefix(job, prefix),
+    from: from ?? null,
+    to: Math.min(to ?? latest, latest, force ? latest : (await feedWatermark(job, pull)) - pipeline.grace),
+    filter: job.scope.filter,
+    source,
+    force,
+    rate: rate ?? pipeline.emitRate,
+  };
+}
+
+/** How many writes in the window are not sent, by reason. */
+type Skipped = Record<
+  | 'delivered'
+  | 'adopted'
+  | 'unconfirmed'
+  | 'dismissed'
+  | 'exhausted'
+  | 'withheld'
+  | 'unannounced'
+  | 'ambiguous'
+  | 'outdated',
+  number
+>;
+
+const NONE_SKIPPED: Skipped = {
+  delivered: 0,
+  adopted: 0,
+  unconfirmed: 0,
+  dismissed: 0,
+  exhausted: 0,
+  withheld: 0,
+  unannounced: 0,
+  ambiguous: 0,
+  outdated: 0,
+};
+const SKIP_OF_STATE: Record<string, keyof Skipped> = {
+  sent: 'unconfirmed',
+  dismissed: 'dismissed',
+  exhausted: 'exhausted',
+  withheld: 'withheld',
+};
+
+const isWanted = (write: Write, { prefix, filter }: BackfillPlan) =>
+  write.key.startsWith(prefix) && passesFilter(write, filter);
+
+/**
+ * Which of these writes a backfill sends, each key's oldest first: those that the ledger lacks, or under `force` all.
+ * The bucket's rule must announce them, as it was when they were written or has been since.
+ */
+export async function selectWrites(job: Job, plan: BackfillPlan, writes: readonly Write[]) {
+  const checked = writes.filter((write) => isWanted(write, plan) && isInWindow(write, plan));
+  const skipped = { ...NONE_SKIPPED };
+  const announced = checked.filter((write) => {
+    const to = announcedIn(periodsSince(job.scope.rules.periods, write.writtenAt), write);
+    if (to !== 'all') skipped[to === 'some' ? 'ambiguous' : 'unannounced']++;
+    return to === 'all';
+  });
+  if (plan.force) return { checked: checked.length, due: oldestFirst(announced), unproven: new Set<Write>(), skipped };
+  const ended = job.table ? endedVersions(writes) : undefined;
+  const standing = announced.filter((write) => !ended?.has(write));
+  const { adopted, missing, unproven, outdated } = await compare(job, standing);
+  skipped.adopted = adopted;
+  skipped.outdated = outdated + announced.length - standing.length;
+  skipped.delivered = standing.length - missing.length - adopted - outdated;
+  const states = await gapStatesOf(job.db, job.pipelineId, missing);
+  for (const state of states) if (!wouldSend(state)) skipped[SKIP_OF_STATE[state ?? ''] ?? 'delivered']++;
+  return { checked: checked.length, due: missing.filter((_, index) => wouldSend(states[index])), unproven, skipped };
+}
+
+export interface Preview {
+  listed: number;
+  /** In the window. */
+  checked: number;
+  /** Written at or after the window's end. */
+  newer: number;
+  toSend: number;
+  skipped: Skipped;
+  unusable: Unusable[];
+  /** Names in a key list that end in a slash and are no object, as listing tools print for each folder. */
+  folders: string[];
+  /** When the ledger began. */
+  coverageStart: number;
+  /** Those to send that are older than their coverage, and so look lost whether or not they were. */
+  beforeCoverage: number;
+  /** How long the look took, which the backfill will take again. */
+  scanMs: number;
+  /** Of the source. Finding them can cost as much as a listing, so the backfill keeps them. */
+  partitions: KeySpan[];
+}
+
+/** Counts what a backfill would send, and stores nothing. `onPage` gets each page's writes to send. */
+export async function previewBackfill(
+  job: Job,
+  plan: BackfillPlan,
+  onPage: (due: Write[], soFar: Preview) => Promise<void> | void,
+): Promise<Preview> {
+  const { scope, store } = job;
+  const started = performance.now();
+  const place = placer({ ...scope, precision: 0 }, -Infinity);
+  const partitions = await partitionsOf(job, plan.source, plan.prefix);
+  const preview: Preview = {
+    listed: 0,
+    checked: 0,
+    newer: 0,
+    toSend: 0,
+    skipped: { ...NONE_SKIPPED },
+    unusable: [],
+    folders: [],
+    coverageStart: Math.min(store.http.clock.now(), ...scope.coverage.map(({ since }) => since)),
+    beforeCoverage: 0,
+    scanMs: 0,
+    partitions,
+  };
+  await walkInMemory(job, readerOf(job, plan.source, plan.filter), partitions, async ({ writes, unusable = [] }) => {
+    const { checked, due, skipped } = await selectWrites(job, plan, writes);
+    preview.listed += writes.length;
+    preview.checked += checked;
+    preview.newer += writes.filter((write) => write.writtenAt >= plan.to && isWanted(write, plan)).length;
+    preview.toSend += due.length;
+    if (!job.table) preview.beforeCoverage += due.filter((write) => place(write) !== 'due').length;
+    for (const each of unusable) {
+      if (each.why !== 'cannot be read' && /\/"?\s*$/.test(each.key)) preview.folders.push(each.key);
+      else preview.unusable.push(each);
+    }
+    for (const why of Object.keys(skipped) as (keyof Skipped)[]) preview.skipped[why] += skipped[why];
+    await onPage(due, preview);
+  }).catch((error) => {
+    throw error instanceof Stopped ? new Failure('stopped while counting: nothing was stored or sent') : error;
+  });
+  return { ...preview, scanMs: performance.now() - started };
+}

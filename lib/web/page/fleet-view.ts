@@ -1,0 +1,48 @@
+import type { PipelineHealth } from '../../db/reports/health.js';
+import type { Group } from '../../status/fleet.js';
+import type { CommandSpeller } from '../../status/problems.js';
+import { type Point, type Standing, sharedCauses, worstFirst } from '../../status/status.js';
+import { formatDuration } from '../../support/duration.js';
+import { count, grouped, NAMES_SHOWN } from '../../support/text.js';
+import { type Content, type Html, html } from './html.js';
+import { type Column, folded, pipelineLink, table } from './layout.js';
+import { pointNotices, stateBadge } from './pipeline-card.js';
+
+// Stands in for the cards when there are too many. Each name leads to its pipeline's card.
+
+const links = (names: string[]) => html`<p class="row">${names.map(pipelineLink)}</p>`;
+
+function groupCard({ pipelines, concerns }: Group<Point>, spell: CommandSpeller): Html {
+  const [first = ''] = pipelines;
+  const rest = pipelines.slice(NAMES_SHOWN);
+  const shared = html`<h2>${count(pipelines.length, 'pipeline')}</h2>
+    ${links(pipelines.slice(0, NAMES_SHOWN))}
+    ${rest.length > 0 && folded(`more:${first}:${pipelines.length}`, `and ${rest.length} more`, links(rest))}
+    <p class="soft">As ${first} has it:</p>`;
+  return html`<section class="card" aria-label="${first}${pipelines.length > 1 && ' and others'}">
+    ${pipelines.length > 1 ? shared : html`<h2>${pipelineLink(first)}</h2>`}
+    ${pointNotices(concerns, spell)}
+  </section>`;
+}
+
+const checkedUpTo = ({ watermarkAge }: PipelineHealth) =>
+  watermarkAge === null ? 'never' : `${formatDuration(Math.max(0, watermarkAge))} ago`;
+
+const COLUMNS: Column<Standing>[] = [
+  { label: 'Pipeline', style: 'wide', cell: ({ pipeline }) => pipelineLink(pipeline) },
+  { label: 'State', cell: stateBadge },
+  { label: 'Checked up to', style: 'number', cell: ({ health }) => health && checkedUpTo(health) },
+  {
+    label: 'Unfinished gaps',
+    style: 'number',
+    cell: ({ health }) => health && grouped(health.openGaps + health.sentGaps + health.exhaustedGaps),
+  },
+];
+
+export function fleetSections(standings: Standing[], spell: CommandSpeller): Content {
+  const all = folded('all', `All ${standings.length} pipelines`, table(COLUMNS, worstFirst(standings), ''));
+  return [
+    sharedCauses(standings).map((group) => groupCard(group, spell)),
+    html`<section class="card" aria-label="All pipelines">${all}</section>`,
+  ];
+}

@@ -1,0 +1,117 @@
+import { databaseNow } from '../../db/database.js';
+import { gapSlots, type RecentRun, recentRuns, runSlots } from '../../db/reports/history.js';
+import { isFleet } from '../../status/fleet.js';
+import { completeCommands } from '../../status/problems.js';
+import { ailing, areHealthy, headline, NO_PIPELINE, type Standing, worstFirst } from '../../status/status.js';
+import { formatDuration } from '../../support/duration.js';
+import { formatTime, grouped } from '../../support/text.js';
+import { axisOf, HATCH, PERIODS, type PeriodName } from './charts.js';
+import { fleetSections } from './fleet-view.js';
+import { latestGaps } from './gap-list.js';
+import { type Content, type Html, html, link } from './html.js';
+import { badge, type Column, type Page, pipelineLink, type Tone, table } from './layout.js';
+import { pipelineCard, wordingNotice } from './pipeline-card.js';
+import { choiceOf, type Visit } from './visit.js';
+
+const RUNS_SHOWN = 6;
+const PERIOD_NAMES = Object.keys(PERIODS) as PeriodName[];
+
+type ShownRun = Omit<RecentRun, 'state'> & { state: RecentRun['state'] | 'stopped' };
+
+const RUN_TONES: Record<ShownRun['state'], Tone> = {
+  succeeded: 'good',
+  failed: 'bad',
+  running: 'plain',
+  sending: 'plain',
+  cancelled: 'warn',
+  stopped: 'warn',
+};
+
+/** A run that did not list everything has only a lower bound. */
+function gapsFound({ gaps, windowChecked, state }: ShownRun): string {
+  if (windowChecked || state === 'succeeded') return grouped(gaps);
+  return gaps > 0 ? `${grouped(gaps)} or more` : 'unknown';
+}
+
+const RUN_COLUMNS: Column<ShownRun>[] = [
+  {
+    label: 'Run',
+    style: 'wide',
+    cell: ({ id, pipeline, kind, error }) =>
+      html`${pipeline} <span class="soft">${kind} run ${id}</span>${error && html`<small class="bad">${error}</small>`}`,
+  },
+  { label: 'State', cell: ({ state }) => badge(RUN_TONES[state], state) },
+  { label: 'Started', cell: ({ startedAt }) => formatTime(startedAt) },
+  { label: 'Took', style: 'number', cell: ({ took }) => took !== null && formatDuration(took) },
+  { label: 'Listed', style: 'number', cell: ({ listed }) => grouped(listed) },
+  { label: 'Gaps', style: 'number', cell: gapsFound },
+  { label: 'Sent', style: 'number', cell: ({ sent }) => grouped(sent) },
+];
+
+async function runsSection({ db, survey, spell }: Visit, names: string[]): Promise<Html> {
+  const runs = (await recentRuns(db, names, Math.ceil(RUNS_SHOWN / names.length))).map(
+    (run): ShownRun => ({
+      ...run,
+      state: survey.backfills.some(({ id, alive }) => id === run.id && !alive) ? 'stopped' : run.state,
+      error: run.error && completeCommands(run.error, spell),
+    }),
+  );
+  return html`<section class="card" aria-label="Recent runs">
+    <h2>Recent runs</h2>${table(RUN_COLUMNS, runs, 'No run has started.')}
+  </section>`;
+}
+
+async function cardSections(visit: Visit, shown: Standing[], period: PeriodName, now: number): Promise<Content> {
+  const { db, spell } = visit;
+  const names = shown.flatMap(({ health }) => health?.pipeline ?? []);
+  const axis = axisOf(period, now);
+  const gaps = await gapSlots(db, names, axis);
+  const runs = await runSlots(db, names, { from: axis.from, step: axis.runStep });
+  return [
+    HATCH,
+    worstFirst(shown).map((standing) => pipelineCard(standing, { axis, gaps, runs }, spell)),
+    names.length > 0 && (await runsSection(visit, names)),
+  ];
+}
+
+function periodLinks(period: PeriodName, pipeline: string | undefined): Html {
+  const links = PERIOD_NAMES.map(
+    (name) =>
+      html`<a href="${link('./', { pipeline, period: name })}" ${name === period && html`aria-current="page"`}>${PERIODS[name].label}</a>`,
+  );
+  return html`<nav class="periods end" aria-label="Period">${links}</nav>`;
+}
+
+/** A narrowed page still says how the rest are. A fleet's pipelines are named with their causes. */
+function bannerDetail(all: Standing[], shown: Standing[]): Content {
+  if (shown.length < all.length) return html`<a href="./">${headline(all)}</a>`;
+  if (all.length === 1 || isFleet(all)) return undefined;
+  return ailing(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
+}
+
+export async function overviewPage(visit: Visit): Promise<Page> {
+  const { survey, spell } = visit;
+  const all = survey.standings;
+  const period = choiceOf(visit, 'period', PERIOD_NAMES) ?? '24h';
+  const chosen = choiceOf(
+    visit,
+    'pipeline',
+    all.map(({ pipeline }) => pipeline),
+  );
+  const shown = all.filter(({ pipeline }) => pipeline === (chosen ?? pipeline));
+  const now = await databaseNow(visit.db);
+  const isHealthy = areHealthy(shown);
+  const subject = chosen ?? (all.length === 1 && !isHealthy ? all[0]?.pipeline : undefined);
+  const title = subject ? `${subject} ${isHealthy ? 'is healthy' : 'needs attention'}` : headline(all);
+  const body = html`<div class="row">
+      <h1 class="${isHealthy ? 'good' : 'bad'}">${title}</h1>
+      ${bannerDetail(all, shown)}
+      <span class="soft">as of ${formatTime(now)}</span>
+      ${!isFleet(shown) && periodLinks(period, chosen)}
+    </div>
+    ${all.length === 0 && wordingNotice('bad', [NO_PIPELINE], spell)}
+    ${wordingNotice('warn', survey.remarks, spell)}
+    ${isFleet(shown) ? fleetSections(shown, spell) : await cardSections(visit, shown, period, now)}
+    ${shown.some(({ health }) => health) && (await latestGaps(visit))}`;
+  return { title, body, reloads: true };
+}

@@ -1,0 +1,123 @@
+import { watchAmong } from '../../db/processes.js';
+import type { PipelineHealth } from '../../db/reports/health.js';
+import type { GapSlot, RunSlot } from '../../db/reports/history.js';
+import { describeFilter } from '../../model/filter.js';
+import { describeFeed } from '../../status/feed-problems.js';
+import { type CommandSpeller, completeCommands, describeWatch, type Wording } from '../../status/problems.js';
+import { type Point, pointsOf, type Standing, withoutRepeatedSteps } from '../../status/status.js';
+import { formatDuration } from '../../support/duration.js';
+import { count, formatTime, grouped } from '../../support/text.js';
+import { chartValues } from './chart-values.js';
+import { type Axis, gapChart, latencyChart, runStrip, type Span } from './charts.js';
+import { type Content, type Html, html, link } from './html.js';
+import { badge, nextSteps, notice, type Tone } from './layout.js';
+
+export function wordingNotice(tone: Tone, wordings: Wording[], spell: CommandSpeller): Content {
+  const told = wordings.map(
+    ({ cause, next }) => html`<div><p>${completeCommands(cause, spell)}</p>${nextSteps(next, spell)}</div>`,
+  );
+  return told.length > 0 && notice(tone, told);
+}
+
+export function pointNotices(points: Point[], spell: CommandSpeller): Content {
+  const told = withoutRepeatedSteps(points);
+  const [problems, remarks] = [told.filter(({ isProblem }) => isProblem), told.filter(({ isProblem }) => !isProblem)];
+  return [wordingNotice('bad', problems, spell), wordingNotice('warn', remarks, spell)];
+}
+
+export const stateBadge = ({ state }: Standing) => badge(state === 'healthy' ? 'good' : 'bad', state);
+
+function figure(label: string, value: string, detail: Content, alarming = false): Html {
+  return html`<div><dt>${label}</dt><dd class="${alarming && 'bad'}">${value}<small>${detail}</small></dd></div>`;
+}
+
+/** By the watermark's age, which a store whose clock runs ahead cannot flatter. */
+function checkedSpan({ coverageStart, watermarkAge }: PipelineHealth, { now }: Axis): Span | undefined {
+  const to = now - (watermarkAge ?? Infinity);
+  return to > coverageStart ? { from: coverageStart, to } : undefined;
+}
+
+const total = (slots: GapSlot[], name: 'gaps' | 'announcements' | 'breached' | 'boundGaps' | 'backfillGaps') =>
+  slots.reduce((sum, slot) => sum + slot[name], 0);
+
+function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
+  const { pipeline, problems, watermark, watermarkAge, maxInterval, openGaps, sentGaps, exhaustedGaps } = health;
+  const [name, noun] =
+    health.feed === 'none' ? (['announcements', 'announcement'] as const) : (['gaps', 'gap'] as const);
+  const gaps = total(slots, name);
+  const breached = total(slots, 'breached');
+  const looked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
+  const latencies = slots.flatMap(({ worstLatency }) => worstLatency ?? []);
+  const limit = `limit ${formatDuration(maxInterval)}`;
+  return html`<dl class="figures">
+    ${
+      watermark === null
+        ? figure('Checked up to', 'never', limit, true)
+        : figure(
+            'Checked up to',
+            `${formatDuration(Math.max(0, watermarkAge ?? 0))} ago`,
+            formatTime(watermark),
+            problems.includes('watermark_late'),
+          )
+    }
+    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, looked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the ${name}</a>`)}
+    ${figure(
+      'Unfinished now',
+      grouped(openGaps + sentGaps + exhaustedGaps),
+      `${grouped(openGaps)} open, ${grouped(sentGaps)} sent, ${grouped(exhaustedGaps)} exhausted`,
+      problems.includes('gaps_unfinished') || problems.includes('gaps_exhausted'),
+    )}
+    ${figure(
+      'Worst detection latency',
+      latencies.length > 0 ? formatDuration(Math.max(...latencies)) : 'none measured',
+      breached > 0 ? `${count(breached, noun)} over the limit of ${formatDuration(maxInterval)}` : limit,
+      breached > 0,
+    )}
+  </dl>`;
+}
+
+function keptApart(slots: GapSlot[]): Content {
+  const bound = total(slots, 'boundGaps');
+  const backfill = total(slots, 'backfillGaps');
+  const notes = [
+    bound > 0 && `Not in the latencies: ${count(bound, 'gap')} with only an upper bound.`,
+    backfill > 0 && `Not in the chart of gaps: ${count(backfill, 'gap')} found by backfill.`,
+  ].filter(Boolean);
+  return notes.length > 0 && html`<p class="soft">${notes.join(' ')}</p>`;
+}
+
+export interface History {
+  axis: Axis;
+  gaps: GapSlot[];
+  runs: RunSlot[];
+}
+
+function labels(health: PipelineHealth): Html {
+  const { bucket, mode, brakes } = health;
+  const [feed, watch] = [describeFeed(health), watchAmong(health.processes)];
+  return html`${mode === 'observe' && badge('warn', 'observes only')}
+    ${brakes.pause !== null && badge('warn', 'paused')}
+    ${feed && badge('plain', `feed: ${feed}`)}
+    ${watch && badge(watch.alive && !watch.problem ? 'plain' : 'warn', `watch: ${describeWatch(health)}`)}
+    <span class="key soft end">s3://${bucket}/${describeFilter(health).replace(/\*$/, '')}</span>`;
+}
+
+function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
+  const isOwn = ({ pipeline }: { pipeline: string }) => pipeline === health.pipeline;
+  const [slots, runs] = [all.gaps.filter(isOwn), all.runs.filter(isOwn)];
+  const series = { axis, slots, checked: checkedSpan(health, axis) };
+  return html`${figures(health, axis, slots)}
+    <div class="charts">${(health.feed !== 'none' || total(slots, 'gaps') > 0) && gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
+    ${runStrip(axis, runs)}
+    ${keptApart(slots)}
+    ${chartValues(health.pipeline, series, runs)}`;
+}
+
+export function pipelineCard(standing: Standing, history: History, spell: CommandSpeller): Html {
+  const { pipeline, health } = standing;
+  return html`<section class="card" aria-label="${pipeline}">
+    <header class="row"><h2>${pipeline}</h2>${stateBadge(standing)}${health && labels(health)}</header>
+    ${pointNotices(pointsOf(standing), spell)}
+    ${health && measurements(health, history)}
+  </section>`;
+}

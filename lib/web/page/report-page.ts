@@ -1,0 +1,124 @@
+import type { GapRow } from '../../db/reports/gap-search.js';
+import {
+  type AskedPeriod,
+  describeSpan,
+  factsOf,
+  notesOf,
+  REPORT_LABELS,
+  type Report,
+  readReport,
+  reasonsOf,
+  stepsOf,
+} from '../../report/report.js';
+import { NO_PIPELINE, type Standing } from '../../status/status.js';
+import { formatDuration } from '../../support/duration.js';
+import { UsageError } from '../../support/errors.js';
+import { parseTime } from '../../support/parse-time.js';
+import { formatTime, grouped } from '../../support/text.js';
+import { type Content, type Html, html, link, spelled } from './html.js';
+import { badge, type Column, nextSteps, notice, type Page, type Tone, table } from './layout.js';
+import { wordingNotice } from './pipeline-card.js';
+import { chosenPipelines, namesOf, select, type Visit } from './visit.js';
+
+const MOST_GAPS = 20;
+const USUAL_FROM = '24h';
+
+const TONES: Record<Report['verdict'], Tone> = { kept: 'good', broken: 'bad', unproven: 'warn' };
+
+const duration = (seconds: number) => formatDuration(seconds * 1000);
+
+const COLUMNS: Column<GapRow>[] = [
+  {
+    label: 'Key',
+    style: 'wide',
+    cell: ({ pipeline, key, kind }) =>
+      html`<a class="key" href="${link('explain', { pipeline, key })}">${spelled(key)}</a>${kind === 'removed' && html`<small>a removal</small>`}`,
+  },
+  { label: 'State', cell: ({ state }) => state },
+  { label: 'Written', cell: ({ writtenAt }) => formatTime(writtenAt) },
+  { label: 'Found by', cell: ({ foundBy }) => foundBy },
+  {
+    label: 'Found after',
+    style: 'number',
+    cell: (gap) => `${gap.latencyIsBound ? 'at most ' : ''}${duration(gap.detectionLatencySeconds)}`,
+  },
+  { label: 'Limit', style: 'number', cell: ({ maxIntervalSeconds }) => duration(maxIntervalSeconds) },
+];
+
+function gapTable(title: string, gaps: GapRow[], total: number): Content {
+  const share = total > gaps.length && `, the slowest ${gaps.length} of ${grouped(total)}`;
+  return gaps.length > 0 && html`<div><h3>${title}${share}</h3>${table(COLUMNS, gaps, '')}</div>`;
+}
+
+function reportCard({ spell }: Visit, report: Report): Html {
+  const { pipeline, verdict, unchecked, losses, announcements, from, to } = report;
+  const sentences = [reasonsOf(report), ...notesOf(report)].map((sentence) => html`<p>${sentence}</p>`);
+  const facts = factsOf(report).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`);
+  const gaps = link('gaps', { pipeline, from: new Date(from).toISOString(), to: new Date(to).toISOString() });
+  const spans = unchecked.map((span) => html`<p>${describeSpan(span)}</p>`);
+  return html`<section class="card" aria-label="${pipeline}">
+    <header class="row">
+      <h2>${pipeline}</h2>${badge(TONES[verdict], REPORT_LABELS[verdict])}
+      ${losses + announcements > 0 && html`<a class="end" href="${gaps}">list the gaps</a>`}
+    </header>
+    ${notice(TONES[verdict], [sentences, nextSteps(stepsOf(report), spell)])}
+    <dl class="facts">${facts}</dl>
+    ${spans.length > 0 && html`<div><h3>Not checked, or not in time</h3>${spans}</div>`}
+    ${gapTable('Breaches', report.breachedGaps, report.breaches)}
+    ${gapTable('In doubt', report.doubtfulGaps, report.inDoubt)}
+  </section>`;
+}
+
+function neverRunCard({ spell }: Visit, { pipeline, problems }: Standing): Html {
+  return html`<section class="card" aria-label="${pipeline}">
+    <header class="row"><h2>${pipeline}</h2>${badge(TONES.unproven, REPORT_LABELS.unproven)}</header>
+    ${wordingNotice(TONES.unproven, problems, spell)}
+  </section>`;
+}
+
+function askedPeriod({ query }: Visit): AskedPeriod {
+  const [start, end, now] = [query.get('from') || USUAL_FROM, query.get('to'), Date.now()];
+  const from = parseTime(start, 'from', now);
+  const to = end ? parseTime(end, 'to', now) : undefined;
+  if (from >= (to ?? now))
+    throw new UsageError(`from must be earlier than ${end ? 'to, which is not included' : 'now'}`);
+  return { from, to };
+}
+
+function periodForm(visit: Visit): Html {
+  const { query } = visit;
+  const pipeline = query.get('pipeline') ?? undefined;
+  const month = (ago: number) => {
+    const now = new Date();
+    return new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - ago)).toISOString().slice(0, 7);
+  };
+  const usual: [string, string, string?][] = [
+    ['24 hours', USUAL_FROM],
+    ['7 days', '7d'],
+    ['this month', month(0)],
+    ['last month', month(1), month(0)],
+  ];
+  return html`<form class="row" action="report" aria-label="Period">
+      <label>from <input name="from" size="19" value="${query.get('from') || USUAL_FROM}" placeholder="2026-03, 2h"></label>
+      <label>to <input name="to" size="19" value="${query.get('to')}" placeholder="all that is due"></label>
+      ${select(visit, 'pipeline', namesOf(visit.registered))}
+      <button>Report</button>
+    </form>
+    <p class="row">${usual.map(([label, from, to]) => html`<a href="${link('report', { pipeline, from, to })}">${label}</a>`)}</p>`;
+}
+
+export async function reportPage(visit: Visit): Promise<Page> {
+  const period = askedPeriod(visit);
+  const reports = [];
+  for (const health of chosenPipelines(visit)) reports.push(await readReport(visit.db, health, period, MOST_GAPS));
+  const worstFirst = ['broken', 'unproven', 'kept'];
+  reports.sort((a, b) => worstFirst.indexOf(a.verdict) - worstFirst.indexOf(b.verdict));
+  const { standings } = visit.survey;
+  const neverRun = visit.query.get('pipeline') ? [] : standings.filter(({ health }) => !health);
+  const body = html`<h1>Was every loss found in time?</h1>
+    <div class="card">${periodForm(visit)}</div>
+    ${standings.length === 0 && wordingNotice('bad', [NO_PIPELINE], visit.spell)}
+    ${neverRun.map((standing) => neverRunCard(visit, standing))}
+    ${reports.map((report) => reportCard(visit, report))}`;
+  return { title: 'Report', body };
+}

@@ -1,0 +1,114 @@
+import type { Config } from '../../config/pipeline.js';
+import { type Database, readSnapshot } from '../../db/database.js';
+import type { PipelineHealth } from '../../db/reports/health.js';
+import { MAX_KEY_BYTES } from '../../model/keys.js';
+import { type CommandSpeller, completeCommands } from '../../status/problems.js';
+import { type Survey, takeSurvey } from '../../status/status.js';
+import { describeError, Failure, UsageError } from '../../support/errors.js';
+import type { Answer } from '../../support/http-server.js';
+import { log } from '../../support/log.js';
+import { someNames } from '../../support/text.js';
+import { type Html, html, readSpelled, spelled } from './html.js';
+import { notice, type Page, pageAnswer } from './layout.js';
+
+/** What a page is made from. */
+export interface Visit {
+  db: Database;
+  query: URLSearchParams;
+  survey: Survey;
+  /** Those of the survey that the database knows. */
+  registered: PipelineHealth[];
+  spell: CommandSpeller;
+}
+
+export const namesOf = (pipelines: PipelineHealth[]) => pipelines.map(({ pipeline }) => pipeline);
+
+/** Undefined when it is absent or empty, as a form leaves it. */
+export function choiceOf<T extends string>({ query }: Visit, name: string, choices: readonly T[]): T | undefined {
+  const given = query.get(name);
+  const choice = choices.find((each) => each === given);
+  if (!given || choice) return choice;
+  throw new UsageError(
+    `no ${name} is named ${given}${choices.length > 0 ? `: choose one of ${someNames(choices)}` : ''}`,
+  );
+}
+
+/** The one that the address names, or else all. */
+export function chosenPipelines(visit: Visit): PipelineHealth[] {
+  const name = choiceOf(visit, 'pipeline', namesOf(visit.registered));
+  return visit.registered.filter(({ pipeline }) => pipeline === (name ?? pipeline));
+}
+
+/** A link gives `key`, which is exact. A form gives `typed`, which may have been copied from a page. */
+export function keyOf({ query }: Visit): string {
+  const key = query.get('key') ?? readSpelled(query.get('typed') ?? '');
+  if (key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES)
+    throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
+  return key;
+}
+
+export const keyInput = (key: string, label: string) =>
+  html`<input type="search" name="typed" value="${spelled(key)}" placeholder="${label}" aria-label="${label}"
+    autocapitalize="none" spellcheck="false">`;
+
+export function select({ query }: Visit, name: string, choices: string[]): Html {
+  const options = choices.map(
+    (choice) => html`<option ${choice === query.get(name) && html`selected`}>${choice}</option>`,
+  );
+  return html`<select name="${name}" aria-label="${name}"><option value="">any ${name}</option>${options}</select>`;
+}
+
+function explainForm(visit: Visit, key = ''): Html {
+  return html`<form class="row end" action="explain" aria-label="Explain a key">
+    ${keyInput(key, 'Did this key get through?')}
+    ${visit.registered.length > 1 && select(visit, 'pipeline', namesOf(visit.registered))}
+    <button>Explain key</button>
+  </form>`;
+}
+
+const STATEMENT_TIMEOUT_MS = 8000;
+
+export interface Scope {
+  config: Config;
+  /** The pipeline that `--pipeline` narrows the pages to. */
+  only: string | undefined;
+  spell: CommandSpeller;
+}
+
+async function surveyOf(db: Database, { config, only }: Scope): Promise<Survey> {
+  try {
+    return await takeSurvey(db, config, only);
+  } catch (error) {
+    // A wrong configuration is not the fault of the visitor's address.
+    throw error instanceof UsageError ? new Failure(error.message) : error;
+  }
+}
+
+function failurePage(error: unknown, spell: CommandSpeller): Page {
+  const cause = describeError(error);
+  if (error instanceof UsageError) {
+    const body = html`<h1>Wrong address</h1>${notice('warn', cause)}<p><a href="./">Back to the status</a></p>`;
+    return { status: 400, title: 'Wrong address', body };
+  }
+  log.error({ error: cause }, 'a page could not be read');
+  const body = html`<h1 class="bad">Status unknown</h1>
+    ${notice('bad', completeCommands(cause, spell))}
+    <p>The ledger could not be read, so nothing is known about any pipeline. This page tries again every minute.</p>`;
+  return { status: 503, title: 'Status unknown', body, reloads: true };
+}
+
+/** A page is read whole or not at all, so a failed query cannot pass for an empty chart. */
+export function answerWithPage(
+  pool: Database,
+  scope: Scope,
+  query: URLSearchParams,
+  render: (visit: Visit) => Promise<Page>,
+): Promise<Answer> {
+  const { spell } = scope;
+  return readSnapshot(pool, STATEMENT_TIMEOUT_MS, async (db) => {
+    const survey = await surveyOf(db, scope);
+    const visit = { db, query, survey, spell, registered: survey.standings.flatMap(({ health }) => health ?? []) };
+    const page = await render(visit);
+    return pageAnswer(page, explainForm(visit, page.key));
+  }).catch((error) => pageAnswer(failurePage(error, spell)));
+}
