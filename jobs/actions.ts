@@ -41,7 +41,8 @@ async function configEvenIfRetired({ pipeline, ...options }: Options): Promise<C
 
 async function act(action: GapAction, options: Options): Promise<void> {
   const { allowed, usual } = ACTION_STATES[action];
-  const [filter, operator] = [gapFilterOf(options, allowed), operatorOf(options)];
+  const filter = gapFilterOf(options, allowed);
+  const operator = operatorOf(options);
   if (action === 'dismiss' && Object.values(filter).every((part) => part === undefined)) {
     throw new UsageError(
       `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,

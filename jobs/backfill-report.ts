@@ -140,7 +140,8 @@ function statusOf({ sent: before, plan }: BackfillRun, work: BackfillWork): () =
   return () => {
     const { sent = 0, late = 0, superseded = 0, dismissed = 0, withheld = 0, failed = 0 } = work.tally ?? {};
     const own = sent + late + superseded + dismissed + withheld + failed;
-    const [done, total] = [before + own, Math.max(plan.expected, before + own, 1)];
+    const done = before + own;
+    const total = Math.max(plan.expected, before + own, 1);
     const seconds = Math.ceil((((performance.now() - started) / 1000) * (total - done)) / own);
     const left = own > 0 ? `, ${formatDuration(seconds * 1000)} left` : '';
     const share = `${grouped(done)} of ${grouped(total)} (${Math.floor((100 * done) / total)}%)`;

@@ -32,7 +32,8 @@ function assumedSpan(options: Options): Span | undefined {
 
 /** Shows what would be taken as delivered, asks, and does it. Nothing is stored before the answer. */
 async function assume(options: Options, config: Config, span: Span): Promise<void> {
-  const [pipeline, operator] = [onePipeline(config), operatorOf(options)];
+  const pipeline = onePipeline(config);
+  const operator = operatorOf(options);
   const { name } = pipeline;
   const during = `${formatTime(span.from)} to ${formatTime(span.to)} UTC`;
   const adoption = await withEngine(config, stopSignal(), async (db, bounds) => {
@@ -65,7 +66,8 @@ async function assume(options: Options, config: Config, span: Span): Promise<voi
 }
 
 async function adopt(options: Options, config: Config): Promise<void> {
-  const [operator, signal] = [operatorOf(options), stopSignal()];
+  const operator = operatorOf(options);
+  const signal = stopSignal();
   const pipelines = await listMembers(allPipelines(config));
   const results: (Adoption & { pipeline: string })[] = [];
   await withEngine(config, signal, async (db, bounds) => {

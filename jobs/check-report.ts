@@ -1,6 +1,7 @@
 import type { Pipeline } from '../lib/config/pipeline.js';
 import { describeFilter } from '../lib/model/filter.js';
 import { compareKeys } from '../lib/model/keys.js';
+import { groupBy } from '../lib/support/collections.js';
 import { formatDuration } from '../lib/support/duration.js';
 import type { Failure } from '../lib/support/errors.js';
 import { count, csvLine, formatTime, grouped, type Step, someNames, stepOf } from '../lib/support/text.js';
@@ -156,7 +157,8 @@ function ofOrphans(asked: Asked, counts: OrphanCounts): Omit<Summary, 'pipeline'
 }
 
 function describeBurst({ from, to, findings }: Burst): string {
-  const [start, end] = [formatTime(from), formatTime(to)];
+  const start = formatTime(from);
+  const end = formatTime(to);
   return `${grouped(findings)} ${start === end ? `at ${start}` : `from ${start} to ${end}`} UTC`;
 }
 
@@ -205,7 +207,8 @@ export class CheckReport {
       },
       close: (result: ObjectCheck | OrphanCounts) => {
         const own = 'orphans' in result ? ofOrphans(asked, result) : ofObjects(asked, result);
-        const [places, bursts] = [clusters.places(), clusters.bursts()];
+        const places = clusters.places();
+        const bursts = clusters.bursts();
         const keys = describeFilter({
           ...pipeline,
           prefix: prefix.length > pipeline.prefix.length ? prefix : pipeline.prefix,
@@ -251,11 +254,10 @@ export class CheckReport {
         for (const line of [`${pipeline.name}: ${headline}`, ...warnings.map((each) => `Warning: ${each}`)])
           printNote(line);
     }
-    const byMessage = new Map<string, string[]>();
-    for (const [{ name }, { message }] of this.#failures)
-      byMessage.set(message, [...(byMessage.get(message) ?? []), name]);
-    for (const [message, names] of byMessage)
+    for (const [message, failures] of groupBy(this.#failures, ([, error]) => error.message)) {
+      const names = failures.map(([{ name }]) => name);
       printError(pipelines.length > 1 ? `${someNames(names)}: ${message}` : message);
+    }
   }
 
   #asJson(pipeline: Pipeline) {

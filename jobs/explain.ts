@@ -131,7 +131,8 @@ async function printOne(options: Options, batches: AsyncIterable<Explanation[]>)
 const widest = (texts: string[]) => Math.max(...texts.map(({ length }) => length));
 
 async function printMany(options: Options, batches: AsyncIterable<Explanation[]>, names: string[]): Promise<void> {
-  const [labelWidth, nameWidth] = [widest(Object.values(VERDICT_LABELS)), widest(names)];
+  const labelWidth = widest(Object.values(VERDICT_LABELS));
+  const nameWidth = widest(names);
   const lineOf = ({ pipeline, verdict, key, didYouMean }: Explanation) =>
     [
       VERDICT_LABELS[verdict].padEnd(labelWidth),
@@ -140,7 +141,8 @@ async function printMany(options: Options, batches: AsyncIterable<Explanation[]>
     ].join('  ');
   const counts = new Map<Explanation['verdict'], number>();
   const json = jsonArray('{"pipelines": [');
-  let [total, withoutStore] = [0, 0];
+  let total = 0;
+  let withoutStore = 0;
   for await (const batch of batches) {
     for (const { verdict } of batch) counts.set(verdict, (counts.get(verdict) ?? 0) + 1);
     total += batch.length;

@@ -81,7 +81,8 @@ async function trim(options: Options, config: Config, deleting: Deleting, bounds
 export default async function prune(options: Options): Promise<void> {
   // The pipeline to forget is in no configuration.
   const config = await configOf(options.forget ? { ...options, pipeline: undefined } : options);
-  const [dryRun, signal] = [options.dryRun ?? false, stopSignal()];
+  const dryRun = options.dryRun ?? false;
+  const signal = stopSignal();
   await withEngine(config, signal, async (db, bounds) => {
     await ensureSchema(db, config, dryRun);
     await (options.forget ? forget : trim)(options, config, { db, dryRun, signal }, bounds);

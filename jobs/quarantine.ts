@@ -57,7 +57,8 @@ export default async function list(options: Options): Promise<void> {
 }
 
 export async function retry(options: Options): Promise<void> {
-  const [ids, operator] = [idsOf(options), operatorOf(options)];
+  const ids = idsOf(options);
+  const operator = operatorOf(options);
   const [{ registerAll }, { retryQuarantined }] = await Promise.all([
     import('../lib/pipelines/register.js'),
     import('../lib/feed/retry-quarantined.js'),
@@ -83,7 +84,8 @@ export async function retry(options: Options): Promise<void> {
 }
 
 export async function discard(options: Options): Promise<void> {
-  const [ids, operator] = [idsOf(options), operatorOf(options)];
+  const ids = idsOf(options);
+  const operator = operatorOf(options);
   if (!ids && !options.all) throw new UsageError('say which messages to discard, with --id or --all');
   if (options.pipeline)
     throw new UsageError('the quarantine is of all pipelines: choose messages with --id, not --pipeline');

@@ -2,7 +2,7 @@ import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { positiveDuration } from '../lib/config/values.js';
 import { groupByCause, isFleet, nameGroup } from '../lib/status/fleet.js';
-import { type CommandSpeller, completeCommands } from '../lib/status/problems.js';
+import { completeCommands, type FormatCommand } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { describeError, Failure, UsageError } from '../lib/support/errors.js';
 import { count, formatTime, grouped, someNames } from '../lib/support/text.js';
@@ -36,9 +36,9 @@ function sampleLines({ sampleKeys, gaps }: RunSummary): string[] {
   return [...sampleKeys.map((key) => `would send ${key}`), ...(more > 0 ? [`and ${count(more, 'more gap')}`] : [])];
 }
 
-function notes(summary: RunSummary, spell: CommandSpeller): string[] {
+function notes(summary: RunSummary, formatCommand: FormatCommand): string[] {
   const { pipeline, beforeCoverage, unfinished, withheld } = summary;
-  const quoted = (...args: string[]) => `"${spell([...args, '--pipeline', pipeline])}"`;
+  const quoted = (...args: string[]) => `"${formatCommand([...args, '--pipeline', pipeline])}"`;
   return [
     summary.full &&
       beforeCoverage > 0 && [
@@ -46,7 +46,8 @@ function notes(summary: RunSummary, spell: CommandSpeller): string[] {
         `To send those, run ${quoted('backfill')}; to take them as delivered, ${quoted('baseline')}.`,
       ],
     summary.sweeping && 'A full run is under way beside the windowed ones; the next turn goes on with it.',
-    withheld && `${count(unfinished?.open ?? 0, 'open gap')} not sent, because ${completeCommands(withheld, spell)}.`,
+    withheld &&
+      `${count(unfinished?.open ?? 0, 'open gap')} not sent, because ${completeCommands(withheld, formatCommand)}.`,
     unfinished?.sent && `Waiting for the consumer's record: ${count(unfinished.sent, 're-emit')}.`,
     unfinished?.exhausted &&
       `Exhausted: ${count(unfinished.exhausted, 'gap')}. See ${quoted('gaps', '--state', 'exhausted')}.`,
@@ -61,7 +62,7 @@ function sentLine(summaries: RunSummary[]): string {
   return `${grouped(sum(summaries, 'sent'))}${notSent && ` (not sent: ${notSent})`}`;
 }
 
-function inFull(summary: RunSummary, spell: CommandSpeller): string[] {
+function inFull(summary: RunSummary, formatCommand: FormatCommand): string[] {
   if (!summary.window) return [];
   const title = `${summary.full ? 'full ' : ''}${summary.dryRun ? 'dry run' : `run ${summary.runId}`}`;
   return [
@@ -72,7 +73,7 @@ function inFull(summary: RunSummary, spell: CommandSpeller): string[] {
     `  gaps     ${grouped(summary.gaps)}`,
     `  sent     ${sentLine([summary])}`,
     `  latency  ${latencyLine(summary)}`,
-    ...[...sampleLines(summary), ...notes(summary, spell)].map((note) => `  ${note}`),
+    ...[...sampleLines(summary), ...notes(summary, formatCommand)].map((note) => `  ${note}`),
   ];
 }
 
@@ -80,13 +81,16 @@ function inFull(summary: RunSummary, spell: CommandSpeller): string[] {
 const strain = ({ worstLatencySeconds, maxIntervalSeconds }: RunSummary) =>
   (worstLatencySeconds ?? -Infinity) / maxIntervalSeconds;
 
-function atAGlance(summaries: (RunSummary & { bucket?: string | undefined })[], spell: CommandSpeller): string[] {
+function atAGlance(
+  summaries: (RunSummary & { bucket?: string | undefined })[],
+  formatCommand: FormatCommand,
+): string[] {
   const all = summaries.length;
   const complete = summaries.filter(({ ok }) => ok).length;
   const losing = summaries.filter(({ gaps }) => gaps > 0).sort((a, b) => b.gaps - a.gaps);
   const slowest = summaries.reduce((worst, each) => (strain(each) > strain(worst) ? each : worst));
   const concerns = summaries.flatMap((each) =>
-    [...(strain(each) > 1 ? [`Latency: ${latencyLine(each)}.`] : []), ...notes(each, spell)].map((text) => ({
+    [...(strain(each) > 1 ? [`Latency: ${latencyLine(each)}.`] : []), ...notes(each, formatCommand)].map((text) => ({
       ...each,
       text,
     })),
@@ -112,13 +116,17 @@ type Options = CommonOptions & { full?: boolean; grace?: string; timeLimit?: str
 /** Takes a turn and tells of it. Gives the exit code of each pipeline. */
 async function turn(options: Options, config: Config, signal: AbortSignal): Promise<number[]> {
   const summaries = await withMeter((meter) => reconcileAll(config, { ...options, signal }, meter));
-  const spell: CommandSpeller = (args) => nextCommand(options, args);
+  const formatCommand: FormatCommand = (args) => nextCommand(options, args);
   const placed = summaries.map((each) => ({ ...each, bucket: pipelineNamed(config.pipelines, each.pipeline)?.bucket }));
-  const lines = isFleet(placed) ? atAGlance(placed, spell) : placed.flatMap((summary) => inFull(summary, spell));
+  const lines = isFleet(placed)
+    ? atAGlance(placed, formatCommand)
+    : placed.flatMap((summary) => inFull(summary, formatCommand));
   printResult(options, { pipelines: summaries }, lines);
   if (summaries.length === 0) printNote('No bucket fits the pattern yet, so nothing was checked.');
 
-  const failures = placed.flatMap((each) => (each.error ? { ...each, text: completeCommands(each.error, spell) } : []));
+  const failures = placed.flatMap((each) =>
+    each.error ? { ...each, text: completeCommands(each.error, formatCommand) } : [],
+  );
   for (const { pipelines, concerns } of isFleet(placed)
     ? groupByCause(failures)
     : failures.flatMap((each) => groupByCause([each])))

@@ -25,7 +25,7 @@ export async function monitor(options: Options): Promise<void> {
   const source = {
     config: await configOf(options),
     only: options.pipeline,
-    spell: (args: readonly string[]) => nextCommand(flagsForReaders(options), args),
+    formatCommand: (args: readonly string[]) => nextCommand(flagsForReaders(options), args),
   };
   await runMonitor(source, parseAddress(options.listen), stopSignal());
 }

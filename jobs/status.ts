@@ -7,15 +7,15 @@ import { completeCommands, describeWatch, type Wording } from '../lib/status/pro
 import { describeScope } from '../lib/status/setup-problems.js';
 import {
   areHealthy,
-  blankSurvey,
+  blankStatus,
   headline,
   NO_PIPELINE,
+  type PipelineStatus,
   type Point,
   pointsOf,
-  type Standing,
-  type Survey,
+  readStatus,
+  type Status,
   sharedCauses,
-  takeSurvey,
   withoutRepeatedSteps,
   worstFirst,
 } from '../lib/status/status.js';
@@ -34,7 +34,9 @@ function gapsLine(pipelines: PipelineHealth[]): string {
 
 function factLines(health: PipelineHealth): string[] {
   const { watermark, watermarkAge, maxInterval, lastRun } = health;
-  const [scope, feed, watch] = [describeScope(health), describeFeed(health), describeWatch(health)];
+  const scope = describeScope(health);
+  const feed = describeFeed(health);
+  const watch = describeWatch(health);
   const reach = watermark && `up to ${formatTime(watermark)} UTC, ${formatDuration(watermarkAge ?? 0)} ago`;
   return [
     `  checked   ${reach ?? 'nothing'}; the limit is ${formatDuration(maxInterval)}`,
@@ -54,39 +56,39 @@ function tell(options: CommonOptions, label: string, { cause, next }: Wording, i
 const tellPoints = (options: CommonOptions, points: Point[]) =>
   withoutRepeatedSteps(points).map((point) => tell(options, point.isProblem ? 'Problem' : 'Note', point, '  '));
 
-function inFull(options: CommonOptions, standings: Standing[]): string[][] {
+function inFull(options: CommonOptions, statuses: PipelineStatus[]): string[][] {
   return [
-    standings.length > 1 ? [headline(standings)] : [],
-    ...worstFirst(standings).flatMap((standing) => {
-      const { pipeline, state, health } = standing;
+    statuses.length > 1 ? [headline(statuses)] : [],
+    ...worstFirst(statuses).flatMap((status) => {
+      const { pipeline, state, health } = status;
       return [
         [`${pipeline}: ${state === 'healthy' ? state : state.toUpperCase()}`, ...(health ? factLines(health) : [])],
-        ...tellPoints(options, pointsOf(standing)),
+        ...tellPoints(options, pointsOf(status)),
       ];
     }),
   ];
 }
 
-function atAGlance(options: CommonOptions, standings: Standing[]): string[][] {
+function atAGlance(options: CommonOptions, statuses: PipelineStatus[]): string[][] {
   return [
-    [headline(standings), gapsLine(standings.flatMap(({ health }) => health ?? []))],
-    ...sharedCauses(standings).map(({ pipelines, concerns }) => [
-      ...groupHeading(pipelines, standings.length),
+    [headline(statuses), gapsLine(statuses.flatMap(({ health }) => health ?? []))],
+    ...sharedCauses(statuses).map(({ pipelines, concerns }) => [
+      ...groupHeading(pipelines, statuses.length),
       ...tellPoints(options, concerns).flat(),
     ]),
     ['For one pipeline in full, add --pipeline NAME; for all of them, --json.'],
   ];
 }
 
-function describe(options: CommonOptions, { standings, remarks }: Survey): string[] {
+function describe(options: CommonOptions, { statuses, remarks }: Status): string[] {
   return paragraphs([
-    ...(isFleet(standings) ? atAGlance : inFull)(options, standings),
-    standings.length === 0 ? tell(options, 'NEVER RUN', NO_PIPELINE) : [],
+    ...(isFleet(statuses) ? atAGlance : inFull)(options, statuses),
+    statuses.length === 0 ? tell(options, 'NEVER RUN', NO_PIPELINE) : [],
     ...remarks.map((remark) => tell(options, 'Note', remark)),
   ]);
 }
 
-function asJson(options: CommonOptions, { pipeline, state, health, problems, remarks }: Standing) {
+function asJson(options: CommonOptions, { pipeline, state, health, problems, remarks }: PipelineStatus) {
   const withCommands = (each: Wording) => ({ ...each, next: stepsAsJson(options, each.next) });
   return {
     pipeline,
@@ -101,12 +103,12 @@ function asJson(options: CommonOptions, { pipeline, state, health, problems, rem
 
 export default async function status(options: CommonOptions): Promise<void> {
   const config = await configOf(options);
-  const survey = await withDatabase(config, async (db) =>
-    (await hasSchema(db)) ? takeSurvey(db, config, options.pipeline) : blankSurvey(config),
+  const status = await withDatabase(config, async (db) =>
+    (await hasSchema(db)) ? readStatus(db, config, options.pipeline) : blankStatus(config),
   );
-  const { standings, quarantined } = survey;
-  const healthy = areHealthy(standings);
-  const pipelines = standings.map((standing) => asJson(options, standing));
-  printResult(options, { healthy, pipelines, quarantined }, describe(options, survey));
+  const { statuses, quarantined } = status;
+  const healthy = areHealthy(statuses);
+  const pipelines = statuses.map((status) => asJson(options, status));
+  printResult(options, { healthy, pipelines, quarantined }, describe(options, status));
   if (!healthy) process.exitCode = CHECK_FAILED;
 }

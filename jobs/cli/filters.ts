@@ -15,7 +15,8 @@ export interface SpanOptions {
 export function spanOf(options: SpanOptions, now = Date.now()): { from: number | undefined; to: number | undefined } {
   const read = (text: string | undefined, flag: string) =>
     text === undefined ? undefined : parseTime(text, flag, now, options.tz);
-  const [from, to] = [read(options.from, '--from'), read(options.to, '--to')];
+  const from = read(options.from, '--from');
+  const to = read(options.to, '--to');
   if (from !== undefined && to !== undefined && from >= to) {
     throw new UsageError(
       `--from (${formatTime(from)} UTC) must be earlier than --to (${formatTime(to)} UTC), which is not included`,

@@ -37,14 +37,14 @@ export function refuseEarlyFlags(parent: Command, child: Command): void {
   if (early) parent.error(`error: put ${early.long} after "${parent.name()} ${child.name()}"`);
 }
 
-/** A hook for flags that do nothing without one of the `needed`. It only warns, since earlier releases took them. */
-export const warnIfIdle =
+/** A hook that refuses `flags` without one of the `needed`, since they would do nothing. */
+export const refuseWithout =
   (flags: string[], ...needed: string[]) =>
   (own: Command, acting: Command) => {
     const isGiven = (name: string) => acting.getOptionValueSource(name) === 'cli';
     if (own !== acting || needed.some(isGiven)) return;
-    for (const flag of flags.filter(isGiven))
-      process.stderr.write(`warning: --${flag} has no effect without --${needed.join(' or --')}\n`);
+    const flag = flags.find(isGiven);
+    if (flag) acting.error(`error: --${flag} has no effect without --${needed.join(' or --')}`);
   };
 
-export const ZONE_HOOK = ['preAction', warnIfIdle(['tz'], 'from', 'to')] as const;
+export const ZONE_HOOK = ['preAction', refuseWithout(['tz'], 'from', 'to')] as const;

@@ -63,7 +63,8 @@ export function jsonArray(opening = '[') {
     async add(elements: readonly unknown[]): Promise<void> {
       const lines = elements.map((element) => {
         const line = empty ? held : `${held},`;
-        [held, empty] = [`  ${JSON.stringify(element)}`, false];
+        held = `  ${JSON.stringify(element)}`;
+        empty = false;
         return line;
       });
       await streamLines(lines);

@@ -8,7 +8,7 @@ import {
   KEYS_ENCODED_FLAG,
   REASON_FLAG,
   refuseEarlyFlags,
-  warnIfIdle,
+  refuseWithout,
   withGapFilter,
   ZONE_FLAG,
   ZONE_HOOK,
@@ -312,7 +312,7 @@ command('baseline', 'take objects older than coverage start as delivered', () =>
 command('prune', 'delete what is past keepLedger and keepEvidence, and that no run needs', () => import('../prune.js'))
   .option('--dry-run', 'count what would be deleted; delete nothing')
   .option('--forget', 'delete all that is known of a retired pipeline; needs --pipeline and --reason')
-  .hook('preAction', warnIfIdle(['reason', 'by'], 'forget'))
+  .hook('preAction', refuseWithout(['reason', 'by'], 'forget'))
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);

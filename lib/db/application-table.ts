@@ -3,16 +3,8 @@ import pg from 'pg';
 import { required } from '../config/load.js';
 import { BUCKET } from '../config/patterns.js';
 import type { Pipeline, TableSettings } from '../config/pipeline.js';
-import {
-  byKey,
-  DETAILS,
-  type Detail,
-  detailNamed,
-  type Row,
-  type RowSource,
-  rowEtag,
-  rowVersionId,
-} from '../model/rows.js';
+import { DETAILS, type Detail, detailNamed, type Row, type RowSource, rowEtag, rowVersionId } from '../model/rows.js';
+import { byKey } from '../support/collections.js';
 import { unlessAborted } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';

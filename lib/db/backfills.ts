@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import type { Write } from '../model/types.js';
 import { type Database, rows, transaction } from './database.js';
 import { COUNT, isAnyOf, writeRows } from './fragments.js';
-import { type Dueness, gapOutbox } from './gap-outbox.js';
+import { gapOutbox, type RetryPolicy } from './gap-outbox.js';
 import { isLed, revokeLease, runLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { type Due, FAILED_NOW, nextInLane, type Outbox, WRITE_COLUMNS } from './outbox.js';
@@ -55,9 +55,9 @@ export function cancelBackfill(db: Database, { id, pipelineId }: Backfill, opera
 const isOfBackfill = (runId: number) =>
   sql<boolean>`g.state = 'open' AND g.withheld IS NULL AND (g.run_id = ${runId} OR ${runId} = ANY (g.wanted_by))`;
 
-export function backfillOutbox(db: Database, rule: Dueness, runId: number): Outbox {
+export function backfillOutbox(db: Database, policy: RetryPolicy, runId: number): Outbox {
   const ours = isOfBackfill(runId);
-  return gapOutbox(db, rule, () => ({
+  return gapOutbox(db, policy, () => ({
     'first attempts': ours,
     resends: undefined,
     backfill: undefined,
@@ -81,7 +81,7 @@ export async function queueReplay(tx: Database, pipelineId: number, runId: numbe
 }
 
 /** A write that is refused or withheld is given up. One that fails otherwise stays for a resumed replay. */
-export function replayOutbox(db: Database, { turnBeganAt }: Dueness, runId: number): Outbox {
+export function replayOutbox(db: Database, { turnBeganAt }: RetryPolicy, runId: number): Outbox {
   return {
     replayId: runId,
     async due(asking) {

@@ -73,7 +73,8 @@ const SKEW_NOISE_MS = 2000;
  * database's own time only when it would otherwise lie in the store's future, since older objects are then sent.
  */
 export async function alignCoverage(db: Database, pipelineId: number, storeNow: number): Promise<void> {
-  const [now, noise] = [timestamp(storeNow), interval(SKEW_NOISE_MS)];
+  const now = timestamp(storeNow);
+  const noise = interval(SKEW_NOISE_MS);
   await sql`
     WITH due AS (
       SELECT prefix, suffix, exclude_prefixes, kind, on_store_clock AS moves, start

@@ -88,7 +88,7 @@ export async function inheritFeeds(tx: Database, pipelineId: number, { pattern, 
     ON CONFLICT DO NOTHING`.execute(tx);
 }
 
-/** A standing reader of the feed `f` of the pipeline `fed` was heard of lately. */
+/** A standing reader of the feed `f` of the pipeline `fed` has a recent heartbeat. */
 const hasReader = (orHasJustStopped: boolean) => sql<boolean>`EXISTS (
   SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
   WHERE s.pipeline IN (fed.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))

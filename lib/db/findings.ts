@@ -34,7 +34,7 @@ export interface Finder {
   pipelineId: number;
   runId: number | null;
   /** By `watch`, from the store's own event. */
-  heard?: boolean;
+  byWatch?: boolean;
   /** On the database's clock, before the ledger was read. */
   turnBeganAt: number;
 }
@@ -109,14 +109,14 @@ async function markAnnounced(db: Database, pipelineId: number, findings: readonl
 /** Commits findings as gaps, and gives those that are new or open again. The trigger `judge_gap` gives each its limit. */
 export async function openGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
   if (findings.length === 0) return [];
-  const { pipelineId, runId, heard = false } = finder;
+  const { pipelineId, runId, byWatch = false } = finder;
   const added = await rows(
     db,
     sql<FoundGap>`
       INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, was_current,
         origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced, is_announcement)
       SELECT ${pipelineId}, ${runId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.origin, f.inferred,
-        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${heard}, ${heard},
+        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${byWatch}, ${byWatch},
         f.is_announcement IS TRUE
       FROM ${findingRows(findings)}
       WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
@@ -126,7 +126,7 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
         ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound", is_announcement AS "isAnnouncement"`,
   );
   if (added.length === findings.length) return added;
-  if (heard) await markAnnounced(db, pipelineId, findings);
+  if (byWatch) await markAnnounced(db, pipelineId, findings);
   return [...added, ...(await reopenGaps(db, finder, findings))];
 }
 

@@ -26,7 +26,7 @@ const MOST_BROUGHT_ALONG = 100;
 const LAST_SENT = sql.raw('g.sent_at[cardinality(g.sent_at)]');
 
 /** Times are on the database's clock. */
-export interface Dueness {
+export interface RetryPolicy {
   pipelineId: number;
   /** What is sent or fails after this is not due again. */
   turnBeganAt: number;
@@ -49,25 +49,27 @@ async function consumerSeenAt(db: Database, pipelineId: number): Promise<number 
 }
 
 /** Call it as a turn begins. */
-export async function duenessOf(
+export async function retryPolicyOf(
   db: Database,
   pipelineId: number,
   { confirm, confirmTimeout, maxAttempts }: Pipeline,
-): Promise<Dueness> {
-  const [turnBeganAt, seenAt] = [await databaseNow(db), await consumerSeenAt(db, pipelineId)];
+): Promise<RetryPolicy> {
+  const turnBeganAt = await databaseNow(db);
+  const seenAt = await consumerSeenAt(db, pipelineId);
   return { pipelineId, turnBeganAt, confirm, confirmTimeout, maxAttempts, consumerSeenAt: seenAt };
 }
 
-const isOverdue = ({ confirmTimeout, turnBeganAt }: Dueness) =>
+const isOverdue = ({ confirmTimeout, turnBeganAt }: RetryPolicy) =>
   sql`g.state = 'sent' AND ${LAST_SENT} + ${interval(confirmTimeout)} * 2 ^ g.doublings <= ${timestamp(turnBeganAt)}`;
 
-const consumerWasAlive = (rule: Dueness) => sql`coalesce(${timestamp(rule.consumerSeenAt)} > ${LAST_SENT}, false)`;
+const consumerWasAlive = (policy: RetryPolicy) =>
+  sql`coalesce(${timestamp(policy.consumerSeenAt)} > ${LAST_SENT}, false)`;
 
 /** A working consumer has left its last attempt unconfirmed. */
-const isSpent = (rule: Dueness) => sql`${consumerWasAlive(rule)} AND g.attempts >= ${rule.maxAttempts}`;
+const isSpent = (policy: RetryPolicy) => sql`${consumerWasAlive(policy)} AND g.attempts >= ${policy.maxAttempts}`;
 
-const mayResend = (rule: Dueness) =>
-  sql`${isOverdue(rule)} AND NOT (${isSpent(rule)}) AND NOT ${isUnfed(rule.pipelineId)}`;
+const mayResend = (policy: RetryPolicy) =>
+  sql`${isOverdue(policy)} AND NOT (${isSpent(policy)}) AND NOT ${isUnfed(policy.pipelineId)}`;
 
 /**
  * Updates unfinished gaps from `u`, a JSON row for each. A row that is locked is being recorded by a consumer: waiting
@@ -92,8 +94,12 @@ async function updateGaps(
   );
 }
 
-async function applyToGaps(tx: Database, { prepared, sent, closed, withheld, failed }: Settlement, rule: Dueness) {
-  const { maxAttempts, confirm } = rule;
+async function applyToGaps(
+  tx: Database,
+  { prepared, sent, closed, withheld, failed }: Settlement,
+  policy: RetryPolicy,
+) {
+  const { maxAttempts, confirm } = policy;
   // An earlier message stays, so that every attempt is the same.
   const preparing = sql`message = coalesce(g.message, u.message),
     sequencer = CASE WHEN g.message IS NULL THEN u.sequencer ELSE g.sequencer END`;
@@ -118,25 +124,29 @@ async function applyToGaps(tx: Database, { prepared, sent, closed, withheld, fai
   return new Map(changed.map(({ id, earlier }) => [id, earlier]));
 }
 
-const selectDue = (rule: Dueness) => sql`
+const selectDue = (policy: RetryPolicy) => sql`
   SELECT ${WRITE_COLUMNS}, g.state, g.origin, ${millis('g.detected_at')} AS "foundAt", g.withheld, g.announced, g.inferred,
     g.corrects, g.reopened_at IS NOT NULL AS reopened, g.message,
     g.inferred AND EXISTS (
       SELECT FROM reconciler.live_key k WHERE (k.pipeline_id, k.key) = (g.pipeline_id, g.key) AND absent_since IS NULL OFFSET 0
     ) AS outlived,
-    cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(rule)} AS "usesAttempt"
-  FROM reconciler.gap g WHERE g.pipeline_id = ${rule.pipelineId}`;
+    cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(policy)} AS "usesAttempt"
+  FROM reconciler.gap g WHERE g.pipeline_id = ${policy.pipelineId}`;
 
 /** The unfinished gaps that no drain would get to: those that are held back, or else all. A backfill looks after its own. */
-export async function* gapsToReview(db: Database, rule: Dueness, which: 'held back' | 'all'): AsyncGenerator<Due[]> {
-  const chosen = sql`${which === 'all' ? sql`true` : isHeldBack(rule.pipelineId)}
+export async function* gapsToReview(
+  db: Database,
+  policy: RetryPolicy,
+  which: 'held back' | 'all',
+): AsyncGenerator<Due[]> {
+  const chosen = sql`${which === 'all' ? sql`true` : isHeldBack(policy.pipelineId)}
     AND NOT EXISTS (SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.state = 'running' AND r.kind = 'backfill')`;
   for (const state of which === 'all' ? UNFINISHED : IN_OUTBOX) {
     for (let after: Due | undefined; ; ) {
       const next = inKeyOrder({ after, except: [], limit: 1000 });
       const gaps = await rows(
         db,
-        sql<Due>`${selectDue(rule)} AND g.state = ${sql.lit(state)} AND ${chosen} AND ${next}`,
+        sql<Due>`${selectDue(policy)} AND g.state = ${sql.lit(state)} AND ${chosen} AND ${next}`,
       );
       if (gaps.length === 0) break;
       yield gaps;
@@ -148,10 +158,10 @@ export async function* gapsToReview(db: Database, rule: Dueness, which: 'held ba
 /** `lanes` gives the condition of each lane that it has. */
 export function gapOutbox(
   db: Database,
-  rule: Dueness,
+  policy: RetryPolicy,
   lanes: () => Record<Lane, RawBuilder<unknown> | undefined>,
 ): Outbox {
-  const selectGaps = sql`${selectDue(rule)} AND NOT ${isHeldBack(rule.pipelineId)}`;
+  const selectGaps = sql`${selectDue(policy)} AND NOT ${isHeldBack(policy.pipelineId)}`;
 
   /** A key's earlier versions that have failed come along, to keep their order where they can. */
   async function withEarlierVersions(gaps: Due[], except: number[]): Promise<Due[]> {
@@ -163,13 +173,13 @@ export function gapOutbox(
         SELECT known.* FROM unnest(${[...newest.keys()]}::text[], ${[...newest.values()]}::bigint[]) AS w (key, written)
         CROSS JOIN LATERAL (
           ${selectGaps} AND g.key = w.key AND g.written_at < reconciler.from_millis(w.written)
-            AND (${lanes().retries} AND g.failed_at <= ${timestamp(rule.turnBeganAt)}) IS TRUE -- keeps it a look-up by key
+            AND (${lanes().retries} AND g.failed_at <= ${timestamp(policy.turnBeganAt)}) IS TRUE -- keeps it a look-up by key
             AND NOT ${isAnyOf('g.id', [...except, ...gaps.map(({ id }) => id)])}
           ORDER BY g.written_at LIMIT ${MOST_BROUGHT_ALONG}
         ) known
         WHERE EXISTS (
           SELECT FROM reconciler.gap
-          WHERE pipeline_id = ${rule.pipelineId} AND failed_at IS NOT NULL AND ${stateIn('state', IN_OUTBOX)}
+          WHERE pipeline_id = ${policy.pipelineId} AND failed_at IS NOT NULL AND ${stateIn('state', IN_OUTBOX)}
         )
         ORDER BY "writtenAt" LIMIT ${MOST_BROUGHT_ALONG}`,
     );
@@ -180,10 +190,10 @@ export function gapOutbox(
     async due(asking) {
       const belongs = lanes()[asking.lane];
       if (!belongs) return [];
-      const gaps = await rows(db, sql<Due>`${selectGaps} AND ${belongs} AND ${nextInLane(asking, rule.turnBeganAt)}`);
+      const gaps = await rows(db, sql<Due>`${selectGaps} AND ${belongs} AND ${nextInLane(asking, policy.turnBeganAt)}`);
       return asking.lane === 'resends' ? gaps : withEarlierVersions(gaps, asking.except);
     },
-    apply: (tx, changes) => applyToGaps(tx, changes, rule),
+    apply: (tx, changes) => applyToGaps(tx, changes, policy),
   };
 }
 
@@ -191,32 +201,32 @@ export function gapOutbox(
  * All of a pipeline's gaps, but for two kinds. An unfinished backfill sends its own, at its own rate. And what a run
  * has found in a turn that is still listing it may yet prove a flood. `listing` gives the runs that this turn lists.
  */
-export function scheduledOutbox(db: Database, rule: Dueness, listing: () => number[]): Outbox {
-  return gapOutbox(db, rule, () => {
+export function scheduledOutbox(db: Database, policy: RetryPolicy, listing: () => number[]): Outbox {
+  return gapOutbox(db, policy, () => {
     const foundAt = sql`coalesce(g.reopened_at, g.detected_at)`;
     const isFree = sql`g.state = 'open' AND NOT EXISTS (
       SELECT FROM reconciler.run r WHERE r.id = g.run_id AND r.state = 'running' AND CASE
         WHEN r.kind = 'backfill' THEN true
-        WHEN ${isAnyOf('r.id', listing())} AND ${foundAt} >= ${timestamp(rule.turnBeganAt)} THEN true
+        WHEN ${isAnyOf('r.id', listing())} AND ${foundAt} >= ${timestamp(policy.turnBeganAt)} THEN true
         ELSE ${foundAt} >= r.turn_began_at AND ${isLed('r.id')}
       END
     )`;
     return {
       'first attempts': sql`${isFree} AND g.origin <> 'backfill'`,
-      resends: mayResend(rule),
+      resends: mayResend(policy),
       backfill: sql`${isFree} AND g.origin = 'backfill'`,
-      retries: sql`${stateIn('g.state', IN_OUTBOX)} AND (${isFree} OR ${mayResend(rule)})`,
+      retries: sql`${stateIn('g.state', IN_OUTBOX)} AND (${isFree} OR ${mayResend(policy)})`,
     };
   });
 }
 
-export async function exhaustUnconfirmed(db: Database, lease: Lease, rule: Dueness): Promise<void> {
-  if (rule.consumerSeenAt === null) return;
+export async function exhaustUnconfirmed(db: Database, lease: Lease, policy: RetryPolicy): Promise<void> {
+  if (policy.consumerSeenAt === null) return;
   const giveUp = sql`
     UPDATE reconciler.gap SET state = 'exhausted', last_error = 'the consumer recorded other events, but not this one'
     WHERE id IN (
       SELECT id FROM reconciler.gap g
-      WHERE g.pipeline_id = ${rule.pipelineId} AND ${isOverdue(rule)} AND ${isSpent(rule)}
+      WHERE g.pipeline_id = ${policy.pipelineId} AND ${isOverdue(policy)} AND ${isSpent(policy)}
       FOR UPDATE SKIP LOCKED
     )`;
   await fenced(db, lease, (tx) => giveUp.execute(tx));

@@ -153,7 +153,8 @@ function toJson(events: readonly Recordable[]): string {
   const batch = events
     .filter(({ kind }) => kind !== null)
     .map(({ key, versionId, etag, sequencer, kind, eventTime, fromListing, replayId, receipt }) => {
-      const [sender, sentMsAgo] = [receipt?.sender, receipt && now - receipt.sentAfter];
+      const sender = receipt?.sender;
+      const sentMsAgo = receipt && now - receipt.sentAfter;
       return { key, versionId, etag, sequencer, kind, eventTime, fromListing, replayId, sender, sentMsAgo };
     });
   return JSON.stringify(batch);

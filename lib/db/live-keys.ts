@@ -5,8 +5,8 @@ import type { Write } from '../model/types.js';
 import type { Glob } from '../support/glob.js';
 import { type Database, row } from './database.js';
 import { keyInSpan, keyMatchesAny, keyMatchesFilter, millis, timestamp, writeRows } from './fragments.js';
+import { mayHaveArrivedLast } from './key-history.js';
 import type { Run } from './runs.js';
-import { mayHaveArrivedLast } from './words.js';
 
 export interface Sighting {
   /** Listed completely. */
@@ -31,8 +31,8 @@ const isUnlisted = (pipelineId: number, sighting: Sighting) =>
 const listedKeys = ({ listed }: Sighting) =>
   sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) given (key)`;
 
-/** A key that was created and deleted between two runs was never listed, but the consumer has heard of it. */
-const heardOfOnly = (pipelineId: number, sighting: Sighting) => sql`
+/** A key that was created and deleted between two runs was never listed, but the consumer has had its creation. */
+const deliveredButNeverListed = (pipelineId: number, sighting: Sighting) => sql`
   SELECT key FROM reconciler.ledger
   WHERE ${isUnlisted(pipelineId, sighting)} AND version_id = ''
     AND greatest(event_time, CASE WHEN from_listing AND sequencer <> '' THEN recorded_at END) >= ${timestamp(sighting.since)}
@@ -52,12 +52,12 @@ interface News {
 export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting: Sighting): Promise<News | undefined> {
   const { listed } = sighting;
   // One more than is listed shows that some are not, however many.
-  const { live, hasHeardOfOnly } = await row(
+  const { live, hasNeverListed } = await row(
     db,
-    sql<{ live: string[] | null; hasHeardOfOnly: boolean }>`
+    sql<{ live: string[] | null; hasNeverListed: boolean }>`
       WITH listed AS (${listedKeys(sighting)})
       SELECT json_agg(key || ' ' || etag || ' ' || ${millis('written_at')}::bigint) AS live,
-        EXISTS (${heardOfOnly(pipelineId, sighting)}) AS "hasHeardOfOnly"
+        EXISTS (${deliveredButNeverListed(pipelineId, sighting)}) AS "hasNeverListed"
       FROM (
         SELECT * FROM reconciler.live_key
         WHERE ${isInSight(pipelineId, sighting)} AND NOT unlisted
@@ -66,7 +66,7 @@ export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting:
   );
   const known = new Set(live);
   const changed = listed.filter(({ key, etag, writtenAt }) => !known.delete(`${key} ${etag} ${writtenAt}`));
-  const hasUnlisted = hasHeardOfOnly || known.size > 0;
+  const hasUnlisted = hasNeverListed || known.size > 0;
   return hasUnlisted || changed.length > 0 ? { changed, hasUnlisted } : undefined;
 }
 
@@ -77,7 +77,7 @@ export async function noteLiveKeys(tx: Database, pipelineId: number, sighting: S
       WHERE ${isUnlisted(pipelineId, sighting)} AND NOT unlisted
     )
     INSERT INTO reconciler.live_key (pipeline_id, key, unlisted)
-    SELECT ${pipelineId}, key, true FROM (${heardOfOnly(pipelineId, sighting)}) heard
+    SELECT ${pipelineId}, key, true FROM (${deliveredButNeverListed(pipelineId, sighting)}) unlisted
     ON CONFLICT DO NOTHING`;
   await sql`
     WITH seen AS (
@@ -187,7 +187,7 @@ export async function forgetHeadErrors(db: Database, pipelineId: number): Promis
     .execute();
 }
 
-/** For keys whose deletion was heard, each with its time. One that a listing has seen written since stays live. */
+/** For keys whose deletion came in the live stream, each with its time. One that a listing has seen written since stays live. */
 export async function noteDeleted(tx: Database, pipelineId: number, deletions: readonly Write[]): Promise<void> {
   if (deletions.length === 0) return;
   await sql`

@@ -1,7 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { sql } from 'kysely';
 import { Failure } from '../support/errors.js';
-import { pause } from '../support/timing.js';
+import { retrying } from '../support/timing.js';
 import { type Database, LockConflict, row, rows, transaction } from './database.js';
 import { applyDefinitions, areDefinitionsCurrent, detachViews, SQL_FOLDER } from './definitions.js';
 
@@ -48,21 +48,20 @@ export async function requireSchema(db: Database): Promise<void> {
 
 /** Writers queue behind a migration that waits for a lock, so it waits only so long, and then lets them through. */
 const LOCK_WAIT = '500ms';
-const BETWEEN_TRIES_MS = 1000;
-const TRIES = 200;
+/** These take about five minutes. */
+const LOCK_RETRIES = 75;
 
 /** Applies the pending migrations and the current definitions, all or nothing, and names the former. Processes that start together take turns. */
 export async function migrate(db: Database): Promise<string[]> {
   if ((await schemaState(db)).pending.length === 0 && (await areDefinitionsCurrent(db))) return [];
-  for (let tries = 1; ; tries++) {
-    try {
-      return await applyPending(db);
-    } catch (error) {
-      if (!(error instanceof LockConflict)) throw error;
-      if (tries === TRIES)
-        throw new Failure('the migration cannot lock its tables: end the long transaction that pg_stat_activity shows');
-      await pause(BETWEEN_TRIES_MS);
-    }
+  try {
+    return await retrying(
+      () => applyPending(db),
+      (error) => ({ retries: error instanceof LockConflict ? LOCK_RETRIES : 0 }),
+    );
+  } catch (error) {
+    if (!(error instanceof LockConflict)) throw error;
+    throw new Failure('the migration cannot lock its tables: end the long transaction that pg_stat_activity shows');
   }
 }
 

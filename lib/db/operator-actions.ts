@@ -81,7 +81,8 @@ export function actOnGaps(
 export function retireFeeds(db: Database, pipelines: string[], operator: Operator) {
   return transaction(db, async (tx) => {
     const retired = await deleteFeeds(tx, pipelines);
-    const [alive, set] = [retired.find((feed) => feed.alive), retired.find((feed) => feed.isSet)];
+    const alive = retired.find((feed) => feed.alive);
+    const set = retired.find((feed) => feed.isSet);
     if (set)
       throw new Failure(
         `the job's settings name ${set.source} as the feed of ${set.pipeline}: change feed there, and its next turn retires it`,

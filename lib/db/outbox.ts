@@ -15,7 +15,7 @@ export interface Due extends Write {
   /** On the database's clock. */
   foundAt: number;
   withheld: Withheld | null;
-  /** `watch` heard the store announce it. */
+  /** `watch` saw its event in the store's live stream. */
   announced: boolean;
   inferred: boolean;
   /** It puts right a false last word. */

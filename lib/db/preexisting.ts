@@ -16,7 +16,8 @@ export interface Note {
 const LAST_KEY = endOfPrefix('');
 
 function commonStart(a: string, b: string): string {
-  const [first, second] = [[...a], [...b]];
+  const first = [...a];
+  const second = [...b];
   const length = first.findIndex((character, index) => character !== second[index]);
   return length < 0 ? a : first.slice(0, length).join('');
 }

@@ -63,7 +63,7 @@ export interface ProcessState extends Pick<Served, 'sink' | 'settings'> {
   problem: string | null;
 }
 
-/** The pipeline's processes of the last day: the living first, and then by when they were heard of. A `watch` or a reader that stopped in good order is left out. */
+/** The pipeline's processes of the last day: the living first, and then by their last heartbeat. A `watch` or a reader that stopped in good order is left out. */
 export const processesOf = (name: RawBuilder<unknown> | string) => sql<ProcessState[]>`(
   SELECT coalesce(json_agg(
     json_build_object('role', r.role, 'alive', alive, 'sink', s.sink, 'settings', s.settings, 'problem', s.problem)

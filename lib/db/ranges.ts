@@ -71,7 +71,7 @@ export interface PageDone extends PageCounts {
   /** What is left of the range. Without any, its lease ends too. */
   rest: Partition | undefined;
   /** Of a span that was listed to its end: these become its only split points. */
-  survey?: { span: KeySpan; points: SplitPoint[] } | undefined;
+  splitPoints?: { span: KeySpan; points: SplitPoint[] } | undefined;
 }
 
 /**
@@ -81,7 +81,7 @@ export interface PageDone extends PageCounts {
 export async function advanceRange(
   db: Database,
   { pipelineId, runId, number, lease }: { pipelineId: number; runId: number; number: number; lease: Lease },
-  { rest, survey, listed, checked, beforeCoverage }: PageDone,
+  { rest, splitPoints, listed, checked, beforeCoverage }: PageDone,
 ): Promise<boolean> {
   const place = rest ? sql`after_key = ${rest.after ?? null}, position = ${rest.position}` : sql`done = true`;
   const advanced = await rows(
@@ -93,7 +93,7 @@ export async function advanceRange(
           before_coverage = before_coverage + ${beforeCoverage}
         WHERE run_id = ${runId} AND number = ${number} AND EXISTS (SELECT FROM held)
         RETURNING number
-      ) ${survey ? replacingSplitPoints(pipelineId, survey.span, survey.points) : sql``}
+      ) ${splitPoints ? replacingSplitPoints(pipelineId, splitPoints.span, splitPoints.points) : sql``}
       SELECT ${limitIdleTime(idleLimitOf(lease))} FROM advanced`,
   );
   return advanced.length > 0;

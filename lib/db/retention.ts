@@ -167,7 +167,8 @@ const ofPipeline = (id: number | null) => (id === null ? sql`pipeline_id IS NULL
 
 /** The latest scheduled run stays, and so does the latest result of each kind of check: health is read from them. */
 export async function pruneRecords(deleting: Deleting, pipelineId: number | null, before: number) {
-  const [ours, cutoff] = [ofPipeline(pipelineId), timestamp(before)];
+  const ours = ofPipeline(pipelineId);
+  const cutoff = timestamp(before);
   const { mayTrimLog } = await row(
     deleting.db,
     sql<{ mayTrimLog: boolean }>`SELECT has_table_privilege('reconciler.operator_action', 'DELETE') AS "mayTrimLog"`,

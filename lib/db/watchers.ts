@@ -1,14 +1,14 @@
 import { sql } from 'kysely';
 import { type Database, row, rows } from './database.js';
 import { interval } from './fragments.js';
-import { type Dueness, gapOutbox } from './gap-outbox.js';
+import { gapOutbox, type RetryPolicy } from './gap-outbox.js';
 import type { Outbox } from './outbox.js';
 import type { Found } from './runs.js';
 
 // What `watch` reads and writes.
 
 /** The names of the pipelines that have unsent gaps of no run. */
-export async function pipelinesWithHeardGaps(db: Database): Promise<Set<string>> {
+export async function pipelinesWithWatchGaps(db: Database): Promise<Set<string>> {
   const found = await rows(
     db,
     sql<{ name: string }>`
@@ -21,14 +21,14 @@ export async function pipelinesWithHeardGaps(db: Database): Promise<Set<string>>
 }
 
 /** The gaps of no run. Resends, and messages that the sink has refused, are left to the pace of the scheduled job. */
-export function heardOutbox(db: Database, rule: Dueness): Outbox {
+export function watchOutbox(db: Database, policy: RetryPolicy): Outbox {
   const isOurs = sql`g.state = 'open' AND coalesce(g.run_id, 0) = 0`;
   const lanes = { 'first attempts': isOurs, retries: sql`${isOurs} AND g.attempts = 0` };
-  return gapOutbox(db, rule, () => ({ ...lanes, resends: undefined, backfill: undefined }));
+  return gapOutbox(db, policy, () => ({ ...lanes, resends: undefined, backfill: undefined }));
 }
 
 /** Adds to what all replicas have found in the current span of `spanMs`, and gives the sums. */
-export function addToHeard(tx: Database, pipelineId: number, more: Found, spanMs: number): Promise<Found> {
+export function addToWatchCounts(tx: Database, pipelineId: number, more: Found, spanMs: number): Promise<Found> {
   const goesOn = sql`heard_since > now() - ${interval(spanMs)}`;
   return row(
     tx,

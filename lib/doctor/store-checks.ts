@@ -31,7 +31,8 @@ async function checkScope(store: Store, pipeline: Pipeline, all: Pipeline[], { r
   return mismatch ? [found, check(FILTER, 'fail', mismatch)] : [found];
 }
 
-const [LIST, READ] = ['list objects', 'read objects'];
+const LIST = 'list objects';
+const READ = 'read objects';
 const SAMPLE_SIZE = 100;
 
 async function checkReading(store: Store, sample: Write | undefined): Promise<Check> {

@@ -175,7 +175,8 @@ async function cleanUp({ db, report }: Drill, store: Store, place: Place, writte
     step.catch((error) => {
       problem ??= `the clean-up failed, and the next drill will try again: ${describeError(error)}`;
     });
-  const [removed, retained] = [new Set([report.key]), new Set<string>()];
+  const removed = new Set([report.key]);
+  const retained = new Set<string>();
   const remove = (version: Version) =>
     attempt(removeUnlessRetained(store, version).then((gone) => (gone ? removed : retained).add(version.key)));
   // Not left to the listing: a canary that no listing shows is just what a drill may have found.

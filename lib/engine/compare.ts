@@ -1,8 +1,8 @@
+import { disputedWrites, historiesOf } from '../db/key-history.js';
 import { eventsOf } from '../db/ledger.js';
-import { disputedWrites, wordsOf } from '../db/words.js';
 import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
-import { falseWord } from '../model/last-word.js';
+import { wrongLastEvent } from '../model/last-word.js';
 import type { LedgerEvent, Write } from '../model/types.js';
 import type { Job } from './job.js';
 import { askTable, hasTable } from './table/ask.js';
@@ -68,15 +68,15 @@ export async function contradictions(
   const { db, pipelineId, store } = job;
   const objects = writes.filter(({ kind, versionId, current }) => kind === 'created' && !versionId && current);
   const disputed = await disputedWrites(db, pipelineId, objects);
-  const histories = await wordsOf(
+  const histories = await historiesOf(
     db,
     pipelineId,
     disputed.map(({ key }) => key),
   );
   return new Map(
     disputed.flatMap((write, index) => {
-      const word = falseWord(write, histories[index] ?? [], store.type, listedAfter);
-      return word ? [[write, word.recordedAt]] : [];
+      const wrong = wrongLastEvent(write, histories[index] ?? [], store.type, listedAfter);
+      return wrong ? [[write, wrong.recordedAt]] : [];
     }),
   );
 }

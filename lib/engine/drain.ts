@@ -92,8 +92,8 @@ export class Drain {
     return this.#changes.until(() => signal.aborted || !(this.#woken || this.#passing || this.#parts.gate.halt));
   }
 
-  /** Works until it is closed or the job is stopped. `shift` gets a lease for each spell of work, or skips it. */
-  async run(shift: (work: (lease: Lease) => Promise<void>) => Promise<void>): Promise<void> {
+  /** Works until it is closed or the job is stopped. Each time there is work, `withLease` runs it under a lease, or skips it. */
+  async run(withLease: (work: (lease: Lease) => Promise<void>) => Promise<void>): Promise<void> {
     const { signal } = this.#job;
     const closeSink = () => this.#sink?.then((sink) => sink.close()).catch(() => {});
     abortAfter(signal, LAST_ANSWER_MS).addEventListener('abort', closeSink);
@@ -101,8 +101,9 @@ export class Drain {
       for (;;) {
         await this.#changes.until(() => this.#woken || this.#closed || signal.aborted);
         if (signal.aborted || !this.#woken) return;
-        [this.#woken, this.#isEmpty] = [false, false];
-        await shift((lease) => this.#empty(lease));
+        this.#woken = false;
+        this.#isEmpty = false;
+        await withLease((lease) => this.#empty(lease));
         this.#isEmpty = !signal.aborted;
         this.#changes.announce();
       }
@@ -135,7 +136,8 @@ export class Drain {
     const passes = async () => {
       for (let again = true; again && !signal.aborted; ) {
         const wasBusy = this.#moving.size > 0;
-        [this.#woken, this.#passing] = [false, true];
+        this.#woken = false;
+        this.#passing = true;
         const taken = await this.#pass((due) => work.add(this.#follow(due, commit)));
         this.#passing = false;
         this.#changes.announce();
@@ -257,7 +259,8 @@ export class Drain {
 
   async #fail(due: Due, cause: unknown, wasAnswered: boolean, commit: Commit): Promise<void> {
     const { id, key } = due;
-    const [error, refused] = [describeError(cause), cause instanceof SinkError && cause.refused];
+    const error = describeError(cause);
+    const refused = cause instanceof SinkError && cause.refused;
     this.#parts.gate.noteFailure(due, error, wasAnswered);
     if (due.failedAt === null) this.#stalledKeys.add(key);
     this.#parts.onFailure?.(key, error);

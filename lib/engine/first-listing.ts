@@ -40,7 +40,8 @@ export async function sortByNotes(
   writes: readonly Write[],
 ): Promise<OlderWrites> {
   const sorted: OlderWrites = { noted: [], appeared: [], unseen: [] };
-  const [first, last] = [writes[0], writes.at(-1)];
+  const first = writes[0];
+  const last = writes.at(-1);
   if (!first || !last) return sorted;
   const notes = await notesBetween(db, pipelineId, first.key, last.key);
   const known = new Set(notes.flatMap(({ hashes }) => hashes));
@@ -90,7 +91,8 @@ const higher = (a: string, b: string) => (compareKeys(a, b) <= 0 ? b : a);
 /** What a first listing stores of one page, if anything. `unseen` are in key order. */
 export function noteOf({ store }: Job, scope: Scope, span: KeySpan, unseen: readonly Write[]): Note | undefined {
   const hashes = unseen.map(hashOf);
-  const [first, last] = [unseen[0]?.key, unseen.at(-1)?.key];
+  const first = unseen[0]?.key;
+  const last = unseen.at(-1)?.key;
   // Where keys come in another order, a page says nothing of the keys between its own.
   if (!store.traits.listsInOrder)
     return first && last ? { firstKey: first, lastKey: last, hashes, scope: null, listedUntil: null } : undefined;

@@ -18,7 +18,7 @@ export class Meter {
 export interface Bounds {
   /** Asks to stop: requests to the store are aborted, and what is in flight is committed. */
   signal: AbortSignal;
-  /** Work that does not get on for this long is stuck, and other work goes on beside it. */
+  /** Work that makes no progress for this long is stuck, and other work goes on beside it. */
   patienceMs: number;
   /** How many more ranges may be listed at a time, beyond one for each walk. It bounds the memory of many pipelines. */
   spareListers: { left: number };

@@ -120,7 +120,8 @@ async function* jsonEntries(
 }
 
 async function* linesOf(chunks: AsyncIterable<string>, path: string): AsyncGenerator<string[]> {
-  let [rest, number] = ['', 0];
+  let rest = '';
+  let number = 0;
   const cleaned = (lines: string[]) =>
     lines.map((line) => {
       if (line.length > MAX_LINE_CHARACTERS)
@@ -174,7 +175,8 @@ export async function readKeyList(
   options: KeyListOptions = {},
 ): Promise<{ keys: string[]; form: string }> {
   const { entries, form } = await openKeyList(path, bucket, options, MAX_MEBIBYTES);
-  const [keys, name] = [new Set<string>(), inputName(path)];
+  const keys = new Set<string>();
+  const name = inputName(path);
   let read = 0;
   for await (const entry of entries) {
     if (++read > MAX_KEYS)

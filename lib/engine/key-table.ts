@@ -53,7 +53,8 @@ export function columnsOf(names: readonly string[], wanted?: string): Columns {
   if (wanted !== undefined)
     return { ...columns, key: names.findIndex((name) => name.toLowerCase() === wanted.toLowerCase()) };
   if (columns.key >= 0) return columns;
-  const [name, path] = [find(NAME_COLUMN), find(PATH_COLUMN)];
+  const name = find(NAME_COLUMN);
+  const path = find(PATH_COLUMN);
   return name >= 0 && (path < 0 || name < path) ? { ...columns, key: name, path } : { ...columns, key: path };
 }
 

@@ -26,7 +26,7 @@ function merged(first: SplitPoint, second: SplitPoint): SplitPoint {
 }
 
 /** Notes evenly spaced points while a range is listed, in bounded memory however long it is. */
-export class SplitPointSurvey {
+export class SplitPointSampler {
   points: SplitPoint[] = [];
   #spacing = 1;
   readonly #start: string | undefined;

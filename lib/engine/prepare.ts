@@ -1,11 +1,11 @@
 import { moveGap } from '../db/findings.js';
+import { historiesOf } from '../db/key-history.js';
 import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
 import type { Closing, Due, Prepared, Withholding } from '../db/outbox.js';
-import { wordsOf } from '../db/words.js';
 import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
 import { isCovered } from '../model/cover.js';
 import { fixedPrefix } from '../model/filter.js';
-import { falseWord, unendedCreation, type Word } from '../model/last-word.js';
+import { type KeyEvent, unendedCreation, wrongLastEvent } from '../model/last-word.js';
 import { reemitSequencer, removalSequencer } from '../model/order.js';
 import { announcedIn, eventNamesOf } from '../model/rules.js';
 import type { StoreType } from '../model/traits.js';
@@ -40,11 +40,16 @@ type Verdict = Closing | Withholding | { due: Due; details?: ObjectDetails | und
 const endsKey = ({ inferred, versionId }: Due) => inferred && !versionId;
 
 /** How the ledger alone closes a gap, if it does. Once a gap is sent, its original no longer closes it. */
-function closingOf(gap: Due, events: LedgerEvent[], words: Word[], store: StoreType): Closing['state'] | undefined {
+function closingOf(
+  gap: Due,
+  events: LedgerEvent[],
+  history: KeyEvent[],
+  store: StoreType,
+): Closing['state'] | undefined {
   const late = gap.state === 'open' ? 'late' : undefined;
   if (!endsKey(gap))
-    return isCovered(gap, events, store) && !(gap.corrects && falseWord(gap, words, store)) ? late : undefined;
-  const creation = unendedCreation(gap, words, store);
+    return isCovered(gap, events, store) && !(gap.corrects && wrongLastEvent(gap, history, store)) ? late : undefined;
+  const creation = unendedCreation(gap, history, store);
   if (!creation) return late;
   return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt && !gap.outlived ? undefined : 'superseded';
 }
@@ -63,12 +68,12 @@ async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing[
 export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
-  const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), wordsOf(db, pipelineId, keys)]);
-  const wordsByKey = new Map(keys.map((key, index) => [key, histories[index]]));
+  const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), historiesOf(db, pipelineId, keys)]);
+  const historyByKey = new Map(keys.map((key, index) => [key, histories[index]]));
   const byTable = await closingsByTable(job, asksTable ? gaps : []);
   return gaps.map((gap, index) => {
     const events = allEvents[index] ?? [];
-    return { events, closing: closingOf(gap, events, wordsByKey.get(gap.key) ?? [], store.type) ?? byTable.get(gap) };
+    return { events, closing: closingOf(gap, events, historyByKey.get(gap.key) ?? [], store.type) ?? byTable.get(gap) };
   });
 }
 
@@ -138,7 +143,7 @@ export function eventOf(
 }
 
 /** A write that is to be sent. Its sequencer may have to pass that of the key's message before it. */
-interface Standing {
+interface Verified {
   /** As it is to be announced. */
   due: Due;
   render(before: Predecessor | undefined): Prepared;
@@ -201,7 +206,7 @@ export function verifier(job: Job, replayId: number | undefined) {
   return async function verify(
     due: Due,
     isWanted: () => boolean,
-  ): Promise<Closing | Withholding | Standing | undefined> {
+  ): Promise<Closing | Withholding | Verified | undefined> {
     const { id, inferred } = due;
     const ledger = await known(due);
     if (ledger.closing && replayId === undefined) return { id, state: ledger.closing };
@@ -220,7 +225,8 @@ export function verifier(job: Job, replayId: number | undefined) {
       due: write,
       render(before) {
         const sequencer = sequencerOf(write, ledger, before, goneAfter);
-        const [eventName, markers] = [eventNameOf(write), markersOf(write)];
+        const eventName = eventNameOf(write);
+        const markers = markersOf(write);
         const reemit = { bucket: store.bucket, write, details, inferred, eventName, sequencer, markers };
         return { id, sequencer, message: renderReemit(reemit, rendering) };
       },

@@ -1,9 +1,9 @@
 import { checkDeployment } from '../db/deployments.js';
 import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
+import { historiesOf } from '../db/key-history.js';
 import { fenced, type Lease } from '../db/leases.js';
 import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
 import { noteRemovalsAfter } from '../db/runs.js';
-import { wordsOf } from '../db/words.js';
 import { isUnfinished } from '../model/gap-states.js';
 import { isCanary } from '../model/keys.js';
 import { unendedCreation } from '../model/last-word.js';
@@ -34,7 +34,7 @@ function removalsCoveredSince(key: string, { coverage, rules, precision }: Scope
 /** The removals that would explain these keys' absence, and the keys that need no explaining. */
 async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKey[]) {
   const { db, pipelineId, store, scope } = job;
-  const histories = await wordsOf(
+  const histories = await historiesOf(
     db,
     pipelineId,
     unlisted.map(({ key }) => key),
@@ -44,10 +44,10 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
   const suspects: (Finding & Pick<UnlistedKey, 'absentSince' | 'error'> & { wasListed: boolean })[] = [];
   for (const [index, { key, etag, writtenAt, liveAt, absentSince, error }] of unlisted.entries()) {
     const listed = etag === null || writtenAt === null ? undefined : { etag, writtenAt };
-    const words = histories[index] ?? [];
-    const creation = unendedCreation(listed, words, store.type);
+    const history = histories[index] ?? [];
+    const creation = unendedCreation(listed, history, store.type);
     const since = removalsCoveredSince(key, scope);
-    const wasReemitted = words.some(
+    const wasReemitted = history.some(
       ({ fromListing, sequencer, recordedAt }) => fromListing && sequencer && recordedAt >= since,
     );
     const seenLive = creation && (listed || wasReemitted || creation.writtenAt >= since);

@@ -208,12 +208,12 @@ async function watchLiveKeys(job: Job, run: ScheduledRun, span: KeySpan, writes:
 /** Each page's gaps are committed with its last key, so a run that is cut short loses only the page in flight. */
 export function gapFinder(job: Job, run: ScheduledRun, turnBeganAt: number): Visit {
   const { pipelineId } = job;
-  return async ({ writes, span, survey }, save) => {
+  return async ({ writes, span, splitPoints }, save) => {
     const { findings, counts, unseen, young } = await examinePage(job, run, turnBeganAt, writes);
     const noteLive = span && (await watchLiveKeys(job, run, span, writes));
     const note = span && run.plan.firstListing && noteOf(job, scopeOfRun(job, run), span, unseen);
-    if (findings.length + young.length === 0 && !noteLive && !note) return save({ ...counts, survey });
-    await save({ ...counts, survey }, async (tx) => {
+    if (findings.length + young.length === 0 && !noteLive && !note) return save({ ...counts, splitPoints });
+    await save({ ...counts, splitPoints }, async (tx) => {
       if (note) await insertNote(tx, pipelineId, note);
       await noteYoungWrites(tx, pipelineId, young);
       await noteLive?.(tx);

@@ -8,7 +8,7 @@ import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { isObjectsFault } from '../store/store-error.js';
 import type { Job, Lister } from './job.js';
-import { rangesOfPrefix, SplitPointSurvey } from './partition.js';
+import { rangesOfPrefix, SplitPointSampler } from './partition.js';
 
 /** Where writes come from. A backfill stores it as JSON. */
 export type Source = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({ type: 'inventory' } & Inventory);
@@ -23,7 +23,7 @@ export interface Page {
   /** Of a listing: the keys that this page shows to their last version. */
   span?: KeySpan;
   /** On a listing's last page: where it found keys. */
-  survey?: { span: KeySpan; points: SplitPoint[] };
+  splitPoints?: { span: KeySpan; points: SplitPoint[] };
   /** Keys that were asked for by name and cannot be sent. */
   unusable?: Unusable[];
 }
@@ -39,12 +39,12 @@ const MOST_HELD_BACK = 10_000;
 
 /** A listing gives a key's newest version first, so the last key waits for the rest of its versions. */
 async function* listed(store: Store, partition: Partition): AsyncGenerator<Page> {
-  const survey = new SplitPointSurvey(partition);
+  const sampler = new SplitPointSampler(partition);
   let held: Write[] = [];
   for await (const { writes: own, span, last } of listPages(store, partition)) {
-    survey.add(own);
+    sampler.add(own);
     const writes = held.length > 0 ? [...held, ...own] : own;
-    if (last) return yield { writes, span, rest: undefined, survey: { span: partition, points: survey.points } };
+    if (last) return yield { writes, span, rest: undefined, splitPoints: { span: partition, points: sampler.points } };
     const complete = writes.findLastIndex(({ key }) => key === span.until) + 1;
     held = writes.length - complete > MOST_HELD_BACK ? [] : writes.splice(complete);
     yield { writes, span, rest: { ...partition, after: span.until } };

@@ -40,7 +40,9 @@ const STAND_INS_PER_LISTER = 4;
 async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit, outage: Outage): Promise<void> {
   const { signal, spareListers, meter } = job;
   const workers = new TaskGroup(job.abort);
-  let [started, standIns, allAreTaken] = [0, 0, false];
+  let started = 0;
+  let standIns = 0;
+  let allAreTaken = false;
 
   async function readPartition(claim: Claim): Promise<void> {
     let arrived = watchForStall();

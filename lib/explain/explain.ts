@@ -1,15 +1,15 @@
 import { readCoverage } from '../db/coverage.js';
 import { type Database, databaseNow } from '../db/database.js';
+import { historiesOf } from '../db/key-history.js';
 import { findPipeline, type PipelineState } from '../db/pipelines.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
-import { wordsOf } from '../db/words.js';
 import { sortByNotes } from '../engine/first-listing.js';
 import { type Answer, answersOf } from '../engine/table/ask.js';
 import { isCovered } from '../model/cover.js';
 import { matchesFilter } from '../model/filter.js';
 import { stateLabel } from '../model/gap-states.js';
-import { falseWord } from '../model/last-word.js';
+import { wrongLastEvent } from '../model/last-word.js';
 import type { RowSource } from '../model/rows.js';
 import type { Coverage } from '../model/scope.js';
 import type { Write } from '../model/types.js';
@@ -219,13 +219,13 @@ async function explainSpelling(setting: Setting, key: string, store?: Store): Pr
     setting.table && store && (await askAbout(setting, store, versions?.writes ?? [], deliveries, askedAt));
   deliveries.push(...(byTable?.deliveries ?? []));
   const object = versions?.writes.find(({ kind, versionId, current }) => kind === 'created' && !versionId && current);
-  const [words = []] = await wordsOf(db, state.id, object ? [key] : []);
+  const [history = []] = await historiesOf(db, state.id, object ? [key] : []);
   const circumstances = {
     health,
     coverage,
     appeared: (await sortByNotes({ db, pipelineId: state.id }, health, versions?.writes ?? [])).appeared,
     hidden: versions?.hidden ?? false,
-    falseWord: object && falseWord(object, words, type, askedAt),
+    wrongLastEvent: object && wrongLastEvent(object, history, type, askedAt),
   };
 
   const evidence = { stored: versions?.writes ?? [], gaps, deliveries };

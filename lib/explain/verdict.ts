@@ -2,7 +2,7 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import type { Delivery, GapHistory } from '../db/reports/history.js';
 import { isCovered } from '../model/cover.js';
 import { describeFilter, matchesFilter } from '../model/filter.js';
-import type { Word } from '../model/last-word.js';
+import type { KeyEvent } from '../model/last-word.js';
 import { timeOf } from '../model/order.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { type Coverage, placer } from '../model/scope.js';
@@ -90,8 +90,8 @@ interface Circumstances {
   appeared: readonly Write[];
   /** No listing shows the key. */
   hidden: boolean;
-  /** A last word on the key that is not true of the object which the store has. */
-  falseWord: Word | undefined;
+  /** The key's last event, if it does not describe the object that the store has. */
+  wrongLastEvent: KeyEvent | undefined;
 }
 
 const DELIVERED: readonly Judgement['verdict'][] = [
@@ -253,7 +253,7 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   return { verdict: missingVerdict(health), because: `No delivery is on record, and ${why}.`, next };
 }
 
-function byFalseWord(write: KnownWrite, { kind, recordedAt }: Word, circumstances: Circumstances): Judgement {
+function byWrongLastEvent(write: KnownWrite, { kind, recordedAt }: KeyEvent, circumstances: Circumstances): Judgement {
   const { health, hidden } = circumstances;
   const said = kind === 'removed' ? 'was removed' : 'has other bytes';
   const because = `It was announced, but the last word on its key, from ${utc(recordedAt)}, is that it ${said}.`;
@@ -266,10 +266,12 @@ function byFalseWord(write: KnownWrite, { kind, recordedAt }: Word, circumstance
 
 /** Did this write get through? */
 export function judgeWrite(write: KnownWrite, circumstances: Circumstances): Judgement {
-  const { falseWord } = circumstances;
+  const { wrongLastEvent } = circumstances;
   const delivered = byDelivery(write, circumstances);
   if (delivered)
-    return falseWord && write.stored && write.current ? byFalseWord(write, falseWord, circumstances) : delivered;
+    return wrongLastEvent && write.stored && write.current
+      ? byWrongLastEvent(write, wrongLastEvent, circumstances)
+      : delivered;
   // The store's word is newer than a gap that was closed on evidence which did not last.
   const outdated = write.stored && (write.gap?.state === 'superseded' || write.gap?.state === 'late');
   return write.gap && !outdated ? byGap(write.gap, circumstances.health) : byAbsence(write, circumstances);

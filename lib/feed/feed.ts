@@ -9,7 +9,7 @@ import { keepingRegistered } from '../pipelines/register.js';
 import { abortAfter, batched, unlessAborted } from '../support/concurrency.js';
 import { describeError, Failure, UsageError } from '../support/errors.js';
 import { log } from '../support/log.js';
-import { backoff, pause } from '../support/timing.js';
+import { Backoff, pause } from '../support/timing.js';
 import { openReader } from '../transports/destinations.js';
 import { READER_PREFIX, type Reading } from '../transports/reader.js';
 import { Rejection } from '../transports/sink.js';
@@ -66,7 +66,7 @@ export class Feed {
   readonly #cancel: AbortSignal;
   readonly #source: string;
   #isStanding = false;
-  #failures = 0;
+  readonly #backoff = new Backoff();
   /** By any process. */
   #wasRead = false;
   #hasWorked = false;
@@ -81,7 +81,8 @@ export class Feed {
 
   /** Reads up to now. If another process is at that, it waits for as long as a dead one's lease would last. */
   async readOnce(patienceMs: number): Promise<void> {
-    const [askedAt, began] = [await databaseNow(this.#shared.db), performance.now()];
+    const askedAt = await databaseNow(this.#shared.db);
+    const began = performance.now();
     for (;;) {
       const claim = await this.#claim();
       if (claim.lease) return this.#lead(claim, claim.lease);
@@ -170,12 +171,13 @@ export class Feed {
       const reader = await openReader(this.plan.source, reading);
       try {
         do {
-          const [plan, began] = [this.plan, await this.#persist(() => now())];
+          const plan = this.plan;
+          const began = await this.#persist(() => now());
           if (registered && plan !== registered) refuseAmbiguous(plan);
           await reader.catchUp(take, position);
           position.watermark = began;
           await report(this.plan, began);
-          this.#failures = 0;
+          this.#backoff.reset();
           // All feeds wake together, and so share their queries.
           if (this.#isStanding) await pause(LOOK_EVERY_MS - (performance.now() % LOOK_EVERY_MS), this.#stop);
         } while (this.#isStanding && !this.#stop.aborted);
@@ -224,7 +226,7 @@ export class Feed {
   async #backOff(error: unknown): Promise<void> {
     if (this.#stop.aborted) return;
     log.error({ source: this.#source, error: describeError(error) }, 'reading is held up; trying again');
-    await pause(backoff(this.#failures++), this.#stop);
+    await this.#backoff.wait(this.#stop);
   }
 
   #refusalIn(error: unknown): Failure | undefined {

@@ -52,7 +52,8 @@ async function refuseUnconfirmed(db: Database, pipelines: Pipeline[]): Promise<v
 /** Puts the messages' events in the ledger, and what cannot be used in quarantine. Doing it twice is harmless. */
 export async function recordMessages(db: Database, plan: FeedPlan, bodies: Uint8Array[]): Promise<FeedTotals> {
   const isDedicated = plan.source.kind === 'sqs';
-  const [attribution, decoder] = [attributionOf(plan), new TextDecoder()];
+  const attribution = attributionOf(plan);
+  const decoder = new TextDecoder();
   const originals: Routed[] = [];
   const bad: SetAside[] = [];
   let skipped = 0;

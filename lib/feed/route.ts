@@ -7,6 +7,7 @@ import { type EventKeys, sentKeys, toMessage } from '../messages/render.js';
 import { fixedPrefix, matchesFilter } from '../model/filter.js';
 import { isCanary } from '../model/keys.js';
 import type { ObjectEvent } from '../model/types.js';
+import { groupBy } from '../support/collections.js';
 import { sha256 } from '../support/text.js';
 import type { Sink } from '../transports/sink.js';
 
@@ -145,12 +146,8 @@ export function reasonToQuarantine({ problems, unmatched: [stray] }: Routing): s
 }
 
 export function byPipeline(routed: readonly Routed[]): Map<Pipeline, ObjectEvent[]> {
-  const groups = new Map<Pipeline, ObjectEvent[]>();
-  for (const { pipeline, event } of routed) {
-    if (!groups.has(pipeline)) groups.set(pipeline, []);
-    groups.get(pipeline)?.push(event);
-  }
-  return groups;
+  const groups = [...groupBy(routed, ({ pipeline }) => pipeline)];
+  return new Map(groups.map(([pipeline, own]) => [pipeline, own.map(({ event }) => event)]));
 }
 
 /** A drill proves the repair by losing its canary's event here, on purpose. */

@@ -64,7 +64,8 @@ export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
   const isOursToRead = ({ isPulled, reader }: FeedState) => isPulled && reader !== 'alive';
   let hasPulled = false;
   for (let began: number | undefined; ; ) {
-    const [askedAt, storeNow] = [performance.now(), store.http.clock.now()];
+    const askedAt = performance.now();
+    const storeNow = store.http.clock.now();
     const feeds = await feedsOfJob(job);
     began ??= askedAt;
     if (pull && pipeline.feedSource && !hasPulled && feeds.some(isOursToRead)) {

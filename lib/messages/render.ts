@@ -54,7 +54,8 @@ const SPELLINGS: Record<Dialect, Spelling> = {
 
 /** Fills in what strict parsers demand. A consumer may tell duplicates by the request id, so each event has its own. */
 export function withPlaceholders(record: Fields): Fields {
-  const [s3, request] = [fieldsOf(record.s3), fieldsOf(record.requestParameters)];
+  const s3 = fieldsOf(record.s3);
+  const request = fieldsOf(record.requestParameters);
   const [bucket, { key, sequencer }] = [fieldsOf(s3.bucket), fieldsOf(s3.object)];
   const id = sha256(JSON.stringify([key, sequencer, record.eventTime, record.responseElements]))
     .slice(0, 16)
@@ -78,9 +79,9 @@ export function withPlaceholders(record: Fields): Fields {
 }
 
 function inDialect({ key, record }: Addressed, dialect: Dialect, region?: string, keys?: EventKeys): Fields {
-  const { eventVersion, likeMinio, key: spell } = SPELLINGS[dialect];
+  const { eventVersion, likeMinio, key: encodeKey } = SPELLINGS[dialect];
   const s3 = fieldsOf(record.s3);
-  const object: Fields = { ...fieldsOf(s3.object), key: keys === 'raw' ? key : spell(key) };
+  const object: Fields = { ...fieldsOf(s3.object), key: keys === 'raw' ? key : encodeKey(key) };
   const name = String(record.eventName).replace(/^s3:/, '');
   const eventTime = record.eventTime === NO_TIME ? new Date(0).toISOString() : record.eventTime;
   const spelt = { ...record, eventVersion, eventTime, eventSource: `${dialect}:s3`, s3: { ...s3, object } };

@@ -70,7 +70,8 @@ export function filtersOverlap(a: KeyFilter, b: KeyFilter): boolean {
 
 /** True only when every key of `inner` passes `outer`. */
 export function filterContains(outer: KeyFilter, inner: KeyFilter): boolean {
-  const [own, other] = [globsOf(outer), globsOf(inner)];
+  const own = globsOf(outer);
+  const other = globsOf(inner);
   const isWithin = (all: Glob[]) => (glob: Glob) => all.some((each) => contains(each, glob));
   return (
     contains(own.prefix, other.prefix) &&

@@ -2,12 +2,12 @@ import { isLater, latestOf, sequencerValue, timeOf } from './order.js';
 import { type StoreType, TRAITS } from './traits.js';
 import type { LedgerEvent, Write } from './types.js';
 
-// What a consumer believes of a key without versions. One kind orders by sequencer, another takes the last message to
-// arrive, and the last word must be true for both.
+// What a consumer believes of a key without versions: "the last word on a key" in docs/guarantee.md. Some consumers order
+// events by sequencer, and others take the last one to arrive. The last event must be right in both orders.
 
-/** Something that a consumer may have heard of a key. */
-export interface Word extends LedgerEvent {
-  /** `unsure` is a message of ours that was given up, perhaps after the sink had taken it. */
+/** An event of a key that a consumer may have received. */
+export interface KeyEvent extends LedgerEvent {
+  /** `unsure` is a re-emit that we abandoned, which may still have reached the sink. */
   source: 'sink' | 'consumer' | 'import' | 'table' | 'adopted' | 'assumed' | 'unsure';
   /** On the database's clock, as is `sentAfter`. */
   recordedAt: number;
@@ -16,61 +16,66 @@ export interface Word extends LedgerEvent {
   sentAfter: number | null;
 }
 
-const newestFirst = (a: Word, b: Word) => b.recordedAt - a.recordedAt;
-const wasSaid = ({ source }: Word) => source !== 'adopted' && source !== 'assumed';
+const newestFirst = (a: KeyEvent, b: KeyEvent) => b.recordedAt - a.recordedAt;
+const wasSent = ({ source }: KeyEvent) => source !== 'adopted' && source !== 'assumed';
 
-/** Only these two record in the order of arrival, and the one may be far behind the other. */
-const inOneLine = (a: Word, b: Word) => a.source === b.source && (a.source === 'sink' || a.source === 'consumer');
+/** The sink and the consumer each record in the order of arrival, but either may be far behind the other. */
+const shareArrivalOrder = (a: KeyEvent, b: KeyEvent) =>
+  a.source === b.source && (a.source === 'sink' || a.source === 'consumer');
 
 /**
- * Gives a test of whether any of these answers surely arrived after a word. A message is recorded some time after it
- * arrives, so of two senders' words the later must have been sent after the other was recorded.
+ * Gives a test of whether one of the correct events surely arrived after a given event. An event is recorded some time after
+ * it arrives, so one from another sender counts as later only if it was sent after the given event was recorded.
  */
-function arrivalTest(answers: readonly Word[]): (word: Word) => boolean {
-  const said = answers.filter(wasSaid).sort(newestFirst);
-  const lastSent = said.reduce((last, each) => Math.max(last, each.sentAfter ?? each.recordedAt), -Infinity);
-  const lastRecorded = new Map(said.reverse().map(({ sender, recordedAt }) => [sender, recordedAt]));
+function arrivalTest(correct: readonly KeyEvent[]): (event: KeyEvent) => boolean {
+  const sent = correct.filter(wasSent).sort(newestFirst);
+  const lastSent = sent.reduce((last, each) => Math.max(last, each.sentAfter ?? each.recordedAt), -Infinity);
+  const lastRecorded = new Map(sent.reverse().map(({ sender, recordedAt }) => [sender, recordedAt]));
   return ({ sender, recordedAt }) => Math.max(lastSent, lastRecorded.get(sender) ?? -Infinity) > recordedAt;
 }
 
-/** The last word after which one or the other kind of consumer may have heard no answer. */
-function lastToStand(words: readonly Word[], given: readonly Word[], store: StoreType): Word | undefined {
-  const answers = given.filter(({ source }) => source !== 'unsure');
-  const isFollowed = arrivalTest(answers);
-  // A key may have a long history, and of each source's answers only the last by each order count.
-  const lastAnswers = [...new Set(answers.map(({ source }) => source))].flatMap((source) => {
-    const own = answers.filter((answer) => answer.source === source).sort(newestFirst);
-    return [own[0], latestOf(own, store)] as Word[];
+/** The newest wrong event that no correct event follows, by sequencer or by arrival. */
+function newestUncorrected(
+  wrong: readonly KeyEvent[],
+  correct: readonly KeyEvent[],
+  store: StoreType,
+): KeyEvent | undefined {
+  const delivered = correct.filter(({ source }) => source !== 'unsure');
+  const isFollowed = arrivalTest(delivered);
+  // A key may have a long history, so only each source's last correct event in each order is compared.
+  const lastCorrect = [...new Set(delivered.map(({ source }) => source))].flatMap((source) => {
+    const own = delivered.filter((event) => event.source === source).sort(newestFirst);
+    return [own[0], latestOf(own, store)] as KeyEvent[];
   });
-  function stands(word: Word): boolean {
-    const later = lastAnswers.filter((answer) => isLater(answer, word, store));
-    const sorts = TRAITS[store].sequencers !== 'opaque' && sequencerValue(word.sequencer) !== undefined;
-    if (sorts && later.length === 0) return true;
-    // When a message that was given up arrived is not known, so only what was sent after that answers it.
-    const goesByStore = word.source !== 'unsure' && later.some((answer) => !inOneLine(answer, word));
-    return !isFollowed(word) && !goesByStore;
+  function isUncorrected(event: KeyEvent): boolean {
+    const later = lastCorrect.filter((each) => isLater(each, event, store));
+    const hasSequencer = TRAITS[store].sequencers !== 'opaque' && sequencerValue(event.sequencer) !== undefined;
+    if (hasSequencer && later.length === 0) return true;
+    // Nobody knows when an abandoned re-emit arrived, so only an event that was sent afterwards corrects it.
+    const isCorrectedInStoreOrder = event.source !== 'unsure' && later.some((each) => !shareArrivalOrder(each, event));
+    return !isFollowed(event) && !isCorrectedInStoreOrder;
   }
-  return words.filter(wasSaid).sort(newestFirst).find(stands);
+  return wrong.filter(wasSent).sort(newestFirst).find(isUncorrected);
 }
 
 /**
- * For an object that exists: a last word that says it is gone, or has other bytes.
- * A word that was recorded from `listedAfter` on may only have raced with the listing.
+ * For an object that exists: a last event which says that it is gone, or has other bytes.
+ * Events recorded from `listedAfter` on are ignored, because they may be newer than the listing.
  */
-export function falseWord(
+export function wrongLastEvent(
   write: Write,
-  words: readonly Word[],
+  history: readonly KeyEvent[],
   store: StoreType,
   listedAfter = Infinity,
-): Word | undefined {
-  const isTrue = ({ kind, etag }: Word) => kind === 'created' && etag === write.etag;
-  const answers = words.filter(isTrue);
-  // What came before a write that was never announced only leaves it uncovered, which is for a run's window to judge.
-  const since = answers.length > 0 ? -Infinity : write.writtenAt - TRAITS[store].precision;
-  const against = words.filter(
-    (word) => !isTrue(word) && word.recordedAt < listedAfter && timeOf(word, store) >= since,
+): KeyEvent | undefined {
+  const isCorrect = ({ kind, etag }: KeyEvent) => kind === 'created' && etag === write.etag;
+  const correct = history.filter(isCorrect);
+  // If the write was never announced, older events are not wrong. It is an ordinary gap, which the comparison finds.
+  const since = correct.length > 0 ? -Infinity : write.writtenAt - TRAITS[store].precision;
+  const wrong = history.filter(
+    (event) => !isCorrect(event) && event.recordedAt < listedAfter && timeOf(event, store) >= since,
   );
-  return lastToStand(against, answers, store);
+  return newestUncorrected(wrong, correct, store);
 }
 
 interface Creation {
@@ -78,20 +83,20 @@ interface Creation {
   writtenAt: number;
 }
 
-/** For a key that is gone: the creation that is its last word, if one is. `listed` is how a listing last saw it. */
+/** For a key that is gone: the creation that no removal follows, if there is one. `listed` is how a listing last saw the key. */
 export function unendedCreation(
   listed: Creation | undefined,
-  words: readonly Word[],
+  history: readonly KeyEvent[],
   store: StoreType,
 ): Creation | undefined {
-  const creations = words.filter(({ kind }) => kind === 'created');
-  const removals = words.filter(({ kind, source }) => kind === 'removed' && source !== 'unsure');
+  const creations = history.filter(({ kind }) => kind === 'created');
+  const removals = history.filter(({ kind, source }) => kind === 'removed' && source !== 'unsure');
   const last = latestOf([...creations, ...removals], store);
   if (!last) return listed;
 
   const listedIsNewer =
     listed && listed.writtenAt > Math.max(timeOf(last, store), last.eventTime) + TRAITS[store].precision;
   if (listedIsNewer) return listed;
-  const unended = last.kind === 'created' ? last : lastToStand(creations, removals, store);
+  const unended = last.kind === 'created' ? last : newestUncorrected(creations, removals, store);
   return unended && { etag: unended.etag, writtenAt: unended.eventTime };
 }

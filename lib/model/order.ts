@@ -13,13 +13,15 @@ export function timeOf(event: LedgerEvent, store: StoreType): number {
   const { sequencer, eventTime } = event;
   if (TRAITS[store].sequencers !== 'time' || !HEX.test(sequencer)) return eventTime;
   // A full run asks this of every object, and a BigInt is slow. 2 ** 32 is 4,294,967,296, and so no step loses a digit.
-  const [high, low] = [Number.parseInt(sequencer.slice(0, -8) || '0', 16), Number.parseInt(sequencer.slice(-8), 16)];
+  const high = Number.parseInt(sequencer.slice(0, -8) || '0', 16);
+  const low = Number.parseInt(sequencer.slice(-8), 16);
   return high * 4294 + Math.floor((high * 967_296 + low) / 1e6);
 }
 
 /** The order of two events of one key. Only MinIO's, AWS's and our own sequencers are known to sort. */
 export function isLater(event: LedgerEvent, than: LedgerEvent, store: StoreType): boolean {
-  const [own, other] = [sequencerValue(event.sequencer), sequencerValue(than.sequencer)];
+  const own = sequencerValue(event.sequencer);
+  const other = sequencerValue(than.sequencer);
   const sorts = TRAITS[store].sequencers !== 'opaque' || (event.fromListing && than.fromListing);
   if (sorts && own !== undefined && other !== undefined) return own > other;
   const lead = timeOf(event, store) - timeOf(than, store);

@@ -43,12 +43,6 @@ export interface RowSource {
   isIndexed(): Promise<boolean>;
 }
 
-export function byKey(rows: Iterable<Row>): Map<string, Row[]> {
-  const groups = new Map<string, Row[]>();
-  for (const row of rows) groups.get(row.key)?.push(row) ?? groups.set(row.key, [row]);
-  return groups;
-}
-
 /** Undefined where either side does not know. `precision` is that of the store's times. */
 export function agrees(detail: Detail, row: Row, write: Write, precision: number): boolean | undefined {
   if (row[detail] === null) return undefined;

@@ -51,7 +51,7 @@ export const EVENTS_OF_KIND: Record<Kind, string[]> = { created: ONE_PART, remov
 export interface Announceable extends Pick<Subject, 'key' | 'kind' | 'etag'> {
   /** A removal that left no delete marker. */
   inferred?: boolean;
-  /** The store's own name for the event, if it was heard. */
+  /** The store's own name for the event, if it came in the live stream. */
   eventName?: string;
 }
 

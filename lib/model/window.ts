@@ -12,11 +12,17 @@ const LONGEST_WINDOW_MS = 366 * 86_400_000;
 
 const FIELDS = { yyyy: 'year', MM: 'month', dd: 'day', HH: 'hour' } as const;
 
-/** What a date prefix spells at any time from `from` to `to`. Undefined when those are too many. */
+/** The values that a date prefix takes at any time from `from` to `to`. Undefined when those are too many. */
 export function datePrefixes(template: string, timeZone: string, from: number, to: number): string[] | undefined {
   if (to - from > LONGEST_WINDOW_MS) return undefined;
-  const [year, month, day, hour] = ['numeric', '2-digit', '2-digit', '2-digit'] as const;
-  const format = new Intl.DateTimeFormat('en-US', { timeZone, hourCycle: 'h23', year, month, day, hour });
+  const format = new Intl.DateTimeFormat('en-US', {
+    timeZone,
+    hourCycle: 'h23',
+    year: 'numeric',
+    month: '2-digit',
+    day: '2-digit',
+    hour: '2-digit',
+  });
   const prefixes = new Set<string>();
   for (let time = Math.floor(from / STEP_MS) * STEP_MS; time <= to; time += STEP_MS) {
     const parts = Object.fromEntries(format.formatToParts(time).map(({ type, value }) => [type, value]));
@@ -79,7 +85,7 @@ export function rulesSince(plan: Plan, pipeline: Pipeline): number {
 }
 
 /** How far a pipeline's runs have come. Ages are on the database's clock. */
-interface Standing {
+interface Progress {
   watermark: number | null;
   watermarkAge: number | null;
   checkedFilter: unknown;
@@ -88,7 +94,7 @@ interface Standing {
 }
 
 export interface Circumstances {
-  state: Standing;
+  state: Progress;
   scope: Scope;
   /** A run has listed all of this scope, and noted what was there before. */
   hadFirstListing: boolean;
@@ -101,7 +107,7 @@ export interface Circumstances {
 }
 
 /** A store's clock that once ran ahead has left a watermark that claims too much. The database's clock shows it. */
-function trueWatermark({ watermark, watermarkAge }: Standing, storeNow: number): number | null {
+function trueWatermark({ watermark, watermarkAge }: Progress, storeNow: number): number | null {
   const byAge = storeNow - (watermarkAge ?? 0);
   return watermark !== null && watermark - byAge > CLOCK_NOISE_MS ? byAge : watermark;
 }

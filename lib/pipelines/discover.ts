@@ -42,7 +42,8 @@ export async function followMembers(
     if (!members) continue;
     const now = String(members.map(({ name }) => name));
     if (now !== names) await onChange(members);
-    [names, problem] = [now, undefined];
+    names = now;
+    problem = undefined;
   }
 }
 

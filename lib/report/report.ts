@@ -57,7 +57,8 @@ export async function readReport(
     return gaps.sort((a, b) => b.detectionLatencySeconds - a.detectionLatencySeconds || a.id - b.id);
   }
   const limits = await limitsIn(db, pipeline, period);
-  const [breachedGaps, doubtfulGaps] = [await slowest(false), await slowest(true)];
+  const breachedGaps = await slowest(false);
+  const doubtfulGaps = await slowest(true);
   return { pipeline, healthy, ...period, ...counts, limits, unchecked, breachedGaps, doubtfulGaps };
 }
 

@@ -117,8 +117,11 @@ const NOT_AT_LEAST_ONCE =
 /** Rows of quantity, value and the arithmetic behind it. */
 export function planRows(inputs: CapacityInputs, plan: CapacityPlan): [string, string, string][] {
   const { maxOutage, storage, queueLimit } = inputs;
-  const [peak, drain] = [perSecond(inputs.peakRate), perSecond(inputs.drainRate)];
-  const [needed, room, block] = [number(plan.limitNeeded), number(plan.room), formatBytes(ENTRY_BYTES)];
+  const peak = perSecond(inputs.peakRate);
+  const drain = perSecond(inputs.drainRate);
+  const needed = number(plan.limitNeeded);
+  const room = number(plan.room);
+  const block = formatBytes(ENTRY_BYTES);
   const available =
     storage === undefined ? 'not checked, since no storage is given' : `the storage is ${formatBytes(storage)}`;
   const fills = plan.room < queueLimit ? ', all that the storage holds,' : '';

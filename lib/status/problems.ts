@@ -18,11 +18,14 @@ export interface Diagnosis {
 export type Wording = Omit<Diagnosis, 'problem'>;
 
 /** Formats the arguments of a command as a line that runs with the reader's configuration. */
-export type CommandSpeller = (args: readonly string[]) => string;
+export type FormatCommand = (args: readonly string[]) => string;
 
 /** A message such as a brake's is written, and stored, where the reader's `--config` is not known. */
-export function completeCommands(text: string, spell: CommandSpeller): string {
-  return text.replace(/"bucket-reconciler ([\w .,-]+)"/g, (_quoted, args: string) => `"${spell(args.split(' '))}"`);
+export function completeCommands(text: string, formatCommand: FormatCommand): string {
+  return text.replace(
+    /"bucket-reconciler ([\w .,-]+)"/g,
+    (_quoted, args: string) => `"${formatCommand(args.split(' '))}"`,
+  );
 }
 
 function lastRunStory({ lastRun, feeds: [feed], maxInterval }: PipelineHealth): string {

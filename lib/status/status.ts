@@ -10,7 +10,7 @@ import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn, type Wording
 
 // All that `status` and the status page say of health. Neither judges anything itself.
 
-export interface Standing {
+export interface PipelineStatus {
   pipeline: string;
   state: 'healthy' | 'unhealthy' | 'never run';
   /** Undefined when the database does not know the pipeline. */
@@ -19,8 +19,8 @@ export interface Standing {
   remarks: Wording[];
 }
 
-export interface Survey {
-  standings: Standing[];
+export interface Status {
+  statuses: PipelineStatus[];
   /** The unfinished ones. */
   backfills: Backfill[];
   quarantined: number;
@@ -28,7 +28,7 @@ export interface Survey {
   remarks: Wording[];
 }
 
-const neverRun = (pipeline: string): Standing => ({
+const neverRun = (pipeline: string): PipelineStatus => ({
   pipeline,
   state: 'never run',
   problems: [diagnoseUnregistered(pipeline)],
@@ -36,15 +36,15 @@ const neverRun = (pipeline: string): Standing => ({
 });
 
 /** Of a database that has no schema yet. */
-export function blankSurvey({ pipelines }: Config): Survey {
-  return { standings: pipelines.map(({ name }) => neverRun(name)), backfills: [], quarantined: 0, remarks: [] };
+export function blankStatus({ pipelines }: Config): Status {
+  return { statuses: pipelines.map(({ name }) => neverRun(name)), backfills: [], quarantined: 0, remarks: [] };
 }
 
-export async function takeSurvey(db: Database, config: Config, named: string | undefined): Promise<Survey> {
+export async function readStatus(db: Database, config: Config, named: string | undefined): Promise<Status> {
   const { known, unregistered, unconfigured } = await visiblePipelines(db, config, named);
   const backfills = await unfinishedBackfills(db);
   const quarantined = await countQuarantined(db);
-  const standings = known.map((health): Standing => {
+  const statuses = known.map((health): PipelineStatus => {
     const state = health.healthy ? 'healthy' : health.problems.includes('never_run') ? 'never run' : 'unhealthy';
     return {
       pipeline: health.pipeline,
@@ -65,7 +65,7 @@ export async function takeSurvey(db: Database, config: Config, named: string | u
       'A retired pipeline stays in the alerts until "prune --forget".';
     remarks.push({ cause, next: [] });
   }
-  return { standings: [...standings, ...unregistered.map(neverRun)], backfills, quarantined, remarks };
+  return { statuses: [...statuses, ...unregistered.map(neverRun)], backfills, quarantined, remarks };
 }
 
 export const NO_PIPELINE: Wording = {
@@ -73,20 +73,22 @@ export const NO_PIPELINE: Wording = {
   next: [{ purpose: "with the job's settings, test its connections", args: ['doctor'] }],
 };
 
-export const ailing = (standings: readonly Standing[]) => standings.filter(({ state }) => state !== 'healthy');
+export const unhealthy = (statuses: readonly PipelineStatus[]) => statuses.filter(({ state }) => state !== 'healthy');
 
-export const areHealthy = (standings: readonly Standing[]) => standings.length > 0 && ailing(standings).length === 0;
+export const areHealthy = (statuses: readonly PipelineStatus[]) =>
+  statuses.length > 0 && unhealthy(statuses).length === 0;
 
-export function headline(standings: readonly Standing[]): string {
-  const [all, some] = [standings.length, ailing(standings).length];
+export function headline(statuses: readonly PipelineStatus[]): string {
+  const all = statuses.length;
+  const some = unhealthy(statuses).length;
   if (all === 0) return 'Nothing is being checked';
   if (some === 0) return all === 1 ? 'The pipeline is healthy' : `All ${all} pipelines are healthy`;
   return `${some} of ${count(all, 'pipeline')} ${some === 1 ? 'needs' : 'need'} attention`;
 }
 
-export function worstFirst(standings: readonly Standing[]): Standing[] {
-  const rank = ({ state, remarks }: Standing) => (state !== 'healthy' ? 0 : remarks.length > 0 ? 1 : 2);
-  return standings.toSorted((a, b) => rank(a) - rank(b));
+export function worstFirst(statuses: readonly PipelineStatus[]): PipelineStatus[] {
+  const rank = ({ state, remarks }: PipelineStatus) => (state !== 'healthy' ? 0 : remarks.length > 0 ? 1 : 2);
+  return statuses.toSorted((a, b) => rank(a) - rank(b));
 }
 
 /** A problem or a remark of one pipeline. */
@@ -94,7 +96,7 @@ export interface Point extends Concern, Wording {
   isProblem: boolean;
 }
 
-export function pointsOf({ pipeline, health, problems, remarks }: Standing): Point[] {
+export function pointsOf({ pipeline, health, problems, remarks }: PipelineStatus): Point[] {
   return [...problems, ...remarks].map(({ cause, next }, index) => ({
     pipeline,
     bucket: health?.bucket,
@@ -114,6 +116,6 @@ export function withoutRepeatedSteps(points: readonly Point[]): Point[] {
   }));
 }
 
-export function sharedCauses(standings: readonly Standing[]): Group<Point>[] {
-  return groupByCause(standings.flatMap(pointsOf).sort((a, b) => Number(b.isProblem) - Number(a.isProblem)));
+export function sharedCauses(statuses: readonly PipelineStatus[]): Group<Point>[] {
+  return groupByCause(statuses.flatMap(pointsOf).sort((a, b) => Number(b.isProblem) - Number(a.isProblem)));
 }

@@ -9,7 +9,7 @@ import { formatDuration } from '../support/duration.js';
 import { describeError, isCertificateError, Stopped, UsageError } from '../support/errors.js';
 import { httpClient, type Reply } from '../support/http-client.js';
 import { readCaFile } from '../support/text-file.js';
-import { type Prospect, retrying } from '../support/timing.js';
+import { type RetryLimit, retrying } from '../support/timing.js';
 import { type Credentials, signer } from './sign.js';
 import { type Attempted, refusal, StoreError, UNREACHABLE, unreachable } from './store-error.js';
 import { textOf } from './xml.js';
@@ -93,7 +93,7 @@ const RETRIES = 3;
 /** A store that asks us to slow down is alive, so it gets more patience. One object can wait for the next turn. */
 const THROTTLED_RETRIES = 7;
 
-function prospectOf(error: unknown, { key }: Attempted): Prospect {
+function retryLimitOf(error: unknown, { key }: Attempted): RetryLimit {
   if (!(error instanceof StoreError)) return { retries: 0 };
   const { status, code, cause } = error;
   if (status === 429 || code.startsWith('SlowDown'))
@@ -152,7 +152,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
       });
     };
     try {
-      return await retrying(once, (error) => prospectOf(error, attempted), closed);
+      return await retrying(once, (error) => retryLimitOf(error, attempted), closed);
     } catch (error) {
       if (!closed.aborted || (error instanceof StoreError && error.status > 0)) throw error;
       const waited = performance.now() - began;
@@ -168,7 +168,8 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
     const unsigned = { method, path: encodeTarget(wanted), headers, ...limits };
     return persist(wanted, async (attempted, keys) => {
       for (let redirects = 0; ; redirects++) {
-        const [signedAt, signedFor] = [clock.now(), region()];
+        const signedAt = clock.now();
+        const signedFor = region();
         const reply = await client.exchange(sign(unsigned, keys, signedFor, signedAt));
         clock.observe(reply.headers.date, signedAt);
         noteRegion(reply);

@@ -112,7 +112,7 @@ export interface Sight {
 }
 
 /** For an object that no HEAD will ever show. A key that is not listed either may be hidden, and not gone. */
-async function onListingsWord(store: Store, write: Write, headFailure: unknown): Promise<Sight> {
+async function confirmByListing(store: Store, write: Write, headFailure: unknown): Promise<Sight> {
   let isListed = false;
   for await (const listed of listVersions(store, write.key)) {
     if (isSameWrite(listed, write))
@@ -146,7 +146,7 @@ export async function lookUpWrite(store: Store, write: Write): Promise<Sight> {
   try {
     head = await headObject(store, write.key, headVersion(store, write.versionId));
   } catch (error) {
-    if (defeatsHead(error)) return onListingsWord(store, write, error);
+    if (defeatsHead(error)) return confirmByListing(store, write, error);
     throw error;
   }
   if (!head) return { stands: false };

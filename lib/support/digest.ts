@@ -3,7 +3,8 @@
  * taken of every key of a listing, where `node:crypto` would cost a tenth of the CPU time.
  */
 export function digestOf(texts: readonly string[], lowSeed = 0x2545f491, highSeed = 0x4f6cdd1d): number {
-  let [low, high] = [lowSeed, highSeed];
+  let low = lowSeed;
+  let high = highSeed;
   for (const text of texts) {
     // The step past the end parts one text from the next.
     for (let at = 0; at <= text.length; at++) {

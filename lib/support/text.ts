@@ -64,11 +64,11 @@ export function stepOf(pipeline: string, purpose: string, command: string, ...va
 function quote(word: string): string {
   if (/^[\w@%+:,./-][\w@%+:,./=-]*$/.test(word)) return word;
   if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
-  const spell = (character: string) =>
+  const escaped = (character: string) =>
     printable(character) === character && !`'\\!`.includes(character)
       ? character
       : [...Buffer.from(character)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
-  return `$'${[...word].map(spell).join('')}'`;
+  return `$'${[...word].map(escaped).join('')}'`;
 }
 
 /** A command that runs as printed. `flags` are added to its own, before any `--`. */

@@ -33,6 +33,7 @@ import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessR
 import type { Subject, Write } from '../model/types.js';
 import { HEAD_CONCURRENCY, hasAnyVersion } from '../store/head.js';
 import { isObjectsFault } from '../store/store-error.js';
+import { byKey } from '../support/collections.js';
 import { Failure, UsageError } from '../support/errors.js';
 import { count } from '../support/text.js';
 
@@ -49,12 +50,6 @@ interface Group<Item> {
   key: string;
   items: Item[];
   isWhole: boolean;
-}
-
-function byKey<Item extends { key: string }>(items: readonly Item[]): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) groups.get(item.key)?.push(item) ?? groups.set(item.key, [item]);
-  return groups;
 }
 
 /** Batches that end with a key, unless one key fills a batch. */
@@ -74,7 +69,7 @@ async function* batches<Item extends Subject>(read: (after: Item | undefined) =>
 }
 
 /** What decides about a key's rows, beside the rows themselves. */
-interface Standing {
+interface KeyState {
   live: LiveWrite[];
   use: KeyInUse | undefined;
 }
@@ -92,10 +87,10 @@ function judgeOf<Item extends Subject>(
   const { job, cutoffs } = sweep;
   const liveOf = (key: string, lacking?: Set<Write>) =>
     (listed.get(key) ?? []).map((write) => ({ ...write, covered: !lacking?.has(write) }));
-  let standings = new Map<string, Standing>();
+  let states = new Map<string, KeyState>();
 
-  async function lookInto(keys: string[]): Promise<void> {
-    const unknown = keys.filter((key) => !standings.has(key));
+  async function loadStates(keys: string[]): Promise<void> {
+    const unknown = keys.filter((key) => !states.has(key));
     const lacking = new Set(
       (
         await compareWithLedger(
@@ -105,14 +100,12 @@ function judgeOf<Item extends Subject>(
       ).missing,
     );
     const uses = new Map((await usesOfKeys(job.db, cutoffs, unknown)).map((use) => [use.key, use]));
-    standings = new Map(
-      keys.map((key) => [key, standings.get(key) ?? { live: liveOf(key, lacking), use: uses.get(key) }]),
-    );
+    states = new Map(keys.map((key) => [key, states.get(key) ?? { live: liveOf(key, lacking), use: uses.get(key) }]));
   }
 
   async function doomedOf(group: Group<Item>): Promise<Item[]> {
     const { key, items } = group;
-    const { live, use } = standings.get(key) as Standing;
+    const { live, use } = states.get(key) as KeyState;
     if (!use || use.hasUnfinishedGap) return [];
     if (listed.has(key)) return needless(group, live);
     // A gone key's events go together: a creation without its removal would be taken for a lost removal.
@@ -128,10 +121,10 @@ function judgeOf<Item extends Subject>(
     // Most keys have only the row that covers them, and need no further question.
     const suspects = groups.filter((group) => needless(group, liveOf(group.key)).length > 0);
     if (suspects.length === 0) return [];
-    await lookInto(suspects.map(({ key }) => key));
+    await loadStates(suspects.map(({ key }) => key));
     const limit = pLimit(HEAD_CONCURRENCY);
     const doomed = (await limit.map(suspects, doomedOf).finally(limit.clearQueue)).flat();
-    return withoutDoubtful(sweep, doomed, (item) => isDoubtful(item, standings.get(item.key)?.use));
+    return withoutDoubtful(sweep, doomed, (item) => isDoubtful(item, states.get(item.key)?.use));
   };
 }
 

@@ -4,7 +4,7 @@ import type { SinkAccess } from '../config/settings.js';
 import { errorCode, UsageError } from '../support/errors.js';
 import { warnOfUnusedProxy } from '../support/http-client.js';
 import { readCaFile } from '../support/text-file.js';
-import { type Prospect, retrying } from '../support/timing.js';
+import { type RetryLimit, retrying } from '../support/timing.js';
 import { excerpt, limitsOf, networkRejection, within } from './network.js';
 import { Rejection } from './sink.js';
 
@@ -151,12 +151,12 @@ function credentialsOf({ sinkAccessKey, sinkSecretKey, profile }: SinkAccess) {
 /** Makes a reader's requests, with the profile's time limit and retries. `waitMs` allows for a long poll. */
 export function requester(service: Service, settings: SinkAccess) {
   const { timeoutMs, retries } = limitsOf(settings);
-  const prospectOf = (error: unknown): Prospect => {
+  const retryLimitOf = (error: unknown): RetryLimit => {
     const { kind } = awsRejection(error, service);
     return { retries: kind === 'broken' ? 0 : retries, throttled: kind === 'throttled' };
   };
   return <T>(request: (signal: AbortSignal) => Promise<T>, stop: AbortSignal, waitMs = 0): Promise<T> =>
-    retrying(() => within(timeoutMs + waitMs, request, stop), prospectOf, stop).catch((error) => {
+    retrying(() => within(timeoutMs + waitMs, request, stop), retryLimitOf, stop).catch((error) => {
       throw awsRejection(error, service);
     });
 }

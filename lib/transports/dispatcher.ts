@@ -5,7 +5,7 @@ import { compact } from '../messages/compact.js';
 import { wrap } from '../messages/wrap.js';
 import type { Receipt } from '../model/types.js';
 import { describeError } from '../support/errors.js';
-import { backoff, pause } from '../support/timing.js';
+import { Backoff, pause } from '../support/timing.js';
 import { type Limits, within } from './network.js';
 import { type Message, Rejection, type Sink, SinkError, type Transport } from './sink.js';
 
@@ -126,10 +126,12 @@ export class Dispatcher<Entry> implements Sink {
     const { answers } = this;
     let batch = taken.filter((item) => item.isWanted?.() ?? true);
     for (const item of taken) if (!batch.includes(item)) this.fail(item, WITHDRAWN);
-    for (let retry = 0; batch.length > 0 && !this.closing.signal.aborted; retry++) {
+    const backoff = new Backoff();
+    while (batch.length > 0 && !this.closing.signal.aborted) {
       const reply = await this.request(batch);
       // Retries that have proved useless must not keep the waiting messages from their one try.
-      const isLast = retry >= this.limits.retries || batch[0]?.spent || (this.failing && this.ready.length > 0);
+      const isLast =
+        backoff.retries >= this.limits.retries || batch[0]?.spent || (this.failing && this.ready.length > 0);
       if (isLast && this.answers === answers) this.failing = true;
       if (reply instanceof Rejection && batch.length > 1) {
         const spent = reply.kind === 'transient' && isLast;
@@ -147,7 +149,7 @@ export class Dispatcher<Entry> implements Sink {
         }
         return false;
       });
-      if (batch.length > 0) await pause(backoff(retry, throttled), this.closing.signal);
+      if (batch.length > 0) await backoff.wait(this.closing.signal, throttled);
     }
   }
 

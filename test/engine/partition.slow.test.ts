@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import { chooseSplitKeys, rangesOfPrefix, SplitPointSurvey } from '../../lib/engine/partition.js';
+import { chooseSplitKeys, rangesOfPrefix, SplitPointSampler } from '../../lib/engine/partition.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { numbered } from '../harness/copied-objects.js';
 import { useRigs } from '../harness/rig.js';
@@ -91,12 +91,12 @@ test('a store that says SlowDown is asked again after longer and longer waits', 
 });
 
 function surveyOf(keys: string[]) {
-  const survey = new SplitPointSurvey({ prefix: '' });
-  for (let at = 0; at < keys.length; at += 1000) survey.add(keys.slice(at, at + 1000).map((key) => ({ key })));
-  return survey.points;
+  const sampler = new SplitPointSampler({ prefix: '' });
+  for (let at = 0; at < keys.length; at += 1000) sampler.add(keys.slice(at, at + 1000).map((key) => ({ key })));
+  return sampler.points;
 }
 
-test('a survey stays small and counts every write', () => {
+test('a sampler stays small and counts every write', () => {
   const points = surveyOf(inFolders(300, 1000));
   expect(points.length).toBeGreaterThanOrEqual(32);
   expect(points.length).toBeLessThanOrEqual(64);

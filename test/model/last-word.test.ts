@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { falseWord, unendedCreation } from '../../lib/model/last-word.js';
+import { unendedCreation, wrongLastEvent } from '../../lib/model/last-word.js';
 
 const write = { key: 'k', versionId: '', kind: 'created', etag: 'A', writtenAt: 5000, current: true };
 const word = (recordedAt: number, fields = {}) => ({
@@ -10,24 +10,26 @@ const original = word(1, { fromListing: false });
 const falseRemoval = word(2, { kind: 'removed', etag: '' });
 
 test.each(['minio', 'aws', 'other'])('on %s, a correction answers a removal, and is itself left to end', (store) => {
-  expect(falseWord(write, [original, falseRemoval], store)).toBe(falseRemoval);
+  expect(wrongLastEvent(write, [original, falseRemoval], store)).toBe(falseRemoval);
   for (const words of [
     [original, falseRemoval, word(3)],
     [word(3), original, falseRemoval],
   ]) {
-    expect(falseWord(write, words, store)).toBeUndefined();
+    expect(wrongLastEvent(write, words, store)).toBeUndefined();
     expect(unendedCreation(write, words, store)).toEqual({ etag: 'A', writtenAt: 5000 });
   }
 });
 
 test('an adoption, which sends nothing, answers no removal', () => {
-  expect(falseWord(write, [falseRemoval, word(3, { source: 'adopted', sequencer: '' })], 'other')).toBe(falseRemoval);
+  expect(wrongLastEvent(write, [falseRemoval, word(3, { source: 'adopted', sequencer: '' })], 'other')).toBe(
+    falseRemoval,
+  );
 });
 
 test("another sender's answer counts only if it was sent after the false word was recorded", () => {
   const sent = (sender, sentAfter) => ({ source: 'sink', sender, sentAfter });
   const removal = word(5, { kind: 'removed', etag: '', ...sent(1, 4) });
-  const judge = (...answers) => falseWord(write, [removal, ...answers], 'minio');
+  const judge = (...answers) => wrongLastEvent(write, [removal, ...answers], 'minio');
   expect(judge(word(7, sent(2, 3)))).toBe(removal);
   expect(judge(word(7, sent(2, 6)))).toBeUndefined();
   expect(judge(word(7, sent(1, 3)))).toBeUndefined();

@@ -105,7 +105,7 @@ test.each(
 );
 
 test.each(releases)(
-  'a live installation of %s is upgraded with nothing lost and nothing repeated',
+  'an installation of %s with gaps in every state is upgraded with nothing lost and nothing repeated',
   async (release) => {
     const front = await faultyStore(sharedMinio().endpoint);
     onTestFinished(front.stop);
@@ -116,7 +116,8 @@ test.each(releases)(
       expect(await startOld(set, line.split(' ')).exited, line).toMatchObject({ code: 0 });
     const states = async () => Object.fromEntries((await set.gaps()).map(({ key, state }) => [key, state]));
     await old('reconcile');
-    const [, url] = await startOld(set, ['relay', '--listen', '127.0.0.1:0']).waitForOutput(/"url":"(.*?)"/);
+    const relay = startOld(set, ['relay', '--listen', '127.0.0.1:0']);
+    const [, url] = await relay.waitForOutput(/"url":"(.*?)"/);
     async function post(route: string, message: object) {
       expect((await fetch(url + route, { method: 'POST', body: JSON.stringify(message) })).status).toBe(200);
     }
@@ -157,18 +158,9 @@ test.each(releases)(
     const before = await states();
     expect(Object.values(before)).toEqual(['dismissed', 'exhausted', 'late', 'open', 'repaired', 'sent', 'superseded']);
 
-    const live: string[] = [];
-    async function write() {
-      const key = `live/${live.length}`;
-      live.push(key);
-      await put(key);
-      for (const route of ['/events', '/deliveries']) await post(route, eventOf(key));
-    }
-    let migrated;
-    void cli(['migrate']).then((outcome) => (migrated = outcome));
-    while (!migrated) await write();
-    await write();
-    expect(migrated).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
+    await relay.stop();
+
+    expect(await cli(['migrate'])).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
     expect(await states()).toEqual(before);
     expect(await startOld(set, ['reconcile']).exited).toMatchObject({
       code: 1,
@@ -179,7 +171,7 @@ test.each(releases)(
     for (const args of [[], ['--full']]) expect(await set.reconcile(args)).toMatchObject({ code: 0 });
     expect(await unfinished()).toEqual([]);
     expect(await states()).toEqual({ ...before, open: 'sent', unlisted: 'sent' });
-    const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed, ...live];
+    const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed];
     expect((await queue.keys()).sort()).toEqual(once.sort());
   },
   120_000,

@@ -1,6 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { formDecode } from '../../model/keys.js';
-import { byKey, type Detail, type Row, type RowSource, rowEtag, rowVersionId } from '../../model/rows.js';
+import { type Detail, type Row, type RowSource, rowEtag, rowVersionId } from '../../model/rows.js';
+import { byKey } from '../../support/collections.js';
 import { UsageError } from '../../support/errors.js';
 import { withoutFormulaGuard } from '../../support/text.js';
 import { inputName } from '../../support/text-file.js';
@@ -43,7 +44,8 @@ function rowIn(entry: Entry, encoded: boolean | undefined) {
   // A list of one column has not been through the CSV parser.
   const text = entry.details ? entry.text : unquoted(entry.text);
   const cell = (detail: Detail) => (NO_VALUE.test(details[detail] ?? '') ? null : (details[detail] as string));
-  const [time, size] = [cell('time'), cell('size')];
+  const time = cell('time');
+  const size = cell('size');
   if (NO_VALUE.test(text) || ('time' in details && time === null)) return undefined;
   const [, inUri, spelt = withoutFormulaGuard(text)] = /^s3:\/\/([^/]+)\/(.+)/is.exec(text) ?? [];
   const key = encoded ? formDecode(spelt) : spelt;
@@ -78,7 +80,8 @@ function sourceOf(name: string, parts: PackedRows[], details: Set<Detail>): RowS
       return chosen;
     },
     async rowsOf(keys) {
-      const [wanted, found] = [new Set(keys), [] as Row[]];
+      const wanted = new Set(keys);
+      const found = [] as Row[];
       for (const row of rows()) if (wanted.has(row.key)) found.push(row);
       return byKey(found);
     },

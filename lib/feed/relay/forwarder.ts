@@ -146,7 +146,8 @@ export class Forwarder {
 
   async #send(routed: Routed, outlet: Outlet): Promise<void> {
     const { pipeline, event } = routed;
-    const [labels, began] = [labelsOf(pipeline), performance.now()];
+    const labels = labelsOf(pipeline);
+    const began = performance.now();
     let forwarded: Recordable;
     try {
       if (outlet.inBackground >= MOST_IN_BACKGROUND)

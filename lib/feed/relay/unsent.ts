@@ -56,7 +56,7 @@ async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): P
   return behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag) ? undefined : newest;
 }
 
-/** Whether the sink has heard the opposite since, so that this event would leave it wrong about whether the key exists. */
+/** Whether the sink has received the opposite event since, so that this event would leave it wrong about whether the key exists. */
 async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): Promise<boolean> {
   const wasFollowedBy = (kind: Kind) => hasEventAfter(sender.db, sender.pipeline.name, { ...event, kind });
   if (unsent.endsKey) return (await newerObject(sender, unsent)) !== undefined || wasFollowedBy('created');
@@ -66,7 +66,9 @@ async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): 
 /** Each key's events go in order, and wait behind one that fails. Gives the first failure. */
 async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined> {
   const { db, pipeline, sink, signal, lookUp } = sender;
-  const [outage, stalledKeys, limit] = [new Outage(), new Set<string>(), lookUpLimit()];
+  const outage = new Outage();
+  const stalledKeys = new Set<string>();
+  const limit = lookUpLimit();
   let failure: string | undefined;
 
   async function fail(unsent: Unsent, error: SinkError | StoreError): Promise<void> {

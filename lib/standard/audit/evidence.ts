@@ -156,7 +156,8 @@ function clausesOf(audit: Finding[], { capacity, rehearsal, drills }: Evidence):
 export function renderReport(contract: Contract, audit: Finding[], evidence: Evidence, now: number) {
   const clauses = clausesOf(audit, evidence);
   const [configuration, capacity, detection] = clauses;
-  const [assessment, rehearsal] = [evidence.capacity.detail, evidence.rehearsal.detail];
+  const assessment = evidence.capacity.detail;
+  const rehearsal = evidence.rehearsal.detail;
   const limitations = Object.entries(contract.limitations).map(([name, failure]) => [name, failure || 'NOT DESCRIBED']);
   const blocks = [
     '## Delivery of MinIO bucket notifications',

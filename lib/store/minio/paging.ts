@@ -12,7 +12,7 @@ const PASSED_PER_FOLDER = 3;
 const LARGE_FOLDER_ENTRIES = 4000;
 
 /** What a listing of a MinIO prefix has learned of the folders that it is in. */
-class FolderSurvey {
+class FolderSizes {
   readonly #store: Store;
   readonly #prefix: string;
   #lastKey: string | undefined;
@@ -28,7 +28,8 @@ class FolderSurvey {
 
   /** Gives the folder that a page lies in, if that has proved large. */
   observe(writes: readonly Write[]): string | undefined {
-    const [previous, key] = [this.#lastKey, writes.at(-1)?.key];
+    const previous = this.#lastKey;
+    const key = writes.at(-1)?.key;
     if (key === undefined) return undefined;
     this.#lastKey = key;
     for (const known of [this.#entriesSeen, this.#namesakes])
@@ -129,7 +130,7 @@ export async function* minioBatches(
   const folder = commonFolder(span.after ?? '', span.until ?? '');
   const prefix = folder.startsWith(span.prefix) ? folder : span.prefix;
   const stopsEarly = span.until !== undefined && pageSize === PAGE_SIZE;
-  const folders = new FolderSurvey(store, prefix, span.after);
+  const folders = new FolderSizes(store, prefix, span.after);
   let key = span.after;
   let version: string | undefined;
   let repeatsNull = false;
@@ -177,8 +178,14 @@ export async function* minioBatches(
     version = listing.next && store.versioning !== 'off' ? versionMarker(listing.writes) : undefined;
     repeatsNull = version !== undefined && !last?.versionId;
     const largeFolder = folders.observe(listing.writes);
-    if (!listing.next) [tag, scope] = ['', prefix];
-    else if (tag) tag = tagOf(listing);
-    else if (largeFolder !== undefined) [tag, scope] = [NEW_WALK, largeFolder];
+    if (!listing.next) {
+      tag = '';
+      scope = prefix;
+    } else if (tag) {
+      tag = tagOf(listing);
+    } else if (largeFolder !== undefined) {
+      tag = NEW_WALK;
+      scope = largeFolder;
+    }
   }
 }

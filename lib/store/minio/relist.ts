@@ -37,7 +37,9 @@ const nameOf = ({ key, versionId }: Write) => `${versionId}\n${key}`;
 
 /** Gives a function that sees a write in a listing made after the call, if enough calls come together. */
 export function relister(store: Store, prefix: string): (write: Write) => Promise<Sight | undefined> {
-  let [pageSize, skips, penalty] = [FIRST_PAGE, 0, 1];
+  let pageSize = FIRST_PAGE;
+  let skips = 0;
+  let penalty = 1;
 
   /** Lists on from the first of `wanted`, which is itself left out. Gives the last entry, unless this did not pay. */
   async function listFrom(wanted: Write[], seen: Map<Write, Sight>): Promise<Write | undefined> {
@@ -64,10 +66,13 @@ export function relister(store: Store, prefix: string): (write: Write) => Promis
         error instanceof StoreError ? undefined : Promise.reject(error),
       );
       if (!last) {
-        [pageSize, skips, penalty] = [FIRST_PAGE, penalty - 1, Math.min(2 * penalty, MOST_BATCHES_SKIPPED)];
+        pageSize = FIRST_PAGE;
+        skips = penalty - 1;
+        penalty = Math.min(2 * penalty, MOST_BATCHES_SKIPPED);
         break;
       }
-      [pageSize, penalty] = [PAGE_SIZE, 1];
+      pageSize = PAGE_SIZE;
+      penalty = 1;
       wanted = wanted.filter((write, index) => index > 0 && !seen.has(write) && inListingOrder(write, last) > 0);
     }
     return writes.map((write) => seen.get(write));

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { backfillOutbox, countUnsent, queueReplay, replayOutbox } from '../../db/backfills.js';
 import { type Database, transaction } from '../../db/database.js';
 import { findingOf, openGaps } from '../../db/findings.js';
-import { duenessOf } from '../../db/gap-outbox.js';
+import { retryPolicyOf } from '../../db/gap-outbox.js';
 import { awaitLease, fenced, holding, LEASE_POLL_MS, type Lease, renewLease, runLease } from '../../db/leases.js';
 import { logAction, type Operator } from '../../db/operator-actions.js';
 import { insertRanges } from '../../db/ranges.js';
@@ -100,7 +100,7 @@ export class BackfillWork {
     const { id, plan } = this.#run;
     // It may have been cancelled, or finished by the process that we waited for.
     if ((await readRun(db, id)).state !== 'running') return;
-    const rule = await duenessOf(db, pipelineId, pipeline);
+    const policy = await retryPolicyOf(db, pipelineId, pipeline);
     // Half of maxUnconfirmed is left to the scheduled repairs.
     const waitsForRecord = pipeline.confirm === 'consumer' && !plan.force;
     const gate = new Gate(job, {
@@ -108,7 +108,7 @@ export class BackfillWork {
       maxUnconfirmed: waitsForRecord ? Math.ceil(pipeline.maxUnconfirmed / 2) : undefined,
     });
     const drain = new Drain(job, {
-      outbox: (plan.force ? replayOutbox : backfillOutbox)(db, rule, id),
+      outbox: (plan.force ? replayOutbox : backfillOutbox)(db, policy, id),
       gate,
       count: (tx, { sent, refused }) => addToRun(tx, id, { sent, givenUp: plan.force ? refused : 0 }),
       ...(plan.force && { onFailure: this.#onFailure }),
@@ -117,7 +117,7 @@ export class BackfillWork {
 
     const both = new TaskGroup(job.abort);
     const read = readerOf(job, plan.source, plan.filter);
-    const { turnBeganAt } = rule;
+    const { turnBeganAt } = policy;
     const walking = walkRun(job, read, { runId: id, turnBeganAt }, this.#feeder(lease, drain, turnBeganAt));
     both.add(walking.finally(() => drain.close()));
     both.add(drain.run((work) => this.#sendOrHalt(lease, gate, work)));

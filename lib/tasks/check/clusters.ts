@@ -58,7 +58,8 @@ export class Clusters {
       .slice(1)
       .map((time, at) => time - (times[at] as number))
       .sort();
-    const [whole, usual] = [(times.at(-1) ?? 0) - (times[0] ?? 0), steps[(steps.length - 1) >> 1] ?? 0];
+    const whole = (times.at(-1) ?? 0) - (times[0] ?? 0);
+    const usual = steps[(steps.length - 1) >> 1] ?? 0;
     const lull = Math.max(SHORTEST_LULL_MS, whole / 20, 5 * usual);
     const bursts: Burst[] = [];
     for (const time of times) {

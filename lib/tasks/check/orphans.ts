@@ -9,7 +9,7 @@ import { foldersOf } from '../../store/folders.js';
 import { lookUpLimit } from '../../store/head.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
-import { listWrites, type Report, type Span, type Subject, spellingIn } from './subject.js';
+import { keyFormOf, listWrites, type Report, type Span, type Subject } from './subject.js';
 
 // The rows that have no object. People delete what is on this list, so in doubt a row is left off it.
 
@@ -38,7 +38,7 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
     throw new UsageError(
       `--from and --to choose rows by their time, which ${rows.name} lacks: add the column, or leave them out`,
     );
-  const spell = spellingIn(rows);
+  const asRowKey = keyFormOf(rows);
   const counts: OrphanCounts = { listed: 0, rows: 0, orphans: 0, young: 0, misspelt: 0, unknown: 0 };
   const graceEnd = store.http.clock.now() - pipeline.grace;
 
@@ -51,9 +51,9 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
   await listWrites(subject, prefix, (writes) => {
     counts.listed += writes.length;
     for (const { key, kind, versionId, current } of writes) {
-      if (kind === 'created' && current) seen.add(spell(key), {});
+      if (kind === 'created' && current) seen.add(asRowKey(key), {});
       if (folders.size < MOST_FOLDERS) noteFolders(key);
-      if (kind === 'created' && versionId && details.has('versionId')) seen.add(nameOf(spell(key), versionId), {});
+      if (kind === 'created' && versionId && details.has('versionId')) seen.add(nameOf(asRowKey(key), versionId), {});
     }
   });
 
@@ -65,11 +65,11 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
       const isInSpan = time === null || (time >= (span.from ?? -Infinity) && time < (span.to ?? Infinity));
       if (!isInSpan || !matchesFilter(key, pipeline)) continue;
       counts.rows++;
-      const name = nameOf(spell(key), row.versionId);
+      const name = nameOf(asRowKey(key), row.versionId);
       if (seen.has(name)) continue;
       seen.add(name, {});
       if (time !== null && time >= graceEnd) counts.young++;
-      else if ([...folders].some((folder) => seen.has(folder + spell(key)))) counts.misspelt++;
+      else if ([...folders].some((folder) => seen.has(folder + asRowKey(key)))) counts.misspelt++;
       else suspects.add(row);
     }
   }

@@ -79,7 +79,7 @@ export async function listWrites(
 }
 
 /** An export may have lost the spaces around a key. */
-export const spellingIn =
+export const keyFormOf =
   ({ isLive }: RowSource) =>
   (key: string) =>
     isLive ? key : key.trim();

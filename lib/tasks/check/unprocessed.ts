@@ -11,7 +11,7 @@ import { isWithinGrace } from '../../model/window.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
-import { currentRules, listWrites, type Report, type Span, type Subject, spellingIn } from './subject.js';
+import { currentRules, keyFormOf, listWrites, type Report, type Span, type Subject } from './subject.js';
 
 // The objects that have no row, or only that of an earlier write.
 
@@ -47,8 +47,8 @@ export interface ObjectCheck {
 async function indexRows({ rows, prefix }: Subject): Promise<RowIndex> {
   const remedy = `${rows.isLive ? 'index its key, or ' : ''}check one --prefix at a time`;
   const index = new RowIndex(await rows.details(), (limit) => `${rows.name} has more than ${limit} rows: ${remedy}`);
-  const spell = spellingIn(rows);
-  for await (const page of rows.scan(prefix)) for (const row of page) index.add(spell(row.key), row);
+  const asRowKey = keyFormOf(rows);
+  for await (const page of rows.scan(prefix)) for (const row of page) index.add(asRowKey(row.key), row);
   return index;
 }
 
@@ -63,7 +63,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const graceEnd = storeNow - pipeline.grace;
   const details = await rows.details();
   const index = (await rows.isIndexed()) ? undefined : await indexRows(subject);
-  const [spell, { precision }] = [spellingIn(rows), store.traits];
+  const [asRowKey, { precision }] = [keyFormOf(rows), store.traits];
 
   const counts: ObjectCounts = {
     ...{ listed: 0, processed: 0, unproven: 0, missing: 0, changed: 0 },
@@ -113,7 +113,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
 
   async function decide(writes: Write[]): Promise<void> {
     const found = rows.isLive ? await rows.rowsOf(writes.map(({ key }) => key)) : undefined;
-    const rowsOf = (write: Write) => (found ? found.get(write.key) : index?.rowsFor(spell(write.key), write)) ?? [];
+    const rowsOf = (write: Write) => (found ? found.get(write.key) : index?.rowsFor(asRowKey(write.key), write)) ?? [];
     const suspects = writes.flatMap((write) => {
       const verdict = judgeByRows(write, rowsOf(write), precision);
       return passes(write, verdict) ? [] : { write, finding: verdict as 'missing' | 'changed' };
@@ -148,7 +148,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
     const due = writes.filter((write) => isDue(write, ended));
     if (!index) return decide(due);
     const unmatched = due.filter(
-      (write) => !passes(write, judgeByRows(write, index.rowsFor(spell(write.key), write), precision)),
+      (write) => !passes(write, judgeByRows(write, index.rowsFor(asRowKey(write.key), write), precision)),
     );
     // A parsed key is a view of its page's XML, which it would keep in memory.
     waiting.push(...structuredClone(unmatched));

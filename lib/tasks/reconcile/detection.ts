@@ -140,7 +140,7 @@ export class Detection {
     }
   }
 
-  /** Sees runs through, and returns once they have ended or have not got on for a while. */
+  /** Works on the runs, and returns once they have ended or have made no progress for a while. */
   async #step(runs: ScheduledRun[], isSweep: boolean): Promise<void> {
     const { db, signal, patienceMs } = this.#job;
     if (signal.aborted) return;
@@ -162,7 +162,7 @@ export class Detection {
     return isDeepStrictEqual(plan.filter, filterOf(this.#job.pipeline));
   }
 
-  /** A run is as good as our own if it began after this turn did, or if we saw the turn that began it end it too. */
+  /** Whether another process has just started or finished an equivalent run, so that this turn needs no new one. */
   #isCurrent(run: ScheduledRun): boolean {
     const wasShared = run.windowChecked && !run.inherited && this.shares.some((share) => share.run.id === run.id);
     return this.#hasOurFilter(run) && run.state !== 'cancelled' && (run.startedAt >= this.#beganAt || wasShared);

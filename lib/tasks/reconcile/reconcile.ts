@@ -46,7 +46,8 @@ const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fu
 async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
   const { db, pipeline, pipelineId, store, scope } = job;
   await requireFit(job);
-  const [turnBeganAt, storeNow] = [await databaseNow(db), store.http.clock.now()];
+  const turnBeganAt = await databaseNow(db);
+  const storeNow = store.http.clock.now();
   const { recent, sweep } = planRuns(pipeline, {
     state: (await findPipeline(db, pipeline)) ?? NEVER_RUN,
     scope,
@@ -144,7 +145,8 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   const bounds = { ...usual, patienceMs: Math.min(usual.patienceMs, (config.timeLimit ?? Infinity) / 8) };
 
   const isDry = options.dryRun ?? false;
-  const [failures, doubted] = [[] as RunSummary[], new Set<Pattern>()];
+  const failures = [] as RunSummary[];
+  const doubted = new Set<Pattern>();
 
   const createdAt = new Map<Pipeline, number | undefined>();
 

@@ -1,6 +1,12 @@
 import { takeGapsAsAnnouncements } from '../../db/brakes.js';
 import { type Database, transaction } from '../../db/database.js';
-import { countUnfinished, duenessOf, exhaustUnconfirmed, gapsToReview, scheduledOutbox } from '../../db/gap-outbox.js';
+import {
+  countUnfinished,
+  exhaustUnconfirmed,
+  gapsToReview,
+  retryPolicyOf,
+  scheduledOutbox,
+} from '../../db/gap-outbox.js';
 import { awaitLease, holding, type Lease, senderLease } from '../../db/leases.js';
 import { recentCreations } from '../../db/ledger.js';
 import { logAction } from '../../db/operator-actions.js';
@@ -63,12 +69,12 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
     await sendUnsent(job);
     throw error;
   });
-  const rule = await duenessOf(db, pipelineId, pipeline);
+  const policy = await retryPolicyOf(db, pipelineId, pipeline);
   let isDetecting = true;
   let hasReviewed = false;
   let uncounted = 0;
 
-  const detection = new Detection(job, options, rule.turnBeganAt, ({ isSweep }) => {
+  const detection = new Detection(job, options, policy.turnBeganAt, ({ isSweep }) => {
     // What a sweep has found when the turn ends is the next turn's to send.
     if (isSweep && signal.aborted) return;
     gate.forgetOutage();
@@ -84,7 +90,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
     await addToRun(tx, latest.run.id, { sent: uncounted });
     uncounted = 0;
   }
-  const drain = new Drain(job, { outbox: scheduledOutbox(db, rule, listing), gate, count: countSends });
+  const drain = new Drain(job, { outbox: scheduledOutbox(db, policy, listing), gate, count: countSends });
 
   /** A pipeline has one sender at a time. */
   async function shift(work: (lease: Lease) => Promise<void>): Promise<void> {
@@ -95,12 +101,12 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
     if (!lease) return;
     await holding(db, lease, async () => {
       // First, so that what no longer has to wait is sent in this turn.
-      if (!hasReviewed) await drain.review(lease, gapsToReview(db, rule, settingsAreNew ? 'all' : 'held back'));
+      if (!hasReviewed) await drain.review(lease, gapsToReview(db, policy, settingsAreNew ? 'all' : 'held back'));
       hasReviewed = true;
       await work(lease);
       const isBraked = gate.halt?.kind === 'pause' || gate.halt?.kind === 'hold';
-      if (!isBraked) await exhaustUnconfirmed(db, lease, rule);
-      if (!isDetecting) await drain.review(lease, gapsToReview(db, rule, isBraked ? 'all' : 'held back'));
+      if (!isBraked) await exhaustUnconfirmed(db, lease, policy);
+      if (!isDetecting) await drain.review(lease, gapsToReview(db, policy, isBraked ? 'all' : 'held back'));
     });
   }
 

@@ -9,8 +9,8 @@ import type { Store } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import { Failure, UsageError } from '../../support/errors.js';
 import { log } from '../../support/log.js';
-import { backoff, pause } from '../../support/timing.js';
-import { heardOf } from './heard.js';
+import { Backoff } from '../../support/timing.js';
+import { streamedWriteOf } from './streamed-writes.js';
 import type { WaitingRoom } from './waiting-room.js';
 
 const DROPS_LOGGED_EVERY_MS = 10_000;
@@ -21,14 +21,14 @@ const isRefusal = (error: Failure) =>
   error instanceof UsageError ||
   (error instanceof StoreError && (error.code === NO_STREAM || error.status === 403 || error.status === 404));
 
-/** Hears one pipeline's writes, and puts them in its room. It needs no Postgres. */
+/** Reads one pipeline's writes from the live stream, and puts them in its waiting room. It needs no Postgres. */
 export class Listener {
-  /** Why the stream is not heard. Empty while it is. */
+  /** Why it is not connected. Empty while it is. */
   problem = 'it has yet to connect';
   hasConnected = false;
-  /** Why the store has turned it away, if it has never let it in. */
+  /** Why the store refused the connection, if none has ever succeeded. */
   refusal: Failure | undefined;
-  heard = 0;
+  received = 0;
   dropped = 0;
   readonly #pipeline: Pipeline;
   readonly #room: WaitingRoom;
@@ -43,13 +43,17 @@ export class Listener {
   async run(bounds: Bounds): Promise<void> {
     const { name: pipeline } = this.#pipeline;
     const { signal } = bounds;
-    for (let failures = 0; !signal.aborted; await pause(backoff(failures++), signal)) {
+    const backoff = new Backoff();
+    while (!signal.aborted) {
       let store: Store | undefined;
       try {
         store = await openStore(this.#pipeline, undefined, bounds);
         for await (const lines of liveLines(store, this.#pipeline)) {
           if (this.problem) log.info({ pipeline }, 'hearing the live stream');
-          [this.problem, this.hasConnected, this.refusal, failures] = ['', true, undefined, 0];
+          this.problem = '';
+          this.hasConnected = true;
+          this.refusal = undefined;
+          backoff.reset();
           for (const line of lines) this.#take(line, store);
         }
       } catch (error) {
@@ -62,6 +66,7 @@ export class Listener {
       } finally {
         store?.close();
       }
+      await backoff.wait(signal);
     }
   }
 
@@ -73,8 +78,8 @@ export class Listener {
       // A drill times the scheduled job.
       if (!kind || isCanary(key)) continue;
       if (this.#pipeline.events?.includes(kind) === false || !matchesFilter(key, this.#pipeline)) continue;
-      this.heard++;
-      if (!this.#room.add(heardOf(event, kind, type))) this.#drop(NO_ROOM);
+      this.received++;
+      if (!this.#room.add(streamedWriteOf(event, kind, type))) this.#drop(NO_ROOM);
     }
   }
 

@@ -1,5 +1,5 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import type { Heard } from './heard.js';
+import type { StreamedWrite } from './streamed-writes.js';
 
 /** Of all pipelines together. A usual event takes 30 to 50 bytes in a flood, and 450 when it comes alone. */
 export const MOST_BYTES = 64 * 2 ** 20;
@@ -8,8 +8,8 @@ const PARCEL_BYTES = 256;
 const BATCH = 2000;
 
 interface Parcel {
-  /** When the last of them was heard, on the monotonic clock. */
-  heardAt: number;
+  /** When the last of them was received, on the monotonic clock. */
+  receivedAt: number;
   count: number;
   /** Deflated JSON. It is kept off the heap, which may grow to several times what it holds. */
   packed: Uint8Array;
@@ -17,15 +17,15 @@ interface Parcel {
 
 const sizeOf = ({ packed }: Parcel) => packed.length + PARCEL_BYTES;
 
-const unpack = ({ packed }: Parcel): Heard[] => JSON.parse(inflateRawSync(packed).toString());
+const unpack = ({ packed }: Parcel): StreamedWrite[] => JSON.parse(inflateRawSync(packed).toString());
 
-/** Where one pipeline's heard writes wait out the grace. There can be millions, so they are packed. */
+/** Where one pipeline's streamed writes wait out the grace. There can be millions, so they are packed. */
 export class WaitingRoom {
   readonly #graceMs: number;
   readonly #space: { bytes: number };
   readonly #parcels: Parcel[] = [];
-  #loose: Heard[] = [];
-  #lastHeardAt = 0;
+  #loose: StreamedWrite[] = [];
+  #lastReceivedAt = 0;
   count = 0;
   /** Where a feed is behind, the grace runs on its time: what it has not read yet would look lost. */
   feedWatermark = Infinity;
@@ -36,12 +36,12 @@ export class WaitingRoom {
     this.#space = space;
   }
 
-  /** False when there is no space. Those that have waited are nearer to their repair, so it is the new that go. */
-  add(heard: Heard): boolean {
+  /** False when there is no space. The new write is dropped, because the older ones are nearer to their repair. */
+  add(write: StreamedWrite): boolean {
     if (this.#space.bytes <= 0) return false;
     this.count++;
-    this.#lastHeardAt = performance.now();
-    if (this.#loose.push(heard) >= BATCH / 2) this.pack();
+    this.#lastReceivedAt = performance.now();
+    if (this.#loose.push(write) >= BATCH / 2) this.pack();
     return true;
   }
 
@@ -50,7 +50,7 @@ export class WaitingRoom {
     if (this.#loose.length === 0) return;
     // A copy, since the Buffer would keep the whole block that it was cut from.
     const packed = new Uint8Array(deflateRawSync(JSON.stringify(this.#loose), { level: 3 }));
-    const parcel = { heardAt: this.#lastHeardAt, count: this.#loose.length, packed };
+    const parcel = { receivedAt: this.#lastReceivedAt, count: this.#loose.length, packed };
     this.#parcels.push(parcel);
     this.#space.bytes -= sizeOf(parcel);
     this.#loose = [];
@@ -62,7 +62,7 @@ export class WaitingRoom {
   }
 
   #isDue(parcel: Parcel | undefined): parcel is Parcel {
-    return parcel !== undefined && Math.min(performance.now(), this.feedWatermark) - parcel.heardAt >= this.#graceMs;
+    return parcel !== undefined && Math.min(performance.now(), this.feedWatermark) - parcel.receivedAt >= this.#graceMs;
   }
 
   get hasDue(): boolean {
@@ -70,17 +70,17 @@ export class WaitingRoom {
   }
 
   /** Hands the oldest that are due to `work`. They stay if it fails. */
-  async takeDue<T>(work: (heard: Heard[]) => Promise<T>): Promise<T> {
-    const heard: Heard[] = [];
+  async takeDue<T>(work: (writes: StreamedWrite[]) => Promise<T>): Promise<T> {
+    const writes: StreamedWrite[] = [];
     let taken = 0;
     for (const parcel of this.#parcels) {
-      if (heard.length >= BATCH || !this.#isDue(parcel)) break;
-      heard.push(...unpack(parcel));
+      if (writes.length >= BATCH || !this.#isDue(parcel)) break;
+      writes.push(...unpack(parcel));
       taken++;
     }
-    const result = await work(heard);
+    const result = await work(writes);
     for (const parcel of this.#parcels.splice(0, taken)) this.#space.bytes += sizeOf(parcel);
-    this.count -= heard.length;
+    this.count -= writes.length;
     return result;
   }
 }

@@ -15,7 +15,7 @@ export interface Watched {
 
 const METRICS: [name: string, help: string, read: (watched: Watched) => number][] = [
   ['connected', 'Whether the live stream is heard.', ({ listener }) => Number(!listener.problem)],
-  ['heard_total', 'Writes that were heard.', ({ listener }) => listener.heard],
+  ['heard_total', 'Writes that were heard.', ({ listener }) => listener.received],
   ['waiting_events', 'Heard writes that wait for their grace, or for Postgres.', ({ room }) => room.count],
   ['dropped_total', 'Heard events that found no room, or could not be read.', ({ listener }) => listener.dropped],
   ['repaired_total', 'Re-emits that the sink accepted.', ({ meter }) => meter.sent],

@@ -2,9 +2,9 @@ import { allPipelines } from '../../config/load.js';
 import { isPattern } from '../../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, withDatabase } from '../../db/database.js';
-import { duenessOf } from '../../db/gap-outbox.js';
+import { retryPolicyOf } from '../../db/gap-outbox.js';
 import { awaitLease, holding, senderLease } from '../../db/leases.js';
-import { heardOutbox } from '../../db/watchers.js';
+import { watchOutbox } from '../../db/watchers.js';
 import { Drain } from '../../engine/drain.js';
 import { partialHold, scheduledGate } from '../../engine/gate.js';
 import { type Bounds, boundsOf, type Job, Meter, poolSize } from '../../engine/job.js';
@@ -18,17 +18,17 @@ import { Changes, controllerUnder, TaskGroup } from '../../support/concurrency.j
 import { Failure, Stopped } from '../../support/errors.js';
 import { type Address, serve } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
-import { backoff, pause } from '../../support/timing.js';
+import { Backoff, pause } from '../../support/timing.js';
 import { trySink } from '../../transports/destinations.js';
 import { DatabaseProbe } from './database-probe.js';
-import { commitHeard } from './heard.js';
 import { Listener } from './listener.js';
+import { commitStreamed } from './streamed-writes.js';
 import { MOST_BYTES, WaitingRoom } from './waiting-room.js';
 import { type Watched, watchRoutes } from './watch-metrics.js';
 
 const TICK_MS = 100;
-/** A spell is to `watch` what a turn is to `reconcile`: it reads the store's settings anew, and tries again what failed. */
-const SPELL_MS = { idle: 10_000, busy: 60_000 };
+/** A round is to `watch` what a turn is to `reconcile`: it reads the store's settings anew, and tries again what failed. */
+const ROUND_MS = { idle: 10_000, busy: 60_000 };
 
 /** What the pipelines of a process share. */
 interface Watch {
@@ -41,21 +41,21 @@ interface Watch {
 }
 
 /** Commits the gaps among what falls due, and sends them beside that. Says whether it left any untried. */
-async function takeSpell(job: Job, { probe, clock }: Watch, { room }: Watched): Promise<boolean> {
+async function runRound(job: Job, { probe, clock }: Watch, { room }: Watched): Promise<boolean> {
   const { db, pipeline, pipelineId, signal } = job;
   await requireFit(job);
   const gate = scheduledGate(job);
-  const outbox = heardOutbox(db, await duenessOf(db, pipelineId, pipeline));
+  const outbox = watchOutbox(db, await retryPolicyOf(db, pipelineId, pipeline));
   const drain = new Drain(job, { outbox, gate, count: async () => {} });
   const began = performance.now();
   const isOver = () =>
     signal.aborted ||
     !probe.isSettled(pipeline.grace) ||
-    performance.now() - began > SPELL_MS[drain.hasFinished ? 'idle' : 'busy'];
+    performance.now() - began > ROUND_MS[drain.hasFinished ? 'idle' : 'busy'];
 
   async function find(): Promise<void> {
     while (!isOver()) {
-      if (room.hasDue && (await room.takeDue((heard) => commitHeard(job, heard))) > 0) drain.wake();
+      if (room.hasDue && (await room.takeDue((writes) => commitStreamed(job, writes))) > 0) drain.wake();
       await clock.until(() => room.hasDue || isOver());
     }
   }
@@ -67,7 +67,7 @@ async function takeSpell(job: Job, { probe, clock }: Watch, { room }: Watched): 
       if (lease) await holding(db, lease, () => work(lease));
     }),
   );
-  all.add(clock.until(isOver).then(() => job.abort(new Stopped('the spell is over'))));
+  all.add(clock.until(isOver).then(() => job.abort(new Stopped('the round is over'))));
   await all.ended().finally(() => {
     const { sent } = drain.tally;
     if (sent > 0) log.info({ pipeline: pipeline.name, sent }, 'sent lost events again');
@@ -79,12 +79,13 @@ async function takeSpell(job: Job, { probe, clock }: Watch, { room }: Watched): 
   return !drain.hasFinished;
 }
 
-/** Takes a spell whenever there is work. The first registers the pipeline. */
+/** Starts a round whenever there is work. The first registers the pipeline. */
 async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
   const { config, db, bounds, probe, clock } = watch;
   const { pipeline, room, listener, meter } = watched;
   const { signal } = bounds;
-  let [isBehind, failures] = [true, 0];
+  const backoff = new Backoff();
+  let isBehind = true;
   const hasWork = () => (isBehind && listener.hasConnected) || room.hasDue || probe.unsent.has(pipeline.name);
   for (;;) {
     await clock.until(() => signal.aborted || (probe.isSettled(pipeline.grace) && hasWork()));
@@ -92,16 +93,16 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
     try {
       isBehind = await keepingRegistered(db, config, () =>
         withJob(db, pipeline, { ...bounds, meter, register: true, configured: config.configured }, (job) =>
-          takeSpell(job, watch, watched),
+          runRound(job, watch, watched),
         ),
       );
-      failures = 0;
+      backoff.reset();
     } catch (error) {
       if (error instanceof Stopped) continue;
       if (!(error instanceof Failure)) throw error;
       if (error instanceof DatabaseFailure) probe.noteAway(error.message);
       else log.error({ pipeline: pipeline.name, error: error.message }, 'cannot repair just now');
-      await pause(backoff(failures++), signal);
+      await backoff.wait(signal);
     }
   }
 }
@@ -124,7 +125,7 @@ function serving(all: readonly Watched[], feeds: StandingFeeds) {
   return [...watched, ...[...read].map(([entry, source]) => ({ entry, source }))];
 }
 
-/** Hears every pipeline's writes, and repairs the lost ones, until the signal aborts. It moves no watermark. */
+/** Listens to every pipeline's live stream, and repairs the lost events, until the signal aborts. It moves no watermark. */
 export async function runWatch(
   config: Config,
   address: Address,
@@ -137,7 +138,9 @@ export async function runWatch(
   const all: Watched[] = [];
   const end = controllerUnder(stop);
   const { signal } = end;
-  const [bounds, probe, clock] = [boundsOf(pipelines, signal), new DatabaseProbe(), new Changes()];
+  const bounds = boundsOf(pipelines, signal);
+  const probe = new DatabaseProbe();
+  const clock = new Changes();
 
   async function keepTime(): Promise<void> {
     while (!signal.aborted) {

@@ -73,7 +73,8 @@ export type Management = Awaited<ReturnType<typeof openManagement>>;
 
 /** It makes no request. */
 export async function openManagement(settings: AmqpSettings, managementUrl: string, stop?: AbortSignal) {
-  const [url, broker] = [new URL(managementUrl), new URL(settings.url)];
+  const url = new URL(managementUrl);
+  const broker = new URL(settings.url);
   if (!url.username)
     [url.username, url.password] = broker.username ? [broker.username, broker.password] : ['guest', 'guest'];
   const client = httpClient(url, await readCaFile(settings.sinkCaFile, 'sinkCaFile'));

@@ -2,7 +2,7 @@ import type { Broker, PartitionMetadata } from 'kafkajs';
 import pLimit from 'p-limit';
 import type { KafkaSettings } from '../../config/sinks.js';
 import { log } from '../../support/log.js';
-import { backoff, pause } from '../../support/timing.js';
+import { Backoff } from '../../support/timing.js';
 import { limitsOf } from '../network.js';
 import { allOf, type Reader, type Reading, type Take } from '../reader.js';
 import { Rejection } from '../sink.js';
@@ -12,7 +12,8 @@ import { addCodecs } from './codecs.js';
 /** Compressed events grow some twenty times when they are unpacked. */
 const FETCH_BYTES = 2 ** 19;
 const READ_UNCOMMITTED = 0;
-const [LATEST, EARLIEST] = [-1, -2];
+const LATEST = -1;
+const EARLIEST = -2;
 const GROUP = 0;
 /** With this, a group only keeps offsets. It has no members, since the lease chooses the one reader. */
 const NO_MEMBER = { groupGenerationId: -1, memberId: '' };
@@ -88,10 +89,12 @@ export async function kafkaReader(settings: KafkaSettings, { name: groupId, sign
     };
     const unlessBusy = (error: unknown) =>
       COORDINATOR_BUSY.includes(kafkaErrorType(error) ?? '') ? undefined : Promise.reject(error);
-    for (let [retry, began] = [0, performance.now()]; performance.now() - began < timeoutMs; retry++) {
+    const backoff = new Backoff();
+    const began = performance.now();
+    while (performance.now() - began < timeoutMs) {
       const done = await ask((topic) => attempt(topic).catch(unlessBusy));
       if (done) return done.answer;
-      await pause(backoff(retry), signal);
+      await backoff.wait(signal);
     }
     throw new Rejection('transient', 'it has no coordinator for groups; check the topic __consumer_offsets');
   }
@@ -124,13 +127,18 @@ export async function kafkaReader(settings: KafkaSettings, { name: groupId, sign
 
   async function readPartition(partition: PartitionMetadata, start: number, end: number, take: Take): Promise<void> {
     const id = partition.partitionId;
-    for (let [offset, retry, movedAt] = [start, 0, performance.now()]; offset < end; ) {
+    const backoff = new Backoff();
+    let offset = start;
+    let movedAt = performance.now();
+    while (offset < end) {
       const { bodies, next } = await ask((topic) => fetchFrom(topic, partition, offset));
       if (next > offset) {
         await take(bodies);
         await commit(id, next);
-        [offset, retry, movedAt] = [next, 0, performance.now()];
-      } else if (performance.now() - movedAt < timeoutMs) await pause(backoff(retry++), signal);
+        offset = next;
+        movedAt = performance.now();
+        backoff.reset();
+      } else if (performance.now() - movedAt < timeoutMs) await backoff.wait(signal);
       else
         throw new Rejection('transient', `partition ${id} gives no records from offset ${offset}; check its storage`);
     }

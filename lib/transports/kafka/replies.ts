@@ -2,7 +2,8 @@ import type { Cluster, PartitionMetadata } from 'kafkajs';
 
 // Two things that kafkajs leaves out of a broker's replies. It has no hook for either, so this reaches into one cluster.
 
-const [FETCH, METADATA] = [1, 3];
+const FETCH = 1;
+const METADATA = 3;
 
 interface Exchange {
   request: { apiKey: number; apiVersion: number };

@@ -12,7 +12,8 @@ type Client = typeof import('@nats-io/transport-node');
 
 function loginOf(client: Client, { username, password }: URL, secret: string | undefined): ConnectionOptions {
   if (!secret) {
-    const [user, pass] = [decodeURIComponent(username), decodeURIComponent(password)];
+    const user = decodeURIComponent(username);
+    const pass = decodeURIComponent(password);
     return pass ? { user, pass } : user ? { token: user } : {};
   }
   const seed = /^\s*(SU[A-Z2-7]{56})\s*$/m.exec(secret)?.[1];
@@ -121,7 +122,8 @@ export const noStream = (subject: string) =>
   );
 
 function takes(filter: string, subject: string): boolean {
-  const [wanted, tokens] = [filter.split('.'), subject.split('.')];
+  const wanted = filter.split('.');
+  const tokens = subject.split('.');
   const fitsLength = wanted.at(-1) === '>' ? tokens.length >= wanted.length : tokens.length === wanted.length;
   return fitsLength && wanted.every((token, index) => ['*', '>', tokens[index]].includes(token));
 }

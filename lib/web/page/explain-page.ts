@@ -13,7 +13,7 @@ function toneOf({ verdict }: Explanation, confirm: string): Tone {
   return verdict === 'lost' ? 'bad' : 'plain';
 }
 
-function explanationCard(explanation: Explanation, tone: Tone, { spell }: Visit): Html {
+function explanationCard(explanation: Explanation, tone: Tone, { formatCommand }: Visit): Html {
   const { pipeline, label, because, didYouMean, next, notes, timeline } = explanation;
   const entries = timeline.map(({ at, text }) => html`<li><time>${formatTime(at)}</time><span>${text}</span></li>`);
   const suggestion =
@@ -22,14 +22,15 @@ function explanationCard(explanation: Explanation, tone: Tone, { spell }: Visit)
   const sentences = [because, ...notes].map((sentence) => html`<p>${sentence}</p>`);
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row"><h2>${pipeline}</h2>${badge(tone, label)}</header>
-    ${notice(tone, [suggestion, sentences, nextSteps(next, spell)])}
+    ${notice(tone, [suggestion, sentences, nextSteps(next, formatCommand)])}
     ${entries.length > 0 && html`<ol class="timeline">${entries}</ol>`}
   </section>`;
 }
 
 /** From the ledger alone: the monitor has no access to the store. */
 export async function explainPage(visit: Visit): Promise<Page> {
-  const [given, chosen] = [keyOf(visit), chosenPipelines(visit)];
+  const given = keyOf(visit);
+  const chosen = chosenPipelines(visit);
   const { key, pipelines } = given && chosen.length > 0 ? locateKey(given, chosen) : { key: given, pipelines: [] };
   const cards = [];
   for (const health of takersOf([key], pipelines)) {

@@ -1,7 +1,7 @@
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { Group } from '../../status/fleet.js';
-import type { CommandSpeller } from '../../status/problems.js';
-import { type Point, type Standing, sharedCauses, worstFirst } from '../../status/status.js';
+import type { FormatCommand } from '../../status/problems.js';
+import { type PipelineStatus, type Point, sharedCauses, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { count, grouped, NAMES_SHOWN } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
@@ -12,7 +12,7 @@ import { pointNotices, stateBadge } from './pipeline-card.js';
 
 const links = (names: string[]) => html`<p class="row">${names.map(pipelineLink)}</p>`;
 
-function groupCard({ pipelines, concerns }: Group<Point>, spell: CommandSpeller): Html {
+function groupCard({ pipelines, concerns }: Group<Point>, formatCommand: FormatCommand): Html {
   const [first = ''] = pipelines;
   const rest = pipelines.slice(NAMES_SHOWN);
   const shared = html`<h2>${count(pipelines.length, 'pipeline')}</h2>
@@ -21,14 +21,14 @@ function groupCard({ pipelines, concerns }: Group<Point>, spell: CommandSpeller)
     <p class="soft">As ${first} has it:</p>`;
   return html`<section class="card" aria-label="${first}${pipelines.length > 1 && ' and others'}">
     ${pipelines.length > 1 ? shared : html`<h2>${pipelineLink(first)}</h2>`}
-    ${pointNotices(concerns, spell)}
+    ${pointNotices(concerns, formatCommand)}
   </section>`;
 }
 
 const checkedUpTo = ({ watermarkAge }: PipelineHealth) =>
   watermarkAge === null ? 'never' : `${formatDuration(Math.max(0, watermarkAge))} ago`;
 
-const COLUMNS: Column<Standing>[] = [
+const COLUMNS: Column<PipelineStatus>[] = [
   { label: 'Pipeline', style: 'wide', cell: ({ pipeline }) => pipelineLink(pipeline) },
   { label: 'State', cell: stateBadge },
   { label: 'Checked up to', style: 'number', cell: ({ health }) => health && checkedUpTo(health) },
@@ -39,10 +39,10 @@ const COLUMNS: Column<Standing>[] = [
   },
 ];
 
-export function fleetSections(standings: Standing[], spell: CommandSpeller): Content {
-  const all = folded('all', `All ${standings.length} pipelines`, table(COLUMNS, worstFirst(standings), ''));
+export function fleetSections(statuses: PipelineStatus[], formatCommand: FormatCommand): Content {
+  const all = folded('all', `All ${statuses.length} pipelines`, table(COLUMNS, worstFirst(statuses), ''));
   return [
-    sharedCauses(standings).map((group) => groupCard(group, spell)),
+    sharedCauses(statuses).map((group) => groupCard(group, formatCommand)),
     html`<section class="card" aria-label="All pipelines">${all}</section>`,
   ];
 }

@@ -4,7 +4,7 @@ import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
 import { parseTime } from '../../support/parse-time.js';
 import { count, formatTime } from '../../support/text.js';
-import { type Content, type Html, html, link, spelled } from './html.js';
+import { type Content, escapedKey, type Html, html, link } from './html.js';
 import { badge, type Column, type Page, type Tone, table } from './layout.js';
 import { choiceOf, chosenPipelines, keyInput, keyOf, namesOf, select, type Visit } from './visit.js';
 
@@ -32,7 +32,7 @@ function keyCell({ pipeline, key, kind, origin, reason, lastError, isAnnouncemen
     reason ?? lastError,
   ];
   const note = notes.filter(Boolean).join('; ');
-  return html`<a class="key" href="${link('explain', { pipeline, key })}">${spelled(key)}</a>${note && html`<small>${note}</small>`}`;
+  return html`<a class="key" href="${link('explain', { pipeline, key })}">${escapedKey(key)}</a>${note && html`<small>${note}</small>`}`;
 }
 
 function latencyCell({ detectionLatencySeconds, latencyIsBound, origin, breached }: GapRow): Content {

@@ -20,11 +20,11 @@ export function html(literals: TemplateStringsArray, ...values: Content[]): Html
   return new Markup(literals.reduce((source, literal, index) => source + sourceOf(values[index - 1]) + literal));
 }
 
-/** A key as a page shows it. `readSpelled` gives the key back, also one that holds such escapes itself. */
-export const spelled = (key: string) => printable(key.replace(/\\(?=u[\da-f]{4})/g, '\\u005c'));
+/** A key as a page shows it. `unescapeKey` gives the key back, also one that holds such escapes itself. */
+export const escapedKey = (key: string) => printable(key.replace(/\\(?=u[\da-f]{4})/g, '\\u005c'));
 
 /** Any other escape was not made by a page, and stays as it was typed. */
-export function readSpelled(text: string): string {
+export function unescapeKey(text: string): string {
   return text.replace(/\\u[\da-f]{4}/g, (sequence) => {
     const character = fromPrintable(sequence);
     return character === '\\' || printable(character) === sequence ? character : sequence;

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { CommandSpeller } from '../../status/problems.js';
+import type { FormatCommand } from '../../status/problems.js';
 import type { Answer } from '../../support/http-server.js';
 import type { Step } from '../../support/text.js';
 import { type Content, type Html, html, link } from './html.js';
@@ -84,8 +84,8 @@ export function table<Row>(columns: Column<Row>[], rows: Row[], whenEmpty: strin
   </table>`;
 }
 
-export function nextSteps(steps: Step[], spell: CommandSpeller): Content {
-  return steps.map(({ purpose, args }) => html`<p><code>${spell(args)}</code> <small># ${purpose}</small></p>`);
+export function nextSteps(steps: Step[], formatCommand: FormatCommand): Content {
+  return steps.map(({ purpose, args }) => html`<p><code>${formatCommand(args)}</code> <small># ${purpose}</small></p>`);
 }
 
 export const pipelineLink = (pipeline: string) => html`<a href="${link('./', { pipeline })}">${pipeline}</a>`;

@@ -2,7 +2,7 @@ import { databaseNow } from '../../db/database.js';
 import { gapSlots, type RecentRun, recentRuns, runSlots } from '../../db/reports/history.js';
 import { isFleet } from '../../status/fleet.js';
 import { completeCommands } from '../../status/problems.js';
-import { ailing, areHealthy, headline, NO_PIPELINE, type Standing, worstFirst } from '../../status/status.js';
+import { areHealthy, headline, NO_PIPELINE, type PipelineStatus, unhealthy, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { formatTime, grouped } from '../../support/text.js';
 import { axisOf, HATCH, PERIODS, type PeriodName } from './charts.js';
@@ -48,12 +48,12 @@ const RUN_COLUMNS: Column<ShownRun>[] = [
   { label: 'Sent', style: 'number', cell: ({ sent }) => grouped(sent) },
 ];
 
-async function runsSection({ db, survey, spell }: Visit, names: string[]): Promise<Html> {
+async function runsSection({ db, status, formatCommand }: Visit, names: string[]): Promise<Html> {
   const runs = (await recentRuns(db, names, Math.ceil(RUNS_SHOWN / names.length))).map(
     (run): ShownRun => ({
       ...run,
-      state: survey.backfills.some(({ id, alive }) => id === run.id && !alive) ? 'stopped' : run.state,
-      error: run.error && completeCommands(run.error, spell),
+      state: status.backfills.some(({ id, alive }) => id === run.id && !alive) ? 'stopped' : run.state,
+      error: run.error && completeCommands(run.error, formatCommand),
     }),
   );
   return html`<section class="card" aria-label="Recent runs">
@@ -61,15 +61,15 @@ async function runsSection({ db, survey, spell }: Visit, names: string[]): Promi
   </section>`;
 }
 
-async function cardSections(visit: Visit, shown: Standing[], period: PeriodName, now: number): Promise<Content> {
-  const { db, spell } = visit;
+async function cardSections(visit: Visit, shown: PipelineStatus[], period: PeriodName, now: number): Promise<Content> {
+  const { db, formatCommand } = visit;
   const names = shown.flatMap(({ health }) => health?.pipeline ?? []);
   const axis = axisOf(period, now);
   const gaps = await gapSlots(db, names, axis);
   const runs = await runSlots(db, names, { from: axis.from, step: axis.runStep });
   return [
     HATCH,
-    worstFirst(shown).map((standing) => pipelineCard(standing, { axis, gaps, runs }, spell)),
+    worstFirst(shown).map((status) => pipelineCard(status, { axis, gaps, runs }, formatCommand)),
     names.length > 0 && (await runsSection(visit, names)),
   ];
 }
@@ -83,15 +83,15 @@ function periodLinks(period: PeriodName, pipeline: string | undefined): Html {
 }
 
 /** A narrowed page still says how the rest are. A fleet's pipelines are named with their causes. */
-function bannerDetail(all: Standing[], shown: Standing[]): Content {
+function bannerDetail(all: PipelineStatus[], shown: PipelineStatus[]): Content {
   if (shown.length < all.length) return html`<a href="./">${headline(all)}</a>`;
   if (all.length === 1 || isFleet(all)) return undefined;
-  return ailing(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
+  return unhealthy(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
 }
 
 export async function overviewPage(visit: Visit): Promise<Page> {
-  const { survey, spell } = visit;
-  const all = survey.standings;
+  const { status, formatCommand } = visit;
+  const all = status.statuses;
   const period = choiceOf(visit, 'period', PERIOD_NAMES) ?? '24h';
   const chosen = choiceOf(
     visit,
@@ -109,9 +109,9 @@ export async function overviewPage(visit: Visit): Promise<Page> {
       <span class="soft">as of ${formatTime(now)}</span>
       ${!isFleet(shown) && periodLinks(period, chosen)}
     </div>
-    ${all.length === 0 && wordingNotice('bad', [NO_PIPELINE], spell)}
-    ${wordingNotice('warn', survey.remarks, spell)}
-    ${isFleet(shown) ? fleetSections(shown, spell) : await cardSections(visit, shown, period, now)}
+    ${all.length === 0 && wordingNotice('bad', [NO_PIPELINE], formatCommand)}
+    ${wordingNotice('warn', status.remarks, formatCommand)}
+    ${isFleet(shown) ? fleetSections(shown, formatCommand) : await cardSections(visit, shown, period, now)}
     ${shown.some(({ health }) => health) && (await latestGaps(visit))}`;
   return { title, body, reloads: true };
 }

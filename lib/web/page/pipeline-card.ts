@@ -3,8 +3,8 @@ import type { PipelineHealth } from '../../db/reports/health.js';
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
 import { describeFilter } from '../../model/filter.js';
 import { describeFeed } from '../../status/feed-problems.js';
-import { type CommandSpeller, completeCommands, describeWatch, type Wording } from '../../status/problems.js';
-import { type Point, pointsOf, type Standing, withoutRepeatedSteps } from '../../status/status.js';
+import { completeCommands, describeWatch, type FormatCommand, type Wording } from '../../status/problems.js';
+import { type PipelineStatus, type Point, pointsOf, withoutRepeatedSteps } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { count, formatTime, grouped } from '../../support/text.js';
 import { chartValues } from './chart-values.js';
@@ -12,20 +12,22 @@ import { type Axis, gapChart, latencyChart, runStrip, type Span } from './charts
 import { type Content, type Html, html, link } from './html.js';
 import { badge, nextSteps, notice, type Tone } from './layout.js';
 
-export function wordingNotice(tone: Tone, wordings: Wording[], spell: CommandSpeller): Content {
+export function wordingNotice(tone: Tone, wordings: Wording[], formatCommand: FormatCommand): Content {
   const told = wordings.map(
-    ({ cause, next }) => html`<div><p>${completeCommands(cause, spell)}</p>${nextSteps(next, spell)}</div>`,
+    ({ cause, next }) =>
+      html`<div><p>${completeCommands(cause, formatCommand)}</p>${nextSteps(next, formatCommand)}</div>`,
   );
   return told.length > 0 && notice(tone, told);
 }
 
-export function pointNotices(points: Point[], spell: CommandSpeller): Content {
+export function pointNotices(points: Point[], formatCommand: FormatCommand): Content {
   const told = withoutRepeatedSteps(points);
-  const [problems, remarks] = [told.filter(({ isProblem }) => isProblem), told.filter(({ isProblem }) => !isProblem)];
-  return [wordingNotice('bad', problems, spell), wordingNotice('warn', remarks, spell)];
+  const problems = told.filter(({ isProblem }) => isProblem);
+  const remarks = told.filter(({ isProblem }) => !isProblem);
+  return [wordingNotice('bad', problems, formatCommand), wordingNotice('warn', remarks, formatCommand)];
 }
 
-export const stateBadge = ({ state }: Standing) => badge(state === 'healthy' ? 'good' : 'bad', state);
+export const stateBadge = ({ state }: PipelineStatus) => badge(state === 'healthy' ? 'good' : 'bad', state);
 
 function figure(label: string, value: string, detail: Content, alarming = false): Html {
   return html`<div><dt>${label}</dt><dd class="${alarming && 'bad'}">${value}<small>${detail}</small></dd></div>`;
@@ -94,7 +96,8 @@ export interface History {
 
 function labels(health: PipelineHealth): Html {
   const { bucket, mode, brakes } = health;
-  const [feed, watch] = [describeFeed(health), watchAmong(health.processes)];
+  const feed = describeFeed(health);
+  const watch = watchAmong(health.processes);
   return html`${mode === 'observe' && badge('warn', 'observes only')}
     ${brakes.pause !== null && badge('warn', 'paused')}
     ${feed && badge('plain', `feed: ${feed}`)}
@@ -104,7 +107,8 @@ function labels(health: PipelineHealth): Html {
 
 function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
   const isOwn = ({ pipeline }: { pipeline: string }) => pipeline === health.pipeline;
-  const [slots, runs] = [all.gaps.filter(isOwn), all.runs.filter(isOwn)];
+  const slots = all.gaps.filter(isOwn);
+  const runs = all.runs.filter(isOwn);
   const series = { axis, slots, checked: checkedSpan(health, axis) };
   return html`${figures(health, axis, slots)}
     <div class="charts">${(health.feed !== 'none' || total(slots, 'gaps') > 0) && gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
@@ -113,11 +117,11 @@ function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
     ${chartValues(health.pipeline, series, runs)}`;
 }
 
-export function pipelineCard(standing: Standing, history: History, spell: CommandSpeller): Html {
-  const { pipeline, health } = standing;
+export function pipelineCard(status: PipelineStatus, history: History, formatCommand: FormatCommand): Html {
+  const { pipeline, health } = status;
   return html`<section class="card" aria-label="${pipeline}">
-    <header class="row"><h2>${pipeline}</h2>${stateBadge(standing)}${health && labels(health)}</header>
-    ${pointNotices(pointsOf(standing), spell)}
+    <header class="row"><h2>${pipeline}</h2>${stateBadge(status)}${health && labels(health)}</header>
+    ${pointNotices(pointsOf(status), formatCommand)}
     ${health && measurements(health, history)}
   </section>`;
 }

@@ -10,12 +10,12 @@ import {
   reasonsOf,
   stepsOf,
 } from '../../report/report.js';
-import { NO_PIPELINE, type Standing } from '../../status/status.js';
+import { NO_PIPELINE, type PipelineStatus } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
 import { parseTime } from '../../support/parse-time.js';
 import { formatTime, grouped } from '../../support/text.js';
-import { type Content, type Html, html, link, spelled } from './html.js';
+import { type Content, escapedKey, type Html, html, link } from './html.js';
 import { badge, type Column, nextSteps, notice, type Page, type Tone, table } from './layout.js';
 import { wordingNotice } from './pipeline-card.js';
 import { chosenPipelines, namesOf, select, type Visit } from './visit.js';
@@ -32,7 +32,7 @@ const COLUMNS: Column<GapRow>[] = [
     label: 'Key',
     style: 'wide',
     cell: ({ pipeline, key, kind }) =>
-      html`<a class="key" href="${link('explain', { pipeline, key })}">${spelled(key)}</a>${kind === 'removed' && html`<small>a removal</small>`}`,
+      html`<a class="key" href="${link('explain', { pipeline, key })}">${escapedKey(key)}</a>${kind === 'removed' && html`<small>a removal</small>`}`,
   },
   { label: 'State', cell: ({ state }) => state },
   { label: 'Written', cell: ({ writtenAt }) => formatTime(writtenAt) },
@@ -50,7 +50,7 @@ function gapTable(title: string, gaps: GapRow[], total: number): Content {
   return gaps.length > 0 && html`<div><h3>${title}${share}</h3>${table(COLUMNS, gaps, '')}</div>`;
 }
 
-function reportCard({ spell }: Visit, report: Report): Html {
+function reportCard({ formatCommand }: Visit, report: Report): Html {
   const { pipeline, verdict, unchecked, losses, announcements, from, to } = report;
   const sentences = [reasonsOf(report), ...notesOf(report)].map((sentence) => html`<p>${sentence}</p>`);
   const facts = factsOf(report).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`);
@@ -61,7 +61,7 @@ function reportCard({ spell }: Visit, report: Report): Html {
       <h2>${pipeline}</h2>${badge(TONES[verdict], REPORT_LABELS[verdict])}
       ${losses + announcements > 0 && html`<a class="end" href="${gaps}">list the gaps</a>`}
     </header>
-    ${notice(TONES[verdict], [sentences, nextSteps(stepsOf(report), spell)])}
+    ${notice(TONES[verdict], [sentences, nextSteps(stepsOf(report), formatCommand)])}
     <dl class="facts">${facts}</dl>
     ${spans.length > 0 && html`<div><h3>Not checked, or not in time</h3>${spans}</div>`}
     ${gapTable('Breaches', report.breachedGaps, report.breaches)}
@@ -69,15 +69,17 @@ function reportCard({ spell }: Visit, report: Report): Html {
   </section>`;
 }
 
-function neverRunCard({ spell }: Visit, { pipeline, problems }: Standing): Html {
+function neverRunCard({ formatCommand }: Visit, { pipeline, problems }: PipelineStatus): Html {
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row"><h2>${pipeline}</h2>${badge(TONES.unproven, REPORT_LABELS.unproven)}</header>
-    ${wordingNotice(TONES.unproven, problems, spell)}
+    ${wordingNotice(TONES.unproven, problems, formatCommand)}
   </section>`;
 }
 
 function askedPeriod({ query }: Visit): AskedPeriod {
-  const [start, end, now] = [query.get('from') || USUAL_FROM, query.get('to'), Date.now()];
+  const start = query.get('from') || USUAL_FROM;
+  const end = query.get('to');
+  const now = Date.now();
   const from = parseTime(start, 'from', now);
   const to = end ? parseTime(end, 'to', now) : undefined;
   if (from >= (to ?? now))
@@ -113,12 +115,12 @@ export async function reportPage(visit: Visit): Promise<Page> {
   for (const health of chosenPipelines(visit)) reports.push(await readReport(visit.db, health, period, MOST_GAPS));
   const worstFirst = ['broken', 'unproven', 'kept'];
   reports.sort((a, b) => worstFirst.indexOf(a.verdict) - worstFirst.indexOf(b.verdict));
-  const { standings } = visit.survey;
-  const neverRun = visit.query.get('pipeline') ? [] : standings.filter(({ health }) => !health);
+  const { statuses } = visit.status;
+  const neverRun = visit.query.get('pipeline') ? [] : statuses.filter(({ health }) => !health);
   const body = html`<h1>Was every loss found in time?</h1>
     <div class="card">${periodForm(visit)}</div>
-    ${standings.length === 0 && wordingNotice('bad', [NO_PIPELINE], visit.spell)}
-    ${neverRun.map((standing) => neverRunCard(visit, standing))}
+    ${statuses.length === 0 && wordingNotice('bad', [NO_PIPELINE], visit.formatCommand)}
+    ${neverRun.map((status) => neverRunCard(visit, status))}
     ${reports.map((report) => reportCard(visit, report))}`;
   return { title: 'Report', body };
 }

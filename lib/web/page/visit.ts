@@ -2,23 +2,23 @@ import type { Config } from '../../config/pipeline.js';
 import { type Database, readSnapshot } from '../../db/database.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
 import { MAX_KEY_BYTES } from '../../model/keys.js';
-import { type CommandSpeller, completeCommands } from '../../status/problems.js';
-import { type Survey, takeSurvey } from '../../status/status.js';
+import { completeCommands, type FormatCommand } from '../../status/problems.js';
+import { readStatus, type Status } from '../../status/status.js';
 import { describeError, Failure, UsageError } from '../../support/errors.js';
 import type { Answer } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
 import { someNames } from '../../support/text.js';
-import { type Html, html, readSpelled, spelled } from './html.js';
+import { escapedKey, type Html, html, unescapeKey } from './html.js';
 import { notice, type Page, pageAnswer } from './layout.js';
 
 /** What a page is made from. */
 export interface Visit {
   db: Database;
   query: URLSearchParams;
-  survey: Survey;
-  /** Those of the survey that the database knows. */
+  status: Status;
+  /** Those of the status that the database knows. */
   registered: PipelineHealth[];
-  spell: CommandSpeller;
+  formatCommand: FormatCommand;
 }
 
 export const namesOf = (pipelines: PipelineHealth[]) => pipelines.map(({ pipeline }) => pipeline);
@@ -41,14 +41,14 @@ export function chosenPipelines(visit: Visit): PipelineHealth[] {
 
 /** A link gives `key`, which is exact. A form gives `typed`, which may have been copied from a page. */
 export function keyOf({ query }: Visit): string {
-  const key = query.get('key') ?? readSpelled(query.get('typed') ?? '');
+  const key = query.get('key') ?? unescapeKey(query.get('typed') ?? '');
   if (key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES)
     throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
   return key;
 }
 
 export const keyInput = (key: string, label: string) =>
-  html`<input type="search" name="typed" value="${spelled(key)}" placeholder="${label}" aria-label="${label}"
+  html`<input type="search" name="typed" value="${escapedKey(key)}" placeholder="${label}" aria-label="${label}"
     autocapitalize="none" spellcheck="false">`;
 
 export function select({ query }: Visit, name: string, choices: string[]): Html {
@@ -72,19 +72,19 @@ export interface Scope {
   config: Config;
   /** The pipeline that `--pipeline` narrows the pages to. */
   only: string | undefined;
-  spell: CommandSpeller;
+  formatCommand: FormatCommand;
 }
 
-async function surveyOf(db: Database, { config, only }: Scope): Promise<Survey> {
+async function statusOf(db: Database, { config, only }: Scope): Promise<Status> {
   try {
-    return await takeSurvey(db, config, only);
+    return await readStatus(db, config, only);
   } catch (error) {
     // A wrong configuration is not the fault of the visitor's address.
     throw error instanceof UsageError ? new Failure(error.message) : error;
   }
 }
 
-function failurePage(error: unknown, spell: CommandSpeller): Page {
+function failurePage(error: unknown, formatCommand: FormatCommand): Page {
   const cause = describeError(error);
   if (error instanceof UsageError) {
     const body = html`<h1>Wrong address</h1>${notice('warn', cause)}<p><a href="./">Back to the status</a></p>`;
@@ -92,7 +92,7 @@ function failurePage(error: unknown, spell: CommandSpeller): Page {
   }
   log.error({ error: cause }, 'a page could not be read');
   const body = html`<h1 class="bad">Status unknown</h1>
-    ${notice('bad', completeCommands(cause, spell))}
+    ${notice('bad', completeCommands(cause, formatCommand))}
     <p>The ledger could not be read, so nothing is known about any pipeline. This page tries again every minute.</p>`;
   return { status: 503, title: 'Status unknown', body, reloads: true };
 }
@@ -104,11 +104,17 @@ export function answerWithPage(
   query: URLSearchParams,
   render: (visit: Visit) => Promise<Page>,
 ): Promise<Answer> {
-  const { spell } = scope;
+  const { formatCommand } = scope;
   return readSnapshot(pool, STATEMENT_TIMEOUT_MS, async (db) => {
-    const survey = await surveyOf(db, scope);
-    const visit = { db, query, survey, spell, registered: survey.standings.flatMap(({ health }) => health ?? []) };
+    const status = await statusOf(db, scope);
+    const visit = {
+      db,
+      query,
+      status,
+      formatCommand,
+      registered: status.statuses.flatMap(({ health }) => health ?? []),
+    };
     const page = await render(visit);
     return pageAnswer(page, explainForm(visit, page.key));
-  }).catch((error) => pageAnswer(failurePage(error, spell)));
+  }).catch((error) => pageAnswer(failurePage(error, formatCommand)));
 }

@@ -25,7 +25,8 @@ export async function rehearse(inputs: CapacityInputs, { fullScale, ...server }:
     throw new UsageError('the contract has no queue on disk to rehearse: give --queue-limit');
   const build = await readBuild(server.binary);
   const scaled = (name: keyof typeof SHORT) => (fullScale ? inputs[name] : Math.min(inputs[name], SHORT[name]));
-  const [maxOutage, queueLimit] = [scaled('maxOutage'), scaled('queueLimit')];
+  const maxOutage = scaled('maxOutage');
+  const queueLimit = scaled('queueLimit');
   const step = <T>(scenario: string, run: () => Promise<T>) => {
     log.info({ scenario, release: build.release }, 'rehearsing');
     return run();

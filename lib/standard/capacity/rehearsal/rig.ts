@@ -223,11 +223,13 @@ export class Rig {
 
   /** Waits until `read` reaches `goal`, or stops changing. Gives the last reading. */
   async reach(goal: number, read: () => number | Promise<number>): Promise<number> {
-    let [last, changedAt] = [await read(), performance.now()];
+    let last = await read();
+    let changedAt = performance.now();
     while (last !== goal && performance.now() - changedAt < PATIENCE_MS) {
       await this.wait(50);
       const now = await read();
-      if (now !== last) [last, changedAt] = [now, performance.now()];
+      if (now !== last) changedAt = performance.now();
+      last = now;
     }
     return last;
   }

@@ -1,8 +1,8 @@
 import { databaseNow, transaction } from '../../db/database.js';
 import { type Finding, findingOf, openGaps } from '../../db/findings.js';
+import { historiesOf } from '../../db/key-history.js';
 import { noteDeleted } from '../../db/live-keys.js';
-import { addToHeard } from '../../db/watchers.js';
-import { wordsOf } from '../../db/words.js';
+import { addToWatchCounts } from '../../db/watchers.js';
 import { compare } from '../../engine/compare.js';
 import type { Job } from '../../engine/job.js';
 import { openScope } from '../../engine/open-scope.js';
@@ -18,9 +18,9 @@ import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
 
-// What `watch` does with the writes that it has heard, once their grace is over.
+// What `watch` does with the writes from the store's live stream, once their grace is over.
 
-export interface Heard extends Write {
+export interface StreamedWrite extends Write {
   /** The event's own time, on the store's clock. */
   announcedAt: number;
   /** A removal that leaves no delete marker, and so nothing to list. */
@@ -28,7 +28,7 @@ export interface Heard extends Write {
   eventName: string;
 }
 
-export function heardOf(event: ObjectEvent, kind: Kind, store: StoreType): Heard {
+export function streamedWriteOf(event: ObjectEvent, kind: Kind, store: StoreType): StreamedWrite {
   const { key, versionId, etag, eventTime: announcedAt } = event;
   const eventName = String(event.record.eventName);
   const erased = kind === 'removed' && !eventName.endsWith('DeleteMarkerCreated');
@@ -36,7 +36,7 @@ export function heardOf(event: ObjectEvent, kind: Kind, store: StoreType): Heard
   return { key, versionId, kind, etag, writtenAt, current: true, announcedAt, erased, eventName };
 }
 
-/** Only a key's last write can be repaired, but of writes that race, the one that won need not be heard last. */
+/** Only a key's last write can be repaired, but of writes that race, the one that won need not be the last in the stream. */
 const LAST_WRITES = 8;
 const VERSIONS_SEARCHED = 100;
 const LONGEST_LOOK_MS = 2000;
@@ -44,9 +44,9 @@ const LONGEST_LOOK_MS = 2000;
 const BACK_DATED_MS = 60_000;
 
 /** Newest first, as a listing has them. Each write costs a read of its key's recent events, so a hot key's are thinned. */
-function lastWrites(heard: readonly Heard[]): Heard[] {
+function lastWrites(streamed: readonly StreamedWrite[]): StreamedWrite[] {
   const counts = new Map<string, number>();
-  return heard.toReversed().filter(({ key, versionId }) => {
+  return streamed.toReversed().filter(({ key, versionId }) => {
     const count = versionId ? 0 : (counts.get(key) ?? 0) + 1;
     counts.set(key, count);
     return count <= LAST_WRITES;
@@ -57,7 +57,7 @@ function lastWrites(heard: readonly Heard[]): Heard[] {
  * Before 2023-10-24 MinIO's sequencer was the event's time, and only a listing has the write's. Undefined when the write
  * is gone. If the store will not say, the event's time stands, and a run may send the write once more.
  */
-async function asListed({ store, table }: Job, write: Heard): Promise<Heard | undefined> {
+async function asListed({ store, table }: Job, write: StreamedWrite): Promise<StreamedWrite | undefined> {
   const listing = versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
     error instanceof StoreError ? undefined : Promise.reject(error),
   );
@@ -70,10 +70,13 @@ async function asListed({ store, table }: Job, write: Heard): Promise<Heard | un
   return write.versionId ? write : undefined;
 }
 
-async function missingOf(job: Job, writes: Heard[]): Promise<{ missing: Heard[]; unproven: Set<Write> }> {
+async function missingOf(
+  job: Job,
+  writes: StreamedWrite[],
+): Promise<{ missing: StreamedWrite[]; unproven: Set<Write> }> {
   const first = await compare(job, writes);
   // A row may since have moved on with its object.
-  const isUnsure = ({ erased, writtenAt, announcedAt }: Heard) =>
+  const isUnsure = ({ erased, writtenAt, announcedAt }: StreamedWrite) =>
     !erased && (writtenAt === announcedAt || hasTable(job));
   if (!first.missing.some(isUnsure)) return first;
   const limit = lookUpLimit();
@@ -84,21 +87,25 @@ async function missingOf(job: Job, writes: Heard[]): Promise<{ missing: Heard[];
 }
 
 /**
- * The deletions without a version id that the consumer has not heard of. Each takes the identity of the creation that it
+ * The deletions without a version id that the consumer has not received. Each takes the identity of the creation that it
  * ends, as a run's would, so that the two are one gap. `now` is on the database's clock.
  */
-async function unannounced({ db, pipelineId, store }: Job, deletions: Heard[], now: number): Promise<Heard[]> {
-  const histories = await wordsOf(
+async function unannounced(
+  { db, pipelineId, store }: Job,
+  deletions: StreamedWrite[],
+  now: number,
+): Promise<StreamedWrite[]> {
+  const histories = await historiesOf(
     db,
     pipelineId,
     deletions.map(({ key }) => key),
   );
   return deletions.flatMap((deletion, index) => {
     const { announcedAt } = deletion;
-    const words = histories[index] ?? [];
-    const removals = words.filter(({ kind, source }) => kind === 'removed' && source !== 'unsure');
+    const history = histories[index] ?? [];
+    const removals = history.filter(({ kind, source }) => kind === 'removed' && source !== 'unsure');
     if (removals.some(({ fromListing, eventTime }) => !fromListing && eventTime >= announcedAt)) return [];
-    const creation = unendedCreation(undefined, words, store.type);
+    const creation = unendedCreation(undefined, history, store.type);
     if (creation) return creation.writtenAt > announcedAt ? [] : { ...deletion, ...creation };
     const age = store.http.clock.now() - announcedAt;
     return removals.some(({ recordedAt }) => now - recordedAt <= age) ? [] : deletion;
@@ -106,20 +113,21 @@ async function unannounced({ db, pipelineId, store }: Job, deletions: Heard[], n
 }
 
 /** The live stream has every event of the bucket, whatever its rule. These are the ones that the pipeline answers for. */
-async function inScope(job: Job, heard: Heard[]): Promise<Heard[]> {
-  if (heard.some(({ announcedAt }) => announcedAt > job.rulesReadAt)) Object.assign(job, await openScope(job, true));
+async function inScope(job: Job, streamed: StreamedWrite[]): Promise<StreamedWrite[]> {
+  if (streamed.some(({ announcedAt }) => announcedAt > job.rulesReadAt)) Object.assign(job, await openScope(job, true));
   const { filter, rules } = job.scope;
-  return heard.filter((write) => {
+  return streamed.filter((write) => {
     const periods = rules.periods.filter((period) => wasInForce(period, write.announcedAt, 0));
     return filter.events.includes(write.kind) && announcedIn(periods, write) !== 'none';
   });
 }
 
-/** Commits as gaps those that the ledger lacks, and counts the new ones. They are in the order in which they were heard. */
-export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<number> {
+/** Commits as gaps those that the ledger lacks, and counts the new ones. They are in the order of the stream. */
+export async function commitStreamed(job: Job, streamed: readonly StreamedWrite[]): Promise<number> {
   const { db, pipeline, pipelineId, store } = job;
-  const [writes, deletions]: [Heard[], Map<string, Heard>] = [[], new Map()];
-  for (const each of lastWrites(heard)) {
+  const writes: StreamedWrite[] = [];
+  const deletions = new Map<string, StreamedWrite>();
+  for (const each of lastWrites(streamed)) {
     // The deletion of one version ends only the row that names it.
     if (each.erased && each.versionId && hasTable(job)) writes.push({ ...each, current: false });
     else if (!each.erased || each.versionId) writes.push(each);
@@ -150,10 +158,10 @@ export async function commitHeard(job: Job, heard: readonly Heard[]): Promise<nu
       pipelineId,
       lost.flatMap(({ key, erased, versionId }) => (erased && !versionId && deletions.get(key)) || []),
     );
-    const added = await openGaps(tx, { pipelineId, runId: null, heard: true, turnBeganAt }, findings);
+    const added = await openGaps(tx, { pipelineId, runId: null, byWatch: true, turnBeganAt }, findings);
     if (added.length === 0) return 0;
     const more = countFound(added);
-    const sums = await addToHeard(tx, pipelineId, more, maxInterval);
+    const sums = await addToWatchCounts(tx, pipelineId, more, maxInterval);
     const before = { gaps: sums.gaps - more.gaps, removals: sums.removals - more.removals };
     await pullBrakes(tx, job, `watch, within ${formatDuration(maxInterval)},`, [before], added);
     return added.length;

@@ -1,12 +1,12 @@
 import { type RawBuilder, sql } from 'kysely';
 import { compareKeys } from '../model/keys.js';
-import type { Word } from '../model/last-word.js';
+import type { KeyEvent } from '../model/last-word.js';
 import type { Write } from '../model/types.js';
 import { type Database, rows } from './database.js';
 import { millis } from './fragments.js';
 
-/** Rows of all that was said, or may have been, of the keys that meet a condition. */
-const words = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
+/** The events that a consumer has received, or may have, of the keys that meet a condition. */
+const eventsOfKeys = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
   SELECT key, kind, etag, sequencer, event_time, from_listing, source, recorded_at, sender, sent_after
   FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = ''
   UNION ALL
@@ -18,19 +18,19 @@ const words = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
 )`;
 
 /** For each key, its whole history without a version id. */
-export async function wordsOf(db: Database, pipelineId: number, keys: readonly string[]): Promise<Word[][]> {
-  const histories = keys.map((): Word[] => []);
+export async function historiesOf(db: Database, pipelineId: number, keys: readonly string[]): Promise<KeyEvent[][]> {
+  const histories = keys.map((): KeyEvent[] => []);
   if (keys.length === 0) return histories;
   const found = await rows(
     db,
-    sql<Word & { place: number }>`
+    sql<KeyEvent & { place: number }>`
       SELECT place, kind, etag, sequencer, ${millis('event_time')} AS "eventTime", from_listing AS "fromListing", source,
         date_part('epoch', recorded_at) * 1000 AS "recordedAt", sender,
         date_part('epoch', sent_after) * 1000 AS "sentAfter"
       FROM unnest(${keys}::text[]) WITH ORDINALITY AS w (name, place)
-      CROSS JOIN LATERAL ${words(pipelineId, sql`key = w.name`)} word`,
+      CROSS JOIN LATERAL ${eventsOfKeys(pipelineId, sql`key = w.name`)} event`,
   );
-  for (const word of found) histories[word.place - 1]?.push(word);
+  for (const event of found) histories[event.place - 1]?.push(event);
   return histories;
 }
 
@@ -45,7 +45,7 @@ export const mayHaveArrivedLast = (condition: RawBuilder<unknown>) => sql`(
 /** Null for a key that is not listed. */
 const AGREES = sql`(CASE WHEN kind = 'created' AND source <> 'unsure' THEN etag ELSE ' ' END = etags ->> key)`;
 
-/** The few objects of a page whose history is worth reading: its last word by some order is not their etag. */
+/** The few objects of a page whose history is worth reading: in one of the two orders, their last event may not have their etag. */
 export async function disputedWrites(db: Database, pipelineId: number, writes: readonly Write[]): Promise<Write[]> {
   if (writes.length === 0) return [];
   const keys = writes.map(({ key }) => key);
@@ -54,18 +54,18 @@ export async function disputedWrites(db: Database, pipelineId: number, writes: r
   );
   const etags = JSON.stringify(Object.fromEntries(writes.map(({ key, etag }) => [key, etag])));
   const sequencer = sql`lpad(sequencer, 64, '0')`;
-  // Most keys have no word that disagrees, and cost one step through the index.
+  // Most keys have no event that disagrees, and cost one step through the index.
   const found = await rows(
     db,
     sql<{ key: string }>`
       WITH listed AS (SELECT ${etags}::jsonb AS etags)
       SELECT odd.key FROM listed, LATERAL (
-        SELECT DISTINCT key FROM ${words(pipelineId, sql`key BETWEEN ${first} AND ${last}`)} word WHERE NOT ${AGREES}
+        SELECT DISTINCT key FROM ${eventsOfKeys(pipelineId, sql`key BETWEEN ${first} AND ${last}`)} event WHERE NOT ${AGREES}
       ) odd
       WHERE (
         SELECT NOT bool_or(agrees) OR ${mayHaveArrivedLast(sql`NOT agrees`)}
           OR max(${sequencer}) FILTER (WHERE NOT agrees) >= max(${sequencer}) FILTER (WHERE agrees)
-        FROM (SELECT *, ${AGREES} AS agrees FROM ${words(pipelineId, sql`key = odd.key`)} word) judged
+        FROM (SELECT *, ${AGREES} AS agrees FROM ${eventsOfKeys(pipelineId, sql`key = odd.key`)} event) judged
       )`,
   );
   const disputed = new Set(found.map(({ key }) => key));
