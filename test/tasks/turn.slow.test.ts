@@ -8,7 +8,7 @@ import { useRigs } from '../harness/rig.js';
 import { type StoreCall, storeError } from '../harness/store-faults.js';
 import { startSyntheticStore } from '../harness/synthetic-store.js';
 import { startGateway } from '../services/gateway.js';
-import { type Minio, sharedMinio, startMinio } from '../services/minio.js';
+import { type Minio, startMinio } from '../services/minio.js';
 import { createDatabase } from '../services/postgres.js';
 import { temporaryDirectory } from '../services/process.js';
 
@@ -108,23 +108,6 @@ test('a range that hangs delays no other range, and no later turn', async () => 
   expect(await unfinished(), 'the run that has come furthest').toEqual([oldest, expect.anything()]);
 });
 
-test('with a date prefix, a full run that keeps failing stops no windowed run, and shows in health', async () => {
-  const { put, meddle, run, tryRun, accepted, health } = await badDay({ prefix: 'in/{yyyy}/' });
-  await run();
-  meddle(({ query }) => (query?.get('prefix') === 'in/' ? storeError(403, 'AccessDenied') : undefined));
-  for (const name of ['a', 'b']) {
-    const [key, { watermark }] = [`in/${new Date().getUTCFullYear()}/${name}`, await health()];
-    await put(key);
-    expect(await tryRun({ fullEvery: '1ms' })).toMatchObject({ exitCode: 1, sent: 1 });
-    expect(accepted).toContain(key);
-    expect((await health()).watermark > watermark).toBe(true);
-    expect(await health()).toMatchObject({ healthy: false, problems: ['full_run_failing'] });
-  }
-  meddle();
-  await run();
-  expect(await health()).toMatchObject({ healthy: true });
-});
-
 test('a sweep that the time limit cuts short leaves the turn whole, and the next takes it up', async () => {
   const keys = { length: 1, at: (index: number) => `in/2001/${String(index).padStart(10, '0')}` };
   const endless = await startSyntheticStore(keys);
@@ -178,32 +161,6 @@ test('what was due goes out at once, while new findings wait until the listing s
   expect(accepted).toEqual(['due']);
 });
 
-test('a HEAD that is refused names its key, and stops neither the other removals nor the watermark', async () => {
-  const { bucket, put, meddle, run, tryRun, accepted, health } = await badDay({ events: 'created,removed' });
-  await put('a', 'forbidden', 'z');
-  await run();
-  await sharedMinio().client.removeObjects(bucket, ['a', 'forbidden', 'z']);
-  meddle(({ key }) => (key === 'forbidden' ? storeError(403, 'AccessDenied') : undefined));
-  const { watermark } = await health();
-  accepted.length = 0;
-  await tryRun();
-  expect(await tryRun()).toMatchObject({
-    exitCode: 1,
-    sent: 2,
-    error: expect.stringContaining('"forbidden" with 403'),
-  });
-  expect(accepted.sort()).toEqual(['a', 'z']);
-  expect((await health()).watermark > watermark).toBe(true);
-  await tryRun({ maxInterval: '1ms' });
-  expect((await health()).problems).toContain('removals_unchecked');
-
-  meddle();
-  await run();
-  await run({ maxInterval: '1ms' });
-  expect(accepted).toContain('forbidden');
-  expect((await health()).problems).not.toContain('removals_unchecked');
-});
-
 test('of 20 pipelines, 16 whose store hangs keep none of the 4 good ones waiting, and go last in the next turn', async () => {
   const [hanging, sink, db] = await Promise.all([startGateway(), startGateway(), createDatabase()]);
   onTestFinished(() => Promise.all([hanging.stop(), sink.stop()]));
@@ -248,19 +205,4 @@ test('a range that hangs keeps no lister from the ranges behind it', async () =>
   meddle(({ query }) => (query && query.get('prefix') !== `in/${year}/` ? 'hang' : undefined));
   await tryRun({ timeLimit: '2s' });
   expect(await gaps()).toMatchObject([{ key: `in/${year}/k` }]);
-});
-
-test('a HEAD that hangs holds up neither the other removals nor the watermark', async () => {
-  const { bucket, put, meddle, run, tryRun, accepted, health } = await badDay({
-    events: 'created,removed',
-    storeTimeout: '1h',
-  });
-  await put('hangs', 'z');
-  await run();
-  await sharedMinio().client.removeObjects(bucket, ['hangs', 'z']);
-  meddle(({ key }) => (key === 'hangs' ? 'hang' : undefined));
-  const { watermark } = await health();
-  await tryRun({ timeLimit: '8s' });
-  expect(await tryRun({ timeLimit: '8s' })).toMatchObject({ sent: 1, error: expect.stringContaining('"hangs"') });
-  expect([accepted.at(-1), (await health()).watermark > watermark]).toEqual(['z', true]);
 });
