@@ -3,7 +3,7 @@ import type { Subject } from '../model/types.js';
 import { type Database, rows } from './database.js';
 import { timestamp } from './fragments.js';
 
-// A degraded store denies live objects, so `prune` believes that one is gone only when it has been for a long time.
+// A degraded store can deny that a live object exists, so `prune` treats an object as gone only after a long absence.
 
 type Version = Pick<Subject, 'key' | 'versionId'>;
 

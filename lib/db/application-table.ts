@@ -21,10 +21,10 @@ export class QueryError extends TableFailure {
   override readonly exitCode = 2;
 }
 
-/** For all pipelines together: the database is the application's, and not ours to fill. */
+/** The limit for all pipelines together. The database belongs to the application, so we use few connections. */
 const CONNECTIONS = 4;
 const LONGEST_CONNECT_MS = 10_000;
-/** Postgres ends a slow statement itself. This much later, it is not answering. */
+/** Postgres cancels a slow statement itself. With no reply this long after that timeout, the server is unresponsive. */
 const ANSWER_SLACK_MS = 2000;
 /** A random sample is drawn from this many rows, so that it ends in time on any table. */
 const MOST_SAMPLED = 1_000_000;
@@ -185,7 +185,7 @@ export class ApplicationTable implements RowSource {
     }
   }
 
-  /** With a thousand keys the planner would often rather read a small table whole, for each page of the listing. */
+  /** Disables sequential scans: for a thousand keys the planner would often read a small table whole, on every page. */
   async #lookUp(verb: string, keys: readonly string[]) {
     const { select, key } = await this.#describe();
     return this.#query(`${verb} ${select} AND ${key} = ANY ($1::text[])`, [keys], 'SET LOCAL enable_seqscan = off');

@@ -80,7 +80,7 @@ export async function queueReplay(tx: Database, pipelineId: number, runId: numbe
     ORDER BY w.place`.execute(tx);
 }
 
-/** A write that is refused or withheld is given up. One that fails otherwise stays for a resumed replay. */
+/** A write that is refused or withheld is abandoned. After any other failure it stays queued for a resumed replay. */
 export function replayOutbox(db: Database, { turnBeganAt }: RetryPolicy, runId: number): Outbox {
   return {
     replayId: runId,
@@ -110,7 +110,7 @@ export function replayOutbox(db: Database, { turnBeganAt }: RetryPolicy, runId: 
   };
 }
 
-/** What a backfill has yet to send of what it has found. */
+/** Counts the gaps and replay writes that a backfill has found but not yet sent. */
 export async function countUnsent(db: Database, pipelineId: number, runId: number): Promise<number> {
   const gaps = db.selectFrom('reconciler.gap as g').where('pipeline_id', '=', pipelineId).where(isOfBackfill(runId));
   const writes = db.selectFrom('reconciler.replay').where('run_id', '=', runId);

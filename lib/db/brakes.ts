@@ -5,7 +5,7 @@ import { NOW, stateIn } from './fragments.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { updatePipeline } from './pipelines.js';
 
-// What keeps a pipeline's gaps from being sent: a person's pause, a hold of the product's, or a choice that is not made.
+// What stops a pipeline's gaps from being sent: an operator's pause, an automatic hold, or a pending decision.
 
 export interface Brakes {
   /** Who paused the pipeline, and why. */
@@ -14,7 +14,7 @@ export interface Brakes {
   flood: string | null;
   /** Why inferred removals are held. */
   removals: string | null;
-  /** An operator has let it send although the bucket has no rule for it. */
+  /** An operator has allowed the pipeline to send, although the bucket has no rule for its target. */
   sendsUnsubscribed: boolean;
 }
 
@@ -48,14 +48,14 @@ export const isHeldBack = (pipelineId: number) => sql<boolean>`(g.withheld IS NO
 const fedSince = (pipelineId: number) =>
   sql`(SELECT min(event_time) FROM reconciler.first_event WHERE pipeline_id = ${pipelineId})`;
 
-/** The ledger has never had an event of the store's own, and more gaps were found than may be sent without one. */
+/** True if the ledger has never had an original event, and more gaps were found than an unfed ledger may send. */
 export const isUnfed = (pipelineId: number) => sql<boolean>`(
   SELECT unfed_gaps > reconciler.unfed_allowance() AND ${fedSince(pipelineId)} IS NULL FROM reconciler.pipeline WHERE id = ${pipelineId}
 )`;
 
 /**
- * Withholds those of these new gaps that an unfed ledger may not send. Once it is fed, that still goes for the writes
- * from before its first event. Call it in the transaction that found them.
+ * Withholds the new gaps that exceed an unfed ledger's allowance. Once the ledger is fed, this still applies to writes
+ * from before its first event. Call it in the transaction that found the gaps.
  */
 export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: readonly number[]): Promise<void> {
   await sql`
@@ -72,7 +72,9 @@ export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: re
     END`.execute(tx);
 }
 
-/** For a pipeline that turns out to have no events to feed its ledger. What it has found so far was never lost. */
+/**
+ * For a pipeline that turns out to have no events to feed its ledger: its gaps so far are announcements, not losses.
+ */
 export async function takeGapsAsAnnouncements(tx: Database, pipelineId: number): Promise<void> {
   await sql`
     WITH uncounted AS (UPDATE reconciler.pipeline SET unfed_gaps = 0 WHERE id = ${pipelineId})
@@ -93,7 +95,7 @@ export async function allowUnfedResends(db: Database, pipelineId: number, wanted
   return counted?.room ?? wanted;
 }
 
-/** A hold of all gaps takes the place of a person's pause, so that it alerts. */
+/** A hold on all gaps replaces an operator's pause, so that the hold raises an alert. */
 export async function hold(tx: Database, pipelineId: number, gaps: 'all' | 'inferred removals', reason: string) {
   const holding =
     gaps === 'all'
@@ -131,7 +133,7 @@ async function resume(tx: Database, pipelineId: number): Promise<boolean> {
   return gaps.numUpdatedRows + pipeline.numUpdatedRows > 0;
 }
 
-/** A person's pause or resume. False when the pipeline already was so. */
+/** Applies an operator's pause or resume. Returns false if the pipeline was already in that state. */
 export function setPaused(db: Database, pipelineId: number, paused: boolean, operator: Operator): Promise<boolean> {
   return transaction(db, async (tx) => {
     const changed = await (paused ? pause(tx, pipelineId, operator) : resume(tx, pipelineId));

@@ -13,7 +13,7 @@ const withParameters = (url: string, more: string) => `${url}${url.includes('?')
 
 const parametersOf = (url: string) => Object.fromEntries(new URLSearchParams(/\?.*/.exec(url)?.[0]));
 
-/** The driver verifies these in full, but warns over several lines that its next major version will not. */
+/** The driver treats these modes as `verify-full`, but prints a long warning that its next major version will not. */
 const VERIFIED_MODES = ['prefer', 'require', 'verify-ca'];
 
 /** Where to connect, and what to verify. A CA file means full verification, whatever the URL says. */
@@ -41,7 +41,7 @@ function hasTlsSetting(url: string): boolean {
 const isHbaRefusal = (error: unknown) =>
   error instanceof pg.DatabaseError && error.code === '28000' && error.routine === 'ClientAuthentication';
 
-/** What the driver's types leave out. It is bundled, so the release that is tested is the one that runs. */
+/** Methods missing from the driver's types. They are safe to use, since the tested release of the driver is bundled. */
 interface DriverConnection extends pg.Connection {
   startup(parameters: Record<string, string>): void;
   requestSsl(): void;
@@ -49,8 +49,8 @@ interface DriverConnection extends pg.Connection {
 }
 
 /**
- * The driver reads a time that is not in ISO style as null, and in a zone with summer time a day is not always 24 hours.
- * PgBouncer knows both as startup parameters, and sets them on whichever server connection it lends. It refuses `options`.
+ * The driver parses a non-ISO time as null, and with daylight saving time a day is not always 24 hours. PgBouncer
+ * accepts both settings as startup parameters and applies them to each server connection, but refuses `options`.
  */
 const TIME_SETTINGS = { DateStyle: 'ISO, MDY', TimeZone: 'UTC' };
 
@@ -81,7 +81,8 @@ function preferringTls() {
         connection.emit('sslconnect');
       };
       connection.requestSsl = () => {
-        // The driver's own listener would hang up on a no, where the protocol lets the same connection go on.
+        // The driver's listener disconnects if the server declines TLS, though the protocol allows plain text to
+        // follow.
         const [startTls] = socket.listeners('data');
         socket.removeAllListeners('data');
         if (this.host.startsWith('/') || performance.now() < plainUntil) return goOnInPlainText();
@@ -112,7 +113,7 @@ interface Connector {
   connect(pool: pg.Pool): Promise<pg.PoolClient>;
 }
 
-/** Without any TLS setting it encrypts if it can and verifies nothing, as psql does. With one, it never falls back. */
+/** With no TLS setting, uses unverified TLS if available, as psql does. With a TLS setting, there is no fallback. */
 export function connectorFor(given: string, ca: CaFile | undefined): Connector {
   const url = given.replace(/#.*/, '');
   if (ca || hasTlsSetting(url))

@@ -6,7 +6,7 @@ import type { Coverage } from '../model/scope.js';
 import { type Database, rows } from './database.js';
 import { filterColumns, interval, millis, timestamp } from './fragments.js';
 
-// From when a pipeline answers for the keys of each filter that it has had.
+// The coverage start of each filter that a pipeline has had.
 
 /**
  * Starts the coverage of the pipeline's filter, if it is new. A pattern's member is covered from when the pattern had
@@ -44,7 +44,9 @@ export async function startCoverage(
     .execute();
 }
 
-/** For a pipeline without `events`, whose bucket's rule announces removals: they are covered from what is checked next. */
+/**
+ * Starts the coverage of removals at the watermark, for a pipeline without `events` whose bucket's rule announces them.
+ */
 export async function coverRemovals(db: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   const { prefix, suffix, exclude_prefixes } = filterColumns(pipeline);
   await sql`
@@ -68,9 +70,10 @@ export function readCoverage(db: Database, pipelineId: number): Promise<Coverage
 const SKEW_NOISE_MS = 2000;
 
 /**
- * Coverage starts on the database's clock, but is compared with the store's, so the first contact corrects each start.
- * If the store's clock has been set back since, the start follows it, and a full run becomes due. It goes to before the
- * database's own time only when it would otherwise lie in the store's future, since older objects are then sent.
+ * Coverage starts on the database's clock but is compared with the store's, so the first contact corrects each start.
+ * If the store's clock is set back later, the start moves back too, and a full run becomes due. The start moves before
+ * its time on the database's clock only if it would otherwise be in the store's future, since older objects are then
+ * sent.
  */
 export async function alignCoverage(db: Database, pipelineId: number, storeNow: number): Promise<void> {
   const now = timestamp(storeNow);

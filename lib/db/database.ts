@@ -9,7 +9,7 @@ import { readCaFile } from '../support/text-file.js';
 import { type CaFile, connectorFor } from './connection.js';
 import type { DB } from './schema.js';
 
-/** Postgres is out of reach, or turned us away. */
+/** Postgres is unreachable, or refused the connection or the statement. */
 export class DatabaseFailure extends Failure {}
 
 /** A statement gave up waiting for a lock, or was chosen to end a deadlock. Trying again later can succeed. */
@@ -34,7 +34,7 @@ const REMEDIES: Record<string, string> = {
   ERR_TLS_CERT_ALTNAME_INVALID: 'use a host name that its certificate has, in DATABASE_URL',
 };
 
-/** SQLSTATE classes that tell of the server's condition, and not of a fault in the statement. */
+/** SQLSTATE classes that indicate a problem with the server, and not a fault in the statement. */
 const SERVER_TROUBLE = /^(08|53|57|58|25P03)/;
 
 const LOCK_CONFLICTS = ['55P03', '40P01', '40001'];
@@ -107,7 +107,7 @@ interface DatabaseLimits {
   queryTimeoutMs?: number;
   /** The most connections. */
   size?: number;
-  /** Asks the work to end. Soon after, a Postgres that hangs is given up. */
+  /** Asks the work to stop. `LAST_COMMIT_MS` later all connections are cut, in case Postgres hangs. */
   signal?: AbortSignal;
 }
 
@@ -147,7 +147,7 @@ export async function databaseNow(db: Database): Promise<number> {
   return (await row(db, sql<{ now: number }>`SELECT floor(date_part('epoch', now()) * 1000) AS now`)).now;
 }
 
-/** The server ends the transaction if we fall silent for so long, so that a frozen process cannot keep its locks. */
+/** The server ends the transaction if it is idle for this long, so that a frozen process cannot keep its locks. */
 export const limitIdleTime = (ms: number) =>
   sql`set_config('idle_in_transaction_session_timeout', ${String(ms)}, true)`;
 
@@ -176,7 +176,7 @@ export async function withDatabase<T>(
   }
 }
 
-/** Reads of one moment. Postgres refuses any write, and itself ends a statement that takes longer than `timeoutMs`. */
+/** Runs `work` on one read-only snapshot. Postgres cancels any statement that takes longer than `timeoutMs`. */
 export function readSnapshot<T>(db: Database, timeoutMs: number, work: (tx: Database) => Promise<T>): Promise<T> {
   return db
     .transaction()

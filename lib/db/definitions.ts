@@ -5,7 +5,7 @@ import { type Database, rows } from './database.js';
 
 // Each function and view has one current file, which replaces whatever the database has. Migrations change only tables.
 
-// The bundle's files are as deep as this one.
+// This relative path also works in the bundle, whose files are at the same folder depth as this file.
 export const SQL_FOLDER = new URL('../../sql/', import.meta.url);
 
 /** The text of all files, each after those that it uses. */

@@ -5,7 +5,7 @@ import { type Database, rows, transaction } from './database.js';
 // Another installation's MinIO may publish a bucket of the same name to our feed. Its objects are not in our listing, and
 // would be announced as removed. Replicated sites and a rebuilt store look the same, so an operator decides.
 
-/** Notes a deployment whose event the pipeline's feed has had. Each one after the first holds the inferred removals. */
+/** Records a deployment seen in the pipeline's feed. Each deployment after the first puts inferred removals on hold. */
 export function noteDeployment(db: Database, name: string, deploymentId: string): Promise<void> {
   return transaction(db, async (tx) => {
     const [noted] = await rows(
@@ -20,7 +20,10 @@ export function noteDeployment(db: Database, name: string, deploymentId: string)
   });
 }
 
-/** Before a removal is inferred from an event alone: while our store is quiet, the feed's only deployment may be the other. */
+/**
+ * Call this before inferring a removal from an event alone. While our store has no writes, the only deployment in the
+ * feed may belong to another installation.
+ */
 export async function checkDeployment(tx: Database, pipelineId: number): Promise<void> {
   const [checked] = await rows(
     tx,

@@ -10,21 +10,21 @@ import type { Lease } from './leases.js';
 /** The pipelines that share one source. */
 export interface FeedScope {
   source: string;
-  /** Of the first pipeline or pattern that it is read for. */
+  /** The name of the first pipeline or pattern that the source is read for. */
   firstEntry: string;
   pipelines: {
     name: string;
-    /** The source is its own sink. */
+    /** The source is this pipeline's own sink. */
     ofSink: boolean;
-    /** The pattern by which the reader found it. */
+    /** The pattern through which the reader found this pipeline. */
     pattern: string | undefined;
   }[];
 }
 
 /**
- * The id of their reader: of those that they or their predecessors have, the one that is furthest behind. A new one is the
- * same for every replica, and another for each database, since two ledgers that shared a reader would each get half.
- * It is null where the first entry is not registered. The watermark is null unless all of them have one.
+ * Finds the pipelines' reader id: the one furthest behind among their own readers, or else their predecessors'. A new
+ * id is the same on every replica but differs between databases, since two ledgers sharing a reader would each get half
+ * the events. The id is null if the first entry is not registered. The watermark is null unless every pipeline has one.
  */
 export function findReader(db: Database, { source, firstEntry, pipelines }: FeedScope) {
   return row(
@@ -53,8 +53,8 @@ export function findReader(db: Database, { source, firstEntry, pipelines }: Feed
 }
 
 /**
- * From now on their runs wait for the reader. It skips the events of a pipeline that has left the set, which gets
- * another. Counts those that the database has.
+ * Registers the reader, so that these pipelines' runs wait for it. A pipeline that has left the set gets a new reader,
+ * since this one skips its events. Returns how many of the pipelines exist in the database.
  */
 export async function registerFeed(tx: Database, { source, pipelines }: FeedScope, reader: string): Promise<number> {
   const registered = await rows(
@@ -79,7 +79,7 @@ export async function registerFeed(tx: Database, { source, pipelines }: FeedScop
   return registered.length;
 }
 
-/** A pattern's new member waits for the readers that follow the pattern, also while they cannot take it up. */
+/** A pattern's new member waits for the readers that follow the pattern, even while they cannot yet read for it. */
 export async function inheritFeeds(tx: Database, pipelineId: number, { pattern, sink }: Pipeline): Promise<void> {
   await sql`
     INSERT INTO reconciler.feed (pipeline_id, source, of_sink, pattern, error)
@@ -96,8 +96,8 @@ const hasReader = (orHasJustStopped: boolean) => sql<boolean>`EXISTS (
 )`;
 
 /**
- * Whether the sink may accept a message that reaches no application. RabbitMQ returns one only if no queue at all takes it,
- * so beside a reader's queue it takes the management API to tell.
+ * Whether the sink may accept a message that reaches no application. RabbitMQ returns a message only if no queue takes
+ * it, so when a reader's queue is bound, only the management API can detect this.
  */
 export function hidesReturns({ name, sink }: Pipeline): RawBuilder<boolean> | undefined {
   if (sink?.kind !== 'amqp' || sink.managementUrl) return undefined;
@@ -113,8 +113,8 @@ export async function cannotSeeReturns(db: Database, pipeline: Pipeline): Promis
 }
 
 /**
- * Only the scheduled job does this. The source that `feed` names is expected from now on. One that it named before is
- * not, nor is any other unless the feed is `push`. A source that something still reads stays.
+ * Only the scheduled job calls this. It registers the source that `feed` names and drops the one it named before.
+ * Unless the feed is `push`, all other sources are dropped too. A source that still has a live reader is kept.
  */
 export async function declareFeed(tx: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   const { feed, feedSource, confirm } = pipeline;
@@ -159,7 +159,7 @@ export async function reportFeeds(db: Database, reports: FeedReport[]): Promise<
   return reports.map(({ reader }) => counted.find((each) => each.reader === reader)?.pipelines ?? null);
 }
 
-/** It concerns only those whose runs already wait for this source. */
+/** Records the error only for the pipelines whose runs already wait for this source. */
 export async function noteFeedError(db: Database, source: string, names: string[], error: string): Promise<void> {
   await sql`
     UPDATE reconciler.feed f SET error = ${error} FROM reconciler.pipeline p
@@ -169,17 +169,17 @@ export async function noteFeedError(db: Database, source: string, names: string[
 export interface FeedState {
   source: string;
   ofSink: boolean;
-  /** The job's turns read it themselves. */
+  /** The scheduled job reads the source itself, in each turn. */
   isPulled: boolean;
-  /** A standing reader lives; or it has stopped so lately that it may be restarting. */
+  /** `alive` if a standing reader is running, and `stopped` if it stopped so recently that it may be restarting. */
   reader: 'alive' | 'stopped' | null;
   /** Why reading fails, while it does. */
   error: string | null;
-  /** Since the watermark. Null until the feed has first caught up. */
+  /** The time since the feed's watermark. Null until the feed has first caught up. */
   lagMs: number | null;
 }
 
-/** The one that is furthest behind comes first. */
+/** The pipeline's feeds, starting with the one that is furthest behind. */
 export const feedsOf = (name: RawBuilder<unknown> | string) => sql<FeedState[]>`(
   SELECT coalesce(json_agg(json_build_object('source', f.source, 'ofSink', f.of_sink,
     'isPulled', fed.pulls_feed AND f.source = fed.feed_source,
@@ -192,7 +192,7 @@ export async function readFeeds(db: Database, name: string): Promise<FeedState[]
   return (await row(db, sql<{ feeds: FeedState[] }>`SELECT ${feedsOf(name)} AS feeds`)).feeds;
 }
 
-/** By the name of each pipeline that has a feed. Infinite until it has first caught up. */
+/** The feed lag of each pipeline that has a feed, by name. The lag is infinite until the feed has first caught up. */
 export async function readFeedLags(db: Database): Promise<Map<string, number>> {
   const feeds = await rows(
     db,
@@ -214,7 +214,7 @@ export function deleteFeeds(tx: Database, pipelines: string[]) {
   );
 }
 
-/** It will not catch up by itself. */
+/** Whether the feed cannot catch up without help: reading fails, or nothing reads it. */
 export const isStalled = ({ isPulled, reader, error }: FeedState) => error !== null || !(isPulled || reader);
 
 /** Why the ledger cannot be judged, in words for an operator. */

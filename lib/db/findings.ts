@@ -11,13 +11,13 @@ export interface Finding extends Write {
   inferred: boolean;
   latency: number;
   latencyIsBound: boolean;
-  /** When the false last word on its key was recorded, if there is one. */
+  /** If the key's last event contradicts the store, the time at which that event was recorded. */
   wrongSince?: number | undefined;
-  /** It is sent only because nothing can prove that it arrived, and is no loss. */
+  /** The write is sent only because nothing can prove that its event arrived. It does not count as a loss. */
   isAnnouncement?: boolean;
 }
 
-/** Spelt out, since a flood makes very many of these, and spreading an object is ten times slower. */
+/** The fields are copied one by one: a flood creates very many findings, and object spread is ten times slower. */
 export function findingOf(write: Write, origin: GapOrigin, latency: number, latencyIsBound: boolean): Finding {
   const { key, versionId, kind, etag, writtenAt, current } = write;
   return { key, versionId, kind, etag, writtenAt, current, origin, inferred: false, latency, latencyIsBound };
@@ -33,7 +33,7 @@ export type FoundGap = Pick<
 export interface Finder {
   pipelineId: number;
   runId: number | null;
-  /** By `watch`, from the store's own event. */
+  /** The writes were found by `watch`, from the store's own events. */
   byWatch?: boolean;
   /** On the database's clock, before the ledger was read. */
   turnBeganAt: number;
@@ -51,7 +51,7 @@ function findingRows(findings: readonly Finding[]) {
 /** The gap `g` was dismissed for settings or a rule that may have changed again. */
 const WAS_OUT_OF_SCOPE = sql`g.dismissal IN ('outside_filter', 'unannounced')`;
 
-/** No earlier verdict hides a later fact. The gap `g` was closed unsent, or a false word has followed its closing. */
+/** Whether the gap `g` reopens: it was closed unsent, or a wrong event for its key was recorded after it closed. */
 const reopens = (turnBeganAt: number) => sql`(${stateIn('g.state', REOPENABLE)} OR ${WAS_OUT_OF_SCOPE}
   OR (g.state = 'repaired' AND (f.inferred OR f.wrong_since IS NOT NULL) AND g.closed_at < ${timestamp(turnBeganAt)})
   OR (g.state = 'dismissed' AND g.closed_at < to_timestamp(f.wrong_since / 1000)))`;
@@ -59,13 +59,13 @@ const reopens = (turnBeganAt: number) => sql`(${stateIn('g.state', REOPENABLE)} 
 /** Gives the gaps that it opens again. */
 function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
   const { pipelineId, runId } = finder;
-  // A scheduled run takes over from an unfinished backfill, so that a slow or stopped one delays no repair. Other open
-  // gaps it must not lock, since its own drain would then skip them. A backfill sends any open gap too.
+  // A scheduled run takes gaps over from an unfinished backfill, so that a slow or stopped backfill delays no repair.
+  // The run must not lock other open gaps, since its own drain would skip them. A backfill also sends any open gap.
   const scheduled = findings.some(({ origin }) => origin !== 'backfill');
   const concernsUs = scheduled
     ? sql`(SELECT kind = 'backfill' AND state = 'running' FROM reconciler.run WHERE id = g.run_id)`
     : sql`g.run_id IS DISTINCT FROM ${runId} AND ${runId} <> ALL (g.wanted_by)`;
-  // The write's own event would otherwise close it.
+  // The gap must be marked as a correction, or the write's own event would close it.
   const nowCorrects = sql`(f.wrong_since IS NOT NULL AND NOT g.corrects)`;
   return rows(
     db,
@@ -92,7 +92,10 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
   );
 }
 
-/** For gaps that a run found before `watch` did. What the store announced is no replica, and no removal that we inferred. */
+/**
+ * For gaps that a run found before `watch` did. If the store announced a write, it is not a replica or an inferred
+ * removal.
+ */
 async function markAnnounced(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
   const wasInDoubt = sql`(withheld IN ('replicas_undecided', 'removals_undecided')) IS TRUE`;
   await sql`
@@ -160,7 +163,10 @@ export async function endDismissals(tx: Database, pipelineId: number, removals: 
     ))`.execute(tx);
 }
 
-/** For each write, the state of its gap, if it has one. One that left the scope counts as none, since finding it reopens it. */
+/**
+ * The state of each write's gap, or null. A gap dismissed as out of scope gives null, since finding it again reopens
+ * it.
+ */
 export async function gapStatesOf(
   db: Database,
   pipelineId: number,
@@ -181,7 +187,9 @@ export async function gapStatesOf(
 
 const UNIQUE_VIOLATION = '23505';
 
-/** Makes an open gap one of a later write of its key. False when that write has a gap of its own, or this one is locked. */
+/**
+ * Moves an open gap to a later write of its key. Returns false if that write already has a gap, or the gap is locked.
+ */
 export async function moveGap(db: Database, pipelineId: number, id: number, write: Write): Promise<boolean> {
   const moving = sql`
     UPDATE reconciler.gap SET etag = w.etag, written_at = w.written_at, message = NULL FROM ${writeRows([write])}

@@ -23,12 +23,12 @@ export function millis<Value extends number | null = number>(expression: string)
 export const NOW = sql<Date>`now()`;
 export const COUNT = sql<number>`count(*)`.as('count');
 
-/** One parameter however many ids there are, and valid for none. */
+/** Uses one parameter however many ids there are, and is valid for an empty list. */
 export function isAnyOf(column: string, ids: readonly number[]): RawBuilder<boolean> {
   return sql`(${sql.ref(column)} = ANY (${ids}::bigint[]))`;
 }
 
-/** Spelt out in the statement, so that the planner can match a partial index. */
+/** The states are written as literals, so that the planner can match a partial index. */
 export function stateIn(column: string, states: readonly GapState[]): RawBuilder<boolean> {
   return sql`${sql.ref(column)} IN (${sql.join(states.map((state) => sql.lit(state)))})`;
 }
@@ -51,7 +51,7 @@ export function gapOfWrite(pipelineId: number): RawBuilder<boolean> {
     = (${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at)`;
 }
 
-/** A prefix is text and no pattern. As a range it can use an index. */
+/** The prefix is literal text, not a pattern. It is matched as a range so that an index can be used. */
 export function hasPrefix(column: string, prefix: string): RawBuilder<boolean> {
   return sql`${sql.ref(column)} BETWEEN ${prefix} AND ${endOfPrefix(prefix)}`;
 }

@@ -28,7 +28,7 @@ const LAST_SENT = sql.raw('g.sent_at[cardinality(g.sent_at)]');
 /** Times are on the database's clock. */
 export interface RetryPolicy {
   pipelineId: number;
-  /** What is sent or fails after this is not due again. */
+  /** A gap that is sent or fails after this time is not due again in this turn. */
   turnBeganAt: number;
   confirmTimeout: number;
   maxAttempts: number;
@@ -36,7 +36,7 @@ export interface RetryPolicy {
   consumerSeenAt: number | null;
 }
 
-/** When a consumer last recorded anything. The look is bounded by the oldest send that still waits. */
+/** When a consumer last recorded anything. The search goes back only to the oldest send that is still unconfirmed. */
 async function consumerSeenAt(db: Database, pipelineId: number): Promise<number | null> {
   // Asked first: as a subquery the planner could not see the bound, and would read the whole ledger.
   const { oldestSend } = await row(
@@ -65,15 +65,15 @@ const isOverdue = ({ confirmTimeout, turnBeganAt }: RetryPolicy) =>
 const consumerWasAlive = (policy: RetryPolicy) =>
   sql`coalesce(${timestamp(policy.consumerSeenAt)} > ${LAST_SENT}, false)`;
 
-/** A working consumer has left its last attempt unconfirmed. */
+/** The gap has used up its attempts, and the consumer has recorded other events since the last send. */
 const isSpent = (policy: RetryPolicy) => sql`${consumerWasAlive(policy)} AND g.attempts >= ${policy.maxAttempts}`;
 
 const mayResend = (policy: RetryPolicy) =>
   sql`${isOverdue(policy)} AND NOT (${isSpent(policy)}) AND NOT ${isUnfed(policy.pipelineId)}`;
 
 /**
- * Updates unfinished gaps from `u`, a JSON row for each. A row that is locked is being recorded by a consumer: waiting
- * for it could deadlock the consumer's transaction, and skipping it costs at most a duplicate.
+ * Updates unfinished gaps from `u`, which has a JSON row for each. A locked gap is being recorded by a consumer, and is
+ * skipped: waiting could deadlock the consumer's transaction, while skipping costs at most a duplicate.
  */
 async function updateGaps(
   tx: Database,
@@ -133,7 +133,9 @@ const selectDue = (policy: RetryPolicy) => sql`
     cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(policy)} AS "usesAttempt"
   FROM reconciler.gap g WHERE g.pipeline_id = ${policy.pipelineId}`;
 
-/** The unfinished gaps that no drain would get to: those that are held back, or else all. A backfill looks after its own. */
+/**
+ * The unfinished gaps that no drain would reach: the held-back ones, or all. A running backfill's gaps are left to it.
+ */
 export async function* gapsToReview(
   db: Database,
   policy: RetryPolicy,
@@ -155,7 +157,7 @@ export async function* gapsToReview(
   }
 }
 
-/** `lanes` gives the condition of each lane that it has. */
+/** `lanes` gives the SQL condition for each lane, or undefined for a lane that this outbox does not use. */
 export function gapOutbox(
   db: Database,
   policy: RetryPolicy,
@@ -163,7 +165,7 @@ export function gapOutbox(
 ): Outbox {
   const selectGaps = sql`${selectDue(policy)} AND NOT ${isHeldBack(policy.pipelineId)}`;
 
-  /** A key's earlier versions that have failed come along, to keep their order where they can. */
+  /** Adds each key's earlier versions whose send failed, so that versions are sent in order where possible. */
   async function withEarlierVersions(gaps: Due[], except: number[]): Promise<Due[]> {
     const newest = new Map(gaps.flatMap(({ key, versionId, writtenAt }) => (versionId ? [[key, writtenAt]] : [])));
     if (newest.size === 0) return gaps;
@@ -198,8 +200,9 @@ export function gapOutbox(
 }
 
 /**
- * All of a pipeline's gaps, but for two kinds. An unfinished backfill sends its own, at its own rate. And what a run
- * has found in a turn that is still listing it may yet prove a flood. `listing` gives the runs that this turn lists.
+ * All of a pipeline's gaps except two kinds: those of an unfinished backfill, which sends them at its own rate, and
+ * those found by a turn that is still listing, which may prove to be a flood. `listing` gives the runs that this turn
+ * lists.
  */
 export function scheduledOutbox(db: Database, policy: RetryPolicy, listing: () => number[]): Outbox {
   return gapOutbox(db, policy, () => {

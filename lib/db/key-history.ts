@@ -34,7 +34,7 @@ export async function historiesOf(db: Database, pipelineId: number, keys: readon
   return histories;
 }
 
-/** Of a key's rows, when some meet the condition and some do not: false only if one that does not was the last to arrive. */
+/** For a key where only some rows meet the condition: false only if the last row to arrive surely does not meet it. */
 export const mayHaveArrivedLast = (condition: RawBuilder<unknown>) => sql`(
   max(recorded_at) FILTER (WHERE ${condition}) >= CASE WHEN min(coalesce(sender, 0)) = max(coalesce(sender, 0))
     THEN max(recorded_at) FILTER (WHERE NOT (${condition}))
@@ -42,10 +42,13 @@ export const mayHaveArrivedLast = (condition: RawBuilder<unknown>) => sql`(
   END
 )`;
 
-/** Null for a key that is not listed. */
+/** Whether an event is a sure creation with the etag that the listing shows. Null for a key that is not listed. */
 const AGREES = sql`(CASE WHEN kind = 'created' AND source <> 'unsure' THEN etag ELSE ' ' END = etags ->> key)`;
 
-/** The few objects of a page whose history is worth reading: in one of the two orders, their last event may not have their etag. */
+/**
+ * The few objects of a page whose history is worth reading, because their last event, by sequencer or by arrival, may
+ * not have the listed etag.
+ */
 export async function disputedWrites(db: Database, pipelineId: number, writes: readonly Write[]): Promise<Write[]> {
   if (writes.length === 0) return [];
   const keys = writes.map(({ key }) => key);

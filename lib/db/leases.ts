@@ -15,7 +15,7 @@ export class LeaseLost extends Failure {}
 
 const lost = ({ name }: Lease) => new LeaseLost(`this process stalled past its lease, and another took over (${name})`);
 
-/** For as long as it takes to start a scheduled run. */
+/** Held only while a process starts a scheduled run. */
 export const plannerLease = (pipelineId: number) => `lead ${pipelineId}`;
 export const senderLease = (pipelineId: number) => `send ${pipelineId}`;
 /** Held by the one process that leads a run or a backfill, and alone may end it. */
@@ -46,7 +46,7 @@ export const usingLease = ({ name, fence, durationMs }: Lease, ends: boolean) =>
   ${ends ? sql`DELETE FROM reconciler.lease` : sql`UPDATE reconciler.lease SET expires_at = ${expiry(durationMs)}`}
   WHERE name = ${name} AND fence = ${fence} RETURNING fence`;
 
-/** Undefined while another process holds it. */
+/** Returns undefined while another process holds the lease. */
 export async function acquireLease(db: Database, name: string, durationMs: number): Promise<Lease | undefined> {
   const [won] = await rows(db, takingLease(sql`(SELECT ${name}::text AS name)`, durationMs));
   return won && { name, fence: won.fence, durationMs };
@@ -76,7 +76,7 @@ export async function revokeLease(db: Database, name: string): Promise<void> {
   await db.deleteFrom('reconciler.lease').where('name', '=', name).execute();
 }
 
-/** How long a transaction under this lease may fall silent. */
+/** How long a transaction under this lease may stay idle. */
 export const idleLimitOf = ({ durationMs }: Lease) => Math.max(durationMs, 5000);
 
 /** A transaction that commits only while the lease is ours; otherwise it throws LeaseLost. */
@@ -88,7 +88,9 @@ export function fenced<T>(db: Database, lease: Lease, work: (tx: Database) => Pr
   });
 }
 
-/** Renews the lease until the function that this gives is called. That releases it, unless it `hasEnded` already. */
+/**
+ * Renews the lease until the returned function is called. That function releases the lease, unless `hasEnded` is set.
+ */
 export function keepLease(db: Database, lease: Lease): (hasEnded?: boolean) => Promise<void> {
   let isKept = true;
   // Failures need no handling here: the next fenced transaction meets them, and an unreleased lease expires.

@@ -11,13 +11,15 @@ import { hidesReturns } from './feeds.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { registerPipeline } from './pipelines.js';
 
-/** An event is stamped when its write happens or later. This much earlier allows for skew between a store's nodes. */
+/**
+ * An event's time is never before its write's, except for clock skew between a store's nodes. This allows for the skew.
+ */
 const SKEW_MS = 300_000;
 
 /** Later times have too many nanoseconds for a bigint. */
 const LAST_SEQUENCER_MS = Date.UTC(2262, 0);
 
-/** So many writes are most of a page, so their rows lie side by side. */
+/** A batch of this many writes is most of a page, so their ledger rows are adjacent in the index. */
 const DENSE_WRITES = 500;
 /** A span with more rows than this for each write is cheaper to ask by key. */
 const MOST_ROWS_PER_WRITE = 3;
@@ -75,7 +77,7 @@ async function eventsBySpan(db: Database, pipelineId: number, writes: readonly W
     }
     return events;
   });
-  // A write that has found its rows has found them all, so only one without any makes the order worth a look.
+  // If a write matched any rows, it matched all of its rows. So key order is checked only when some write matched none.
   const isSure =
     all.every(({ length }) => length > 0) ||
     writes.every(({ key }, index) => compareKeys(writes[index - 1]?.key ?? '', key) <= 0);
@@ -142,7 +144,7 @@ export async function highestSequencers<Own extends Write>(
   return found.map(({ highest }) => highest);
 }
 
-/** Who says that an event was delivered: our own send, the consumer, or a copy of the events. */
+/** The evidence that an event was delivered: our own send, the consumer's record, or a copy of the events. */
 export type Recorder = 'sink' | 'consumer' | 'import';
 
 /** All that the ledger keeps of an event. */
@@ -160,7 +162,10 @@ function toJson(events: readonly Recordable[]): string {
   return JSON.stringify(batch);
 }
 
-/** A receipt's time goes as an age, since the clocks differ. So the JSON is made last, after any wait for a connection. */
+/**
+ * A receipt's time is sent as an age, since our clock and the database's differ. So the JSON is built as late as
+ * possible, after any wait for a connection.
+ */
 function call(pipelineId: number | RawBuilder<number>, recorder: Recorder, events: readonly Recordable[]) {
   return sql`reconciler.record_events(${pipelineId}, ${recorder}, ${{ toPostgres: () => toJson(events) }})`;
 }
@@ -179,9 +184,9 @@ export async function recordEvents(
 export class Unregistered extends Failure {}
 
 /**
- * The same for a process that runs long, and so keeps no id: a database that was restored or made anew may number its
- * pipelines otherwise. In a `hurry` it does not wait for the disk, and a crash of Postgres can lose the rows, which costs
- * duplicates. `lockWaitMs` bounds its wait for each row that another transaction holds.
+ * Like `recordEvents`, for long-running processes. They keep no id, since a restored or recreated database may renumber
+ * its pipelines. With `hurry` the commit does not wait for the disk, so a Postgres crash can lose the rows and cause
+ * duplicates. `lockWaitMs` limits the wait for each row that another transaction holds.
  */
 export async function recordByName(
   db: Database,
@@ -194,7 +199,7 @@ export async function recordByName(
   const patience = lockWaitMs ? sql`set_config('lock_timeout', ${String(lockWaitMs)}, true),` : sql``;
   const { name, bucket } = pipeline;
   const recording = call(sql`id`, recorder, events);
-  // The sink's word is then no proof, and the feed's reader records what did arrive.
+  // If the sink hides returned messages, its acceptance proves no delivery. The feed's reader records what did arrive.
   const isUnproven = recorder === 'sink' && hidesReturns(pipeline);
   const firsts = isUnproven ? sql`CASE WHEN ${isUnproven} THEN 0 ELSE ${recording} END` : recording;
   const record = sql<{ firsts: number }>`
@@ -211,8 +216,8 @@ export async function recordByName(
 const BATCH_LOCK_WAIT_MS = 200;
 
 /**
- * As `recordByName`, but leaves out the events that a consumer's open transaction is recording. If that commits, the
- * ledger has them. If not, they are found missing, which costs a duplicate.
+ * Like `recordByName`, but skips the events that a consumer's open transaction is recording. If that transaction
+ * commits, the ledger has them. If not, a run finds them missing, which costs a duplicate.
  */
 export async function recordUnlocked(
   db: Database,
@@ -232,7 +237,7 @@ export async function recordUnlocked(
       const half = some.length >> 1;
       return (await inHalves(some.slice(0, half))) + (await inHalves(some.slice(half)));
     }
-    // A lock on a whole table is no consumer's, and is waited out.
+    // Consumers lock only rows, so wait for any lock on a whole table to end before skipping the event.
     await transaction(db, (tx) =>
       sql`LOCK reconciler.pipeline, reconciler.gap, reconciler.ledger IN ROW EXCLUSIVE MODE`.execute(tx),
     );
@@ -299,7 +304,7 @@ export async function dismissSpan(db: Database, pipelineId: number, span: Span, 
   return Number(numUpdatedRows);
 }
 
-/** The time of the first event of the store's own, for each kind of which the ledger has had one. */
+/** The time of the ledger's first original event of each kind. A kind that has had no event is left out. */
 export async function readFirstEvents(db: Database, pipelineIds: number[]): Promise<Partial<Record<Kind, number>>> {
   const firsts = await db
     .selectFrom('reconciler.first_event')

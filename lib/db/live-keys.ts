@@ -9,14 +9,14 @@ import { mayHaveArrivedLast } from './key-history.js';
 import type { Run } from './runs.js';
 
 export interface Sighting {
-  /** Listed completely. */
+  /** A span that was listed completely. */
   span: KeySpan;
   filter: KeyFilter;
   /** The keys whose deletion the bucket's rule announces. Undefined for all. */
   announced: Glob[] | undefined;
-  /** The span's objects that pass both. */
+  /** The span's objects that match both `filter` and `announced`. */
   listed: readonly Write[];
-  /** When removals were enabled: a creation that is older was not seen live since. */
+  /** When removals were enabled. An older creation does not show that its key was live after that. */
   since: number;
   /** When a run last listed this span, or earlier. */
   listedBefore: number | null;
@@ -42,7 +42,7 @@ const deliveredButNeverListed = (pipelineId: number, sighting: Sighting) => sql`
     (array_agg(kind ORDER BY length(sequencer) DESC, sequencer DESC))[1]) OR ${mayHaveArrivedLast(sql`kind = 'created'`)}`;
 
 interface News {
-  /** Listed, and not on record as they are now. */
+  /** Listed objects that are new, or that differ from their `live_key` row. */
   changed: Write[];
   /** Some key that was live is not listed. */
   hasUnlisted: boolean;
@@ -51,7 +51,7 @@ interface News {
 /** How a span differs from what is on record. Undefined when it does not, which is so for most pages. */
 export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting: Sighting): Promise<News | undefined> {
   const { listed } = sighting;
-  // One more than is listed shows that some are not, however many.
+  // Reading one row more than the number of listed keys is enough to show that some live key is not listed.
   const { live, hasNeverListed } = await row(
     db,
     sql<{ live: string[] | null; hasNeverListed: boolean }>`
@@ -90,8 +90,8 @@ export async function noteLiveKeys(tx: Database, pipelineId: number, sighting: S
 }
 
 /**
- * For a bucket that has got versioning. A key that is listed needs no more watching, since its deletion will leave a marker.
- * One that is not listed went before that.
+ * For a bucket whose versioning was switched on. A listed key needs no more tracking, since its deletion will leave a
+ * marker. An unlisted key was deleted before versioning began.
  */
 export async function noteUnversionedRemovals(tx: Database, pipelineId: number, sighting: Sighting): Promise<void> {
   await noteLiveKeys(tx, pipelineId, sighting, { changed: [], hasUnlisted: true });
@@ -116,7 +116,7 @@ export interface UnlistedKey {
   writtenAt: number | null;
   liveAt: number | null;
   absentSince: number | null;
-  /** Why the store would not say, the last time. */
+  /** Why the last check of the key gave no answer. */
   error: string | null;
 }
 
@@ -151,7 +151,7 @@ export function unlistedKeys(
 /** What HEAD said of an unlisted key. */
 export interface HeadResult {
   key: string;
-  /** Null when the store would not say. */
+  /** Null when the store gave no definite answer. */
   present: boolean | null;
   /** On the store's clock. */
   absentSince: number | null;
@@ -177,7 +177,7 @@ export async function noteHeadResults(
     DELETE FROM reconciler.live_key k WHERE ${among(settled)}`.execute(db);
 }
 
-/** For when removals are no longer inferred: no run would ask again, and so end the problem. */
+/** Call this when removals are no longer inferred: no run would retry the HEAD, so the errors would never clear. */
 export async function forgetHeadErrors(db: Database, pipelineId: number): Promise<void> {
   await db
     .updateTable('reconciler.live_key')
@@ -187,7 +187,9 @@ export async function forgetHeadErrors(db: Database, pipelineId: number): Promis
     .execute();
 }
 
-/** For keys whose deletion came in the live stream, each with its time. One that a listing has seen written since stays live. */
+/**
+ * Marks keys as absent whose deletion came in the live stream. A key stays live if a listing has seen a later write.
+ */
 export async function noteDeleted(tx: Database, pipelineId: number, deletions: readonly Write[]): Promise<void> {
   if (deletions.length === 0) return;
   await sql`

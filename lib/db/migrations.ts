@@ -48,10 +48,13 @@ export async function requireSchema(db: Database): Promise<void> {
 
 /** Writers queue behind a migration that waits for a lock, so it waits only so long, and then lets them through. */
 const LOCK_WAIT = '500ms';
-/** These take about five minutes. */
+/** All the retries together take about five minutes. */
 const LOCK_RETRIES = 75;
 
-/** Applies the pending migrations and the current definitions, all or nothing, and names the former. Processes that start together take turns. */
+/**
+ * Applies the pending migrations and the current definitions atomically, and returns the migrations' file names.
+ * Processes that start together migrate one after another.
+ */
 export async function migrate(db: Database): Promise<string[]> {
   if ((await schemaState(db)).pending.length === 0 && (await areDefinitionsCurrent(db))) return [];
   try {
@@ -114,7 +117,7 @@ async function prepare(tx: Database): Promise<void> {
     )`.execute(tx);
 }
 
-/** What a command that writes does on start. A dry run sets up an empty database, but upgrades none. */
+/** Every command that writes calls this on start. A dry run sets up an empty database, but never upgrades a schema. */
 export async function ensureSchema(db: Database, config: { migrate: boolean }, dryRun = false): Promise<void> {
   const mayMigrate = config.migrate && (!dryRun || (await schemaState(db)).empty);
   await (mayMigrate ? migrate(db) : requireSchema(db));

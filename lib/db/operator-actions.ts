@@ -28,7 +28,7 @@ export async function logAction(
 
 export type GapAction = 'retry' | 'dismiss';
 
-/** The states that an action can apply to, and those that it applies to unless told. */
+/** The states that each action may apply to, and the states that it applies to by default. */
 export const ACTION_STATES: Record<GapAction, { allowed: GapState[]; usual: GapState[] }> = {
   retry: { allowed: ['exhausted', 'dismissed', 'sent'], usual: ['exhausted'] },
   dismiss: { allowed: UNFINISHED, usual: UNFINISHED },
@@ -77,7 +77,7 @@ export function actOnGaps(
   });
 }
 
-/** Gives the feeds that the pipelines had. One that is read, or that the settings name, would only come back. */
+/** Deletes and returns the pipelines' feeds. A feed that is still read or configured is refused: it would come back. */
 export function retireFeeds(db: Database, pipelines: string[], operator: Operator) {
   return transaction(db, async (tx) => {
     const retired = await deleteFeeds(tx, pipelines);

@@ -18,13 +18,13 @@ export interface Due extends Write {
   /** `watch` saw its event in the store's live stream. */
   announced: boolean;
   inferred: boolean;
-  /** It puts right a false last word. */
+  /** The message corrects a key whose last event contradicts the store. */
   corrects: boolean;
   /** It was closed, and then a run found it again. */
   reopened: boolean;
   /** An inferred removal whose key was seen again. */
   outlived: boolean;
-  /** Null until it is first prepared; the same ever after. */
+  /** Null until the message is first prepared. Every later attempt sends the same message. */
   message: string | null;
   sends: number;
   /** False while the consumer has recorded nothing since the last send, which is taken for an outage. */
@@ -33,13 +33,13 @@ export interface Due extends Write {
   failedAt: number | null;
 }
 
-/** In the order of their turn. What has failed is in the last, wherever it was before. */
+/** The lanes, in the order in which they are served. Anything that has failed moves to `retries`, from any lane. */
 export const LANES = ['first attempts', 'resends', 'backfill', 'retries'] as const;
 export type Lane = (typeof LANES)[number];
 
 interface Asking {
   lane: Lane;
-  /** The last one that this pass over the lane has seen. */
+  /** The last row that this pass over the lane has read. */
   after: Due | undefined;
   /** Ids that are being worked on. */
   except: number[];
@@ -85,7 +85,9 @@ export interface Outbox {
   replayId?: number;
   /** Each key's writes come oldest first. What has failed in this turn does not come again. */
   due(asking: Asking): Promise<Due[]>;
-  /** Gives the ids that it changed, and for a prepared one its earlier message, which is the one to send. */
+  /**
+   * Returns the changed ids. If a prepared row already had a message, its id maps to that message, which must be sent.
+   */
   apply(tx: Database, changes: Settlement): Promise<Map<number, Prepared | null>>;
 }
 
@@ -101,7 +103,7 @@ function nextRows(order: RawBuilder<unknown>, last: RawBuilder<unknown>, { after
     ORDER BY ${order} LIMIT ${limit}`;
 }
 
-/** A run's keys lie side by side in the store. */
+/** Orders by run and then by key, since a run's keys are adjacent in the store. */
 export function inKeyOrder(paging: Paging): RawBuilder<unknown> {
   const { after } = paging;
   const last = sql`${after?.runId ?? 0}, ${after?.key}, ${timestamp(after?.writtenAt)}`;

@@ -43,7 +43,10 @@ export async function registeredMembers(db: Database, pipelines: readonly Config
   );
 }
 
-/** For those who only read. A pattern with no bucket stays too, as a pipeline that has never run. */
+/**
+ * For read-only commands: expands patterns into members. A pattern with no bucket is kept, as a pipeline that never
+ * ran.
+ */
 export async function withRegisteredMembers(db: Database, pipelines: readonly Configured[]): Promise<Configured[]> {
   const members = await registeredMembers(db, pipelines);
   return pipelines.flatMap((each) => {
@@ -63,7 +66,7 @@ export async function noteBucketsError(db: Database, names: readonly string[], e
     .execute();
 }
 
-/** Its gaps stay as they are, so that nothing is lost if the bucket proves to be there after all. */
+/** The pipeline's gaps are kept, so that nothing is lost if the bucket turns out to exist after all. */
 export async function noteBucketDeleted(db: Database, name: string): Promise<void> {
   await db
     .updateTable('reconciler.pipeline')
@@ -79,8 +82,9 @@ export async function isBucketDeleted(db: Database, name: string): Promise<boole
 }
 
 /**
- * The store has these members' buckets. One that was made again lost its objects with no event, so the removals of what
- * it held before are no longer inferred. Only MinIO's dates tell that by themselves: AWS's also change with a policy.
+ * Records that these members' buckets exist. A recreated bucket lost its objects without events, so their removals are
+ * no longer inferred. Only on MinIO does a newer creation date alone prove this: on AWS a policy change also moves the
+ * date.
  */
 export async function noteBuckets(db: Database, found: { name: string; createdAt: number | null }[]): Promise<void> {
   await sql`

@@ -66,13 +66,15 @@ export async function confirmedByConsumer(db: Database, names: string[]): Promis
   );
 }
 
-/** Names in the order of their turn: those whose last run has not failed, the stalest first, and then the others. */
+/**
+ * Pipeline names in the order in which a turn takes them: the stalest first, but those whose last run failed go last.
+ */
 export async function orderOfTurn(db: Database): Promise<string[]> {
   const found = await db
     .selectFrom('reconciler.pipeline as p')
     .select('name')
     .orderBy(
-      // Of those that have failed, the one that was tried longest ago.
+      // Among the pipelines whose last run failed, the one that was tried longest ago goes first.
       sql`(
         SELECT CASE WHEN state = 'failed' THEN started_at END FROM reconciler.run
         WHERE pipeline_id = p.id AND kind <> 'backfill' ORDER BY started_at DESC LIMIT 1
@@ -85,7 +87,9 @@ export async function orderOfTurn(db: Database): Promise<string[]> {
   return found.map(({ name }) => name);
 }
 
-/** Looks without registering. Given a bucket, it refuses a pipeline that is registered for another. */
+/**
+ * Finds a pipeline without registering it. Given a bucket, it throws if the pipeline is registered for another bucket.
+ */
 export async function findPipeline(
   db: Database,
   wanted: { name: string; bucket?: string },
@@ -210,7 +214,7 @@ export async function endInference(db: Database, id: number): Promise<void> {
     .execute();
 }
 
-/** For a pipeline that has none yet. */
+/** Sets the store type only if the pipeline has none yet. */
 export async function noteStoreType(db: Database, id: number, type: StoreType): Promise<void> {
   await updatePipeline(db, id).set({ store_type: type }).where('store_type', 'is', null).execute();
 }

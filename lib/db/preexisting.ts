@@ -8,7 +8,9 @@ export interface Note {
   firstKey: string;
   lastKey: string;
   hashes: number[];
-  /** The listing saw every write of the scope from `firstKey` through `listedUntil`. Both are null if it cannot say. */
+  /**
+   * The listing saw every write of the scope from `firstKey` through `listedUntil`. Both are null if that is unknown.
+   */
   scope: ListedScope | null;
   listedUntil: string | null;
 }
@@ -60,7 +62,7 @@ export async function hadFirstListing(db: Database, pipelineId: number, scope: L
   return (await row(db, query)).had;
 }
 
-/** One note for all keys takes the place of what each page said of its own span. */
+/** Replaces each page's record of its listed span with one note that covers all keys. */
 export async function completeFirstListing(tx: Database, pipelineId: number, scope: ListedScope): Promise<void> {
   const isOfPage = sql`pipeline_id = ${pipelineId} AND scope = ${JSON.stringify(scope)} AND NOT (${isWholeListing})`;
   await sql`

@@ -3,7 +3,8 @@ import type { SharedSettings } from '../config/shared-settings.js';
 import { type Database, row, transaction } from './database.js';
 import { NOW } from './fragments.js';
 
-// What relays, standing readers and `watch` say of themselves. The view `pipelines` compares it with the job's settings.
+// What relays, standing readers and `watch` report about themselves. The view `pipelines` compares these reports with
+// the job's settings.
 
 export type Role = 'relay' | 'reader' | 'watch';
 
@@ -18,9 +19,9 @@ export interface Served {
   pipeline: string;
   sink: string;
   settings: Partial<SharedSettings>;
-  /** What it reads as the feed. */
+  /** The source that the process reads as the feed. */
   source?: string | undefined;
-  /** Why `watch` does not hear the store. Empty while it does. */
+  /** Why `watch` receives no events from the store. Empty while its stream works. */
   problem?: string | undefined;
 }
 
@@ -49,7 +50,10 @@ export function registerProcess(db: Database, process: Process, served: readonly
   });
 }
 
-/** For when the job leaves a sink: a relay that agreed with it for as long as it lived is no problem. */
+/**
+ * Call this when the job changes its sink, so that a stopped relay that used the old sink is not reported as a
+ * mismatch.
+ */
 export async function forgetEndedRelays(db: Database, pipeline: string, sink: string): Promise<void> {
   await sql`
     DELETE FROM reconciler.process_pipeline s USING reconciler.process r
@@ -73,7 +77,7 @@ export const processesOf = (name: RawBuilder<unknown> | string) => sql<ProcessSt
   WHERE s.pipeline = ${name} AND r.seen_at > now() - interval '1 day' AND (r.role = 'relay' OR NOT r.stopped)
 )`;
 
-/** The one that does best. */
+/** The healthiest `watch` process, given the order of `processesOf`. */
 export const watchAmong = (processes: readonly ProcessState[]) =>
   processes.find(({ role, problem }) => role === 'watch' && problem !== null);
 

@@ -45,7 +45,7 @@ export async function claimRange(
       RETURNING number, prefix, after_key AS after, until, position
     )
     SELECT name, fence, taken.* FROM next LEFT JOIN won ON true LEFT JOIN taken ON true`;
-  // Between the look and the lease, another process may take a range, or even finish it.
+  // Between selecting a range and leasing it, another process may take the range, or even finish it.
   for (;;) {
     const [next] = await rows(db, claim);
     if (!next) return undefined;
@@ -68,15 +68,16 @@ export interface PageCounts {
 }
 
 export interface PageDone extends PageCounts {
-  /** What is left of the range. Without any, its lease ends too. */
+  /** What is left of the range. If nothing is left, the range's lease is released too. */
   rest: Partition | undefined;
-  /** Of a span that was listed to its end: these become its only split points. */
+  /** Set when a span was listed to its end. These points replace all of the span's split points. */
   splitPoints?: { span: KeySpan; points: SplitPoint[] } | undefined;
 }
 
 /**
- * One statement, fenced by the range's lease. With the page's gaps, if it has any, it must share a transaction, so that
- * a resumed run neither skips nor repeats a page. False when the lease is lost, or the run has ended.
+ * Saves a page's progress in one statement, fenced by the range's lease. Call it in the same transaction as the page's
+ * gaps, so that a resumed run neither skips nor repeats a page. Returns false if the lease is lost or the run has
+ * ended.
  */
 export async function advanceRange(
   db: Database,
@@ -109,7 +110,7 @@ interface RangesLeft {
   pending: number;
   /** Those that have not failed since their last page. */
   sound: number;
-  /** Of one that failed in this turn. */
+  /** The error of a range that failed in this turn. */
   error: string | null;
 }
 
@@ -129,11 +130,11 @@ export function rangesLeft(db: Database, runId: number, turnBeganAt: number): Pr
     .executeTakeFirstOrThrow();
 }
 
-/** A listed key, and what lay between the point before and this one. */
+/** A listed key, with a summary of the writes between the previous split point and this one. */
 export interface SplitPoint {
   key: string;
   writes: number;
-  /** The deepest folder that holds all of it, and how many of that folder's entries it is. */
+  /** The deepest folder that holds all of those writes, and how many of that folder's entries they make up. */
   folder: string;
   entries: number;
 }

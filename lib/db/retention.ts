@@ -19,7 +19,7 @@ export interface Cutoffs {
   pipelineId: number;
   /** When the pruning began. */
   now: number;
-  /** A version that has been gone since before this is believed to be. */
+  /** A version that has been missing since before this time is treated as really gone. */
   absence: number;
   ledger: number;
   evidence: number;
@@ -70,7 +70,7 @@ export interface KeyInUse {
   key: string;
   hasUnfinishedGap: boolean;
   hasRecentEvent: boolean;
-  /** Runs have it down as live, or are still deciding whether it was removed. */
+  /** Runs have recorded the key as live, or are still deciding whether it was removed. */
   isWatched: boolean;
   /** The versions that its own events say are gone. */
   endedVersions: Set<string>;
@@ -128,7 +128,7 @@ export async function deleteGaps(db: Database, { evidence }: Cutoffs, doomed: Cl
   return Number(numDeletedRows);
 }
 
-/** Call it before anything is deleted, so that no report takes what is gone for a time without losses. */
+/** Call this before deleting anything, so that no report mistakes a pruned period for a period without losses. */
 export async function notePrune(db: Database, { pipelineId, evidence }: Cutoffs): Promise<void> {
   await db
     .updateTable('reconciler.pipeline')
@@ -193,7 +193,9 @@ export async function pruneRecords(deleting: Deleting, pipelineId: number | null
   };
 }
 
-/** After a whole listing: a version that it did not find gone is back, or has lost its rows. */
+/**
+ * Call this after a whole listing. An absence that was not seen again means the version is back, or its rows are gone.
+ */
 export async function forgetAbsences(deleting: Deleting, { pipelineId, now }: Cutoffs): Promise<void> {
   await deleteInBatches(deleting, 'absence', sql`pipeline_id = ${pipelineId} AND seen_at < ${timestamp(now)}`);
 }

@@ -27,7 +27,7 @@ export interface Run<Plan = unknown> extends RunCounts, PageCounts, Window {
   error: string | null;
   /** On the database's clock. */
   startedAt: number;
-  /** A later turn than the one that started it has led it. */
+  /** The run has been led by a later turn than the one that started it. */
   inherited: boolean;
   removalsAfter: string | null;
 }
@@ -84,7 +84,7 @@ export async function insertRun<Plan>(
   return readRun(db, id);
 }
 
-/** Puts a turn's failure on record, as a row of its own: the run that it befell, if there was one, is not over. */
+/** Records a turn's failure as a separate row, because the affected run, if there is one, is not finished. */
 export async function insertFailure(
   db: Database,
   pipelineId: number,
@@ -107,7 +107,10 @@ export async function insertFailure(
 
 const updateRun = (db: Database, id: number) => db.updateTable('reconciler.run').where('id', '=', id);
 
-/** Takes the lead of a scheduled run, unless a living process has it. What it finds in this turn then waits for it. */
+/**
+ * Takes the lead of a scheduled run, unless a live process has it. Other senders then hold back the gaps that the run
+ * finds in this turn.
+ */
 export function leadRun(db: Database, id: number, turnBeganAt: number, leaseMs: number): Promise<Lease | undefined> {
   return transaction(db, async (tx) => {
     const lease = await acquireLease(tx, runLease(id), leaseMs);
@@ -144,8 +147,8 @@ export function addToRun(
 }
 
 /**
- * The first step of ending runs, which gives the second. A process that is listing one of these ranges can commit no
- * more of it. The second step comes last in its transaction, and leaves a run that has ended as it is.
+ * Step one of ending runs: drops their ranges, so that a process still listing them can commit nothing more. Returns
+ * step two, which must come last in the transaction, and which does not change a run that has already ended.
  */
 export async function dropRanges(tx: Database, ids: readonly number[]) {
   const counts = await rows(
@@ -182,9 +185,9 @@ export async function supersedeRuns(tx: Database, ids: readonly number[]): Promi
 }
 
 /**
- * Raises the watermark, but only if every range of the run was listed to its end, and gives up the older runs that this
- * one has outdone. The watermark says nothing of keys that the last full run's filter left out, so under a new filter
- * only a full run raises it.
+ * If every range of the run was listed to its end, raises the watermark and cancels the older runs that this run makes
+ * redundant. The watermark does not cover keys outside the last full run's filter, so under a new filter only a full
+ * run raises it.
  */
 export function completeWindow(
   db: Database,

@@ -118,7 +118,7 @@ async function saveCheckpoint(
 
 export type Checkpoints = ReturnType<typeof checkpointsOf>;
 
-/** Only the holder of the reader's lease can move them. */
+/** Only the holder of the reader's lease can move the checkpoints. */
 export function checkpointsOf(db: Database, reader: string, lease: Lease) {
   return {
     sync: (described: DescribedStream) => fenced(db, lease, (tx) => syncShards(tx, reader, described)),

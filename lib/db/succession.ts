@@ -38,8 +38,8 @@ async function predecessorsOf(db: Database, { pipeline, id, sink, configured }: 
 }
 
 /**
- * It only copies, since a predecessor may belong to another installation. Stored events move: they are for the same sink.
- * Call it before the successor's first run.
+ * Copies the predecessors' state and leaves it in place, since a predecessor may belong to another installation. Only
+ * unsent events are moved, as they are for the same sink. Call this before the successor's first run.
  */
 export async function takeOver(db: Database, successor: Successor): Promise<void> {
   const [{ id, pipeline }, formerIds] = [successor, await predecessorsOf(db, successor)];
@@ -105,7 +105,10 @@ async function copyRules(tx: Database, former: number, id: number): Promise<void
   );
 }
 
-/** Its coverage from its watermark on, its live keys, and its brakes: a new name must not release what was held or paused. */
+/**
+ * Copies the former pipeline's coverage from its watermark on, its live keys, and its brakes. A rename must not release
+ * gaps that were held or paused.
+ */
 async function copyState(tx: Database, former: number, id: number): Promise<void> {
   await sql`
     WITH former AS (

@@ -10,7 +10,7 @@ import { type Due, inKeyOrder, WRITE_COLUMNS } from './outbox.js';
 
 // What our own database keeps of the application's table.
 
-/** The row of `pipeline` has this query, as the job last stored it. */
+/** True if the query that the job last stored in the `pipeline` row is this pipeline's query. */
 function hasQueryOf(pipeline: Pipeline) {
   const { feedQuery, feedDatabase } = queryOf(pipeline);
   return sql`(coalesce(shared_settings ->> 'feedQuery', ''), coalesce(shared_settings ->> 'feedDatabase', '')) = (${feedQuery}, ${feedDatabase})`;
@@ -84,7 +84,7 @@ export async function* unconfirmedGaps(db: Database, pipelineId: number): AsyncG
   }
 }
 
-/** Whether this is the job's query, and one of its rows has ever been an object. */
+/** Whether this is the job's query, and one of its rows has ever matched an object. */
 export async function hasMatched(db: Database, pipelineId: number, pipeline: Pipeline): Promise<boolean> {
   const asking = sql<{ matched: boolean }>`
     SELECT EXISTS (
@@ -94,7 +94,9 @@ export async function hasMatched(db: Database, pipelineId: number, pipeline: Pip
   return (await row(db, asking)).matched;
 }
 
-/** From then on the ledger counts as fed, and for all time, since a table also tells of the past. */
+/**
+ * Records that the query has matched. The ledger then counts as fed since the epoch, as a table also covers the past.
+ */
 export async function noteMatched(db: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   await sql`
     INSERT INTO reconciler.first_event (pipeline_id, kind, event_time)
@@ -103,7 +105,7 @@ export async function noteMatched(db: Database, pipelineId: number, pipeline: Pi
   );
 }
 
-/** Call it before the job's query is stored. Another query has not matched yet, and must be asked about every key. */
+/** Call this before storing the job's query. A changed query has not matched yet, and must be run for every key. */
 export async function forgetOtherQuery(tx: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   await sql`
     WITH changed AS (
@@ -121,7 +123,7 @@ export async function storedQuery(db: Database, pipelineId: number): Promise<str
   return (await rows(db, asking))[0]?.query || undefined;
 }
 
-/** The creations that are in the ledger on the table's word, a page at a time. */
+/** The creations that are in the ledger because the application's table had a row for them, a page at a time. */
 export async function* answeredWrites(db: Database, pipelineId: number): AsyncGenerator<Write[]> {
   for (let after = { key: '', versionId: '', etag: '', sequencer: '' }; ; ) {
     const page = await rows(

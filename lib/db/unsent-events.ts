@@ -6,12 +6,12 @@ import { isAnyOf, millis } from './fragments.js';
 import { Unregistered } from './ledger.js';
 import { registerPipeline } from './pipelines.js';
 
-// The store's own events that the relay has answered for, and that a sink has not accepted yet.
+// The store's own events that the relay has acknowledged to MinIO, but that a sink has not accepted yet.
 
 export interface Unsent {
   id: number;
   key: string;
-  /** It says that the key has no object. */
+  /** The event means that the key no longer has an object. */
   endsKey: boolean;
   /** As JSON. */
   record: string;
@@ -20,7 +20,7 @@ export interface Unsent {
 
 const idOf = (name: string) => sql<number>`(SELECT id FROM reconciler.pipeline WHERE name = ${name})`;
 
-/** Gives its id. */
+/** Returns the id of the stored event. */
 export async function storeUnsent(
   db: Database,
   pipeline: Pipeline,
@@ -96,7 +96,7 @@ export async function pipelinesWithUnsent(db: Database): Promise<Set<string>> {
   return new Set(found.map(({ name }) => name));
 }
 
-/** For a pipeline that takes over from others: the events of its keys. */
+/** Moves the unsent events that match the filter to a pipeline that takes over from others. */
 export async function moveUnsent(tx: Database, from: number[], to: number, filter: KeyFilter): Promise<void> {
   const stored = tx.selectFrom('reconciler.unsent_event').select(['id', 'key']).where(isAnyOf('pipeline_id', from));
   const ids = (await stored.execute()).flatMap(({ id, key }) => (matchesFilter(key, filter) ? id : []));

@@ -7,7 +7,7 @@ import type { Found } from './runs.js';
 
 // What `watch` reads and writes.
 
-/** The names of the pipelines that have unsent gaps of no run. */
+/** The names of the pipelines that have unsent gaps that belong to no run. */
 export async function pipelinesWithWatchGaps(db: Database): Promise<Set<string>> {
   const found = await rows(
     db,
@@ -20,7 +20,7 @@ export async function pipelinesWithWatchGaps(db: Database): Promise<Set<string>>
   return new Set(found.map(({ name }) => name));
 }
 
-/** The gaps of no run. Resends, and messages that the sink has refused, are left to the pace of the scheduled job. */
+/** The gaps that belong to no run. Resends, and messages that the sink has refused, are left to the scheduled job. */
 export function watchOutbox(db: Database, policy: RetryPolicy): Outbox {
   const isOurs = sql`g.state = 'open' AND coalesce(g.run_id, 0) = 0`;
   const lanes = { 'first attempts': isOurs, retries: sql`${isOurs} AND g.attempts = 0` };

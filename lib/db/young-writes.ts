@@ -3,19 +3,21 @@ import type { Write } from '../model/types.js';
 import { type Database, rows } from './database.js';
 import { interval, millis, timestamp, writeRows } from './fragments.js';
 
-// A key that is rewritten more often than the grace is within it whenever a run looks. So runs remember such keys.
+// A key that is rewritten more often than `grace` is within its grace at every run, so runs remember such keys.
 
 /** A write within its grace whose event has not come yet. */
 export interface YoungWrite {
   write: Write;
   /**
-   * Since when the ledger has had no event of the store's own for its key, if a run has seen that before.
-   * Otherwise it is the write's own time.
+   * If an earlier run saw the key without an original event, the time since which it has had none. Otherwise, the time
+   * of this write.
    */
   silentSince: number;
 }
 
-/** Those of the writes whose event is not in the ledger. Our own re-emit breaks a silence only up to its time. */
+/**
+ * The writes whose event is not in the ledger. A re-emit only moves `silentSince` forward to the re-emit's event time.
+ */
 export async function silentAmong(
   db: Database,
   pipelineId: number,
@@ -51,7 +53,10 @@ export async function noteYoungWrites(tx: Database, pipelineId: number, young: r
   );
 }
 
-/** For a run that has listed all its ranges: a key that it did not find young has aged, and was judged as any other. */
+/**
+ * Call this once a run has listed all its ranges. A key that the run did not find within its grace was compared like
+ * any other key, so it can be forgotten.
+ */
 export async function forgetAgedWrites(db: Database, pipelineId: number, run: { id: number; startedAt: number }) {
   await sql`
     DELETE FROM reconciler.young_write WHERE ctid = ANY (ARRAY(

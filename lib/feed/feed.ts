@@ -25,7 +25,7 @@ const LAST_BATCH_MS = 2000;
 
 export type ReadingOptions = Pick<Reading, 'flag' | 'share'>;
 
-/** What the feeds of a process share. However many they are, a look at their sources costs Postgres two queries. */
+/** What the feeds of a process share. Queries are batched, so one poll of any number of sources costs two queries. */
 export function sharedByFeeds(
   db: Database,
   config: Config,
@@ -57,9 +57,9 @@ interface Claim {
  * the feed's watermark to the time at which it began.
  */
 export class Feed {
-  /** It may be replaced while the feed runs, by a plan of the same source. */
+  /** The plan may be replaced while the feed runs, by another plan for the same source. */
   plan: FeedPlan;
-  /** Why it has never worked here, while that looks like a wrong setting and not like an outage. */
+  /** Why the feed has never worked in this process, if the cause looks like a wrong setting and not an outage. */
   refusal: Failure | undefined;
   readonly #shared: Shared;
   readonly #stop: AbortSignal;
@@ -67,7 +67,7 @@ export class Feed {
   readonly #source: string;
   #isStanding = false;
   readonly #backoff = new Backoff();
-  /** By any process. */
+  /** Whether any process has ever read this source. */
   #wasRead = false;
   #hasWorked = false;
 
@@ -79,7 +79,9 @@ export class Feed {
     this.#source = sinkName(plan.source);
   }
 
-  /** Reads up to now. If another process is at that, it waits for as long as a dead one's lease would last. */
+  /**
+   * Reads up to now. If another process holds the lease, waits at least until a dead holder's lease would have expired.
+   */
   async readOnce(patienceMs: number): Promise<void> {
     const askedAt = await databaseNow(this.#shared.db);
     const began = performance.now();
@@ -144,7 +146,7 @@ export class Feed {
     const self = { reader: id, lease };
     let registered: FeedPlan | undefined;
 
-    /** Not before the source has answered: runs must not come to wait for one that was mistyped. */
+    /** Call this only after the source has answered, so that runs never start waiting for a mistyped source. */
     const report = async (plan: FeedPlan, readUntil?: number) => {
       if (registered !== plan) await this.#register(plan, self);
       if (!registered && this.#isStanding) log.info({ source: this.#source, reader: reading.name }, 'reading');
@@ -203,7 +205,9 @@ export class Feed {
     for (const name of ['recorded', 'skipped', 'quarantined'] as const) totals[name] += added[name];
   }
 
-  /** A standing reader stays open while Postgres is away: to let go of its messages could lose or dead-letter them. */
+  /**
+   * A standing reader stays open while Postgres is down, since releasing its messages could lose or dead-letter them.
+   */
   async #persist<T>(work: (db: Database) => Promise<T>): Promise<T> {
     for (;;) {
       try {

@@ -9,7 +9,7 @@ import { batched } from '../support/concurrency.js';
 import { Feed, sharedByFeeds } from './feed.js';
 import { configuredSource, type FeedPlan, planFeeds } from './sources.js';
 
-/** Pipelines that share a source share its reading too, if that began so lately. */
+/** Pipelines with the same source reuse a read of that source that began at most this long ago. */
 const FRESH_MS = 10_000;
 
 /** Gives a function that reads a pipeline's source up to now, for all the configured pipelines that it feeds. */
@@ -22,7 +22,8 @@ export function feedPuller(db: Database, config: Config, { signal, patienceMs }:
     return batched(async (asking: Pipeline[]) => {
       if (!last || performance.now() - last.at > FRESH_MS || !asking.every(({ name }) => last?.names.has(name))) {
         const at = performance.now();
-        // One that is not registered yet may have a mistyped bucket. Its own turn, or its first event, registers it.
+        // An unregistered pipeline may have a mistyped bucket, so it is left to its own turn or first event to
+        // register.
         const registered = await registeredNames(db);
         const members = (await registeredMembers(db, configured)).flatMap(({ pipeline, isDeleted }) =>
           isDeleted ? [] : pipeline,

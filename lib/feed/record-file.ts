@@ -37,7 +37,7 @@ export async function recordFile(
   const failure = new AbortController();
   let writing: Promise<void> | undefined;
 
-  /** Writes whatever waits, so that a lone event of a pipe loses no time. One batch is written while the next is parsed. */
+  /** Writes all waiting events, so that a single event from a pipe is not delayed. Parsing goes on during the write. */
   function write(): void {
     if (writing || waiting.length === 0 || failure.signal.aborted) return;
     const batch = waiting.splice(0);

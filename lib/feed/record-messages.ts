@@ -22,7 +22,10 @@ export interface FeedTotals {
   quarantined: number;
 }
 
-/** Of a source that is shared, and so may hold any amount of other traffic. It keeps its messages, so none is lost. */
+/**
+ * The quarantine limit for a shared source, which may carry any amount of other traffic. Such a source keeps its
+ * messages, so those over the limit are not lost.
+ */
 const MOST_QUARANTINED = 1000;
 
 /** The MinIO deployments whose events each pipeline is known to have had. */
@@ -39,7 +42,7 @@ async function noteDeployments(db: Database, pipeline: Pipeline, events: ObjectE
   }
 }
 
-/** By the job's settings, which a reader's own may contradict. */
+/** Checks the job's stored `confirm` setting, because the reader's own setting may differ. */
 async function refuseUnconfirmed(db: Database, pipelines: Pipeline[]): Promise<void> {
   const [name] = await confirmedByConsumer(
     db,
@@ -62,7 +65,7 @@ export async function recordMessages(db: Database, plan: FeedPlan, bodies: Uint8
     const reason = isDedicated ? reasonToQuarantine(routing) : routing.problems[0];
     if (reason) bad.push({ purpose: 'record', reason, body: Buffer.from(body) });
     else if (routing.routed.length === 0) skipped++;
-    // Only its sender knows whether the sink accepted a re-emit. Our copy may be of one that it refused.
+    // Skip re-emits: only the sender knows if the sink accepted one, and we may have a copy of a refused message.
     originals.push(...routing.routed.filter(({ event }) => !event.fromListing));
   }
 

@@ -20,14 +20,14 @@ import {
 interface Retry {
   /** Only these messages. */
   ids: number[] | undefined;
-  /** Whose delivery a message is, where it fits several pipelines and its sender named none. */
+  /** The pipeline that a message was delivered to, if it matches several pipelines and its sender named none. */
   deliveredTo: string | undefined;
   operator: Operator;
-  /** Hears of each message that stays. */
+  /** Called for each message that stays in quarantine. */
   onKept(id: number, reason: string): void;
 }
 
-/** Routes messages by today's configuration. One leaves quarantine only after all its events are handled. */
+/** Routes messages by the current configuration. A message leaves quarantine only after all its events are handled. */
 export async function retryQuarantined(db: Database, pipelines: readonly Configured[], retry: Retry): Promise<number> {
   const sinks = new Map<Pipeline, Sink>();
 
@@ -42,7 +42,7 @@ export async function retryQuarantined(db: Database, pipelines: readonly Configu
     if (pipeline.confirm === 'sink') await recordByName(db, pipeline, 'sink', [forwarded]);
   }
 
-  /** Gives the reason why it must stay, if it must. */
+  /** Returns why the message must stay in quarantine, or undefined if it was handled. */
   async function handle({ purpose, pipeline, body }: Quarantined): Promise<string | undefined> {
     const isUnclear = purpose === 'record' || routeMessage(body.toString(), pipelines, 'all').ambiguous;
     const named = pipeline ?? (isUnclear ? retry.deliveredTo : undefined);

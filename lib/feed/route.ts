@@ -22,7 +22,7 @@ export interface Routing {
   unmatched: ObjectEvent[];
   /** What could not be read, or could not be attributed. */
   problems: string[];
-  /** An event is some pipeline's, but it is not known whose. */
+  /** An event matches several pipelines, and it is not known which of them it belongs to. */
   ambiguous?: true;
 }
 
@@ -64,7 +64,7 @@ function indexOf(pipelines: readonly Configured[]): Index {
   return index;
 }
 
-/** A pattern takes up a bucket with its first event. */
+/** A pattern gets a member for a bucket when the bucket's first event arrives. */
 function prefixesOfBucket(index: Index, bucket: string): Prefixes | undefined {
   if (!index.buckets.has(bucket)) for (const member of membersAmong(index.patterns, [bucket])) addTo(index, member);
   return index.buckets.get(bucket);
@@ -92,10 +92,10 @@ function pipelinesOf(event: ObjectEvent, pipelines: readonly Configured[]): Pipe
     .filter((pipeline) => matchesFilter(key, pipeline));
 }
 
-/** Whose deliveries an event is: those of all pipelines that it fits, or of one that must be the only one. */
+/** Whether an event counts as delivered to all pipelines that it matches, or must match only one. */
 export type Attribution = 'all' | 'one';
 
-/** The same name and key in another store is another object, and its removal must not reach this one's consumer. */
+/** The same bucket and key in two stores are two objects. One store's removal must not reach the other's consumer. */
 function whyAmbiguous(matches: readonly Pipeline[], attribution: Attribution): string | undefined {
   if (matches.length < 2) return undefined;
   const fits = `the event fits the pipelines ${matches.map(({ name }) => name).join(' and ')}`;
@@ -124,7 +124,10 @@ export function routeMessage(message: unknown, pipelines: readonly Configured[],
 
 const coversNothing = ({ event: { kind, etag, versionId } }: Routed) => kind === 'created' && !etag && !versionId;
 
-/** As `routeMessage`, for events that are only to be recorded. One that can match no write would pass for a fed ledger. */
+/**
+ * Like `routeMessage`, for events that are only recorded. An event that can cover no write is reported as a problem,
+ * since recording it would make the ledger look fed.
+ */
 export function routeDeliveries(message: unknown, pipelines: readonly Configured[], attribution: Attribution): Routing {
   const routing = routeMessage(message, pipelines, attribution);
   const useless = routing.routed.find(coversNothing);

@@ -17,7 +17,10 @@ interface Flags {
 const brokerIn = (sink: SinkSettings | undefined) =>
   sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka' ? sink : undefined;
 
-/** It is reached as the pipeline that has it does, or else as the first. */
+/**
+ * The source that a flag names. It uses the access settings of the pipeline whose sink it is, or else of the first
+ * pipeline.
+ */
 function namedSource(config: Config, { queue, stream }: Flags): Source | undefined {
   const access = accessOf(allPipelines(config)[0] as Configured);
   if (queue) {
@@ -31,7 +34,9 @@ function namedSource(config: Config, { queue, stream }: Flags): Source | undefin
   return { ...(own ? accessOf(own) : access), kind: 'kinesis', streamName: stream };
 }
 
-/** Without a queue or a stream, it is each pipeline's own broker. A pipeline whose `feed` names a source has no other. */
+/**
+ * Without --queue or --stream, the source is each pipeline's own broker. If `feed` names a source, only that is read.
+ */
 export function selectSources(config: Config, flags: Flags): Selection {
   const named = namedSource(config, flags);
   const chosen = new Set<Configured | undefined>(config.pipelines);
@@ -43,7 +48,7 @@ export function selectSources(config: Config, flags: Flags): Selection {
     if (feedSource) return sinkName(feedSource) === sinkName(named) ? feedSource : undefined;
     return isChosen(entry) ? named : undefined;
   }
-  // A member that --pipeline names stands in no list of the settings.
+  // A pattern's member that --pipeline names is not in `config.configured`, so it is added here.
   const entries = named ? [...new Set([...config.configured, ...config.pipelines])] : config.configured;
   const flag = flags.queue ? '--queue' : flags.stream && '--stream';
   const mayBeFed = (entry: Configured) =>

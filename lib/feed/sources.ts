@@ -17,13 +17,16 @@ export const configuredSource: SourceOf = (entry) => placesOf(entry).feedSource;
 /** One source, with all that is fed from it. */
 export interface FeedPlan {
   source: Source;
-  /** A pattern with one source for all its buckets is among them, and takes a new bucket's events before it is listed. */
+  /**
+   * Includes any pattern with one source for all its buckets, so that a new bucket's events are taken before it is
+   * listed.
+   */
   routes: Configured[];
-  /** Those that are known, and whose runs wait for it. */
+  /** The known pipelines, whose runs wait for this source. */
   pipelines: Pipeline[];
 }
 
-/** By the identity of the source. `pipelines` are the entries and their members, as far as they are known. */
+/** The plans, by source identity. `pipelines` holds the entries and those of their members that are known so far. */
 export function planFeeds(entries: readonly Configured[], pipelines: readonly Pipeline[], sourceOf: SourceOf) {
   const plans = new Map<string, FeedPlan>();
   function planOf(entry: Configured): FeedPlan | undefined {
@@ -67,7 +70,9 @@ export function attributionOf({ source, routes }: FeedPlan): Attribution {
   return routes.every(isOwn) ? 'all' : 'one';
 }
 
-/** Refuses a source of which no event could be attributed, since it names no store and no pipeline. */
+/**
+ * Refuses a source whose events could not be attributed, given that an event names neither its store nor its pipeline.
+ */
 export function refuseAmbiguous(plan: FeedPlan): void {
   const { source, routes } = plan;
   const storeOf = (entry: Configured) => labelsOf(entry).minio_instance;

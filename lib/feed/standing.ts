@@ -27,7 +27,9 @@ export interface Selection extends ReadingOptions {
 
 const namesIn = ({ pipelines }: FeedPlan) => String(pipelines.map(({ name }) => name));
 
-/** The feeds of a standing reader or of `watch`. They follow the buckets of patterns, and one's failure costs no other. */
+/**
+ * The feeds of a standing reader or `watch`. They follow the buckets of patterns, and each feed fails independently.
+ */
 export class StandingFeeds {
   readonly #shared: Shared;
   readonly #selection: Selection;
@@ -54,7 +56,7 @@ export class StandingFeeds {
     return [...pipelines, ...patterns].map((entry) => ({ entry, source: sinkName(sourceOf(entry)) }));
   }
 
-  /** Undefined unless no source can be read as it is set up. */
+  /** A feed's configuration error, if every source has one. Otherwise undefined. */
   get refusal(): Failure | undefined {
     const refusals = [...this.#running.values()].map(({ feed }) => feed.refusal);
     return refusals.every(Boolean) ? refusals[0] : undefined;
@@ -157,7 +159,7 @@ export async function runReader(
     {
       role: 'reader',
       serving: () => feeds.serving(),
-      // The feeds' own writes tell of a failing Postgres.
+      // A Postgres failure is ignored here, because the feeds' own writes report it.
       attempt: (beat) => keepingRegistered(db, config, () => beat(db)).catch(() => {}),
     },
     () => feeds.run(end.signal, endIfRefused),

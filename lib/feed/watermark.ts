@@ -25,7 +25,7 @@ export function pullFor(db: Database, config: Config, bounds: Bounds): Pull {
   };
 }
 
-/** By this command's own settings, which the database may not have yet. */
+/** The pipeline's feeds according to this command's own settings, which the database may not have yet. */
 async function feedsOfJob({ db, pipeline: { name, feedSource } }: Job): Promise<FeedState[]> {
   const feeds = await readFeeds(db, name);
   if (!feedSource) return feeds;

@@ -136,11 +136,11 @@ async function regionOf(settings: SinkAccess, endpoint: string | undefined): Pro
   return region || fallback;
 }
 
-/** Nothing means the SDK's chain. */
+/** Returns undefined to use the SDK's default credential chain. */
 function credentialsOf({ sinkAccessKey, sinkSecretKey, profile }: SinkAccess) {
   if (sinkAccessKey && sinkSecretKey) return { accessKeyId: sinkAccessKey, secretAccessKey: sinkSecretKey };
   if (profile !== 'shared-sqs') return undefined;
-  // A tenant's keys are never those of the machine's role or of a profile that happens to be there.
+  // Read only the environment: a machine role or an AWS profile that happens to exist never has the tenant's keys.
   return async () => {
     const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = process.env;
     if (!accessKeyId || !secretAccessKey) throw new Rejection('broken', NO_CREDENTIALS);

@@ -9,7 +9,7 @@ import { Backoff, pause } from '../support/timing.js';
 import { type Limits, within } from './network.js';
 import { type Message, Rejection, type Sink, SinkError, type Transport } from './sink.js';
 
-/** No message waits longer than this for a destination that asks to be left alone: it fails. */
+/** If a destination asks for a longer wait than this, the message fails instead of waiting. */
 const LONGEST_WAIT_MS = 60_000;
 
 interface Item<Entry> {
@@ -17,9 +17,9 @@ interface Item<Entry> {
   bytes: number;
   /** The bucket and key. */
   object: string;
-  /** It was in a batch that failed whole, perhaps for another message's sake. */
+  /** The message is sent alone, because its whole batch failed, perhaps because of another message. */
   alone?: true;
-  /** It is not retried again. */
+  /** The message has used up its retries. */
   spent?: boolean;
   /** A request has carried it. */
   tried?: true;
@@ -42,7 +42,7 @@ export class Dispatcher<Entry> implements Sink {
   private running = 0;
   private scheduled = false;
   private answers = 0;
-  /** Nothing got through during a batch's whole budget, or since. */
+  /** The destination accepted or refused no message during all the retries of a batch, nor since. */
   private failing = false;
   private quiet: { until: number; because: Rejection } | undefined;
 
@@ -121,7 +121,7 @@ export class Dispatcher<Entry> implements Sink {
     return this.ready.splice(0, size);
   }
 
-  /** A batch keeps its place among the running requests through its retries, so nothing stretches its time budget. */
+  /** A batch keeps its concurrency slot during its retries, so that waiting for a slot never adds to its total time. */
   private async sendBatch(taken: Item<Entry>[]): Promise<void> {
     const { answers } = this;
     let batch = taken.filter((item) => item.isWanted?.() ?? true);
@@ -129,7 +129,7 @@ export class Dispatcher<Entry> implements Sink {
     const backoff = new Backoff();
     while (batch.length > 0 && !this.closing.signal.aborted) {
       const reply = await this.request(batch);
-      // Retries that have proved useless must not keep the waiting messages from their one try.
+      // While the destination is failing, skip retries so that the waiting messages each get one try.
       const isLast =
         backoff.retries >= this.limits.retries || batch[0]?.spent || (this.failing && this.ready.length > 0);
       if (isLast && this.answers === answers) this.failing = true;

@@ -25,7 +25,7 @@ export interface Reader {
 }
 
 export interface Reading {
-  /** Of the consumer, queue or group that is ours alone. It is created if it is not there. */
+  /** The name of the consumer, queue or group that only this reader uses. It is created if it does not exist. */
   name: string;
   /** Cancels requests. */
   signal: AbortSignal;

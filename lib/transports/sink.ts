@@ -8,7 +8,10 @@ export interface Message {
   /** With `key`, the object that the message is about. An object's messages keep their order where the sink can. */
   bucket: string;
   key: string;
-  /** With the body, it names this deliberate send. A transport retry reuses it; a resend, a replay or a new write has another. */
+  /**
+   * With the body, this identifies one send. A transport retry reuses the id; a resend, replay or new write has a new
+   * id.
+   */
   sendId: string;
 }
 
@@ -57,7 +60,7 @@ export class Rejection extends Error {
      */
     readonly kind: 'unanswered' | 'transient' | 'throttled' | 'broken' | 'refused',
     message: string,
-    /** How long the destination asked to be left alone. */
+    /** How long the destination asked us to wait before the next request. */
     readonly retryAfterMs = 0,
   ) {
     super(message);

@@ -79,8 +79,8 @@ interface BusiestSpan {
 }
 
 /**
- * The most events of these pipelines together in any `seconds` running. They count when the write happened: a backlog
- * that was recorded in a rush is no peak. Nothing when the ledger has no event that recent.
+ * The most events that these pipelines had together in any span of `seconds`. Events count at their write time, so a
+ * backlog that was recorded quickly is not a peak. Undefined if the ledger has no event within `withinMs`.
  */
 export async function busiestSpan(
   db: Database,

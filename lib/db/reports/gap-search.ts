@@ -88,8 +88,8 @@ export function searchGaps(
 }
 
 /**
- * Up to `most` gaps, the last found first. After a full page it goes by spans of ids: the planner may read every
- * match to find a page's worth, which for page after page would take quadratic time.
+ * Up to `most` gaps, the last found first. After a full page it pages by spans of ids, because the planner may read
+ * every match to fill one page, which would take quadratic time overall.
  */
 export async function* streamGaps(db: Database, filter: GapFilter, most: number): AsyncGenerator<GapRow[]> {
   const first = await searchGaps(db, filter, { limit: Math.min(most, PAGE_SIZE) });

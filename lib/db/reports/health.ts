@@ -21,9 +21,9 @@ export interface PipelineHealth {
   prefix: string;
   suffix: string;
   excludePrefixes: string[];
-  /** As the job last found them. */
+  /** The bucket's rules, as the scheduled job last read them. */
   rules: RuleHistory;
-  /** Why the settings take in no write, while they do not. */
+  /** Why the settings match no write, or null if there is no such problem. */
   filterMismatch: string | null;
   events: Kind[];
   confirm: 'sink' | 'consumer';
@@ -40,7 +40,7 @@ export interface PipelineHealth {
   sentGaps: number;
   exhaustedGaps: number;
   oldestUnfinishedAge: number | null;
-  /** Of every hold, or else of a person's pause. */
+  /** The reasons for all holds or, if there is no hold, the reason for an operator's pause. */
   pauseReason: string | null;
   held: boolean;
   brakes: Brakes;
@@ -50,19 +50,19 @@ export interface PipelineHealth {
   fullRunError: string | null;
   /** Why HEAD will not say whether a key is gone, for the key that has waited longest. */
   removalError: string | null;
-  /** As the job last stored them. */
+  /** The sink and the shared settings, as the scheduled job last stored them. */
   sink: string | null;
   sharedSettings: SharedSettings | null;
   /** While recent keys miss the date template. */
   dates: { template: string; misfit: DateMisfit } | null;
-  /** Of a pattern's member: when its bucket was found deleted, and why the store will not list its buckets. */
+  /** For a pattern's member: when its bucket was found deleted, and why listing the store's buckets fails. */
   bucketDeletedAt: number | null;
   bucketsError: string | null;
   processes: ProcessState[];
   feed: CommonSettings['feed'];
   /** The sources that are read for it. */
   feeds: FeedState[];
-  /** Why the last turn could not ask the application's table, and why it did not believe it. */
+  /** Why the last turn could not query the application's table, and why it judged the rows not to match the bucket. */
   tableError: string | null;
   queryMismatch: string | null;
   /** Null unless the relay has left events unsent. */
@@ -201,7 +201,7 @@ export function countClosedGaps(db: Database): Promise<ClosedGaps[]> {
 export interface SharedSignals {
   now: number;
   quarantined: number;
-  /** The finite ones, in seconds. */
+  /** The finite upper bounds of the latency buckets, in seconds. */
   latencyBuckets: number[];
 }
 

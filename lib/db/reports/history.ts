@@ -19,9 +19,9 @@ export interface GapSlot {
   gaps: number;
   unfinished: number;
   breached: number;
-  /** Of the exact latencies; null when there is none. */
+  /** The highest of the exact latencies, or null if there is none. */
   worstLatency: number | null;
-  /** The tightest that was in force for these gaps. */
+  /** The smallest `maxInterval` that was in force for these gaps. */
   limit: number;
   boundGaps: number;
   backfillGaps: number;

@@ -21,7 +21,9 @@ const MESSAGES_REMEMBERED = 1000;
 
 const isRefusal = (error: unknown) => error instanceof SinkError && error.refused;
 
-/** Tells a message that the sink will never take, which would block MinIO's queue for good, from a passing failure. */
+/**
+ * Distinguishes a temporary failure from a message that the sink will never accept, which would block MinIO's queue.
+ */
 class Refusals {
   readonly #counts = new Map<string, number>();
 
@@ -40,7 +42,7 @@ class Refusals {
 
 /** Once one sink has a message, the others are waited for this long. Their sends then go on in the background. */
 const STRAGGLER_MS = 1000;
-/** A sink that has failed for this long no longer holds up the events of other sinks that wait behind its own. */
+/** Once a sink has failed for this long, its events no longer block the events for other sinks in MinIO's queue. */
 const HEAD_OF_LINE_MS = 10_000;
 const MOST_IN_BACKGROUND = 1000;
 
@@ -66,8 +68,8 @@ interface Forwarded {
 }
 
 /**
- * Sends each event to the sinks of its pipelines. MinIO can only be told to send a whole message again, and sends
- * nothing else meanwhile. So where that would cost another sink, a failing one's event is stored, and sent later.
+ * Sends each event to the sinks of its pipelines. MinIO can only retry a whole message, and sends nothing else
+ * meanwhile. So when a retry would affect another sink, the failing sink's event is stored and sent later.
  */
 export class Forwarder {
   readonly #outlets = new Map<Pipeline, Outlet>();
@@ -81,7 +83,7 @@ export class Forwarder {
     this.#metrics = metrics;
   }
 
-  /** Readies a pipeline, if it is new. One that only observes needs no sink: its events are then not recorded either. */
+  /** Opens a new pipeline's sink. A pipeline that only observes may have no sink; its events are then not recorded. */
   async admit(pipeline: Pipeline): Promise<void> {
     this.#metrics.add(pipeline);
     if (this.#outlets.has(pipeline) || (pipeline.mode === 'observe' && !pipeline.sink)) return;
@@ -90,7 +92,7 @@ export class Forwarder {
     else this.#outlets.set(pipeline, { sink, inBackground: 0 });
   }
 
-  /** Those that have a sink. */
+  /** The pipelines that have a sink. */
   get pipelines(): Pipeline[] {
     return [...this.#outlets.keys()];
   }
@@ -211,7 +213,7 @@ export class Forwarder {
     this.#background.add(rest);
   }
 
-  /** Starts to send what is stored for these pipelines. A sink that is still busy with its own sends is left to them. */
+  /** Starts sending the events stored for these pipelines. A sink that still has sends in progress is skipped. */
   resend(names: ReadonlySet<string>, signal: AbortSignal): void {
     for (const [pipeline, outlet] of this.#outlets) {
       if (!names.has(pipeline.name) || outlet.isResending || outlet.inBackground > 0) continue;
@@ -229,7 +231,7 @@ export class Forwarder {
     }
   }
 
-  /** Says whether it is stored. */
+  /** Returns whether the message was stored. */
   async quarantine(message: SetAside): Promise<boolean> {
     const isStored = await this.#ledger.store((db) => quarantineMessages(db, [message]).then(() => true));
     if (isStored) {

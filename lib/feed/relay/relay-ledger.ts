@@ -12,14 +12,14 @@ const DEADLINE_MS = 1000;
 /** About 25 MiB of usual events, which take 2 s to write. */
 const MOST_KEPT = 50_000;
 const BATCH = 2000;
-/** Together under 5 s: a connection that has died in silence must not delay the next try. */
+/** This and the pause between tries total under 5 s, so that a silently dead connection does not delay the next try. */
 const LONGEST_TRY_MS = 3000;
 const BETWEEN_TRIES_MS = 250;
 const OVERFLOW_LOG_EVERY_MS = 10_000;
 
 /**
- * The relay's way to Postgres. MinIO sends one event at a time, so no write may hold up forwarding for long. While
- * Postgres fails nothing waits: forwarded events are kept in memory, and written when it is back.
+ * The relay's access to Postgres. MinIO sends one event at a time, so no write may delay forwarding for long. While
+ * Postgres is down, forwarding does not wait: events are kept in memory, and written when Postgres is back.
  */
 export class RelayLedger {
   readonly #db: Database;
@@ -35,7 +35,7 @@ export class RelayLedger {
   #overflow = { events: 0, loggedAt: Number.NEGATIVE_INFINITY };
   #isClosed = false;
 
-  /** `onLost` hears of each forwarded event that will never be recorded. */
+  /** `onLost` is called for each forwarded event that will never be recorded. */
   constructor(db: Database, config: Config, onLost: (pipeline: Pipeline) => void, mostKept = MOST_KEPT) {
     this.#db = db;
     this.#config = config;

@@ -34,7 +34,7 @@ const MAX_BODY_BYTES = 2 ** 20;
 
 interface Relay {
   config: Config;
-  /** Each pipeline alone, by its name. They are kept, since routing indexes each list once. */
+  /** A one-element list for each pipeline, by name. The lists are cached, since routing indexes each list once. */
   named: Map<string, Pipeline[]>;
   forwarder: Forwarder;
   ledger: RelayLedger;
@@ -101,7 +101,7 @@ async function takeMessage(
     : recordAll(relay, routing));
   const { quarantined: reason } = outcome;
   if (reason === undefined) return { status: 200, body: outcome };
-  // An error makes MinIO send it again, with every later event waiting behind it. That is right only for a pipeline's event.
+  // An error makes MinIO retry the message and block all later events. Only a pipeline's event is worth that.
   if (!(await relay.forwarder.quarantine({ purpose, pipeline: named, reason, body }))) {
     if (purpose === 'forward' && (routing.routed.length > 0 || routing.ambiguous))
       return refuse(503, `${reason}, and Postgres cannot keep the message`);
@@ -112,7 +112,7 @@ async function takeMessage(
 
 const UPKEEP_EVERY_MS = 2000;
 
-/** A member that has had no event yet is served too, and its metrics must say so. */
+/** Admits registered members, so that those with no event yet have metrics too, and resends stored events. */
 async function keepUp({ config, ledger, forwarder }: Relay, signal: AbortSignal): Promise<void> {
   for (; !signal.aborted; await pause(UPKEEP_EVERY_MS, signal)) {
     const upkeep = ledger.use(async (db) => {
@@ -120,7 +120,7 @@ async function keepUp({ config, ledger, forwarder }: Relay, signal: AbortSignal)
       const names = await pipelinesWithUnsent(db);
       if (!signal.aborted) forwarder.resend(names, signal);
     });
-    // The ledger's own writes tell of a failing Postgres.
+    // A Postgres failure is ignored here, because the ledger's own writes report it.
     await upkeep.catch(() => {});
   }
 }
@@ -133,7 +133,7 @@ function relayRoutes(relay: Relay): Handler {
         return takeMessage(relay, request, url, 'forward');
       case '/deliveries':
         return takeMessage(relay, request, url, 'record');
-      // It depends on neither Postgres nor the sink, since a restart would mend neither.
+      // The health check ignores Postgres and the sink, since restarting the relay would fix neither.
       case '/healthz':
         return { status: 200, body: 'ok\n' };
       case '/metrics':

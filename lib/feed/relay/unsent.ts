@@ -24,7 +24,7 @@ import { openSink } from '../../transports/destinations.js';
 import { type Sink, SinkError } from '../../transports/sink.js';
 import { forwardEvent } from '../route.js';
 
-// Sends the events that the relay has stored in place of a failing sink. They are the store's own, so no brake holds them.
+// Sends the events that the relay stored because a sink was failing. They are original events, so no brake holds them.
 
 const PAGE = 100;
 
@@ -40,15 +40,15 @@ interface Sender {
   pipeline: Pipeline;
   sink: Sink;
   signal: AbortSignal;
-  /** Without it no removal is sent, since the ledger alone may not know of a newer creation. */
+  /** Without `lookUp` no removal is sent, since the ledger alone may not know of a newer creation. */
   lookUp?: (key: string) => Promise<Write | undefined>;
-  /** Hears of an object that was written while its key's removal was on the way. */
+  /** Called with an object that was written while its key's removal was being sent. */
   onOvertaken?: (write: Write) => Promise<unknown>;
 }
 
 const eventIn = (record: string, { eventKeys }: Pipeline) => parseNotification(record, { eventKeys })[0] as ObjectEvent;
 
-/** The key's object, if its event may have reached the sink. One that waits behind the removal has not. */
+/** The key's current object, if its event may have reached the sink. An event queued behind the removal has not. */
 async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): Promise<Write | undefined> {
   const newest = await lookUp?.(removal.key);
   if (newest?.kind !== 'created') return undefined;
@@ -56,7 +56,10 @@ async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): P
   return behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag) ? undefined : newest;
 }
 
-/** Whether the sink has received the opposite event since, so that this event would leave it wrong about whether the key exists. */
+/**
+ * Whether the sink has since received the opposite event, so that sending this one would misstate whether the key
+ * exists.
+ */
 async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): Promise<boolean> {
   const wasFollowedBy = (kind: Kind) => hasEventAfter(sender.db, sender.pipeline.name, { ...event, kind });
   if (unsent.endsKey) return (await newerObject(sender, unsent)) !== undefined || wasFollowedBy('created');
@@ -129,14 +132,14 @@ async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined
   return failure;
 }
 
-/** For the relay. It does nothing while another process is at it. */
+/** Sends stored events from the relay. Does nothing while another process is sending them. */
 export async function resendFromRelay(sender: Sender): Promise<void> {
   const { db, pipeline } = sender;
   const lease = await acquireLease(db, leaseOf(pipeline), pipeline.lease);
   if (lease) await holding(db, lease, () => sendAll(sender, lease));
 }
 
-/** Gives why some are left, if any are. */
+/** Returns why some events remain unsent, if any do. */
 async function sendFromTurn(sender: Omit<Sender, 'sink'>): Promise<string | undefined> {
   const { db, pipeline, signal } = sender;
   if (!pipeline.sink || (await countUnsent(db, pipeline.name)) === 0) return undefined;

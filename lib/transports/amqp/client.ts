@@ -6,14 +6,14 @@ import { connectionCut, Link, loadClient, readTlsFiles, socketRejection, whenAbo
 import { excerpt } from '../network.js';
 import { Rejection } from '../sink.js';
 
-/** A broker that is told of a close logs no warning. One that does not answer is cut off after this. */
+/** How long to wait for a clean close, which avoids a warning in the broker's log, before cutting the socket. */
 const GOODBYE_MS = 500;
 
 const ACCESS_REFUSED = 403;
 const NOT_FOUND = 404;
 const RESOURCE_LOCKED = 405;
 
-/** It is not declared here: MinIO declares it before each publish, and would fail on any difference. */
+/** We never declare the exchange: MinIO declares it before each publish, and would fail if our options differed. */
 export const NO_EXCHANGE =
   'the exchange does not exist; check amqpExchange. MinIO or the application declares it, and a restart removes one that is not durable';
 

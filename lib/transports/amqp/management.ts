@@ -71,7 +71,7 @@ export const isOurs = (queue: string) => queue.startsWith(READER_PREFIX);
 
 export type Management = Awaited<ReturnType<typeof openManagement>>;
 
-/** It makes no request. */
+/** Opening the client makes no request. */
 export async function openManagement(settings: AmqpSettings, managementUrl: string, stop?: AbortSignal) {
   const url = new URL(managementUrl);
   const broker = new URL(settings.url);

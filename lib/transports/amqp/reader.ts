@@ -10,16 +10,19 @@ import { openManagement } from './management.js';
 import { checkRoute } from './route-check.js';
 
 const PREFETCH = 1000;
-/** While Postgres is away, our queue must not fill the broker. Its oldest events then go, and are sent again as gaps. */
+/**
+ * Keeps our queue from filling the broker while Postgres is down. The oldest events are dropped, and re-emitted as
+ * gaps.
+ */
 const MAX_QUEUED = 1_000_000;
 const CHECK_EVERY_MS = 1000;
-/** Two checks that are further apart, as after a pause of this process, show nothing of the time between them. */
+/** If two checks are further apart than this, as after a process pause, they prove nothing about the time between. */
 const LONGEST_BLIND_MS = 5000;
 
 /**
- * An exclusive queue, bound as the application's is. It exists only during an unbroken series of checks that each show a
- * way to the application, and an event counts once a check has followed it. When a check fails, the queue goes with the
- * connection, and what it held is found missing and sent again.
+ * Reads an exclusive queue with the same binding as the application's. The queue exists only while every check confirms
+ * a route to the application, and an event is recorded only after a later check. When a check fails, the queue is
+ * dropped with the connection, and a run finds its events missing and sends them again.
  */
 export async function amqpReader(settings: AmqpSettings, { name, signal }: Reading): Promise<Reader> {
   const { exchange, routingKey, managementUrl } = settings;
@@ -29,13 +32,13 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
   const life = controllerUnder(signal);
   const management = await openManagement(settings, managementUrl, life.signal);
   const arrived: ConsumeMessage[] = [];
-  /** Deliveries belong to it, so the link's next connection would not do. */
+  /** Deliveries are tied to this channel, so a channel of the link's next connection cannot replace it. */
   let channel: Channel | undefined;
   let last: { queues: string[]; at: number } | undefined;
   let isBound = false;
   /** Messages are numbered as they enter our queue. This many have left `arrived`. */
   let taken = 0;
-  /** What each check has shown: the messages after number `after` had room up to number `upTo`. */
+  /** Each check's result: the application's queues had room for the messages after number `after`, up to `upTo`. */
   const rooms: { after: number; upTo: number }[] = [];
 
   function end(reason?: unknown): void {
@@ -60,7 +63,7 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
     const received = taken + arrived.length;
     const queued = isBound ? await countReady(name) : 0;
     const { queues, room } = await checkRoute(settings, management, countReady, isBound ? name : undefined);
-    // The numbers no longer hold once our own queue drops messages.
+    // The message numbers become wrong once our own queue drops messages.
     if (queued >= MAX_QUEUED && room < Infinity) throw new Rejection('transient', `queue ${name} is full`);
     const after = received + queued;
     if (rooms.at(-1)?.after === after) rooms.pop();
@@ -68,7 +71,7 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
     const blindMs = performance.now() - (last?.at ?? at);
     if (blindMs > LONGEST_BLIND_MS)
       throw new Rejection('transient', `its bindings went unchecked for ${formatDuration(blindMs)}; check its load`);
-    // An event may have come when the one had gone, and the other was not there yet.
+    // Even if another queue replaced it, an event may have arrived while neither queue was bound.
     const gone = last?.queues.find((queue) => !queues.includes(queue));
     if (gone) throw new Rejection('transient', `the application's queue ${gone} has lost its binding`);
     last = { queues, at };
@@ -89,7 +92,7 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
   }
 
   async function attach(): Promise<void> {
-    // A queue that has outlived its reader holds nothing that can count, and its binding may harm the application.
+    // A queue left by an earlier reader holds only unchecked events, and its binding may harm the application.
     await ask((own) => own.deleteQueue(name));
     await check();
     await ask(async (own) => {
@@ -105,16 +108,19 @@ export async function amqpReader(settings: AmqpSettings, { name, signal }: Readi
     void keepChecking();
   }
 
-  /** A burst can overflow the application's queue, and be consumed again, between two checks. Ask in ascending order. */
+  /**
+   * Whether the application's queue had room for this message: a burst can overflow it and drain between two checks.
+   * Call this with ascending numbers.
+   */
   function hadRoom(number: number): boolean {
     while ((rooms[1]?.after ?? Infinity) < number) rooms.shift();
     return number <= (rooms[0]?.upTo ?? 0);
   }
 
-  /** Binding again is harmless, and mends what went with an exchange that was declared anew. */
+  /** Binding again is harmless, and restores a binding that was lost when the exchange was recreated. */
   async function countUnread(own: Channel): Promise<number> {
     const { messageCount } = await own.checkQueue(name);
-    // Deliveries that the count has overtaken arrive before this answer.
+    // Deliveries that were still in flight at the time of the count arrive before the reply to this request.
     await own.bindQueue(name, exchange, routingKey);
     return messageCount + arrived.length;
   }

@@ -6,7 +6,7 @@ import { type Exchange, isOurs, type Management, type Policy, type Queue, TAKES_
 
 // Whether an event that is published now reaches the application. Our own copy of it does not show that.
 
-/** Twice the usual size, for a queue whose statistics do not tell. */
+/** Twice the usual size of an event. It is used when a queue's statistics give no average size. */
 const EVENT_BYTES = 2048;
 const WORKING_STATES = ['running', 'live', 'idle', 'flow'];
 
@@ -19,14 +19,17 @@ function refuseUnfit({ name, type, arguments: given, policy }: Exchange, policie
     throw refusal(`exchange ${name} has an alternate exchange, whose messages another queue would take`);
 }
 
-/** A queue's own record names its policy only seconds later, so the policies are matched here. Of equals, any may apply. */
+/**
+ * A queue reports its policy only seconds later, so policies are matched here. At equal priority, any of them may
+ * apply.
+ */
 function policiesOf({ name, type }: Queue, policies: Policy[]): Policy[] {
   const kinds = ['all', 'queues', type === 'stream' ? 'streams' : `${type}_queues`];
   const fits = ({ pattern }: Policy) => {
     try {
       return new RegExp(pattern).test(name);
     } catch {
-      // The broker's patterns know more than JavaScript's.
+      // The broker's regular expressions have syntax that JavaScript lacks, so assume that the policy applies.
       return true;
     }
   };
@@ -49,7 +52,7 @@ function capacityOf(queue: Queue, policies: Policy[]): number {
 }
 
 interface Route {
-  /** The application's. */
+  /** The names of the application's queues. */
   queues: string[];
   /** How many more messages all of them are sure to take. */
   room: number;

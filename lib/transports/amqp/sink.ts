@@ -43,7 +43,7 @@ export async function amqpTransport(settings: AmqpSettings): Promise<Transport<E
         'check amqpRoutingKey, and start the application',
     );
 
-  /** A feed's own queue satisfies `mandatory`, so beside one the bindings must show the application's. */
+  /** A feed reader's queue alone satisfies `mandatory`, so check that a queue of the application is bound too. */
   const checkBindings = batched<void, never>(async () => {
     const found = await management?.exchange(exchange);
     const queues = (found && (await management?.boundQueues(found))) ?? [];
@@ -51,7 +51,7 @@ export async function amqpTransport(settings: AmqpSettings): Promise<Transport<E
     return [];
   });
 
-  /** A broker confirms what it cannot route too. With `mandatory` it first returns such a message. */
+  /** A broker also confirms a message that it cannot route. With `mandatory`, it returns that message first. */
   function publish(connection: AmqpConnection, { content, headers }: Entry): Promise<void> {
     const { model, channel, blocked } = connection;
     if (blocked) throw blockage(blocked);

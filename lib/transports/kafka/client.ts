@@ -43,7 +43,7 @@ function explain(error: unknown): Rejection {
   if (names.includes('KafkaJSSASLAuthenticationError'))
     return new Rejection('broken', 'it refused the login; check kafkaUsername, kafkaPassword and kafkaMechanism');
   if (type) return new Rejection('transient', `it answered ${type}; check the brokers`);
-  // This is all that a listener with TLS or SASL says to a client without.
+  // A listener that requires TLS or SASL just closes the connection of a client that does not use them.
   if (names.includes('KafkaJSConnectionClosedError')) return connectionCut('kafkaBrokers, kafkaTls and kafkaUsername');
   return socketRejection(error, 'kafkaBrokers', 'kafkaTls');
 }
@@ -103,7 +103,7 @@ export async function kafkaLink(settings: KafkaSettings): Promise<Link<KafkaTopi
     brokers,
     clientId: 'bucket-reconciler',
     ...(login && { sasl: { ...login, mechanism: MECHANISMS[login.mechanism] } as SASLOptions }),
-    // One broker that hangs must leave time for the next. The caller has the limit for the rest.
+    // A broker that hangs must leave time to try the next. The caller enforces the time limit on everything else.
     connectionTimeout: brokers.length > 1 ? timeoutMs / brokers.length : Math.min(timeoutMs + 100, LONGEST_TIMER_MS),
     enforceRequestTimeout: false,
     // Each retry of the first connection goes to another of the listed brokers.
@@ -139,7 +139,7 @@ function clusterOf(kafka: import('kafkajs').Kafka): Cluster {
   let found: Cluster | undefined;
   kafka.consumer({
     groupId: READER_PREFIX,
-    // A mistyped topic must not come into being, and take every repair.
+    // A mistyped topic must not be created automatically, since every repair would then go to it.
     allowAutoTopicCreation: false,
     metadataMaxAge: METADATA_MAX_AGE_MS,
     readUncommitted: true,

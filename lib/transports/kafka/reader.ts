@@ -15,9 +15,9 @@ const READ_UNCOMMITTED = 0;
 const LATEST = -1;
 const EARLIEST = -2;
 const GROUP = 0;
-/** With this, a group only keeps offsets. It has no members, since the lease chooses the one reader. */
+/** With these values a group only stores offsets. It needs no members, since the lease chooses the one reader. */
 const NO_MEMBER = { groupGenerationId: -1, memberId: '' };
-/** A new cluster answers so while it makes the topic for groups' offsets, and any cluster while a coordinator moves. */
+/** A cluster returns these errors while it first creates the topic for group offsets, or while a coordinator moves. */
 const COORDINATOR_BUSY = ['GROUP_COORDINATOR_NOT_AVAILABLE', 'GROUP_LOAD_IN_PROGRESS', 'NOT_COORDINATOR_FOR_GROUP'];
 
 /** By partition. */
@@ -38,7 +38,7 @@ interface WholeBroker extends Broker {
 const offsetsOf = (partitions: { partition: number; offset: string }[] = []): Offsets =>
   new Map(partitions.map(({ partition, offset }) => [partition, Number(offset)]));
 
-/** Of partitions that have one leader. */
+/** The earliest or latest offset of each partition. All the partitions must have the same leader. */
 async function edgesOf(topic: KafkaTopic, partitions: PartitionMetadata[], timestamp: number): Promise<Offsets> {
   const wanted = partitions.map(({ partitionId }) => ({ partition: partitionId, timestamp }));
   const { responses } = await topic.atLeader(partitions[0] as PartitionMetadata, (broker) =>
@@ -66,13 +66,13 @@ async function fetchFrom(topic: KafkaTopic, partition: PartitionMetadata, offset
   };
 }
 
-/** A consumer group of its own. */
+/** Reads the topic with a consumer group of its own. */
 export async function kafkaReader(settings: KafkaSettings, { name: groupId, signal }: Reading): Promise<Reader> {
   addCodecs(await loadKafka());
   const link = await kafkaLink(settings);
   const ask = <T>(work: (topic: KafkaTopic) => Promise<T>) => link.ask(work, signal);
   const { timeoutMs } = limitsOf(settings);
-  /** Of the next message to read. Negative, or absent, where nothing is committed. */
+  /** The offset of each partition's next message. Negative or absent where nothing is committed. */
   let positions: Offsets | undefined;
 
   /** The client's own search for the coordinator discards the broker's errors. */
@@ -144,7 +144,7 @@ export async function kafkaReader(settings: KafkaSettings, { name: groupId, sign
     }
   }
 
-  /** One partition after the other, which bounds the memory. One that fails costs no other. */
+  /** Reads one partition at a time, to bound memory. A failing partition does not stop the others. */
   async function readLeader(partitions: PartitionMetadata[], take: Take): Promise<void> {
     const ends = await ask((topic) => edgesOf(topic, partitions, LATEST));
     const behind = partitions.filter(({ partitionId: id }) => positions?.get(id) !== ends.get(id));

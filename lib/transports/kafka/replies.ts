@@ -1,6 +1,7 @@
 import type { Cluster, PartitionMetadata } from 'kafkajs';
 
-// Two things that kafkajs leaves out of a broker's replies. It has no hook for either, so this reaches into one cluster.
+// kafkajs hides two things in a broker's replies: the healthy partitions when one has an error, and the end offset of
+// an empty batch. It has no hook for either, so this file patches the internals of one cluster object.
 
 const FETCH = 1;
 const METADATA = 3;
@@ -22,7 +23,7 @@ function withoutPartitionErrors(decoded: object): object {
   return decoded;
 }
 
-/** Of the fields before the records in a reply for one partition, but for the topic's name: the version that added each, and its size. */
+/** The fields before the records in a one-partition reply, except the topic name: [version that added them, bytes]. */
 const FETCH_FIELDS = [
   [4, 44],
   [5, 8],
@@ -31,7 +32,10 @@ const FETCH_FIELDS = [
 ] as const;
 const BATCH_HEADER_BYTES = 61;
 
-/** The offset after the first batch of a fetch. Compaction can leave a batch with no record, which alone tells this. */
+/**
+ * The offset after a fetch's first batch. Compaction can leave a batch empty, and then only its header gives this
+ * offset.
+ */
 function endOfFirstBatch(bytes: Buffer, version: number, topic: string): number | undefined {
   const start = FETCH_FIELDS.reduce((sum, [since, size]) => sum + (version >= since ? size : 0), topic.length);
   const batch = bytes.subarray(start);

@@ -19,7 +19,7 @@ export async function streamReader(settings: KinesisSettings, reading: Reading):
   const { signal, flag = 'streamName', share = USUAL_SHARE } = reading;
   const stream = settings.streamName;
   const source = await connectShards(settings, flag, share);
-  /** Those that are still to be read. The ledger needs no order, so a child does not wait for its parent. */
+  /** The shards still to be read. The ledger needs no order, so a child shard does not wait for its parent. */
   let shards = new Map<string, Shard>();
   let describedAt = -Infinity;
 
@@ -45,7 +45,7 @@ export async function streamReader(settings: KinesisSettings, reading: Reading):
         await checkpoints.save(shard.checkpoint, page);
         shard.savedAt = performance.now();
       }
-      // Its children may not be known yet.
+      // The shard has ended, so describe the stream again to find its child shards.
       if (page.last) describedAt = -Infinity;
       if (page.last || hasCaughtUp) return;
     }

@@ -4,7 +4,7 @@ import { pause } from '../../support/timing.js';
 import { requester, unconfirmed } from '../aws.js';
 import { connectStream, describeStream } from './client.js';
 
-/** What all ordinary readers of a shard have between them. */
+/** A shard's read limits, which all of its ordinary readers share. */
 const SHARD_BYTES_PER_SECOND = 2_000_000;
 const SHARD_CALLS_PER_SECOND = 5;
 const USUAL_RECORD_BYTES = 1500;
@@ -16,7 +16,7 @@ export interface Page {
   records: Uint8Array[];
   /** The sequence number of the last record so far, in this page or before it. */
   sequenceNumber: string | undefined;
-  /** How long before now lies the point up to which the shard has been read. */
+  /** How far the read position is behind the present. */
   behindMs: number;
   /** The shard is closed, and this was its end. */
   last: boolean;

@@ -43,13 +43,13 @@ class ShardPacer {
     await Promise.all([...load].map(([pace, seconds]) => pace(seconds, signal)));
   }
 
-  /** Takes the shards that a reply named: a new one means that the stream has changed. No send waits for the answer. */
+  /** Takes the shard ids of a reply. A new id means that the stream has changed. No send waits for the refresh. */
   notice(shardIds: string[]): void {
     const changed = shardIds.some((id) => !this.lanes.some((lane) => lane.id === id));
     if (performance.now() - this.refreshedAt < (changed ? REFRESH_AT_MOST_EVERY_MS : REFRESH_EVERY_MS)) return;
     this.refreshedAt = performance.now();
     this.refresh().catch(() => {
-      // Sending needs no description, so the old limits stand, and a missing permission is not asked about each second.
+      // Sending works without the shard list, so keep the old limits. Back off, in case a permission is missing.
       this.refreshedAt = performance.now() + REFRESH_EVERY_MS;
     });
   }

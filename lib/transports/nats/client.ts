@@ -41,7 +41,7 @@ export const CONSUMER_NOT_FOUND = 10014;
 const TOO_LARGE = 10054;
 const STORE_FAILED = 10077;
 
-/** For `catch`: gives nothing in place of this one of JetStream's errors. */
+/** A `catch` handler that turns the JetStream error with this code into undefined. */
 export const unlessCode = (code: number) => (error: unknown) =>
   (error as { code?: unknown }).code === code ? undefined : Promise.reject(error);
 
@@ -76,7 +76,7 @@ export async function natsLink(settings: NatsSettings): Promise<Link<Nats>> {
     servers: url.host,
     name: 'bucket-reconciler',
     reconnect: false,
-    // Later than the caller's own limit, which names the setting.
+    // Longer than the caller's time limit, so that the caller's error, which names the setting, comes first.
     timeout: Math.min(limitsOf(settings).timeoutMs + 100, LONGEST_TIMER_MS),
   };
 
@@ -140,11 +140,13 @@ async function applicationSince({ manager }: Nats, stream: string, subject: stri
 }
 
 export interface KeepingStream extends StreamInfo {
-  /** An older message may be kept for our own consumer alone. */
+  /** A message older than this may be kept only for our own consumer, and not for the application. */
   keepsSince: number;
 }
 
-/** The stream that takes the subject. One that would acknowledge a message and keep it for no application is a failure. */
+/**
+ * Finds the subject's stream. Throws if the stream would acknowledge a message without keeping it for an application.
+ */
 export async function findKeepingStream(nats: Nats, subject: string): Promise<KeepingStream> {
   const name = await nats.manager.streams.find(subject).catch(unlessCode(STREAM_NOT_FOUND));
   if (!name) throw noStream(subject);

@@ -12,7 +12,7 @@ import {
 
 /** As many as a consumer may have unacknowledged by default. */
 const BATCH = 1000;
-/** What a killed reader had taken comes again after this. A commit that takes longer only reads some messages twice. */
+/** Messages that a killed reader had taken are redelivered after this. A slower commit only causes repeated reads. */
 const ACK_WAIT_NS = 3e9;
 /** The shortest wait that the client allows. A pull asks for what is known to be there, so it seldom waits. */
 const PULL_MS = 1000;
@@ -40,7 +40,7 @@ async function pull({ js }: Nats, consumer: ConsumerInfo): Promise<JsMsg[]> {
   return messages;
 }
 
-/** The server takes them in order, so its answer to the last holds for all. */
+/** The server handles acknowledgements in order, so its reply to the last one confirms them all. */
 async function acknowledge(messages: JsMsg[]): Promise<void> {
   for (const message of messages.slice(0, -1)) message.ack();
   await messages.at(-1)?.ackAck();
@@ -63,7 +63,9 @@ export async function natsReader(
     return stream;
   }
 
-  /** One that the server has deleted as inactive is made again, and need not read the whole stream. */
+  /**
+   * Recreates a consumer that the server deleted as inactive. It starts near the watermark, not at the stream's start.
+   */
   async function findConsumer(
     { manager }: Nats,
     stream: StreamConfig,
@@ -76,7 +78,7 @@ export async function natsReader(
         ? ({ deliver_policy: 'all' } as const)
         : ({ deliver_policy: 'by_start_time', opt_start_time: new Date(watermark - SKEW_MS).toISOString() } as const);
     const delivery = { ack_policy: 'explicit', ack_wait: ACK_WAIT_NS } as const;
-    // Such a stream keeps every message for an abandoned consumer, until it is full.
+    // A stream with interest retention keeps every message for an abandoned consumer, until the stream is full.
     const expiry = stream.retention === 'interest' && {
       inactive_threshold: Math.min(abandonedAfterMs * 1e6, stream.consumer_limits?.inactive_threshold || Infinity),
     };
@@ -95,7 +97,7 @@ export async function natsReader(
         if (hasRead && (hasPulled || !consumer.config.inactive_threshold)) return;
         const messages = await ask((nats) => pull(nats, consumer));
         if (messages.length === 0) continue;
-        // What is kept for us alone has not been delivered, and is left for a run to find.
+        // A message kept only for our consumer never reached the application, so it is left for a run to find.
         const since = config.retention === 'interest' ? (await findStream()).keepsSince : undefined;
         const delivered = since ? messages.filter(({ time }) => time.getTime() > since) : messages;
         await take(delivered.map(({ data }) => data));

@@ -23,7 +23,7 @@ export async function natsTransport(settings: NatsSettings): Promise<Transport<s
     const own = {
       until: performance.now() + LOOK_EVERY_MS,
       verdict: verdict.catch((error) => {
-        // Each refusal is a line in the server's log.
+        // The server logs every denied request, so after a denial wait a minute before checking again.
         own.until = error instanceof Forbidden ? own.until + 60_000 : 0;
         if (!(error instanceof Forbidden)) throw error;
       }),
@@ -78,7 +78,7 @@ export async function natsTransport(settings: NatsSettings): Promise<Transport<s
   };
 }
 
-/** Rejects when the server reports an error or the connection ends: a plain publish has no reply of its own. */
+/** Each connection's callbacks for a server error or a disconnect. They are needed as a plain publish has no reply. */
 const failures = new WeakMap<NatsConnection, Set<(error: unknown) => void>>();
 
 async function reportFailures(connection: NatsConnection, listeners: Set<(error: unknown) => void>): Promise<void> {

@@ -17,12 +17,12 @@ const WAIT_SECONDS = 1;
 /** Twice the longest profile timeout, so that a message is not handed out again while its deletion hangs. */
 const VISIBILITY_SECONDS = 60;
 const BATCH = 10;
-/** For a backlog. Each goes its own way, so that one request that hangs does not stop the reading. */
+/** Pollers for a backlog. They run independently, so that one hanging request does not stop the reading. */
 const POLLERS = 16;
 const CLEAN_UP_MS = 3000;
 const ACTIONS = 'sqs:ReceiveMessage, sqs:DeleteMessage and sqs:ChangeMessageVisibility';
 
-/** A dedicated copy of the events. What is committed is deleted. */
+/** Reads a queue that holds a dedicated copy of the events. Messages are deleted once their events are committed. */
 export async function queueReader(settings: SqsSettings, { signal, flag = 'feedQueueUrl' }: Reading): Promise<Reader> {
   const { client, url: QueueUrl, service } = await connectQueue(settings, settings.url, flag, ACTIONS);
   const request = requester(service, settings);
@@ -63,7 +63,10 @@ export async function queueReader(settings: SqsSettings, { signal, flag = 'feedQ
     );
   }
 
-  /** Says whether the queue may hold more that is older than `began`. A busy one is never empty. */
+  /**
+   * Returns whether the queue may hold more messages older than `began`. A cutoff is needed: a busy queue never
+   * empties.
+   */
   async function poll(take: Take, began: number): Promise<boolean> {
     const messages = await receive();
     if (messages.length === 0) return false;
