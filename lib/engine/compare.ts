@@ -10,19 +10,19 @@ import { askTable, hasTable } from './table/ask.js';
 interface Comparison<Own extends Write> {
   /** How many were taken as delivered without an event. */
   adopted: number;
-  /** No ledger event covers them. By key, and each key's oldest first. */
+  /** The writes that no ledger event covers, sorted by key and then oldest first. */
   missing: Own[];
 }
 
 /** A re-emit and a replay have a sequencer; what was taken as delivered without an event has none. */
 const isAdoption = ({ fromListing, sequencer }: LedgerEvent) => fromListing && sequencer === '';
 
-/** A source gives a key's newest version first, which is all that tells apart those of one second. */
+/** A source lists a key's newest version first. Only that order tells apart versions written in the same second. */
 export function oldestFirst<Own extends Write>(writes: readonly Own[]): Own[] {
   return writes.toReversed().sort((a, b) => compareKeys(a.key, b.key) || a.writtenAt - b.writtenAt);
 }
 
-/** Says of each write what the ledger knows of it. It stores nothing. */
+/** Finds the writes that no ledger event covers. It stores nothing. */
 export async function compareWithLedger<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Comparison<Own>> {
   const { type } = job.store;
   const allEvents = await eventsOf(job.db, job.pipelineId, writes);
@@ -38,9 +38,9 @@ export async function compareWithLedger<Own extends Write>(job: Job, writes: rea
 }
 
 interface FullComparison<Own extends Write> extends Comparison<Own> {
-  /** Of the missing: overwrites that may well have been processed, which the table's rows cannot prove. */
+  /** The missing writes that are overwrites and may well have been processed, though the table's rows cannot prove it. */
   unproven: Set<Write>;
-  /** How many are earlier versions, of which its rows say nothing. */
+  /** How many writes are earlier versions, for which the application's table cannot be expected to have a row. */
   outdated: number;
 }
 
@@ -57,8 +57,8 @@ export async function compare<Own extends Write>(job: Job, writes: readonly Own[
 }
 
 /**
- * The objects without a version id whose last word is false, each with when that was recorded.
- * They were listed after `listedAfter`, on the database's clock.
+ * Finds the objects without a version id whose key's last event contradicts the listing, each with the time at which that
+ * event was recorded. `writes` were listed after `listedAfter`, on the database's clock.
  */
 export async function contradictions(
   job: Job,

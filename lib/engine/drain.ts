@@ -18,15 +18,15 @@ import { objectionTo } from './withhold.js';
 
 /** The most messages that a kill can duplicate: those handed to the sink and not yet committed as sent. */
 const MAX_IN_FLIGHT = 200;
-/** How many are worked on at a time. What has failed before gets few places, so that the rest always has room. */
+/** How many writes are worked on at a time. Retries get a small limit, so that the other writes always have room. */
 const WINDOW = { fresh: 1200, retries: 200 };
-/** At a stop, the requests that the sink has are given this long, so that they need not be repeated. */
+/** After a stop, requests already sent to the sink get this long to finish, so that they need not be repeated. */
 const LAST_ANSWER_MS = 3000;
 
 interface DrainParts {
   outbox: Outbox;
   gate: Gate;
-  /** Called last in each commit that settles any. */
+  /** Called last in each commit in which a write was sent, refused or withheld. */
   count(tx: Database, settled: { sent: number; refused: number }): Promise<unknown>;
   onFailure?(key: string, error: string): void;
 }
@@ -38,9 +38,8 @@ type Step = Partial<Settlement> & { id: number; accepted?: Recordable };
 type Commit = (step: Step) => Promise<Prepared | undefined>;
 
 /**
- * Verifies, renders, sends and settles what an outbox has due. Each write goes its own way, behind only the earlier
- * ones of its key, and shares its queries with those that are at the same step. Its message is committed before it is
- * sent.
+ * Verifies, renders, sends and settles the writes that are due in an outbox. A write waits only for earlier writes of its
+ * key, and writes at the same step share their queries. A message is committed before it is sent.
  */
 export class Drain {
   readonly tally = new Tally();
@@ -49,9 +48,9 @@ export class Drain {
   readonly #verify: ReturnType<typeof verifier>;
   readonly #sending = pLimit(MAX_IN_FLIGHT);
   readonly #changes = new Changes();
-  /** By id. */
+  /** The ids of the writes that are being worked on. */
   readonly #moving = new Set<number>();
-  /** Their rows were locked by a consumer, so the outbox does not know that they were tried. */
+  /** The ids of writes whose rows a consumer had locked, so that the outbox does not know that they were tried. */
   readonly #unsettled = new Set<number>();
   readonly #lastOfKey = new Map<string, Promise<Predecessor | undefined>>();
   /** After a first failure, a key's later writes wait for the next turn, to keep their order. */
@@ -69,19 +68,19 @@ export class Drain {
     job.signal.addEventListener('abort', () => this.#changes.announce());
   }
 
-  /** More is due. */
+  /** Tells the drain that more writes are due. */
   wake(): void {
     this.#woken = true;
     this.#changes.announce();
   }
 
-  /** No more will be. */
+  /** Tells the drain that no more writes will become due. */
   close(): void {
     this.#closed = true;
     this.#changes.announce();
   }
 
-  /** False when a stop kept it from what was due. */
+  /** Whether the drain has worked through all that was due. False if a stop interrupted it. */
   get hasFinished(): boolean {
     return this.#isEmpty && !this.#woken;
   }
@@ -112,7 +111,10 @@ export class Drain {
     }
   }
 
-  /** For gaps that are not being sent. It closes the needless ones, and says anew of each other whether it must wait. */
+  /**
+   * Reviews gaps without sending them: closes those that are no longer needed, and decides again whether each of the
+   * others is withheld.
+   */
   async review(lease: Lease, batches: AsyncIterable<Due[]>): Promise<void> {
     for await (const gaps of batches) {
       if (this.#job.signal.aborted) return;
@@ -142,7 +144,7 @@ export class Drain {
         this.#passing = false;
         this.#changes.announce();
         await this.#changes.until(() => this.#moving.size === 0 || this.#woken || signal.aborted);
-        // The consumer may have made room meanwhile, and what was not sent takes none.
+        // After "no room", try again: the consumer may have made room, and admitted writes that were not sent use none.
         again = this.#woken || (gate.halt?.kind === 'no room' && (wasBusy || taken > 0));
       }
     };
@@ -150,7 +152,7 @@ export class Drain {
     await work.ended();
   }
 
-  /** Takes up what is due, lane by lane, and counts it. It ends early when there is news, which may come first. */
+  /** Starts the due writes, lane by lane, and counts them. `wake` ends it early, since new writes may have priority. */
   async #pass(take: (due: Due) => void): Promise<number> {
     const { gate, outbox } = this.#parts;
     const { signal } = this.#job;
@@ -173,14 +175,16 @@ export class Drain {
           admitted.forEach(take);
           taken += admitted.length;
         }
-        // Resends need no room, and the retries may hold some.
+        // Resends do not count against `maxUnconfirmed`, and the retries lane may contain resends, so both lanes go on.
         if (gate.halt?.kind === 'no room' && lane !== 'resends' && lane !== 'retries') break;
       }
     }
     return taken;
   }
 
-  /** A key's writes are verified side by side, and reach the sink in order, which it then keeps. */
+  /**
+   * Repairs one write. A key's writes are verified concurrently, but handed in order to the sink, which keeps that order.
+   */
   async #follow(due: Due, commit: Commit): Promise<void> {
     const { id, key, writtenAt } = due;
     const earlier = this.#lastOfKey.get(key);
@@ -203,14 +207,15 @@ export class Drain {
       const prepared = verdict.render(before);
       const committing = commit({ id, prepared: [prepared] });
       last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
-      // The sink fails a key's later messages with one that fails, so they wait for one that is likely to.
+      // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed
+      // before.
       if (due.failedAt === null) letNextGo(last);
       const stored = await committing;
       if (stored) await this.#sending(() => this.#send(verdict.due, stored, commit));
     };
     try {
       const repairing = repair();
-      // But one that hangs must not keep them back for ever.
+      // A retry that hangs must not block its key's later writes for ever, so they wait only for `patienceMs`.
       if (due.failedAt !== null && !(await endsWithin(this.#job.patienceMs, repairing))) letNextGo(last);
       await repairing;
     } finally {
@@ -282,7 +287,7 @@ export class Drain {
     const refused = all.failed.filter((each) => each.refused).length + all.withheld.length;
     const changed = await fenced(db, lease, async (tx) => {
       const applied = await outbox.apply(tx, all);
-      // The others are being recorded by a consumer, and waiting for it could deadlock its transaction.
+      // A gap that was not updated is locked by a consumer that is recording it. Waiting could deadlock that consumer.
       const events = steps.flatMap(({ id, accepted }) => (accepted && applied.has(id) ? accepted : []));
       if (events.length > 0 && pipeline.confirm === 'sink') await recordEvents(tx, pipelineId, 'sink', events);
       if (sent + refused > 0) await count(tx, { sent, refused });

@@ -6,14 +6,14 @@ import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { headOf } from '../support/glob.js';
 
-// A filter that takes in nothing finds no gap, and so would look healthy for ever.
+// A filter that matches no key finds no gap, so the pipeline would look healthy for ever.
 
 async function hasKeys(store: Store, prefix: string): Promise<boolean> {
   for await (const { writes } of listPages(store, { prefix }, 10)) if (writes.length > 0) return true;
   return false;
 }
 
-/** What a prefix may have been meant as, and how it differs. Real keys can look like this, so only the store can tell. */
+/** Guesses what a mistyped prefix was meant to be. Real keys can look like such a typo, so confirm it with the store. */
 function respelt(prefix: string, bucket: string): { meant: string; slip: string } | undefined {
   const bare = prefix.trim().replace(/^\.?\/+/, '');
   if (bare === bucket || bare.startsWith(`${bucket}/`))
@@ -22,7 +22,7 @@ function respelt(prefix: string, bucket: string): { meant: string; slip: string 
   return { meant: bare, slip: prefix === prefix.trim() ? 'starts with a slash' : 'has a space at one end' };
 }
 
-/** Why the settings take in no write that the bucket announces, if that is by mistake. */
+/** Explains why the settings match no write that the bucket announces, if that looks like a mistake. Otherwise null. */
 export async function findFilterMismatch(
   pipeline: Pipeline,
   store: Store,
@@ -30,7 +30,7 @@ export async function findFilterMismatch(
 ): Promise<string | null> {
   for (const [index, prefix] of [globsOf(pipeline).prefix, ...globsOf(pipeline).excluded].map(headOf).entries()) {
     const guess = respelt(prefix, pipeline.bucket);
-    // What is to be excluded need not exist yet, and must not be sent once it does.
+    // A mistyped exclusion is reported even if no key has the intended prefix yet, since such keys must never be sent.
     if (!guess || (await hasKeys(store, prefix)) || (index === 0 && !(await hasKeys(store, guess.meant)))) continue;
     const remedy = guess.meant ? `write it as ${JSON.stringify(guess.meant)}` : 'leave it out';
     return `no key starts with the ${index > 0 ? 'excluded ' : ''}prefix ${JSON.stringify(prefix)}, which ${guess.slip}: ${remedy}`;

@@ -9,10 +9,13 @@ import { digestOf } from '../support/digest.js';
 import { compareWithLedger } from './compare.js';
 import type { Job } from './job.js';
 
-// A write that is dated before coverage was either there already, or has come since with an old time, as the files of a
-// tar do. The first listing of its key notes the former, so that every later listing knows the latter.
+// A write dated before coverage start either existed already, or arrived later with an old time, as the files of a tar
+// do. The first listing of a key notes the writes that existed, so that later listings can recognize new arrivals.
 
-/** It is only compared with the few thousand of its own page. It is stored, so this must never change. */
+/**
+ * A short hash is enough, since it is compared only with the few thousand hashes of its own page. The hashes are stored,
+ * so this function must never change.
+ */
 export function hashOf({ key, versionId, kind, etag, writtenAt }: Write): number {
   return digestOf(
     [key, versionId, etag],
@@ -75,7 +78,7 @@ async function leftBy(predecessorId: number, job: Job, scope: Scope, writes: rea
 export async function sortOlder(job: Job, scope: Scope, writes: readonly Write[]): Promise<OlderWrites> {
   const { bucketCreatedAt, predecessorIds } = job;
   const { noted, appeared, unseen } = await sortByNotes(job, scope, writes);
-  // Nothing was there before a bucket that was made within coverage.
+  // If the bucket was created within coverage, none of its objects can predate coverage, whatever their times.
   const place = placer(scope, -Infinity);
   const isInNewBucket = (write: Write) =>
     bucketCreatedAt !== undefined && place({ ...write, writtenAt: bucketCreatedAt }) === 'due';
@@ -93,7 +96,7 @@ export function noteOf({ store }: Job, scope: Scope, span: KeySpan, unseen: read
   const hashes = unseen.map(hashOf);
   const first = unseen[0]?.key;
   const last = unseen.at(-1)?.key;
-  // Where keys come in another order, a page says nothing of the keys between its own.
+  // If the store does not list in key order, a page proves nothing about other keys between its first and last.
   if (!store.traits.listsInOrder)
     return first && last ? { firstKey: first, lastKey: last, hashes, scope: null, listedUntil: null } : undefined;
   // No key holds NUL, so this is the first that can follow `after`.

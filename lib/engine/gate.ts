@@ -6,7 +6,7 @@ import { Outage } from '../model/outage.js';
 import { type Pacer, pacer } from '../support/timing.js';
 import type { Job } from './job.js';
 
-/** While the consumer is silent, a turn resends only this many, to learn when it is back. */
+/** While the consumer records nothing, a turn resends only this many messages, to learn when the consumer is back. */
 const PROBES = 10;
 const MAX_CHUNK = 500;
 
@@ -14,7 +14,7 @@ const MAX_CHUNK = 500;
 interface Halt {
   /** A `pause` is a person's choice, or waits for one, and so fails no run. */
   kind: 'pause' | 'hold' | 'outage' | 'no room';
-  /** With how to change that. */
+  /** The cause, and what the operator can do about it. */
   reason: string;
 }
 
@@ -63,23 +63,23 @@ export async function partialHold(job: Job): Promise<Halt | undefined> {
 interface Allowance {
   /** Messages a second. */
   rate: number | undefined;
-  /** How many re-emits of the pipeline may wait for the consumer's record. Undefined when none of ours will. */
+  /** How many of the pipeline's re-emits may wait for the consumer's record. Undefined if this gate's sends do not wait. */
   maxUnconfirmed: number | undefined;
 }
 
 /** The one place that says whether sending may go on: brakes, rate, room at the consumer, and outages. */
 export class Gate {
-  /** Under a rate, a quarter of a second's worth, so that sends are even and no verdict grows stale. */
+  /** With a rate limit, a chunk is a quarter of a second's sends, so that sends are even and no verification goes stale. */
   readonly chunkSize: number;
   readonly #job: Job;
   readonly #maxUnconfirmed: number | undefined;
   readonly #pace: Pacer;
   #brake: Halt | undefined;
-  /** That what has failed before fails again says nothing of the rest, so the two are counted apart. */
+  /** Retries are counted apart from first attempts: a write that fails again is no sign that other writes will fail. */
   #outages = { fresh: new Outage(), retries: new Outage() };
   #lacksRoom = false;
   #probes = PROBES;
-  /** Admitted, and not yet counted among those that wait for the consumer. */
+  /** How many open gaps were admitted, but are not yet counted among those that wait for the consumer. */
   #entering = 0;
 
   constructor(job: Job, { rate, maxUnconfirmed }: Allowance) {
@@ -98,7 +98,7 @@ export class Gate {
     return { kind: 'no room', reason };
   }
 
-  /** Before a pass over the outbox. */
+  /** Call this before each pass over the outbox. It clears "no room" and reads the brakes again. */
   async look(): Promise<void> {
     this.#lacksRoom = false;
     await this.readBrake();
@@ -108,17 +108,17 @@ export class Gate {
     this.#brake = await currentBrake(this.#job);
   }
 
-  /** New findings get their own chance: the failures so far may have been those of single objects after all. */
+  /** Lets new findings be tried after an outage, since the failures so far may have concerned only single objects. */
   forgetOutage(): void {
     this.#outages.fresh = new Outage();
   }
 
-  /** Asked again before each step, so that what was admitted stops too. */
+  /** The drain checks this before each step, so that writes that were already admitted stop too. */
   isOpen(forRetries: boolean): boolean {
     return !this.#job.signal.aborted && !this.#brake && !this.#outages[forRetries ? 'retries' : 'fresh'].cause;
   }
 
-  /** Waits for the rate, and gives those that may go. Tell `leave` of each when it is done. */
+  /** Waits for the rate limit, and returns the writes that may be sent. Call `leave` for each of them when it is done. */
   async admit(chunk: readonly Due[]): Promise<Due[]> {
     let room = await this.#room();
     const admitted = await this.#withinUnfedAllowance(
@@ -143,12 +143,14 @@ export class Gate {
     for (const outage of Object.values(this.#outages)) outage.noteSuccess();
   }
 
-  /** Of the store or of the sink. */
+  /** Counts a failure of the store or of the sink towards an outage. */
   noteFailure({ failedAt }: Due, error: string, wasAnswered: boolean): void {
     this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(error, wasAnswered);
   }
 
-  /** First sends were counted when their gaps were found. */
+  /**
+   * Limits resends while the ledger is unfed. First sends were counted against the allowance when their gaps were found.
+   */
   async #withinUnfedAllowance(chunk: Due[]): Promise<Due[]> {
     const { db, pipelineId, fedSince } = this.#job;
     const resends =
@@ -160,14 +162,14 @@ export class Gate {
 
   async #room(): Promise<number> {
     if (this.#maxUnconfirmed === undefined) return Infinity;
-    // Read first: one that leaves meanwhile then counts twice, and never not at all.
+    // Read before the query, so that a gap that is sent meanwhile is counted twice rather than missed.
     const entering = this.#entering;
     const { sent } = await countUnfinished(this.#job.db, this.#job.pipelineId, ['sent']);
     return this.#maxUnconfirmed - sent - entering;
   }
 }
 
-/** With the pipeline's own allowance. A backfill has another. */
+/** A gate with the pipeline's own `emitRate` and `maxUnconfirmed`. A backfill builds a gate with other limits. */
 export function scheduledGate(job: Job): Gate {
   const { emitRate, confirm, maxUnconfirmed } = job.pipeline;
   return new Gate(job, { rate: emitRate, maxUnconfirmed: confirm === 'consumer' ? maxUnconfirmed : undefined });

@@ -31,20 +31,20 @@ export interface Job extends Bounds {
   pipeline: Pipeline;
   pipelineId: number;
   store: Store;
-  /** Under `feed: table`. */
+  /** The application's table. Set only under `feed: table`. */
   table: RowSource | undefined;
   /** Nothing may be stored. */
   isDry: boolean;
   scope: Scope;
   /** When the store was asked for the rules in `scope`, on its own clock. */
   rulesReadAt: number;
-  /** The time of the ledger's first event of the store's own. Infinity while it has had none, and -Infinity if none is due. */
+  /** The time of the first original event in the ledger. Infinity until there is one, and -Infinity if none is expected. */
   fedSince: number;
-  /** From when a write without an event may only show that nothing feeds the ledger. */
+  /** From this time until `fedSince`, a write without an event may only mean that nothing feeds the ledger. */
   unfedFrom: number;
   /** The pipelines whose work this one took over under a new name. */
   predecessorIds: number[];
-  /** When the bucket of a pattern's member was made, if the store's word on that can be trusted. */
+  /** When the bucket was created. Set only for a pattern's member, on a store whose creation dates are reliable. */
   bucketCreatedAt?: number | undefined;
   /** A key can be gone without a delete marker: the bucket has no versioning, or had none until lately. */
   infersRemovals: boolean;

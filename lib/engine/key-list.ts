@@ -32,7 +32,7 @@ export const KEY_LIST_FORMS =
 export interface KeyListOptions {
   /** A name, or a number from 1. */
   column?: string | undefined;
-  /** As in events and inventories. */
+  /** The keys are URL-encoded, as they are in events and inventories. */
   encoded?: boolean | undefined;
 }
 
@@ -62,7 +62,7 @@ export function keyOf({ text, place, bucket: stated }: Entry, bucket: string, en
   return key;
 }
 
-/** Looks at the first of a stream's items, until they are enough, and then gives all of them. */
+/** Reads a stream's first items until `isEnough`. Returns them, and a stream of all items that includes them. */
 async function peek<Item>(source: AsyncGenerator<Item>, isEnough: (first: Item[]) => boolean) {
   const first: Item[] = [];
   while (!isEnough(first)) {
@@ -130,7 +130,7 @@ async function* linesOf(chunks: AsyncIterable<string>, path: string): AsyncGener
       return line.replace(/^\uFEFF/, '');
     });
   for await (const chunk of chunks) {
-    // Line ends that were converted twice are CR CR LF. One that the chunk has cut waits for its rest.
+    // Line ends that were converted twice are CR CR LF. A line end that is split between chunks waits for the next chunk.
     const lines = (rest + chunk).split(/\r{0,2}\n|\r(?!\r?$)/);
     rest = (lines.at(-1) as string).length > MAX_LINE_CHARACTERS ? '' : (lines.pop() as string);
     yield cleaned(lines);
@@ -148,7 +148,10 @@ async function* withoutBlanks(entries: AsyncIterable<Entry>): AsyncGenerator<Ent
   for await (const entry of entries) if (unquoted(entry.text) !== '') yield entry;
 }
 
-/** The entries of a user's list (`-` is standard input), in flat memory. `bucket` only helps to tell a manifest. */
+/**
+ * The entries of a user's list (`-` is standard input), in constant memory. `bucket` is used only to recognize an S3
+ * Batch Operations manifest.
+ */
 export async function openKeyList(
   path: string,
   bucket: string,

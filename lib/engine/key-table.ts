@@ -10,7 +10,7 @@ export const HEADER_LINES = 30;
 const DELIMITERS = [',', ';', '\t', '|'];
 /** `$path` is Athena's. */
 const KEY_COLUMN = /^(((s3|object|file)[ _-]?)?keys?|\$path)$/i;
-/** In a list without columns, these could as well be keys. */
+/** In a list without columns, these header names could just as well be keys. */
 const NAME_COLUMN = /^(object|(object|file)?[ _-]?name|file)$/i;
 const PATH_COLUMN = /^((object|file)?[ _-]?path|s3[ _-]?ur[il])$/i;
 const BUCKET_COLUMN = /^bucket([ _-]?name)?$/i;
@@ -34,11 +34,11 @@ interface Table {
   columns: Columns;
 }
 
-/** Each from 0, or -1. */
+/** Each field is a column's index from 0, or -1 if there is no such column. */
 interface Columns {
   key: number;
   bucket: number;
-  /** Where `key` is a column of names, which may lack their folder: that of whole paths. */
+  /** The column of whole paths, if `key` is a column of file names, which may lack their folder. */
   path: number;
 }
 
@@ -67,7 +67,7 @@ export function detailsIn(names: readonly string[]): (row: readonly string[]) =>
   return (row) => Object.fromEntries(places.map(([detail, at]) => [detail, row[at] ?? '']));
 }
 
-/** A bare name may be the key of another object, so beside a path that it cannot be told from it is refused. */
+/** Picks a row's key. A bare name that its path does not end in is refused, since it may be another object's key. */
 export function keyIn(row: readonly string[], columns: Columns, place: string): string {
   const [name = '', path = ''] = [row[columns.key], row[columns.path]];
   if (path === '' || name === '' || FOREIGN_PATH.test(path)) return name;
@@ -88,7 +88,10 @@ export const looksLikeKey = (line: string) =>
   /^\s*"?s3:\/\/|^[^\s,;/]*\/[^\s,;]*$|^[^#:]*\.[a-z]\w{0,7}"?\s*$/i.test(line);
 const looksLikeProse = (line: string) => /^\s*$|^"?(#|sep=)|\S \S/.test(line);
 
-/** Lines above a header are dropped as a title, so in doubt there is no header: a wrong key is reported. */
+/**
+ * Lines above a header are dropped as a title, so in doubt no header is assumed. A header that is mistaken for a key is
+ * at least reported.
+ */
 function findHeader(lines: string[], named?: string): Table | undefined {
   const top = lines.slice(0, HEADER_LINES);
   for (const mustSayKey of named ? [false] : [true, false]) {
@@ -110,7 +113,7 @@ function withoutHeader(lines: string[], number: string): Table {
   const top = lines.slice(0, HEADER_LINES).filter((line) => line.trim() !== '');
   const fits = (delimiter: string) =>
     top.every((line) => cellsOf(line, delimiter).length >= Math.max(2, Number(number)));
-  // A key may well hold a comma, and hardly a tab.
+  // Tab is tried first, because a key may well contain a comma but hardly ever a tab.
   const delimiter = ['\t', ...DELIMITERS].find(fits);
   const names = delimiter ? cellsOf(top[0] ?? '', delimiter).map(() => '') : [''];
   return { index: -1, delimiter: delimiter ?? ',', names, columns: columnsOf(names, number) };
@@ -128,7 +131,10 @@ export function findTable(lines: string[], wanted: string | undefined, path: str
   );
 }
 
-/** A manifest of S3 Batch Operations has no header. An encoded key holds no comma, so it is told by its bucket. */
+/**
+ * A manifest of S3 Batch Operations has no header. Its keys are encoded and contain no comma, so it is recognized by the
+ * bucket's name in the first cell.
+ */
 export function batchManifest([first]: string[], bucket: string): Table | undefined {
   const cells = cellsOf(first ?? '', ',');
   if (cells.length < 2 || cells[0] !== bucket) return undefined;

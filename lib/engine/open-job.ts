@@ -45,7 +45,7 @@ export async function withJob<T>(
       },
     );
     const asking = askForRules(store, pipeline);
-    // It is awaited only once the pipeline is registered.
+    // `asking` is awaited only after registration, so an earlier failure must not become an unhandled rejection.
     asking.catch(() => {});
     const pipelineId = register ? await registerPipeline(db, pipeline) : (known?.id ?? UNREGISTERED);
     const isNew = register && configured && !known?.watermark;
@@ -60,7 +60,7 @@ export async function withJob<T>(
       table: pipeline.table && new ApplicationTable(pipeline, pipeline.table, signal),
       isDry: !register,
       ...(await openScope(opened, register, asking)),
-      // AWS's date also changes with the bucket's policy.
+      // Only MinIO's creation date is trusted. On AWS, the date also changes when the bucket's policy does.
       bucketCreatedAt: store.type === 'minio' ? bucketCreatedAt : undefined,
       infersRemovals: store.versioning === 'off' || (state?.infersRemovals ?? true),
       abort: (reason) => stop.abort(reason),

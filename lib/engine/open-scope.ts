@@ -15,7 +15,7 @@ import { endsWithin } from '../support/concurrency.js';
 import { targetHints } from '../transports/destinations.js';
 import type { Job } from './job.js';
 
-/** Undefined when the store will not tell its rules, and under `feed: none`, where none applies. */
+/** Undefined if the store denies or lacks the request for its rules, and under `feed: none`, where no rule applies. */
 export async function askForRules(store: Store, { feed }: Pipeline): Promise<RuleAnswer | undefined> {
   if (feed === 'none') return undefined;
   const askedAt = store.http.clock.now();
@@ -23,7 +23,7 @@ export async function askForRules(store: Store, { feed }: Pipeline): Promise<Rul
   return rules && { rules, askedAt, answeredAt: store.http.clock.now() };
 }
 
-/** For a command that stores nothing. */
+/** Adds the store's answer to the readings in memory only, for a command that stores nothing. */
 export function withAnswer(readings: RuleReading[], answer: RuleAnswer | undefined): RuleReading[] {
   if (!answer || isDeepStrictEqual(readings.at(-1)?.rules, answer.rules)) return readings;
   return [...readings, { rules: answer.rules, firstSeen: answer.answeredAt, lastSeen: answer.askedAt }];
@@ -32,8 +32,8 @@ export function withAnswer(readings: RuleReading[], answer: RuleAnswer | undefin
 type Opening = Pick<Job, 'db' | 'pipeline' | 'pipelineId' | 'store' | 'patienceMs' | 'predecessorIds'>;
 
 /**
- * Rules that cannot be read just now leave the last known in force. With none on record the failure is thrown, since
- * the settings alone might send what nobody subscribed to.
+ * If the rules cannot be read just now, the last known rules stay in force. If none are on record, the failure is thrown,
+ * since the settings alone might send events that nobody subscribed to.
  */
 async function answerOrLastKnown({ db, pipelineId, patienceMs }: Opening, asking: Promise<RuleAnswer | undefined>) {
   const answering = asking.catch((error) => (error instanceof StoreError ? error : Promise.reject(error)));
@@ -42,7 +42,7 @@ async function answerOrLastKnown({ db, pipelineId, patienceMs }: Opening, asking
   return (await readRuleReadings(db, pipelineId)).length > 0 ? undefined : asking;
 }
 
-/** What a pipeline answers for just now. With `record`, the store's answer joins the history of its rules. */
+/** Works out which writes the pipeline is responsible for now. With `record`, the rules just read are also stored. */
 export async function openScope(
   opening: Opening,
   record: boolean,
@@ -66,12 +66,13 @@ export async function openScope(
   const coverage = [...(await readCoverage(db, pipelineId)), ...startingNow];
   const scope: Scope = { filter, coverage, rules, precision: store.traits.precision };
 
-  // A key that went while no rule announced its removal must not be found gone once one does.
+  // A key that was deleted while no rule announced removals must not be reported as removed once a rule does.
   const [before, now] = rules.periods.slice(-2);
   if (record && before && now?.firstSeen === answer?.answeredAt)
     await forgetLiveKeysOutside(db, pipelineId, deletionGlobs(scope, [before]) ?? []);
   const fedSince = hasEvents ? Math.min(...Object.values(firstEvents)) : -Infinity;
-  // Before its first rule no event was sent, and under its former name the ledger was fed.
+  // Missing events do not suggest an unfed ledger before the first rule, when the store sent none, or before a rename,
+  // when they fed the ledger of the pipeline's former name.
   const renamedAt = Object.keys(inherited).length > 0 ? (await readPipeline(db, pipelineId)).registeredAt : -Infinity;
   const unfedFrom = Math.max(rules.subscribedAt ?? -Infinity, renamedAt);
   return { scope, rulesReadAt: answer?.askedAt ?? storeNow, fedSince, unfedFrom };

@@ -11,7 +11,10 @@ import { Failure } from '../support/errors.js';
 import type { Job, Lister } from './job.js';
 
 const MAX_POINTS_PER_RANGE = 64;
-/** MinIO takes as long to read a directory of this many entries as to list a page, and reads it for every start. */
+/**
+ * MinIO takes as long to read a directory of this many entries as to list a page, and reads it again for every listing
+ * that starts inside it.
+ */
 const UNSPLIT_FOLDER_ENTRIES = 20_000;
 
 function merged(first: SplitPoint, second: SplitPoint): SplitPoint {
@@ -62,8 +65,8 @@ function largeFolders(points: readonly SplitPoint[]): (key: string) => string | 
 }
 
 /**
- * The keys at which to split what the points describe. Each range may list one page past its end, and pods need more
- * ranges than workers to end together. Three times the root of the number of pages serves both, at any size.
+ * Chooses the keys at which to split a listing. Each range may list one page past its end, but pods need more ranges than
+ * workers to finish together. About 3 * sqrt(pages) ranges balances the two at any size.
  */
 export function chooseSplitKeys(points: readonly SplitPoint[], keepLargeFoldersWhole: boolean): string[] {
   const pages = points.reduce((sum, { writes }) => sum + writes, 0) / PAGE_SIZE;
@@ -99,10 +102,10 @@ export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[
   return (await learnedRanges(job, prefix)) ?? guessRanges(job, prefix);
 }
 
-/** For a prefix that no run has listed. */
+/** Guesses the ranges of a prefix that no run has listed, by exploring the store. */
 export async function guessRanges(job: Lister, prefix: string, perLister = 4): Promise<KeySpan[]> {
   if (!job.store.traits.listsInOrder) return [{ prefix }];
-  // A store that fails or hangs will do so in the listing itself, which is where that is put on record.
+  // A failure or hang is ignored here, because the listing will meet it too and record it.
   const { listConcurrency } = job.pipeline;
   const guessing = exploreSplitPoints(job.store, prefix, listConcurrency, perLister * listConcurrency).catch((error) =>
     error instanceof Failure ? [] : Promise.reject(error),

@@ -30,13 +30,13 @@ interface Judged {
 }
 
 interface Known extends Judged {
-  /** The highest sequencer that the message must pass. */
+  /** The message's sequencer must be higher than this sequencer from the ledger. */
   highest: string;
 }
 
 type Verdict = Closing | Withholding | { due: Due; details?: ObjectDetails | undefined };
 
-/** A removal of the key as a whole, where `watch` also finds those of one version. */
+/** Whether the gap is the removal of a whole key. `watch` also finds removals of a single version. */
 const endsKey = ({ inferred, versionId }: Due) => inferred && !versionId;
 
 /** How the ledger alone closes a gap, if it does. Once a gap is sent, its original no longer closes it. */
@@ -55,7 +55,7 @@ function closingOf(
 }
 
 async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing['state']>> {
-  // A correction answers a message of ours, which no row tells of.
+  // A correction makes up for a message that we sent. The table's rows cannot show that, so the table is not asked.
   const asked = gaps.filter(({ corrects }) => !corrects);
   const answers = hasTable(job) ? await askTable(job, asked) : [];
   const closings = { processed: 'late', outdated: 'superseded' } as Partial<Record<Answer, Closing['state']>>;
@@ -64,7 +64,7 @@ async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing[
   );
 }
 
-/** How what has reached the application since closes each gap, if it does. */
+/** Decides for each gap whether it is closed by what has reached the application since the gap was found. */
 export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
@@ -77,11 +77,11 @@ export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Pr
   });
 }
 
-/** Read it before the store: only then is every event that it counts older than the state that the store confirms. */
+/** Call this before asking the store, so that every event read here is older than the state that the store confirms. */
 async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<Known[]> {
   const { db, pipelineId, store } = job;
   const { sequencers, precision } = store.traits;
-  // Where sequencers are no times, an old version must not pass the versions that followed it.
+  // Where sequencers are not timestamps, the re-emit of an old version must not sort after the versions that followed.
   const bounded = sequencers !== 'time' && store.versioning !== 'off';
   const [judged, highest] = await Promise.all([
     judgeByLedger(job, writes, !isReplay),
@@ -94,7 +94,10 @@ async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<K
   return judged.map((each, index) => ({ ...each, highest: highest[index] ?? '' }));
 }
 
-/** A creation that the sink has once accepted is resent as it was. But no row will ever confirm one that was overwritten. */
+/**
+ * A creation that the sink has accepted before is resent without a look-up in the store. With an application's table it
+ * is looked up again, because no row will ever confirm a write that was overwritten.
+ */
 const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
   !inferred && (message === null || state !== 'sent' || hasTable(job));
 
@@ -108,7 +111,7 @@ function verdictOn({ store, pipeline }: Job, due: Due, { stands, details, replic
 }
 
 /**
- * Gives a function that moves the gap of an overwritten write on to what its key holds now, and gives it as it then is.
+ * Returns a function that moves the gap of an overwritten write to its key's current write, and returns the moved gap.
  * Otherwise a key that is rewritten more often than the grace would have every gap superseded, and never be announced.
  */
 function gapMover(job: Job) {
@@ -123,7 +126,7 @@ function gapMover(job: Job) {
     if (current.writtenAt + HEADER_PRECISION_MS < graceEnd) return undefined;
     movedTo.set(key, current.writtenAt + HEADER_PRECISION_MS);
     const write = await asListed(store, current);
-    // An older write is for this turn's run to find.
+    // A current write that is already past its grace is left for this turn's run to find.
     if (write !== current && write.writtenAt < graceEnd) return undefined;
     movedTo.set(key, Math.max(write.writtenAt, writtenAt));
     if (!(await moveGap(db, pipelineId, id, write))) return undefined;
@@ -142,16 +145,16 @@ export function eventOf(
   return { key, versionId, kind, etag: kind === 'removed' ? '' : etag, sequencer, receipt, ...ours };
 }
 
-/** A write that is to be sent. Its sequencer may have to pass that of the key's message before it. */
+/** A write that is to be sent. Its sequencer may have to be higher than that of its key's previous message. */
 interface Verified {
-  /** As it is to be announced. */
+  /** The write to announce. If the gap was moved, this is its key's current write. */
   due: Due;
   render(before: Predecessor | undefined): Prepared;
 }
 
 /**
- * Gives a function that reads the ledger again, and then the object, to see whether a write still stands.
- * It throws a StoreError when the store will not say, and gives nothing once `isWanted` says no.
+ * Returns a function that reads the ledger again, and then the object, to decide whether a write must still be sent. That
+ * function throws a StoreError if the store gives no usable answer, and returns undefined once `isWanted` is false.
  */
 export function verifier(job: Job, replayId: number | undefined) {
   const { pipeline, store } = job;
@@ -192,7 +195,7 @@ export function verifier(job: Job, replayId: number | undefined) {
     return removalSequencer(due, last, { hasOriginal, goneAfter }, store.type);
   }
 
-  /** The bucket's own, unless the relay too puts the configured one in what it converts. */
+  /** The bucket's own region, except where the relay puts the configured region in the events that it converts. */
   async function regionOf(): Promise<string> {
     if (pipeline.dialect === 'aws' && pipeline.region) return pipeline.region;
     return (await store.region()) || (dialect !== 'minio' && pipeline.region) || '';
@@ -212,7 +215,7 @@ export function verifier(job: Job, replayId: number | undefined) {
     if (ledger.closing && replayId === undefined) return { id, state: ledger.closing };
     const objection = objectionTo(job, due);
     if (objection) return objection;
-    // Taken before the HEAD. The grace allows for what the store's nodes and its Date header are apart.
+    // The time is taken before the HEAD. The grace allows for clock skew between the store's nodes and its Date header.
     const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.removalGrace;
     const relisted = needsLookUp(job, due) && isWanted() ? await relist(due) : undefined;
     const verdict = relisted

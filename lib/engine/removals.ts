@@ -22,7 +22,10 @@ import { unprocessed } from './table/ask.js';
 const BATCH = 500;
 const REPEATS = 8;
 
-/** Since when both the settings and the bucket's rule have taken in a key's removal, up to the last rule that did. */
+/**
+ * Since when both the settings and the bucket's rules have covered a key's removal, without a break up to the last rule
+ * that covered it.
+ */
 function removalsCoveredSince(key: string, { coverage, rules, precision }: Scope): number {
   const announces = rules.periods.map(
     (period) => announcedIn([period], { key, kind: 'removed', etag: '', inferred: true }) !== 'none',
@@ -84,7 +87,7 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
   settled.push(...[...givenUp].map(({ key }) => key));
   const states = await gapStatesOf(db, pipelineId, suspects);
   const dismissed = new Set(suspects.filter((_, index) => states[index] === 'dismissed'));
-  // A dismissal holds for one absence. Only HEAD can see a hidden key come back, so a full run asks all the same.
+  // A dismissal ends when the key is seen again. Only HEAD can see an unlisted key return, so a full run still asks.
   const seenSince = [...dismissed].filter(({ absentSince }) => absentSince === null);
   const needsAsking = (suspect: (typeof suspects)[number], index: number) =>
     dismissed.has(suspect) ? run.kind === 'full' || suspect.absentSince === null : !isUnfinished(states[index]);
@@ -98,8 +101,8 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
 type Suspect = Awaited<ReturnType<typeof suspectRemovals>>['suspects'][number];
 
 /**
- * A delete that MinIO refused can leave a key on half of its drives, and HEAD then finds it by chance. So an answer that
- * is a surprise, or follows a failure, is believed only when the store keeps giving it.
+ * A delete that MinIO refused can leave a key on half of its drives, where HEAD finds it only by chance. So if an absent
+ * key reappears, or its last HEAD failed, the answer is believed only when repeated HEADs agree.
  */
 async function isSteadilyGone(store: Store, { key, absentSince, error }: Suspect): Promise<boolean> {
   const gone = await isGone(store, key);
@@ -113,7 +116,7 @@ async function isSteadilyGone(store: Store, { key, absentSince, error }: Suspect
   return gone;
 }
 
-/** Asks in order, so those that a stop or an outage leaves unasked are the last. They are left out. */
+/** Checks the suspects in order. After a stop or an outage, the results end before the first unchecked suspect. */
 async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outage): Promise<HeadResult[]> {
   const { store, signal, patienceMs } = job;
   async function ask(suspect: Suspect): Promise<HeadResult | undefined> {
@@ -121,7 +124,7 @@ async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outag
     if (outage.cause) return undefined;
     try {
       const asking = isSteadilyGone(store, suspect);
-      // The run's other findings wait for this.
+      // The wait is limited, because the run's other findings are not sent until these checks end.
       if (!(await endsWithin(patienceMs, asking))) {
         const message = `the store gave no answer about ${JSON.stringify(key)} in ${formatDuration(patienceMs)}`;
         throw new StoreError(message, { code: UNREACHABLE });
@@ -143,9 +146,9 @@ async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outag
 }
 
 /**
- * Turns unlisted keys into gaps, once the run has listed everything. A false removal can destroy a consumer's data,
- * and MinIO does not list `a/b` while `a` exists. So HEAD must find the key absent, in two runs one grace apart.
- * A key of which HEAD will not say keeps its error, and holds up no other.
+ * Turns unlisted keys into gaps, once the run has listed everything. A false removal can destroy a consumer's data, and
+ * MinIO does not list `a/b` while `a` exists. So HEAD must find the key absent, in two runs one grace apart. If HEAD
+ * fails for a key, the error is stored with that key, and the other keys go on.
  */
 export async function inferRemovals(
   job: Job,

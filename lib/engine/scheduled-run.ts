@@ -31,7 +31,7 @@ export function scopeOfRun({ pipeline, scope }: Job, { plan }: PlannedRun): Scop
   return isDeepStrictEqual(plan.filter, filterOf(pipeline)) ? scope : { ...scope, filter: plan.filter };
 }
 
-/** The keys whose removal a run answers for, and since when. Undefined when there are none. */
+/** The keys whose removals this run must detect, and since when. Undefined when there are no such keys. */
 export function removalScope(job: Job, run: PlannedRun) {
   const scope = scopeOfRun(job, run);
   const { filter, coverage, rules, precision } = scope;
@@ -51,13 +51,16 @@ function scheduledFinding(job: Job, write: Write, plan: Plan, storeNow: number):
   const covered = coveredSince(key, kind, coverage);
   if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
     return findingOf(write, origin, storeNow - writtenAt, false);
-  // Its time is not when it appeared. That was after the last run that would have found it.
+  // The write's time does not show when it appeared, so latency is counted from the last run that would have found it.
   const stamped = writtenAt <= storeNow ? writtenAt : -Infinity;
   const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, covered, job.bucketCreatedAt ?? -Infinity);
   return findingOf(write, origin, Math.max(0, storeNow - after), true);
 }
 
-/** What a page lacks, whatever its times. With removals on, also the false last words of its keys. */
+/**
+ * Finds the gaps among a page's writes, whatever their times. With removals on, it also finds the keys whose last event
+ * contradicts the listing.
+ */
 export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
   const { db, pipeline, pipelineId, store } = job;
   const scope = scopeOfRun(job, run);
@@ -70,7 +73,7 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
     const placement = place(write);
     if (placement === 'outside' || ended?.has(write)) continue;
     if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) settled.push(write);
-    // A version stays, and is checked once it has aged.
+    // Only creations without a version id are tracked within their grace. A version stays, so a later run checks it.
     else if (!write.versionId && write.kind === 'created') recent.push(write);
   }
 
@@ -79,7 +82,8 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
   for (const write of missing) (place(write) === 'due' ? due : older).push(write);
   const { noted, appeared, unseen } = await sortOlder(job, scope, older);
   let young = await silentAmong(db, pipelineId, recent, scope.precision);
-  // The ledger must know an old key, to tell its overwrite. A young write is asked now, since it may not stay for long.
+  // The table is also asked about old keys, because the ledger must know a key to recognize its overwrite, and about
+  // writes within their grace, because those may be replaced before the next run.
   const alsoAsked = hasTable(job)
     ? [...young.map(({ write }) => write), ...(run.kind === 'full' ? [...noted, ...unseen] : [])]
     : [];
@@ -97,10 +101,10 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
     findings.set(write, Object.assign(finding, { isAnnouncement: left.get(write) === 'unproven' }));
   }
 
-  // A key that has been silent for longer than the grace has lost an event, whatever becomes of its newest.
+  // A key that has had no event for longer than the grace has lost one, even if its newest write's event still arrives.
   for (const each of young.filter(({ silentSince }) => silentSince < run.to)) {
     const finding = findingOf(each.write, 'scheduled', foundAt - each.silentSince, false);
-    // Its row may only be one write behind, whenever a run looks.
+    // If the key has a row, the row may just be one write behind each time a run looks, so this is not counted as a loss.
     findings.set(each.write, { ...finding, isAnnouncement: (left.get(each.write) ?? 'missing') !== 'missing' });
     each.silentSince = each.write.writtenAt;
   }
@@ -125,12 +129,12 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
   return { findings: [...findings.values()], counts, unseen, young };
 }
 
-/** A later run has taken its place. */
+/** Thrown when a later run has replaced the run that is being worked on. */
 export class RunEnded extends LeaseLost {}
 
 /**
- * Sets a hold if `added` takes any of the counts in `before` past a limit: only as it is crossed, so that `resume` stands.
- * Call it in the transaction of the findings, so that no crash can leave a flood unheld.
+ * Sets a hold if `added` takes any count in `before` past a limit. Only crossing the limit does so, or the next page
+ * would undo a `resume`. Call it in the findings' transaction, so that no crash can leave a flood without a hold.
  */
 export async function pullBrakes(tx: Database, job: Job, finder: string, before: Found[], added: FoundGap[]) {
   const { pipeline, pipelineId } = job;
@@ -145,7 +149,7 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
       'inferred removals',
       `${finder} inferred more than ${maxRemovals} removals (maxRemovals)`,
     );
-  // Any number of announcements is only a busy bucket.
+  // Announcements alone never set a hold: they are not losses, and many of them only mean that the bucket is busy.
   if (
     added.some(({ isAnnouncement }) => !isAnnouncement) &&
     crosses(({ gaps, removals }) => gaps - removals, holdAbove)
@@ -155,7 +159,7 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
   if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);
 }
 
-/** The ids of the gaps whose event may have reached the consumer, and only not the ledger, which had had none yet. */
+/** The ids of the gaps that predate the ledger's first event. Their events may have reached the consumer unrecorded. */
 async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, unfedFrom, scope }: Job, added: FoundGap[]) {
   const { state } = scope.rules;
   const early = added.filter(
@@ -183,7 +187,7 @@ export async function commitFindings(
   const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
   const more = countFound(added);
-  // Runs that overlap share a flood between them.
+  // Overlapping runs may each find only part of a flood, so their combined count is checked against the limits too.
   const together = more.gaps > 0 ? await foundSoFar(tx, pipelineId) : undefined;
   const own = await addToRun(tx, runId, { ...more, worstLatency });
   if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);

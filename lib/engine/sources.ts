@@ -16,13 +16,13 @@ export type Source = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({
 export const LISTING: Source = { type: 'listing' };
 
 export interface Page {
-  /** They need not heed the filter or the window. */
+  /** May include writes outside the filter or the window. */
   writes: Write[];
   /** What is left of the partition after this page. Undefined after its last. */
   rest: Partition | undefined;
-  /** Of a listing: the keys that this page shows to their last version. */
+  /** Set only by a listing: the span of keys whose versions have all been listed with this page. */
   span?: KeySpan;
-  /** On a listing's last page: where it found keys. */
+  /** Set on a range's last page: a sample of the keys found, from which later runs choose their ranges. */
   splitPoints?: { span: KeySpan; points: SplitPoint[] };
   /** Keys that were asked for by name and cannot be sent. */
   unusable?: Unusable[];
@@ -37,7 +37,7 @@ const KEYS_A_PAGE = 200;
 /** A key with more versions than this is split over pages, to keep memory bounded. */
 const MOST_HELD_BACK = 10_000;
 
-/** A listing gives a key's newest version first, so the last key waits for the rest of its versions. */
+/** A listing gives a key's newest version first, so a page's last key is held back until all its versions are read. */
 async function* listed(store: Store, partition: Partition): AsyncGenerator<Page> {
   const sampler = new SplitPointSampler(partition);
   let held: Write[] = [];

@@ -6,12 +6,12 @@ export class Tally {
   late = 0;
   superseded = 0;
   dismissed = 0;
-  /** They wait for an operator. */
+  /** How many gaps wait for an operator's decision. */
   withheld = 0;
   /** Could not be verified or sent; `error` says why the first one could not. */
   failed = 0;
   error: string | undefined;
-  /** Those of the failures that may pass by themselves. */
+  /** How many of the failures may be transient, because they were not refusals by the sink. */
   passing = 0;
 
   add({ sent, closed, withheld, failed }: Settlement): void {

@@ -11,10 +11,13 @@ import { pause } from '../support/timing.js';
 import type { Job, Lister } from './job.js';
 import type { Page, Reader } from './sources.js';
 
-/** Commits that a page is done, together with whatever `work` stores of it. Most pages need none, and cost far less. */
+/**
+ * Commits that a page is done, together with whatever `work` stores. Most pages need no `work`, and their commit is far
+ * cheaper.
+ */
 type Save = (done: Omit<PageDone, 'rest'>, work?: (tx: Database) => Promise<void>) => Promise<void>;
 
-/** Gets each partition's pages in order, and partitions side by side. */
+/** Is called with each partition's pages in order. Different partitions are visited concurrently. */
 export type Visit = (page: Page, save: Save) => Promise<void>;
 
 /** One process's hold on a partition. */
@@ -29,11 +32,11 @@ interface Claim {
 /** Gives a partition that nobody works on and that has not failed, if there is one. */
 type Claimer = () => Promise<Claim | undefined>;
 
-/** The source's own trouble, as against ours. It costs only the partition that it befell. */
+/** Whether the source failed, and not our database or lease. Such an error fails only the partition being read. */
 const isPartitionsFault = (error: unknown): error is Failure =>
   error instanceof Failure && !(error instanceof DatabaseFailure || error instanceof LeaseLost);
 
-/** A store that is slow all over must not be asked for ever more. */
+/** Limits the extra workers for stalled pages, so that a store that is slow everywhere does not get ever more requests. */
 const STAND_INS_PER_LISTER = 4;
 
 /** Reads partitions until none is left to claim, the store is down, or the job is stopped. */
@@ -66,7 +69,7 @@ async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit,
     }
   }
 
-  /** While a page is overdue, a stand-in goes on with other partitions. Call what this gives when the wait ends. */
+  /** While a page is overdue, an extra worker reads other partitions. Call the returned function when the wait ends. */
   function watchForStall(): () => void {
     let isStalled = true;
     const timer = setTimeout(() => {
@@ -90,7 +93,7 @@ async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit,
     }
   }
 
-  /** Only while there is work, since each may open a connection. */
+  /** Workers are added only while there is work for them, since each may open a connection. */
   function addWorker(): void {
     if (allAreTaken || started >= job.pipeline.listConcurrency || spareListers.left <= 0) return;
     started++;
@@ -103,7 +106,10 @@ async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit,
   await workers.ended();
 }
 
-/** For work that keeps no progress. Unless it got through everything it throws, but only once it has tried the rest. */
+/**
+ * A walk that saves no progress. It throws if it is stopped or a partition fails, but a failure is thrown only after the
+ * other partitions have been tried.
+ */
 export async function walkInMemory(
   job: Lister,
   read: Reader,
@@ -133,7 +139,7 @@ export async function walkInMemory(
 class RangeGone extends LeaseLost {}
 
 function leasedClaims({ db, pipeline, pipelineId }: Job, runId: number, turnBeganAt: number): Claimer {
-  // Side by side, all would reach for the same range.
+  // Claims are made one at a time, because concurrent claims would all compete for the same range.
   const inTurn = pLimit(1);
   return async () => {
     const claimed = await inTurn(() => claimRange(db, runId, { turnBeganAt, leaseMs: pipeline.lease }));
@@ -148,7 +154,7 @@ function leasedClaims({ db, pipeline, pipelineId }: Job, runId: number, turnBega
         try {
           await work();
         } catch (error) {
-          // Another process has it now, or its run has ended.
+          // RangeGone means that another process has taken over the range, or that the run has ended.
           if (!(error instanceof RangeGone)) throw error;
         } finally {
           await release(isDone);
@@ -174,8 +180,8 @@ function leasedClaims({ db, pipeline, pipelineId }: Job, runId: number, turnBega
 }
 
 /**
- * Goes on with a run's ranges from their last committed page. Any number of processes may do so at once. It waits for
- * the ranges that others list, and takes over those of one that died. One that `onlyHelps` does not wait.
+ * Continues a run's ranges from their last committed page. Any number of processes may do so at once. Unless `onlyHelps`
+ * is set, it waits for the ranges that other processes list, and takes over those of a process that died.
  */
 export async function walkRun(
   job: Job,

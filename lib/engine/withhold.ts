@@ -14,7 +14,7 @@ export const periodsOf = ({ scope }: Job, { writtenAt, foundAt }: Due) =>
 export function objectionTo(job: Job, gap: Due): Closing | Withholding | undefined {
   const { pipeline, scope, fedSince } = job;
   const { id, key, kind, withheld, announced } = gap;
-  // A false removal of ours is put right even where creations are not reconciled.
+  // A false removal that we sent is corrected even if the pipeline does not reconcile creations.
   const kindCounts = scope.filter.events.includes(kind) || (gap.corrects && scope.filter.events.includes('removed'));
   if (!kindCounts || !matchesFilter(key, scope.filter)) return { id, state: 'dismissed', dismissal: 'outside_filter' };
   const announcedTo = announcedIn(periodsOf(job, gap), gap);

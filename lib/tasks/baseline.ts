@@ -34,7 +34,7 @@ async function walkLacking(job: Job, isWanted: (write: Write) => boolean, take: 
   return counts;
 }
 
-/** Adopts what was there before coverage. It hides no loss since then, also none that has an old time. */
+/** Records the writes that existed before coverage as delivered. It hides no later loss, even one with an old time. */
 export async function baseline(job: Job, operator: Operator): Promise<Adoption> {
   const { db, pipelineId, scope } = job;
   const place = placer(scope, -Infinity);
@@ -74,10 +74,10 @@ export async function previewAssumption(job: Job, span: Span): Promise<Adoption 
   return { ...counts, dismissed: await countUnsentIn(job.db, job.pipelineId, span), sampleKeys };
 }
 
-/** After a restore from backup: takes the writes of a span as delivered, on the operator's word. */
+/** After a restore from backup: records the writes of a time span as delivered, because the operator says they were. */
 export async function assumeDelivered(job: Job, span: Span, operator: Operator): Promise<Adoption> {
   const { db, pipelineId } = job;
-  // Logged first: even a part of it changes what the ledger claims.
+  // The action is logged first, because even an interrupted run of it changes what the ledger claims.
   const bounds = { from: new Date(span.from), to: new Date(span.to) };
   const dismissed = await transaction(db, async (tx) => {
     await logAction(tx, pipelineId, 'assume delivered', operator, bounds);

@@ -52,7 +52,7 @@ interface Group<Item> {
   isWhole: boolean;
 }
 
-/** Batches that end with a key, unless one key fills a batch. */
+/** Reads batches that end at a key boundary, unless a single key fills a whole batch. */
 async function* batches<Item extends Subject>(read: (after: Item | undefined) => Promise<Item[]>) {
   for (let after: Item | undefined; ; ) {
     const items = await read(after);
@@ -68,15 +68,15 @@ async function* batches<Item extends Subject>(read: (after: Item | undefined) =>
   }
 }
 
-/** What decides about a key's rows, beside the rows themselves. */
+/** What is needed, besides the rows themselves, to decide whether a key's rows can be deleted. */
 interface KeyState {
   live: LiveWrite[];
   use: KeyInUse | undefined;
 }
 
 /**
- * Gives a function that finds what is `needless` in a batch, less what belongs to a key that is in use, or that is hidden
- * and not gone. A key's history may fill many batches, and is looked into once.
+ * Returns a function that finds the `needless` items of a batch. It spares keys that are in use, or that are unlisted but
+ * still exist. A key's history may fill many batches, but the key's state is loaded only once.
  */
 function judgeOf<Item extends Subject>(
   sweep: Sweep,
@@ -108,9 +108,9 @@ function judgeOf<Item extends Subject>(
     const { live, use } = states.get(key) as KeyState;
     if (!use || use.hasUnfinishedGap) return [];
     if (listed.has(key)) return needless(group, live);
-    // A gone key's events go together: a creation without its removal would be taken for a lost removal.
+    // A deleted key's events are pruned together: a creation left without its removal would look like a lost removal.
     if (use.hasRecentEvent || use.isWatched) return [];
-    // A key of which HEAD will not say keeps its rows.
+    // If HEAD fails for a key, that key keeps its rows.
     return hasAnyVersion(job.store, key, new Set(items.map(({ versionId }) => versionId))).then(
       (exists) => (exists ? [] : needless(group, live)),
       (error) => (isObjectsFault(error) ? [] : Promise.reject(error)),
@@ -131,8 +131,9 @@ function judgeOf<Item extends Subject>(
 const nameOf = ({ key, versionId }: Subject) => `${versionId}\n${key}`;
 
 /**
- * Leaves out what is needless only because the store does not show its version, unless it has not for `keepLedger`. A
- * degraded MinIO denies live objects while it calls itself healthy, and without their rows they would be sent again.
+ * Spares items that are needless only because the store does not show their version, until that has lasted `keepLedger`.
+ * A degraded MinIO can deny live objects while it reports itself healthy, and without their rows they would be sent
+ * again.
  */
 async function withoutDoubtful<Item extends Subject>(
   { job, cutoffs, dryRun }: Sweep,
@@ -142,7 +143,7 @@ async function withoutDoubtful<Item extends Subject>(
   const doubtful = new Set(doomed.filter(isDoubtful));
   if (doubtful.size === 0) return doomed;
   const believed = new Set(await goneSince(job.db, job.pipelineId, [...doubtful], cutoffs.absence));
-  // A store that admits its trouble is not believed at all.
+  // If the store reports that it is degraded, this throws, and no absence is believed.
   await job.store.requireSound([...doubtful][0]?.key ?? '');
   if (!dryRun)
     await noteAbsences(
@@ -230,7 +231,7 @@ export async function prunePipeline(job: Job, retention: Retention, dryRun: bool
   return { ...freed, ...(await pruneRecords({ ...job, dryRun }, job.pipelineId, cutoffs.evidence)) };
 }
 
-/** Forgets a retired pipeline. One that is still in use would start its coverage anew, and skip what it had missed. */
+/** Deletes a retired pipeline. A pipeline still in use is refused: it would restart its coverage, and skip its losses. */
 export async function forgetPipeline(deleting: Deleting, config: Config, name: string, operator: Operator) {
   const known = await findPipeline(deleting.db, { name });
   if (!known) throw new UsageError(`no pipeline is named ${name}: "bucket-reconciler status" lists them`);

@@ -12,8 +12,8 @@ import type { Job } from '../job.js';
 export type Asker = Pick<Job, 'db' | 'pipelineId' | 'predecessorIds' | 'store' | 'fedSince'> & { table: RowSource };
 
 /**
- * As a row's verdict, but `unproven` is left only for the overwrite of a key that the ledger knows. `outdated` is an earlier
- * version that no row can be expected of: rows name no version, or its object was deleted since.
+ * Like `RowVerdict`, but only the overwrite of a key that the ledger knows stays `unproven`. `outdated` is an earlier
+ * version for which no row can be expected, because rows name no version or because its object was deleted since.
  */
 export type Answer = RowVerdict | 'outdated';
 
@@ -23,7 +23,10 @@ const VERSIONS_SEARCHED = 100;
 
 const wasSent = ({ state }: Asked) => state !== undefined && state !== 'open';
 
-/** A gap or an event tells neither a write's size nor whether it is still current. Undefined if the store does not show it. */
+/**
+ * Looks the write up in the store, since a gap or an event has neither its size nor whether it is still current.
+ * Undefined if the store does not show the write.
+ */
 async function asStored({ store }: Asker, write: Write): Promise<Write | 'outdated' | undefined> {
   const versions = await versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
     isObjectsFault(error) ? [] : Promise.reject(error),
@@ -59,7 +62,7 @@ export async function answersOf(asker: Asker, writes: readonly Asked[]): Promise
   function answer(write: Asked): Answer | Promise<Answer> {
     // A drill's event counts as lost, although the application may have had it.
     if (isCanary(write.key) && write.kind === 'created' && !wasSent(write)) return 'missing';
-    // That a table lacks a row means nothing until it has had any.
+    // A missing row does not prove that a removal was processed until the table has had some row.
     if (write.kind === 'removed' && write.current && fedSince === Infinity) return 'missing';
     const verdict = judge(write);
     if (write.size !== undefined || verdict === 'outdated') return verdict;
@@ -69,7 +72,7 @@ export async function answersOf(asker: Asker, writes: readonly Asked[]): Promise
   }
 
   const verdicts = await Promise.all(writes.map(answer));
-  // Once it was sent, a row that fits is all the proof that there can be.
+  // Once a write has been re-emitted, a matching row counts as processed, since no better proof can follow.
   const doubtful = writes.filter((write, index) => verdicts[index] === 'unproven' && !wasSent(write));
   const overwritten = await knownKeys(
     db,
@@ -98,7 +101,7 @@ function questionsOf(job: Job & Asker) {
   });
 }
 
-/** As `answersOf`. Unless the job is dry, the ledger keeps each yes. */
+/** Like `answersOf`, but also records each processed write in the ledger, unless the job is a dry run. */
 export async function askTable(job: Job & Asker, writes: readonly Asked[]): Promise<Answer[]> {
   const ask = sharedQuestions.get(job) ?? questionsOf(job);
   sharedQuestions.set(job, ask);

@@ -24,28 +24,28 @@ async function examine(job: Job): Promise<Fit | undefined> {
   const fit = await judgeFit(table, store, fixedPrefix(pipeline), { hasMatched: matched });
   const isFed = fit.state === 'fits' && fit.isProven;
   if (isFed && !matched && !job.isDry) await noteMatched(db, pipelineId, pipeline);
-  // The job was opened before its query was stored.
+  // `fedSince` is set again here, because the job was opened before the pipeline's query was stored.
   job.fedSince = isFed ? 0 : Infinity;
   return fit;
 }
 
 const held = (why: string) => new Failure(`nothing is checked or sent, because ${why}`);
 
-/** For `watch` and a dry run. */
+/** Throws if the table's rows are not this bucket's objects. Used by `watch` and by a dry run. */
 export async function requireFit(job: Job): Promise<void> {
   const fit = await examine(job);
   if (fit?.state === 'wrong') throw held(fit.why);
 }
 
 /**
- * After the query has changed, the ledger forgets what only the former one calls processed. What neither has a row of was
- * cleaned up, and stays. Call it before the new query is stored.
+ * After the query has changed, the ledger forgets the writes that only the former query reports as processed. A write
+ * with no row in either query stays, since its row was cleaned up. Call this before the new query is stored.
  */
 export async function reviewAnswers({ db, pipeline, pipelineId, store, table, signal }: Job): Promise<void> {
   const query = table && (await storedQuery(db, pipelineId));
   if (!table || !query || !pipeline.table || query === pipeline.table.query) return;
   const former = new ApplicationTable(pipeline, { ...pipeline.table, query }, signal);
-  // One that no longer runs can tell nothing apart.
+  // If the former query no longer runs, the two cannot be compared, so the ledger keeps its answers.
   if (!(await former.details().catch((error) => (error instanceof QueryError ? undefined : Promise.reject(error)))))
     return;
 
@@ -78,7 +78,10 @@ export async function withTable<T>(job: Job, publish: () => Promise<T>): Promise
   }
 }
 
-/** For writes without a row. The application may have begun to spell its rows otherwise, which its old rows do not show. */
+/**
+ * Throws if most of the writes that lack a row have one under another spelling of their key. The application may have
+ * changed its spelling, which a sample of its old rows does not show.
+ */
 export async function refuseMisspelt({ table, store }: Job, missing: readonly Write[]): Promise<void> {
   const why = table && (await findMisspelling(table, store.bucket, missing));
   if (why) throw new Failure(why);
@@ -87,7 +90,7 @@ export async function refuseMisspelt({ table, store }: Job, missing: readonly Wr
 export const noRows = (name: string, bucket: string) =>
   `${name} has no row for bucket ${bucket}, so every object would look unprocessed: check its conditions, and which database it is of`;
 
-/** For a backfill, which no allowance limits. */
+/** Also refuses a table with no rows, because the limit on re-emits for an unfed ledger does not apply to a backfill. */
 export async function requireMatch(job: Job): Promise<void> {
   const fit = await examine(job);
   if (fit?.state === 'wrong') throw new UsageError(fit.why);

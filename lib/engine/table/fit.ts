@@ -7,16 +7,16 @@ import type { Store } from '../../store/store.js';
 import { isObjectsFault } from '../../store/store-error.js';
 import { formatTime } from '../../support/text.js';
 
-// Whether rows are of a bucket's objects at all. It goes by the rows that there are, and not by those that are missing, so
+// Judges whether a table's rows describe this bucket's objects at all. Only existing rows count, and not missing ones, so
 // an application that has stopped working does not look like a wrong query.
 
 /** `isProven` says that some row agrees with its object. `untested` says that there is no row, or no object, to tell by. */
 export type Fit =
   { state: 'fits'; isProven: boolean } | { state: 'untested'; hasObjects: boolean } | { state: 'wrong'; why: string };
 
-/** A query that has matched is judged again in every turn, so at first by a glance. */
+/** A query that has matched before is checked again in every turn, so that check starts with a small sample. */
 const SAMPLES = { glance: 4, whole: 100 };
-/** Objects expire and rows stay, so only a smaller share than this is "hardly any". */
+/** Rows outlive objects that expire, so a table is suspect only if less than this share of its rows have an object. */
 const LEAST_SHARE = 0.1;
 /** Fewer rows than this may all be of overwritten objects. */
 const LEAST_PAIRS = 10;
@@ -71,7 +71,7 @@ interface Slip {
 
 const MD5_ETAG = /^[\da-f]{32}(-\d+)?$/i;
 
-/** No overwrite could explain the difference. */
+/** Whether the row's value has another format than the object's, which no overwrite could explain. */
 function isOfAnotherKind(detail: Detail, { row, objects }: Pair): boolean {
   if (detail === 'etag') return !MD5_ETAG.test(row.etag ?? '') && objects.every(({ etag }) => MD5_ETAG.test(etag));
   return detail === 'versionId' && objects.every(({ versionId }) => versionId.length !== row.versionId?.length);
@@ -119,7 +119,7 @@ class Judge {
     return [];
   }
 
-  /** Undefined where one side does not know. */
+  /** Whether the row agrees in this detail with any version of its object. Undefined if either side lacks the detail. */
   agreement(detail: Detail, { row, objects }: Pair): boolean | undefined {
     const all = objects.map((object) => agrees(detail, row, object, this.store.traits.precision));
     return all.includes(true) || (all.includes(false) ? false : undefined);
@@ -136,7 +136,7 @@ class Judge {
     return undefined;
   }
 
-  /** For rows that are no object: those that would be one in another spelling. */
+  /** Of rows that match no object, finds those that would match one if their key were spelt differently. */
   async slipsOf(rows: readonly Row[]): Promise<Slip[]> {
     const slips = rows.map(async ({ key: row }) => {
       for (const { key, cause } of respellingsOf(row, this.store.bucket))
@@ -146,7 +146,7 @@ class Judge {
     return (await Promise.all(slips)).flat();
   }
 
-  /** From the other side: the objects that have a row, and those whose row lacks the folders in front. */
+  /** Starts from the objects: finds those that have a row, and those whose row lacks the key's leading folders. */
   async rowsOfObjects(objects: readonly Write[]): Promise<{ pairs: Pair[]; slips: Slip[] }> {
     const endingsOf = (key: string) => [...key.matchAll(/\/(?=.)/gs)].map(({ index }) => key.slice(index + 1));
     const found = await this.source.rowsOf([...new Set(objects.flatMap(({ key }) => [key, ...endingsOf(key)]))]);
@@ -164,9 +164,9 @@ const beside = ({ row, object, cause }: Slip) =>
   `A row has ${JSON.stringify(row.slice(0, MAX_KEY_BYTES))}, and an object has ${JSON.stringify(object)}. It seems that ${cause}`;
 
 interface Circumstances {
-  /** Rows that have matched before may since have outlived their objects, so they are wrong only for a cause that can be named. */
+  /** The query has matched before. Its rows may have outlived their objects, so only a specific mistake makes it wrong. */
   hasMatched?: boolean;
-  /** The rows without an object are what is wanted, so it does not help that the objects have rows. */
+  /** The caller looks for rows without an object, so it is not enough for a fit that the objects have rows. */
   seeksOrphans?: boolean | undefined;
 }
 
@@ -215,7 +215,7 @@ export async function judgeFit(
   return glance?.state === 'fits' ? glance : bySample(await source.sample(SAMPLES.whole, 'random'));
 }
 
-/** Why objects that seem to have no row do have one, if most of them have it in another spelling. */
+/** Explains the mistake if most of the objects that seem to lack a row have one under another spelling of their key. */
 export async function findMisspelling(
   source: RowSource,
   bucket: string,

@@ -3,7 +3,7 @@ import type { Row } from '../../model/rows.js';
 
 const PAGE = 1000;
 
-/** Rows in a tenth of their memory, to be read again in order. */
+/** Keeps rows compressed, in about a tenth of the memory, to be read again in order. */
 export class PackedRows {
   readonly #packed: Buffer[] = [];
   #open: Row[] = [];

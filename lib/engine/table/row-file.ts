@@ -9,7 +9,7 @@ import { KEY_LIST_FORMS, type KeyListOptions, openKeyList, unquoted } from '../k
 import type { Entry } from '../key-table.js';
 import { PackedRows } from './packed-rows.js';
 
-// An export of the application's table, for one that is not on Postgres.
+// Reads an export of the application's table, for an application whose database is not Postgres.
 
 const MAX_MEBIBYTES = 4096;
 /** As MySQL, psql and spreadsheets write it. */

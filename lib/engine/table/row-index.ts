@@ -7,10 +7,10 @@ import { grouped } from '../../support/text.js';
 /** About 1 GiB with every detail, and half of that with an etag alone. */
 const MOST_ROWS = 20_000_000;
 const BLOCK = 2 ** 16;
-/** Stands for any text but the write's own. */
+/** A placeholder for a row's etag or version id that differs from the write's. Only its digest was kept. */
 const OTHER = '\0';
 
-/** Rows by the digests of their texts: 16 bytes each, and 8 for each detail. */
+/** A hash table of rows that keeps digests in place of strings. A row takes 16 bytes, plus 8 for each detail. */
 export class RowIndex {
   readonly #details: Detail[];
   /** A row is its key's digest, the number of the row before it in its slot, and then its details. NaN is unknown. */
@@ -48,7 +48,7 @@ export class RowIndex {
     return !this.#placesOf(key).next().done;
   }
 
-  /** The key's rows, as far as it takes to judge this write by them. */
+  /** Rebuilds the key's rows from their digests, exactly enough to judge this write and no other. */
   rowsFor(key: string, write: Write): Row[] {
     const own = { etag: write.etag.toLowerCase(), versionId: write.versionId };
     const rows: Row[] = [];

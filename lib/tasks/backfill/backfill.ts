@@ -25,7 +25,7 @@ import { type BackfillPlan, type Preview, selectWrites } from './plan.js';
 /** `expected` is the preview's count. */
 export type BackfillRun = Run<BackfillPlan & { expected: number }>;
 
-/** The time past its lease after which a holder that has not let go must be alive. */
+/** If another process still holds the lease this long after it would have expired, that process must be alive. */
 const LEASE_SLACK_MS = 2000;
 const LEAST_SLICE = 10;
 
@@ -58,7 +58,7 @@ export class BackfillWork {
   readonly #job: Job;
   readonly #run: BackfillRun;
   readonly #rate: number | undefined;
-  /** A replay leaves no gap, so this is the only word of a key that it could not send. */
+  /** A replay stores no gap, so this callback is the only report of a key that could not be sent. */
   readonly #onFailure: (key: string, error: string) => void;
   #drain: Drain | undefined;
   waitsForConsumer = false;
@@ -128,7 +128,10 @@ export class BackfillWork {
     await finishRun(db, lease, id, await this.#shortfall(drain.tally));
   }
 
-  /** Finds no faster than the drain sends: a minute's worth at a time, since gaps that wait long are unhealthy. */
+  /**
+   * Opens gaps no faster than the drain sends them, a minute's worth at a time, since gaps that wait long make the
+   * pipeline unhealthy.
+   */
   #feeder(lease: Lease, drain: Drain, turnBeganAt: number): Visit {
     const { db, pipelineId, store, signal } = this.#job;
     const { id: runId, plan } = this.#run;
@@ -161,7 +164,7 @@ export class BackfillWork {
         const slice = due.splice(0, sliceSize);
         await feed(() => fenced(db, lease, (tx) => commitGaps(tx, slice, unproven)));
       }
-      // Under the range's lease: the drain's commits would queue behind one under the run's.
+      // This commit uses the range's lease. Under the run's lease it would block the drain's commits.
       await feed(() =>
         save(counts, async (tx) => {
           if (plan.force) await queueReplay(tx, pipelineId, runId, due);
@@ -185,7 +188,7 @@ export class BackfillWork {
       }
       this.waitsForConsumer = true;
       await pause(LEASE_POLL_MS, signal);
-      // It fails once the backfill is cancelled.
+      // Renewing fails once the backfill is cancelled, which ends this wait.
       await renewLease(db, lease);
       await confirmSentGaps(this.#job);
     }
@@ -198,7 +201,8 @@ export class BackfillWork {
     const { id, plan } = this.#run;
     const unsent = await countUnsent(db, pipelineId, id);
     const why = error ? ` (${error})` : '';
-    // The scheduled job tries a few gaps again. It knows nothing of a replay, and should not inherit an outage's worth.
+    // The scheduled job retries a few leftover gaps. But it cannot retry a replay, and should not inherit all the gaps of
+    // an outage, so in those cases the backfill must be resumed.
     if (unsent > 0 && (plan.force || (sent === 0 && passing > 0)))
       throw new Failure(`${count(unsent, 'write')} could not be sent${why}`);
     const { givenUp } = await readRun(db, id);

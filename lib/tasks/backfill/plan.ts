@@ -17,7 +17,7 @@ import { formatDuration } from '../../support/duration.js';
 import { Failure, Stopped, UsageError } from '../../support/errors.js';
 import { formatTime } from '../../support/text.js';
 
-// What a backfill is to send. Nothing here stores anything.
+// Works out what a backfill is to send. Nothing here stores anything.
 
 interface BackfillRequest {
   from: number | undefined;
@@ -31,7 +31,7 @@ interface BackfillRequest {
 /** Frozen in the run's row, so that a resumed backfill needs nothing but its id. */
 export interface BackfillPlan extends Window, Pick<BackfillRequest, 'source' | 'force' | 'rate'> {
   filter: WriteFilter;
-  /** What every key starts with. It is text, where the filter's prefix is a pattern. */
+  /** The literal text that every key starts with. The filter's prefix, by contrast, is a pattern. */
   prefix: string;
 }
 
@@ -143,9 +143,9 @@ export interface Preview {
   coverageStart: number;
   /** Those to send that are older than their coverage, and so look lost whether or not they were. */
   beforeCoverage: number;
-  /** How long the look took, which the backfill will take again. */
+  /** How long the preview's scan took. The backfill repeats that scan. */
   scanMs: number;
-  /** Of the source. Finding them can cost as much as a listing, so the backfill keeps them. */
+  /** The source's partitions. Finding them can cost as much as a listing, so the backfill reuses them. */
   partitions: KeySpan[];
 }
 

@@ -51,7 +51,7 @@ export class Clusters {
     return levels.findLast(holdsMost) ?? (levels[0] as Place[]);
   }
 
-  /** The largest runs of findings between two lulls. */
+  /** The largest bursts of findings, where a burst ends at a long pause between the findings' times. */
   bursts(): Burst[] {
     const times = Float64Array.from(this.#times).sort();
     const steps = times

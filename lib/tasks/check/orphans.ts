@@ -25,10 +25,10 @@ export interface OrphanCounts {
   unknown: number;
 }
 
-/** A row may lack the folder in front of its key. This many of the top two levels are tried. */
+/** A row may lack its key's leading folder. Up to this many folders of the top two levels are tried in front of it. */
 const MOST_FOLDERS = 100;
 
-/** A row that names a version needs that one, and any other needs a current object. */
+/** A row that names a version needs that version to exist. Any other row needs a current object under its key. */
 const nameOf = (key: string, versionId: string | null) => (versionId ? `${versionId}\0${key}` : key);
 
 export async function findOrphans(subject: Subject, span: Span, report: Report): Promise<OrphanCounts> {
@@ -109,7 +109,7 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
     if (!gone[0]) continue;
     await store.requireSound(gone[0].key);
     const now = rows.isLive ? await rows.rowsOf(gone.map(({ key }) => key)) : undefined;
-    // A row that has changed since tells of a new upload.
+    // A row that has changed since the scan indicates a new upload, so it is not reported.
     const orphans = gone.filter((row) => !now || now.get(row.key)?.some((each) => isDeepStrictEqual(each, row)));
     counts.orphans += orphans.length;
     await report(orphans.map((row) => ({ finding: 'orphan', ...row })));

@@ -23,7 +23,7 @@ export interface Subject extends Lister {
 export interface CheckFinding {
   finding: 'missing' | 'changed' | 'orphan';
   key: string;
-  /** These are the object's, or an orphan's row's. */
+  /** This field and those below come from the object or, for an orphan, from its row. */
   versionId: string | null;
   etag: string | null;
   size: number | null;
@@ -61,7 +61,7 @@ export async function withSubject<T>(
   }
 }
 
-/** Without a ledger only today's rule is known, and it stands for all earlier time. */
+/** Without a ledger only today's rule is known, so it is assumed to have always been in force. */
 export async function currentRules({ store, pipeline }: Subject): Promise<RuleHistory> {
   return historyOf(withAnswer([], await askForRules(store, pipeline)), targetHints(pipeline), !pipeline.pattern);
 }
@@ -71,7 +71,7 @@ export async function listWrites(
   prefix: string,
   visit: (writes: Write[]) => Promise<void> | void,
 ): Promise<void> {
-  // Each range costs a page more than it holds, and no other process will share them.
+  // Few ranges are used, because each costs one extra page and no other process will share the work.
   const ranges = await guessRanges(subject, prefix, 1);
   await walkInMemory(subject, readerOf(subject, LISTING, subject.pipeline), ranges, async ({ writes }) =>
     visit(writes),

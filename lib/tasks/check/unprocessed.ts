@@ -15,9 +15,12 @@ import { currentRules, keyFormOf, listWrites, type Report, type Span, type Subje
 
 // The objects that have no row, or only that of an earlier write.
 
-/** Without an index each question is a pass over the table, so they are few and large. */
+/** Without an index each query scans the whole table, so keys are looked up in a few large batches. */
 const ASKED_AT_ONCE = 20_000;
-/** More findings than this are no race with an upload, and a look-up of each would outlast the listing. */
+/**
+ * Only this many findings are checked again in the store. More cannot be due to races with uploads, and looking each one
+ * up would take longer than the listing.
+ */
 const MOST_CONFIRMED = 1000;
 
 export interface ObjectCounts extends Record<RowVerdict, number> {
@@ -26,9 +29,9 @@ export interface ObjectCounts extends Record<RowVerdict, number> {
   young: number;
   /** The bucket's rule sends no event for them. */
   unannounced: number;
-  /** They were judged, though only some of the bucket's targets get their event. */
+  /** Objects that were checked, although only some of the bucket's targets get their event. */
   ambiguous: number;
-  /** Earlier versions: of a deleted object, or where rows name none. */
+  /** Earlier versions that are not checked, because their object was deleted or because rows name no version. */
   outdated: number;
   /** Missing, and older than every object that has a row. */
   beforeFirstRow: number;
@@ -58,7 +61,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const filter = { ...filterOf(pipeline), events: ['created' as const] };
   const mismatch = await findFilterMismatch(pipeline, store, rules);
   if (mismatch) throw new UsageError(`the filter is not what was meant, because ${mismatch}`);
-  // Before the rows are read, so that every object that is judged had its grace by then.
+  // The time is taken before the rows are read, so that every object that is judged was past its grace by then.
   const storeNow = store.http.clock.now();
   const graceEnd = storeNow - pipeline.grace;
   const details = await rows.details();
@@ -77,7 +80,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   function isDue(write: Write, ended: Set<Write>): boolean {
     const { key, kind, writtenAt } = write;
     if (kind !== 'created' || !matchesFilter(key, filter) || isCanary(key)) return false;
-    // Outside the span it is only of interest as the oldest that has a row.
+    // A write outside the span matters only if it may be the oldest object that has a row.
     if (!isInSpan(write)) return writtenAt < oldest.matched;
     const announced = announcedIn(rules.periods, write);
     if (announced === 'none') counts.unannounced++;
@@ -101,7 +104,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
 
   const lookUp = lookUpLimit();
   let confirmed = 0;
-  /** A row changes and goes with its object, which may have happened since the listing. */
+  /** Whether the write still exists. If it was overwritten or deleted since the listing, its row has rightly changed. */
   async function stillStands(write: Write): Promise<boolean> {
     const needsVersion = write.versionId !== '' && details.has('versionId');
     const versions = await lookUp(() => versionsOf(store, write.key, needsVersion ? Infinity : 1)).catch((error) =>

@@ -51,23 +51,23 @@ interface Share {
   gapsBefore: number;
   isSweep: boolean;
   isListing: boolean;
-  /** What failed in it. */
+  /** The error that this turn met in the run, if any. */
   error?: string | undefined;
-  /** Of a run whose window this turn checked: it is kept until the turn ends the run. */
+  /** The lease of a run whose window this turn checked. The lease is kept until the turn ends the run. */
   leading?: { lease: Lease; release(): Promise<void> };
 }
 
 /**
- * The listing half of a turn, for one pipeline. It goes on with the runs that earlier turns left, then makes its own,
- * since their windows are old, and gives the rest of its time to the sweep. Each step begins when the one before has
- * ended or is stuck. Processes that do this at once share each run's ranges, and one of them leads it.
+ * The listing half of a turn, for one pipeline. It continues the runs that earlier turns left, then starts a new run
+ * because their windows are old, and spends the remaining time on the sweep. If a step is stuck, the next starts beside
+ * it. Concurrent processes share each run's ranges, and one process leads the run.
  */
 export class Detection {
   /** In the order in which they were taken up. */
   readonly shares: Share[] = [];
-  /** Of what full runs have listed, where keys have dates. A windowed run sees only those that fit. */
+  /** The recent keys that full runs listed, if the prefix has dates. A windowed run would see only keys that fit them. */
   readonly recentKeys: RecentKeys;
-  /** Why it could start no run. */
+  /** Why this turn could start no run: the error of a stalled feed. */
   stall: string | undefined;
   #feedWatermark: number | undefined;
   readonly #job: Job;
@@ -100,7 +100,7 @@ export class Detection {
     );
   }
 
-  /** Ends the runs that were left to send. With a problem they have failed. */
+  /** Ends the runs that this turn leads and that had only sending left. If `problem` is given, they end as failed. */
   async finish(problem: string | undefined): Promise<void> {
     for (const { run, error, leading } of this.shares)
       if (leading) await finishRun(this.#job.db, leading.lease, run.id, error ?? problem);
@@ -129,7 +129,7 @@ export class Detection {
     await this.#step(await this.#ownRun('sweep'), true);
   }
 
-  /** A stalled feed stops no sending, and no run whose window it had read. */
+  /** A stalled feed only prevents new runs. Sending goes on, and so do earlier runs, whose windows the feed had read. */
   async #awaitFeed(): Promise<void> {
     try {
       this.#feedWatermark = await feedWatermark(this.#job, this.#pull);
@@ -201,8 +201,8 @@ export class Detection {
   }
 
   /**
-   * Two runs of a kind may be unfinished. The older keeps its progress, however often it fails. The younger checks
-   * all else afresh, and gives way to a new one once only ranges that fail are left of it.
+   * Two runs of a kind may be unfinished. The older run keeps its progress, however often it fails. The younger run
+   * checks everything else afresh, and is replaced by a new run once only failing ranges are left of it.
    */
   async #start(planned: PlannedRun, runs: ScheduledRun[], lease: Lease): Promise<ScheduledRun[]> {
     const { db, pipelineId, signal } = this.#job;
@@ -222,7 +222,7 @@ export class Detection {
     });
   }
 
-  /** A run that is left to send, and that nobody leads, was killed while it sent. */
+  /** If a run is in the state `sending` and nobody holds its lease, its process was killed, so the run is marked failed. */
   async #failIfAbandoned({ id }: ScheduledRun): Promise<void> {
     const { db, pipeline } = this.#job;
     const lease = await acquireLease(db, runLease(id), pipeline.lease);
@@ -252,7 +252,7 @@ export class Detection {
     while (share.run.state === 'running' && !signal.aborted) {
       const lease = await leadRun(db, run.id, this.#beganAt, pipeline.lease);
       if (lease) {
-        // The turn that led it has ended, if only by being killed.
+        // The turn that led this run has ended or was killed, so the run's earlier findings are now due.
         if (run.startedAt < this.#beganAt) this.#onFindingsDue(share);
         await this.#lead(share, lease, list);
         break;
@@ -265,11 +265,11 @@ export class Detection {
     this.#onFindingsDue(share);
   }
 
-  /** For a run that has listed all its ranges, and decided on the keys that it lacked. */
+  /** Completes a run that has listed all its ranges and checked the unlisted keys for removals. */
   async #complete(run: ScheduledRun, lease: Lease): Promise<void> {
     const job = this.#job;
     const { db, pipeline, pipelineId, store } = job;
-    // If the rules have changed meanwhile, its pages have noted different scopes.
+    // If the rules changed during the run, its pages noted different scopes, so the first listing stays incomplete.
     const listed = listedScopeOf(scopeOfRun(job, run));
     if (isDeepStrictEqual(run.plan.firstListing, listed))
       await fenced(db, lease, (tx) => completeFirstListing(tx, pipelineId, listed));
@@ -288,7 +288,7 @@ export class Detection {
       share.run = await readRun(db, id);
       if (share.run.state !== 'running') return;
       const listing = await list(false);
-      // A run that was given up meanwhile has no range left either.
+      // A run that was cancelled meanwhile also has no ranges left, so its state is checked too.
       const isListed = listing.isWhole && (await readRun(db, id)).state === 'running';
       const { isWhole, error } = isListed ? await inferRemovals(this.#job, share.run, lease, this.#beganAt) : listing;
       if (isWhole) await this.#complete(share.run, lease);

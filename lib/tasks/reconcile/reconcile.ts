@@ -87,7 +87,10 @@ async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
   return { ...summary, sampleKeys: summary.sampleKeys.sort(compareKeys), ...(failure || {}) };
 }
 
-/** A dashboard must see a turn that failed before it had a run. If Postgres is the cause, the watermark's age tells. */
+/**
+ * Records a turn that failed before it had a run, so that dashboards show it. If Postgres is down and this write fails
+ * too, the ageing watermark shows the problem.
+ */
 async function noteEarlyFailure(db: Database, pipeline: Pipeline, error: unknown): Promise<void> {
   const known = await findPipeline(db, pipeline);
   if (!known) return;
@@ -141,7 +144,7 @@ export async function reconcileAll(config: Config, options: RunOptions, meter?: 
   const configured = allPipelines(config);
   const { signal, forget } = endOfTurn(config, options);
   const usual = boundsOf(configured, signal, meter);
-  // A turn has several steps, and each must get its chance.
+  // A short time limit shortens the wait for a stuck step, so that each of the turn's steps still gets to start.
   const bounds = { ...usual, patienceMs: Math.min(usual.patienceMs, (config.timeLimit ?? Infinity) / 8) };
 
   const isDry = options.dryRun ?? false;

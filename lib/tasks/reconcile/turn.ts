@@ -44,7 +44,10 @@ function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<Setti
   });
 }
 
-/** Too few keys to tell change nothing, unless a full run has just shown that there are no more. */
+/**
+ * Records whether recent keys fit the dates in the prefix. With too few keys to judge, the earlier result is kept, unless
+ * a full run has just shown that there are no more keys.
+ */
 async function checkDates({ db, pipeline, pipelineId }: Job, { recentKeys, shares }: Detection): Promise<void> {
   if (!pipeline.datePrefix) return;
   recentKeys.add(await recentCreations(db, pipelineId));
@@ -75,14 +78,14 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
   let uncounted = 0;
 
   const detection = new Detection(job, options, policy.turnBeganAt, ({ isSweep }) => {
-    // What a sweep has found when the turn ends is the next turn's to send.
+    // If the turn is ending, the sweep's findings are left for the next turn to send.
     if (isSweep && signal.aborted) return;
     gate.forgetOutage();
     drain.wake();
   });
   const listing = () => detection.shares.flatMap(({ run, isListing }) => (isListing ? run.id : []));
   const gate = scheduledGate(job);
-  /** Sends count for the run that the turn is at. Those before its first run wait for that. */
+  /** Adds sends to the turn's latest run. Sends made before the turn has a run are added once it has one. */
   async function countSends(tx: Database, { sent }: { sent: number }): Promise<void> {
     uncounted += sent;
     const latest = detection.shares.at(-1);
@@ -100,7 +103,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
     const lease = hasWork && (await awaitLease(db, senderLease(pipelineId), pipeline.lease, signal));
     if (!lease) return;
     await holding(db, lease, async () => {
-      // First, so that what no longer has to wait is sent in this turn.
+      // The review comes first, so that gaps that no longer have to wait are sent in this turn.
       if (!hasReviewed) await drain.review(lease, gapsToReview(db, policy, settingsAreNew ? 'all' : 'held back'));
       hasReviewed = true;
       await work(lease);
@@ -113,7 +116,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
   function sendingProblem(open: number): string | undefined {
     const { tally, hasFinished } = drain;
     if (tally.error) return `${count(Math.max(tally.failed, open), 'gap')} could not be sent: ${tally.error}`;
-    // Only a sweep may be cut short by the time limit and leave the turn whole.
+    // A stop fails the turn, unless it is the time limit and all was sent. Only a sweep may be left unfinished.
     if (signal.aborted && !(signal.reason instanceof TimeIsUp && hasFinished)) return describeError(signal.reason);
     return gate.halt?.kind === 'pause' ? undefined : gate.halt?.reason;
   }
@@ -149,7 +152,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
 
   try {
     const both = new TaskGroup(job.abort);
-    // The store's own events go first, since they make the gaps of their writes needless.
+    // The original events that the relay stored are sent first, since they make re-emits of their writes needless.
     const originals = sendUnsent(job);
     both.add(originals.then(() => drain.run(shift)));
     both.add(checkFilter(job));
@@ -170,7 +173,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
       (await originals) ?? sendingProblem(unfinished.open) ?? (waiting?.kind === 'hold' ? waiting.reason : undefined);
     await detection.finish(unsent);
     const error = listingProblem() ?? unsent;
-    // A failure stays one line. Most turns log nothing, and need not load the logger.
+    // A failed turn skips this, so that its output stays one line. Most turns log nothing, so the logger loads lazily.
     if (changes && !error)
       (await import('../../support/log.js')).log.info(
         { pipeline: pipeline.name, changes },

@@ -8,21 +8,21 @@ import { keepingRegistered } from '../../pipelines/register.js';
 import { endsWithin } from '../../support/concurrency.js';
 import { log } from '../../support/log.js';
 
-/** The relay keeps events in memory once a write takes a second. */
+/** A slower heartbeat counts as an outage, because the relay keeps events in memory once a write takes a second. */
 const SLOWEST_BEAT_MS = 3000;
-/** A connection of its own, so that a busy pool does not pass for an outage. */
+/** The probe has its own connection, so that a busy pool is not mistaken for an outage. */
 const LIMITS = { size: 1, connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
-/** Learns with each heartbeat of `watch` whether the ledger can be believed, and how far. */
+/** Checks with each heartbeat of `watch` whether the ledger is up to date, and how far each feed has read. */
 export class DatabaseProbe {
   /** The pipelines with gaps of `watch` that are still to be sent. */
   unsent = new Set<string>();
-  /** For each pipeline that has a feed, on the monotonic clock. */
+  /** The feed's watermark for each pipeline that has a feed, on the monotonic clock. */
   feedWatermarks = new Map<string, number>();
   #state: 'starting' | 'there' | 'away' = 'starting';
   #backAt = -Infinity;
 
-  /** The relay writes what it has kept within a grace of an outage. Until then, every event would look lost. */
+  /** After an outage, the relay records the events it kept in memory within one grace. Until then they would look lost. */
   isSettled(graceMs: number): boolean {
     return this.#state === 'there' && performance.now() - this.#backAt >= graceMs;
   }
@@ -32,7 +32,7 @@ export class DatabaseProbe {
     this.#state = 'away';
   }
 
-  /** Beats until the signal aborts. A wrong schema ends it, since that will not pass by itself. */
+  /** Sends heartbeats until the signal aborts. A wrong schema ends the loop, since retrying will not fix it. */
   run(config: Config, serving: Heartbeat['serving'], signal: AbortSignal): Promise<void> {
     let hasSchema = false;
     const attemptOn = (db: Database) => async (beat: (db: Database) => Promise<void>) => {

@@ -16,7 +16,7 @@ import type { WaitingRoom } from './waiting-room.js';
 const DROPS_LOGGED_EVERY_MS = 10_000;
 const NO_ROOM = 'there is no room for more events to wait';
 
-/** It will not pass without a change of the settings or the store. */
+/** Whether the error is permanent: it will recur until the settings or the store change. */
 const isRefusal = (error: Failure) =>
   error instanceof UsageError ||
   (error instanceof StoreError && (error.code === NO_STREAM || error.status === 403 || error.status === 404));
@@ -75,7 +75,7 @@ export class Listener {
     for (const problem of problems) this.#drop(problem);
     for (const event of events) {
       const { kind, key } = event;
-      // A drill times the scheduled job.
+      // A drill's objects are skipped, because a drill measures the scheduled job and not `watch`.
       if (!kind || isCanary(key)) continue;
       if (this.#pipeline.events?.includes(kind) === false || !matchesFilter(key, this.#pipeline)) continue;
       this.received++;

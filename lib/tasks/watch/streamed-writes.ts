@@ -36,14 +36,20 @@ export function streamedWriteOf(event: ObjectEvent, kind: Kind, store: StoreType
   return { key, versionId, kind, etag, writtenAt, current: true, announcedAt, erased, eventName };
 }
 
-/** Only a key's last write can be repaired, but of writes that race, the one that won need not be the last in the stream. */
+/**
+ * How many of a key's last writes are kept. Only the last can be repaired, but the winner of a race need not be last in
+ * the stream.
+ */
 const LAST_WRITES = 8;
 const VERSIONS_SEARCHED = 100;
 const LONGEST_LOOK_MS = 2000;
 /** A write whose time is further from its event's was given that time by its writer. */
 const BACK_DATED_MS = 60_000;
 
-/** Newest first, as a listing has them. Each write costs a read of its key's recent events, so a hot key's are thinned. */
+/**
+ * Returns the writes newest first, like a listing. Each write costs a read of its key's recent events, so only the last
+ * few of a busy key are kept.
+ */
 function lastWrites(streamed: readonly StreamedWrite[]): StreamedWrite[] {
   const counts = new Map<string, number>();
   return streamed.toReversed().filter(({ key, versionId }) => {
@@ -54,8 +60,8 @@ function lastWrites(streamed: readonly StreamedWrite[]): StreamedWrite[] {
 }
 
 /**
- * Before 2023-10-24 MinIO's sequencer was the event's time, and only a listing has the write's. Undefined when the write
- * is gone. If the store will not say, the event's time stands, and a run may send the write once more.
+ * Looks up the write's own time, since MinIO before 2023-10-24 put the event's time in the sequencer. Undefined if the
+ * write is gone. If the look-up fails, the event's time is kept, and a run may send the write once more.
  */
 async function asListed({ store, table }: Job, write: StreamedWrite): Promise<StreamedWrite | undefined> {
   const listing = versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
@@ -75,7 +81,7 @@ async function missingOf(
   writes: StreamedWrite[],
 ): Promise<{ missing: StreamedWrite[]; unproven: Set<Write> }> {
   const first = await compare(job, writes);
-  // A row may since have moved on with its object.
+  // With a table, the write is looked up too: its object may have been overwritten since, and the row updated.
   const isUnsure = ({ erased, writtenAt, announcedAt }: StreamedWrite) =>
     !erased && (writtenAt === announcedAt || hasTable(job));
   if (!first.missing.some(isUnsure)) return first;
@@ -88,7 +94,7 @@ async function missingOf(
 
 /**
  * The deletions without a version id that the consumer has not received. Each takes the identity of the creation that it
- * ends, as a run's would, so that the two are one gap. `now` is on the database's clock.
+ * ends, as in a run, so that `watch` and a run open the same gap. `now` is on the database's clock.
  */
 async function unannounced(
   { db, pipelineId, store }: Job,
@@ -112,7 +118,7 @@ async function unannounced(
   });
 }
 
-/** The live stream has every event of the bucket, whatever its rule. These are the ones that the pipeline answers for. */
+/** Keeps the writes that the pipeline is responsible for. The live stream has every event, whatever the bucket's rule. */
 async function inScope(job: Job, streamed: StreamedWrite[]): Promise<StreamedWrite[]> {
   if (streamed.some(({ announcedAt }) => announcedAt > job.rulesReadAt)) Object.assign(job, await openScope(job, true));
   const { filter, rules } = job.scope;
@@ -122,7 +128,7 @@ async function inScope(job: Job, streamed: StreamedWrite[]): Promise<StreamedWri
   });
 }
 
-/** Commits as gaps those that the ledger lacks, and counts the new ones. They are in the order of the stream. */
+/** Commits the writes that the ledger lacks as gaps, and counts the new gaps. `streamed` is in the order of the stream. */
 export async function commitStreamed(job: Job, streamed: readonly StreamedWrite[]): Promise<number> {
   const { db, pipeline, pipelineId, store } = job;
   const writes: StreamedWrite[] = [];

@@ -1,17 +1,17 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { StreamedWrite } from './streamed-writes.js';
 
-/** Of all pipelines together. A usual event takes 30 to 50 bytes in a flood, and 450 when it comes alone. */
+/** The limit for all pipelines together. A usual event takes 30 to 50 bytes in a flood, and 450 when it comes alone. */
 export const MOST_BYTES = 64 * 2 ** 20;
 /** What a parcel costs beside its content. */
 const PARCEL_BYTES = 256;
 const BATCH = 2000;
 
 interface Parcel {
-  /** When the last of them was received, on the monotonic clock. */
+  /** When the parcel's last write was received, on the monotonic clock. */
   receivedAt: number;
   count: number;
-  /** Deflated JSON. It is kept off the heap, which may grow to several times what it holds. */
+  /** Deflated JSON. It is kept off the JavaScript heap, because the heap may grow to several times its contents. */
   packed: Uint8Array;
 }
 
@@ -27,7 +27,7 @@ export class WaitingRoom {
   #loose: StreamedWrite[] = [];
   #lastReceivedAt = 0;
   count = 0;
-  /** Where a feed is behind, the grace runs on its time: what it has not read yet would look lost. */
+  /** If a feed is behind, the grace is measured up to its watermark, since events that it has not read would look lost. */
   feedWatermark = Infinity;
 
   /** `space` is what all rooms have left. */
@@ -45,7 +45,7 @@ export class WaitingRoom {
     return true;
   }
 
-  /** All that are packed together fall due with the last, so call it often. */
+  /** Packs the loose writes into a parcel. They all fall due when the last of them does, so call this often. */
   pack(): void {
     if (this.#loose.length === 0) return;
     // A copy, since the Buffer would keep the whole block that it was cut from.
@@ -56,7 +56,7 @@ export class WaitingRoom {
     this.#loose = [];
   }
 
-  /** Gives its space back. */
+  /** Drops the packed writes, and returns their space to the budget that all rooms share. */
   empty(): void {
     for (const parcel of this.#parcels.splice(0)) this.#space.bytes += sizeOf(parcel);
   }
@@ -69,7 +69,7 @@ export class WaitingRoom {
     return this.#isDue(this.#parcels[0]);
   }
 
-  /** Hands the oldest that are due to `work`. They stay if it fails. */
+  /** Passes the oldest due writes to `work`. If `work` fails, they stay in the room. */
   async takeDue<T>(work: (writes: StreamedWrite[]) => Promise<T>): Promise<T> {
     const writes: StreamedWrite[] = [];
     let taken = 0;

@@ -36,7 +36,7 @@ export function watchRoutes(all: readonly Watched[]): Handler {
     });
   }
   return async (_, { pathname }) => {
-    // It depends on neither the store nor Postgres, since a restart would mend neither, and would forget what waits.
+    // Health ignores the store and Postgres, since a restart would fix neither and would lose the waiting events.
     if (pathname === '/healthz') return { status: 200, body: 'ok\n' };
     if (pathname !== '/metrics') return { status: 404, body: { error: 'the routes are /healthz and /metrics' } };
     return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };

@@ -36,11 +36,11 @@ interface Watch {
   db: Database;
   bounds: Bounds;
   probe: DatabaseProbe;
-  /** Announced on every tick. */
+  /** Wakes its waiters on every tick. */
   clock: Changes;
 }
 
-/** Commits the gaps among what falls due, and sends them beside that. Says whether it left any untried. */
+/** Commits the gaps among the writes that fall due, and sends them concurrently. True if any gap was left untried. */
 async function runRound(job: Job, { probe, clock }: Watch, { room }: Watched): Promise<boolean> {
   const { db, pipeline, pipelineId, signal } = job;
   await requireFit(job);
@@ -107,13 +107,13 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
   }
 }
 
-/** A feed that the settings name counts before it has registered. */
+/** A feed that the settings name is waited for even before it has registered. */
 function feedWatermarkOf({ name, feed, feedSource, confirm }: Pipeline, probe: DatabaseProbe): number {
   if (feed === 'none' || feed === 'table' || confirm === 'consumer') return Infinity;
   return probe.feedWatermarks.get(name) ?? (feedSource ? -Infinity : Infinity);
 }
 
-/** What the heartbeat says: the pipelines that are watched, and any others that share their feeds. */
+/** What the heartbeat reports: the pipelines that are watched, and any others that share their feeds. */
 function serving(all: readonly Watched[], feeds: StandingFeeds) {
   const read = new Map(feeds.serving().map(({ entry, source }) => [entry, source]));
   const watched = all.map(({ pipeline, listener }) => ({
@@ -150,7 +150,7 @@ export async function runWatch(
         room.feedWatermark = feedWatermarkOf(pipeline, probe);
       }
       clock.announce();
-      // One pipeline that is refused costs no other.
+      // `watch` ends only if the store refuses every pipeline, so that one refused pipeline does not stop the others.
       const isRefused = ({ listener }: Watched) => listener.refusal;
       const refusal = !pipelines.some(isPattern) && all.every(isRefused) && all[0]?.listener.refusal;
       if (refusal) throw refusal;
