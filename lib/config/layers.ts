@@ -42,7 +42,7 @@ function unknownSetting(name: string, from: string, known: readonly string[]): U
 /** A secret that was made with `echo`, or as a YAML block, ends in a line break that is no part of it. */
 const withoutLineEnd = (text: string) => text.replace(/[\r\n]+$/, '');
 
-/** To take a lone line break for no secret at all would turn off a token's check in silence. */
+/** Refuses a secret that is only a line break. Treating it as unset would silently turn off the check of a token. */
 function typedSecret(text: string, from: string): string {
   const secret = withoutLineEnd(text);
   if (text && !secret) throw new UsageError(`${from} holds only a line break: put the secret in it`);

@@ -35,7 +35,7 @@ function splitDatePrefix(prefix: string): Pick<Pipeline, 'prefix' | 'datePrefix'
     );
   }
   const beforeDates = prefix.slice(0, prefix.indexOf(parts[0] ?? ''));
-  // No listing can ask for the dates behind a wildcard, so every run lists all keys.
+  // A listing's prefix cannot contain a wildcard, so with `*` the dates are not used and every run lists all keys.
   return prefix.includes('*') ? { prefix: beforeDates } : { prefix: beforeDates, datePrefix: prefix };
 }
 
@@ -49,7 +49,7 @@ interface ConfigSources {
   pipeline?: string;
 }
 
-/** One value for all pipelines would silently point them at the same objects or the same destination. */
+/** Overriding one of these for all pipelines would silently point them at the same objects or the same destination. */
 const IDENTIFYING = ['bucket', 'prefix', 'name', ...MAY_NAME_BUCKET];
 
 /** Flags beat the environment, which beats a pipeline's entry in the file, which beats the file's top level. */

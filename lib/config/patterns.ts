@@ -21,7 +21,7 @@ export const MAY_NAME_BUCKET = [
   'feedQuery',
 ] as const;
 
-/** One entry as the user wrote it. The name and the place may hold `{bucket}`. */
+/** One entry as the user wrote it. The name and the sink or feed settings in `place` may hold `{bucket}`. */
 export interface Template {
   bucket: string;
   common: CommonSettings;
@@ -74,7 +74,7 @@ function toPattern(template: Template, leftOut: string[]): Pattern {
         `put ${BUCKET} in name once, or leave name out`,
     );
   }
-  // Each is made once, since others keep their state by it.
+  // Each member is made only once, because other code uses the Pipeline object as a map key.
   const members = new Map<string, Pipeline>();
   const isTaken = (bucket: string) => leftOut.some((other) => fits(other, bucket));
   const pattern: Pattern = {
@@ -96,7 +96,10 @@ function toPattern(template: Template, leftOut: string[]): Pattern {
   return pattern;
 }
 
-/** A pipeline that names a bucket takes it from every pattern. Of patterns that would give one name, the first has it. */
+/**
+ * A bucket that a pipeline names outright is left out of every pattern. If several patterns would give a bucket the
+ * same pipeline name, only the first of them gets the bucket.
+ */
 export function toConfigured(templates: readonly Template[]): Configured[] {
   const hasWildcard = ({ bucket }: Template) => bucket.includes('*');
   const named = templates.filter((each) => !hasWildcard(each));
@@ -109,7 +112,7 @@ export function toConfigured(templates: readonly Template[]): Configured[] {
   });
 }
 
-/** A pattern goes by its own name too. */
+/** Finds a pipeline, a pattern's member, or a pattern itself by name. */
 export function entryNamed(entries: readonly Configured[], name: string): Configured | undefined {
   return entries.find((each) => each.name === name) ?? pipelineNamed(entries, name);
 }
@@ -121,7 +124,7 @@ export function pipelineNamed(entries: readonly Configured[], name: string): Pip
   );
 }
 
-/** Puts each pattern's members among these buckets in its place. */
+/** Replaces each pattern with its members among these buckets. */
 export function membersAmong(entries: readonly Configured[], buckets: Iterable<string>): Pipeline[] {
   const sorted = [...new Set(buckets)].sort();
   return entries.flatMap((each) => (isPattern(each) ? sorted.flatMap((name) => each.memberFor(name) ?? []) : each));

@@ -4,7 +4,7 @@ import type { SinkSettings, Source } from './sinks.js';
 
 // What the settings are read into.
 
-/** What a pattern gives each of its members as it is. Durations are in milliseconds. */
+/** The settings that a pattern passes to each of its members unchanged. Durations are in milliseconds. */
 export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, 'bucket'> {
   name: string;
   /** The setting up to its first date placeholder. */
@@ -21,7 +21,7 @@ export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, '
 /** How to ask the application's table. */
 export interface TableSettings {
   query: string;
-  /** Undefined where neither it nor `databaseUrl` is set. */
+  /** Undefined if neither `feedDatabaseUrl` nor `databaseUrl` is set. */
   url: string | undefined;
   caFile: string | undefined;
   timeout: number;
@@ -29,15 +29,15 @@ export interface TableSettings {
 
 export interface Places {
   sink: SinkSettings | undefined;
-  /** What `feed` says to read. */
+  /** The queue, stream or broker that the feed reads, if any. */
   feedSource: Source | undefined;
   table?: TableSettings | undefined;
 }
 
-/** One bucket's way to one sink. */
+/** Connects one bucket to one sink. */
 export interface Pipeline extends CommonSettings, Places {
   bucket: string;
-  /** The pattern that made it. */
+  /** The pattern that this pipeline is a member of, if any. */
   pattern?: Pattern;
 }
 
@@ -45,7 +45,7 @@ export interface Pipeline extends CommonSettings, Places {
 export interface Pattern extends CommonSettings {
   /** With at least one `*`. */
   buckets: string;
-  /** Their names may still hold `{bucket}`. */
+  /** The members' sink and feed, whose names may still hold `{bucket}`. */
   template: Places;
   /** The buckets that fit and are not its members: those that are excluded, and those that another pipeline names. */
   leftOut: string[];
@@ -58,7 +58,7 @@ export type Configured = Pipeline | Pattern;
 
 export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
   pipelines: Configured[];
-  /** The same before `--pipeline` chose one. */
+  /** All entries, including those that `--pipeline` left out of `pipelines`. */
   configured: Configured[];
 }
 

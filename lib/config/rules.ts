@@ -74,7 +74,7 @@ export function checkTemplate(template: Template): void {
   if (problem) throw new UsageError(`pipeline ${template.common.name.replaceAll(BUCKET, template.bucket)}: ${problem}`);
 }
 
-/** Whether some name fits both. Each is a name, or has `*` in it. */
+/** Whether some name could match both `a` and `b`. Each is a plain name or a pattern with `*`. */
 export function mayShareName(a: string, b: string): boolean {
   if (!a.includes('*')) return fits(b, a);
   return b.includes('*') ? mayOverlap(parseGlob(a), parseGlob(b)) : matchesGlob(b, parseGlob(a));
@@ -82,7 +82,10 @@ export function mayShareName(a: string, b: string): boolean {
 
 const queuesOf = (url: string, buckets: string) => queueName(url.replaceAll(BUCKET, buckets));
 
-/** Reading a queue deletes its messages, so it must be no pipeline's sink, nor that of a bucket which is yet to be made. */
+/**
+ * Reading a queue deletes its messages, so a feed's queue must not be any pipeline's sink. That includes the sinks that
+ * a pattern would give to buckets that do not exist yet.
+ */
 export function refuseSinkAsFeed(url: string, setting: string, entries: readonly Configured[], buckets = '*'): void {
   const read = queuesOf(url, buckets);
   const fed = entries.find((entry) => {

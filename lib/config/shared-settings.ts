@@ -2,13 +2,13 @@ import { publicUrl } from '../support/errors.js';
 import { placesOf } from './patterns.js';
 import type { Configured } from './pipeline.js';
 
-/** Which query on which database the ledger learns from. Both are empty without one. */
+/** The query that feeds the ledger, and its database. Both are empty if the pipeline has no query. */
 export function queryOf(entry: Configured) {
   const { query = '', url = '' } = placesOf(entry).table ?? {};
   return { feedQuery: query, feedDatabase: URL.canParse(url) ? publicUrl(url) : '' };
 }
 
-/** What a relay, a reader or `watch` must have as the job has it, each in one spelling. */
+/** The settings in which a relay, a reader or `watch` must agree with the job, in a canonical form for comparing. */
 export function sharedSettings(entry: Configured) {
   const { prefix, suffix, excludePrefixes, confirm, events, feed } = entry;
   const list = (values: readonly string[] = []) => [...new Set(values)].sort().join();

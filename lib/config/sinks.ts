@@ -52,7 +52,7 @@ export type SinkSettings =
 /** What a feed can be read from. */
 export type Source = Exclude<SinkSettings, WebhookSettings>;
 
-/** The sink that the settings name, if any. They have been checked to name one at most, and that one in full. */
+/** The sink that the settings name, if any. Validation has ensured that there is at most one, and that it is complete. */
 export function sinkOf(place: PlaceValues, access: SinkAccess): SinkSettings | undefined {
   const { queueUrl, streamName, webhookUrl, natsUrl, natsSubject, amqpUrl, amqpExchange, kafkaBrokers, kafkaTopic } =
     place;
@@ -87,7 +87,7 @@ export function requireSink(name: string, sink: SinkSettings | undefined): SinkS
   );
 }
 
-/** By its name alone, since one queue can have several addresses. */
+/** A queue is identified by its name alone, since one queue can have several URLs. */
 export const queueName = (url: string) => new URL(url).pathname.split('/').findLast(Boolean) ?? '';
 
 /** The sink's kind and name, which every pod agrees on. Empty for none. */
@@ -114,10 +114,10 @@ export function sinkName(sink: SinkSettings | undefined): string {
 /** The flag of `record` that reads a source of this name. */
 export const readerFlagOf = (name: string) => `--${/^(queue|stream) /.exec(name)?.[1] ?? 'broker'}`;
 
-/** RabbitMQ shows only the present, so nothing that was published while nobody looked can count. */
+/** RabbitMQ shows only its present state, so events that were published while no reader was running cannot be counted. */
 export const needsStandingReader = ({ kind }: Source) => kind === 'amqp';
 
-/** Tells one sink from another of the same name, which another server or another account may have. It may hold secrets. */
+/** Distinguishes sinks of the same name on different servers or accounts. The result may hold secrets. */
 export function sinkIdentity(sink: SinkSettings): string {
   switch (sink.kind) {
     case 'sqs':

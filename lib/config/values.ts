@@ -75,7 +75,7 @@ export const keyPrefixes = listOf(keyPrefix).superRefine((all, context) => {
   if (all.length > 1) refuseSlips(all.join(','), context);
 });
 
-/** A YAML list, or comma-separated text. It is kept as that text. */
+/** A YAML list, or comma-separated text. The value is kept as comma-separated text. */
 export const keySuffixes = z.preprocess(
   (value) => (Array.isArray(value) && value.every((each) => typeof each === 'string') ? value.join(',') : value),
   keyPrefix
@@ -92,7 +92,7 @@ export const keySuffixes = z.preprocess(
  */
 function mayHidePassword(authority: string, rest: string): boolean {
   const host = authority.replace(/^.*@|:\d*$|[[\]]/g, '');
-  // No user has such a name, so this is the true host.
+  // No user is named `localhost` or like an IP address, so this really is the host.
   if (host === 'localhost' || isIP(host)) return false;
   return authority.includes(':') && rest.includes('@');
 }

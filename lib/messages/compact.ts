@@ -25,7 +25,7 @@ interface Parts {
   s3: Json;
 }
 
-/** What consumers miss least goes first. What identifies the write, and the mark of a re-emit, always stays. */
+/** The fields that consumers need least are dropped first. The write's identity and the re-emit markers always stay. */
 const STEPS: ((parts: Parts) => void)[] = [
   ({ record }) => {
     drop(record, named('source'));
@@ -44,7 +44,7 @@ const STEPS: ((parts: Parts) => void)[] = [
   ({ envelope }) => drop(envelope, allBut('Records')),
 ];
 
-/** Drops optional fields of a notification until it fits. The result is the smallest form when none does. */
+/** Drops optional fields of a notification until it fits. If no form fits, the smallest is returned. */
 export function compact(body: string, fits: (body: string) => boolean): string {
   if (fits(body)) return body;
   const parts = partsOf(body);
@@ -59,7 +59,7 @@ export function compact(body: string, fits: (body: string) => boolean): string {
   return smaller;
 }
 
-/** Nothing for a body of another form, whose fields are not ours to judge. */
+/** Empty if the body is not an S3 notification, since we cannot know which of its fields are optional. */
 function partsOf(body: string): Parts[] {
   try {
     const envelope = JSON.parse(body);

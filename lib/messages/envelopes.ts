@@ -80,7 +80,7 @@ function fromJson(text: string): unknown {
 
 const fromBase64 = (data: unknown) => (typeof data === 'string' ? Buffer.from(data, 'base64').toString() : undefined);
 
-/** The messages that an envelope holds. Undefined for what is no envelope. */
+/** The messages that an envelope holds. Undefined if the value is not an envelope. */
 function contentsOf(value: unknown): unknown[] | undefined {
   if (Array.isArray(value)) return value;
   const fields = fieldsOf(value);
@@ -104,7 +104,7 @@ function raise(problem: string): never {
   throw new NotificationError(problem);
 }
 
-/** Runs one step of reading, and passes on what is wrong with the message. */
+/** Runs one step of parsing, and reports a NotificationError to `onProblem` instead of throwing it. */
 export function attempt(step: () => void, onProblem: (problem: string) => void): void {
   try {
     step();
@@ -114,7 +114,7 @@ export function attempt(step: () => void, onProblem: (problem: string) => void):
   }
 }
 
-/** The S3 event records in a message, through any envelopes. Given `onProblem`, a bad part costs no other. */
+/** The S3 event records in a message, inside any envelopes. With `onProblem`, a bad part does not stop the others. */
 export function unwrap(
   message: unknown,
   keysOf: KeysOf = () => 'encoded',

@@ -5,14 +5,14 @@ import { fieldsOf } from '../support/json.js';
 import { attempt, type KeysOf, NotificationError, unwrap } from './envelopes.js';
 import { type EventKeys, GAP_MARKER, NO_TIME, REPLAY_MARKER } from './render.js';
 
-// `record_delivery` reads a record the same way in SQL; a property test holds the two together.
+// `record_delivery` reads a record the same way in SQL. A property test checks that the two agree.
 
 const CREATION = /^(s3:)?ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$/;
 const REMOVAL = /^(s3:)?(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))/;
 const TIME = /^[12]\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-](0\d|1[0-4]):?[0-5]\d)$/;
 /** `Date.parse` would take 30 February for a day in March. */
 const DAY = z.iso.date();
-/** What no encoder of keys leaves in one. */
+/** Matches text that cannot occur in a URL-encoded key. */
 const UNESCAPED = /[^\w.~+%!'()*-]|%(?![\da-fA-F]{2})/;
 
 /** The lengths keep a ledger row within what a Postgres index can hold. */
@@ -48,13 +48,13 @@ function kindOf(eventName: string): Kind | null {
   return REMOVAL.test(eventName) ? 'removed' : null;
 }
 
-/** Such as the creation of a bucket. */
+/** Whether the event concerns no object, as the creation of a bucket does. */
 function isOfNoObject(record: unknown): boolean {
   const { eventName, s3 } = fieldsOf(record);
   return fieldsOf(fieldsOf(s3).object).key === '' && typeof eventName === 'string' && kindOf(eventName) === null;
 }
 
-/** Ceph escapes no key. MinIO's targets escape every key, its slashes too, and its live stream none. */
+/** Ceph never escapes keys. MinIO escapes them for its targets, slashes included, but not in its live stream. */
 const isKnownRaw = (source: unknown, key: string) =>
   source === 'ceph:s3' || (source === 'minio:s3' && UNESCAPED.test(key));
 
@@ -94,8 +94,8 @@ function parseRecord(record: unknown, keysOf: KeysOf): ObjectEvent[] {
 }
 
 /**
- * Reads what can be read: one bad record does not cost the others. Whoever knows that the message is of MinIO's live
- * stream says `raw`, since a key such as `c++.txt` does not show it.
+ * Reads every valid record, and reports the bad ones as problems. For a message from MinIO's live stream, pass `raw`,
+ * because a key such as `c++.txt` does not show whether it is encoded.
  */
 export function readNotification(
   message: unknown,

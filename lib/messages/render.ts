@@ -20,13 +20,19 @@ type Fields = Record<string, unknown>;
 type Addressed = Pick<ObjectEvent, 'bucket' | 'key' | 'record'>;
 
 export const DEFAULT_REGION = 'us-east-1';
-/** Older Ceph dates a multipart upload so. It is read as the epoch, which is too early to cover a write by its time. */
+/**
+ * The `eventTime` that older Ceph gives a multipart upload. It is read as the epoch, too early to cover a write by
+ * time.
+ */
 export const NO_TIME = '0.000000';
 
 /** With `raw`, no key is escaped, whatever the dialect. */
 export type EventKeys = 'encoded' | 'raw';
 
-/** EventBridge's envelope is made from a message that nobody else sees, and has a raw key in any case. */
+/**
+ * How keys are spelt in the rendered message. Under EventBridge that message is only an intermediate step, and the
+ * envelope has a raw key whatever `eventKeys` says.
+ */
 export const sentKeys = ({ envelope, eventKeys }: Pipeline): EventKeys =>
   envelope === 'eventbridge' ? 'encoded' : eventKeys;
 
@@ -40,7 +46,7 @@ const AWS_NAMES = new Map([
 
 interface Spelling {
   eventVersion: string;
-  /** Its event names start with `s3:`, and its messages repeat the name and the key at the top. */
+  /** Whether event names start with `s3:`, and messages repeat the event name and the key at the top level. */
   likeMinio: boolean;
   key(key: string): string;
 }
@@ -52,7 +58,10 @@ const SPELLINGS: Record<Dialect, Spelling> = {
   ceph: { eventVersion: '2.2', likeMinio: false, key: (key) => key },
 };
 
-/** Fills in what strict parsers demand. A consumer may tell duplicates by the request id, so each event has its own. */
+/**
+ * Fills in the fields that strict parsers demand. Each event gets its own request id, since a consumer may use that id
+ * to detect duplicates.
+ */
 export function withPlaceholders(record: Fields): Fields {
   const s3 = fieldsOf(record.s3);
   const request = fieldsOf(record.requestParameters);
@@ -87,7 +96,7 @@ function inDialect({ key, record }: Addressed, dialect: Dialect, region?: string
   const spelt = { ...record, eventVersion, eventTime, eventSource: `${dialect}:s3`, s3: { ...s3, object } };
   // Only MinIO leaves out a size of 0.
   if (dialect !== 'minio' && name.startsWith('ObjectCreated:')) object.size ??= 0;
-  // AWS's events never have it, so a consumer that was written for them does not expect to guard it.
+  // AWS's events never carry user metadata, so a consumer written for AWS does not expect to have to protect it.
   if (dialect === 'aws') delete object.userMetadata;
   if (likeMinio) return withPlaceholders({ ...spelt, eventName: `s3:${name}` });
   const awsRegion = region || record.awsRegion || DEFAULT_REGION;

@@ -3,7 +3,7 @@ import { sha256 } from '../support/text.js';
 import { parseNotification } from './parse.js';
 import { DEFAULT_REGION, TIME_MARKER } from './render.js';
 
-// The same message always gets the same envelope, so that a FIFO queue can tell a retry.
+// The same message always gets the same envelope, so that a FIFO queue can recognise a retry.
 
 const ACCOUNT = '000000000000';
 const NOWHERE = 'https://bucket-reconciler.invalid/';
@@ -11,7 +11,7 @@ const NOWHERE = 'https://bucket-reconciler.invalid/';
 const uuidOf = (body: string) => sha256(body).replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 const regionOf = (record: ObjectEvent['record']) => String(record.awsRegion || DEFAULT_REGION);
 
-/** It reads no key, since that may be raw. */
+/** Does not use `parseNotification`, which would decode a key that may be raw. */
 function asSns(body: string) {
   const [record] = JSON.parse(body).Records;
   return {

@@ -24,9 +24,9 @@ export function isCovered(write: Write, events: readonly LedgerEvent[], store: S
     if (event.fromListing) return event.eventTime === write.writtenAt;
     const time = timeOf(event, store);
     if (hasTimes && time === write.writtenAt) return true;
-    // Older MinIO releases and other stores stamp the event after the write, so it may belong to an earlier
-    // write of the same bytes. Something else happening to the key since then proves that it does.
-    // A writer can set the time that MinIO's sequencer has, so the event's own time must agree.
+    // Older MinIO releases and other stores stamp the event after the write, so the event may belong to an earlier
+    // write of the same bytes. A later event of another etag or kind is taken as proof of that.
+    // A writer can set the time in MinIO's sequencer, so `eventTime` must not be too early either.
     if (Math.min(time, event.eventTime) < write.writtenAt - TRAITS[store].precision) return false;
     others ??= summarizeOthers();
     return !(others.last && isLater(others.last, event, store)) && others.announcedUntil <= event.eventTime;

@@ -4,7 +4,7 @@ import type { Kind } from './types.js';
 
 // Which writes a pipeline's settings take in.
 
-/** Each part may hold `*`. */
+/** Each prefix and suffix may contain `*`. */
 export interface KeyFilter {
   prefix: string;
   /** Alternatives, with commas between. */
@@ -16,7 +16,10 @@ export interface WriteFilter extends KeyFilter {
   events: Kind[];
 }
 
-/** It is compared with stored ones, so it has one spelling. The kinds that a bucket's rule adds are not in it. */
+/**
+ * The filter in a canonical form, because it is compared with stored filters. It leaves out the kinds of event that a
+ * bucket's rule adds.
+ */
 export function filterOf({ prefix, suffix, excludePrefixes, events = ['created'] }: CommonSettings): WriteFilter {
   const excluded = excludePrefixes && { excludePrefixes: [...new Set(excludePrefixes)].sort() };
   return { prefix, suffix, ...excluded, events: [...new Set(events)].sort() };
@@ -29,7 +32,7 @@ interface FilterGlobs {
   excluded: Glob[];
 }
 
-/** A run asks the same few filters about every key. */
+/** A cache, because a run tests every key against the same few filters. */
 const parsed = new WeakMap<KeyFilter, FilterGlobs>();
 
 export function globsOf(filter: KeyFilter): FilterGlobs {
@@ -60,7 +63,7 @@ export function patternsOf({ prefix, suffix }: KeyFilter): string[] {
   return suffix.split(',').map((each) => `${prefix}*${each}`.replace(/\*+/g, '*'));
 }
 
-/** False only when no key can pass both. */
+/** Returns false only when no key can pass both filters. */
 export function filtersOverlap(a: KeyFilter, b: KeyFilter): boolean {
   const excludes = (one: KeyFilter, other: KeyFilter) =>
     globsOf(one).excluded.some((glob) => contains(glob, globsOf(other).prefix));

@@ -3,29 +3,29 @@ export type GapState = (typeof GAP_STATES)[number];
 
 export type GapOrigin = 'scheduled' | 'backfill' | 'drill';
 
-/** The consumer may still lack the event. These count against health. */
+/** In these states the consumer may still lack the event, so they count against the pipeline's health. */
 export const UNFINISHED = ['open', 'sent', 'exhausted'] as const satisfies GapState[];
 
-/** The drain works on these. */
+/** The states of the gaps that the drain works on. */
 export const IN_OUTBOX = ['open', 'sent'] as const satisfies GapState[];
 
 export const CLOSED = ['repaired', 'late', 'superseded', 'dismissed'] as const satisfies GapState[];
 
-/** Closed unsent, on evidence that may not last: finding the write again reopens these. */
+/** These gaps were closed unsent, on evidence that may not last. They reopen if the write is found uncovered again. */
 export const REOPENABLE = ['late', 'superseded'] as const satisfies GapState[];
 
-/** For people. What was never lost is not repaired. */
+/** The state as shown to users. An announcement was never lost, so it is called `announced` and not `repaired`. */
 export const stateLabel = ({ state, isAnnouncement }: { state: GapState; isAnnouncement: boolean }) =>
   isAnnouncement && state === 'repaired' ? 'announced' : state;
 
-/** A write's gap, if it has one. An unfinished gap that waits for an operator is `withheld`. */
+/** The state of a write's gap, if it has one. An unfinished gap that waits for an operator is `withheld`. */
 type Found = GapState | 'withheld' | null | undefined;
 
 function isAmong(states: readonly GapState[], state: Found): boolean {
   return states.some((each) => each === state);
 }
 
-/** Whether finding a write whose gap is in this state, or that has none, leads to a send. */
+/** Whether finding an uncovered write leads to a send, given the state of its gap (empty if it has no gap). */
 export function wouldSend(state: Found): boolean {
   return !state || state === 'open' || isAmong(REOPENABLE, state);
 }
@@ -36,7 +36,7 @@ export const isUnfinished = (state: Found) => state === 'withheld' || isAmong(UN
 export const WITHHELD = ['ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided'] as const;
 export type Withheld = (typeof WITHHELD)[number];
 
-/** Why the product itself dismisses a gap, with the words that it puts on record. */
+/** The reasons for dismissing a gap automatically, each with the text that is recorded. */
 export const DISMISSALS = {
   replica: 'replica',
   unannounced: "the bucket's rule does not announce it",

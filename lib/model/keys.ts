@@ -5,7 +5,7 @@ export interface KeySpan {
   until?: string | undefined;
 }
 
-/** UTF-16 and UTF-8 order two strings alike, unless both have such a character. */
+/** UTF-16 and UTF-8 order two strings alike, unless both strings have a code unit in this range. */
 const HIGH = /[\ud800-\uffff]/;
 
 /** The order of UTF-8 bytes, which stores and `COLLATE "C"` use. JavaScript's `<` misplaces emoji. */
@@ -38,7 +38,7 @@ export function formDecode(text: string): string | undefined {
 
 export const MAX_KEY_BYTES = 1024;
 
-/** No key that starts with a prefix sorts after this, since no key is longer than 256 of the last character. */
+/** An upper bound for all keys with this prefix. It appends the highest character 256 times, a key's maximum length. */
 export const endOfPrefix = (prefix: string) => prefix + '\u{10FFFF}'.repeat(MAX_KEY_BYTES / 4);
 
 /** Whether Postgres can hold the text unchanged. */

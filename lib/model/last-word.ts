@@ -11,7 +11,7 @@ export interface KeyEvent extends LedgerEvent {
   source: 'sink' | 'consumer' | 'import' | 'table' | 'adopted' | 'assumed' | 'unsure';
   /** On the database's clock, as is `sentAfter`. */
   recordedAt: number;
-  /** Both are from its receipt, and null without one. */
+  /** `sender` and `sentAfter` come from the event's `Receipt`, and are null if it has none. */
   sender: number | null;
   sentAfter: number | null;
 }
@@ -19,13 +19,16 @@ export interface KeyEvent extends LedgerEvent {
 const newestFirst = (a: KeyEvent, b: KeyEvent) => b.recordedAt - a.recordedAt;
 const wasSent = ({ source }: KeyEvent) => source !== 'adopted' && source !== 'assumed';
 
-/** The sink and the consumer each record in the order of arrival, but either may be far behind the other. */
+/**
+ * Events are recorded in order of arrival both at the sink and by the consumer, but either may lag far behind the
+ * other. So only events with the same source can be compared by arrival.
+ */
 const shareArrivalOrder = (a: KeyEvent, b: KeyEvent) =>
   a.source === b.source && (a.source === 'sink' || a.source === 'consumer');
 
 /**
- * Gives a test of whether one of the correct events surely arrived after a given event. An event is recorded some time after
- * it arrives, so one from another sender counts as later only if it was sent after the given event was recorded.
+ * Returns a test of whether any correct event surely arrived after a given event. Recording lags behind arrival, so an
+ * event from another sender counts as later only if it was sent after the given event was recorded.
  */
 function arrivalTest(correct: readonly KeyEvent[]): (event: KeyEvent) => boolean {
   const sent = correct.filter(wasSent).sort(newestFirst);
@@ -59,7 +62,7 @@ function newestUncorrected(
 }
 
 /**
- * For an object that exists: a last event which says that it is gone, or has other bytes.
+ * For an object that exists, finds a last event which wrongly says that the object is gone or has other bytes.
  * Events recorded from `listedAfter` on are ignored, because they may be newer than the listing.
  */
 export function wrongLastEvent(

@@ -4,7 +4,7 @@ import { latestOf, sequencerValue } from './order.js';
 import { type StoreType, TRAITS } from './traits.js';
 import type { LedgerEvent, Subject, Write } from './types.js';
 
-// What `prune` may delete of one key.
+// Decides which of a key's ledger rows and gaps `prune` may delete.
 
 export type LedgerRow = Subject & LedgerEvent;
 
@@ -19,7 +19,10 @@ export interface LiveWrite extends Write {
   covered: boolean;
 }
 
-/** The row that a re-emit's sequencer must pass, and the one that says whether the key was removed. */
+/**
+ * The row with the highest sequencer, which a re-emit must exceed, and the latest row, which shows whether the key was
+ * removed.
+ */
 function lastRows(rows: readonly LedgerRow[], store: StoreType): LedgerRow[] {
   const rank = ({ sequencer }: LedgerRow) => sequencerValue(sequencer) ?? -1n;
   return [
@@ -29,31 +32,34 @@ function lastRows(rows: readonly LedgerRow[], store: StoreType): LedgerRow[] {
 }
 
 /**
- * Which of one key's old rows no run will miss. `live` is what the store lists of the key. `isWhole` says that these
- * are all its old rows; of a part, the last ones stay, since they may be the last of all.
+ * The old rows of one key that no run needs. `live` is what the store lists for the key. `isWhole` means that `rows`
+ * are all of the key's old rows. If they are only a part, its last rows are kept, since they may be the last of all.
  */
 export function needlessRows(
   rows: readonly LedgerRow[],
   live: readonly LiveWrite[],
   { store, isWhole }: { store: StoreType; isWhole: boolean },
 ): LedgerRow[] {
-  // MinIO's sequencers are times. Elsewhere a key that is written again must go on from its last one.
+  // MinIO's sequencers are times. Elsewhere, if the key is written again, a re-emit continues from its last sequencer.
   const goesOn = TRAITS[store].sequencers !== 'time' && rows.some(({ sequencer }) => sequencer !== '');
   const last = live.length > 0 || goesOn || !isWhole ? lastRows(rows, store) : [];
   const byVersion = new Map(live.map((write) => [write.versionId, write]));
   return rows.filter((row) => {
     const write = byVersion.get(row.versionId);
-    // Under a write that is not covered, any row may be the reason why.
+    // If a write is not covered, all rows of its version are kept, since any of them may be the reason.
     return !last.includes(row) && (!write || (write.covered && !isCovered(write, [row], store)));
   });
 }
 
-/** Which of one key's old gaps can go. The gap of a live write that the ledger lacks is all that keeps it unsent. */
+/**
+ * The old gaps of one key that may be deleted. The gap of an uncovered live write is kept, because nothing else stops
+ * that write from being sent.
+ */
 export function needlessGaps(gaps: readonly ClosedGap[], live: readonly LiveWrite[], store: StoreType): ClosedGap[] {
   const identity = ({ versionId, kind, etag, writtenAt }: ClosedGap | Write) =>
     [versionId, kind, etag, writtenAt].join();
   const uncovered = new Set(live.filter(({ covered }) => !covered).map(identity));
-  // A consumer may have seen a sequencer that never reached the ledger.
+  // A gap that was not repaired may hold a sequencer that a consumer has seen but the ledger lacks, so it is kept.
   const holdsSequencer = ({ state, sequencer }: ClosedGap) =>
     TRAITS[store].sequencers !== 'time' && state !== 'repaired' && sequencer;
   return gaps.filter((gap) => !uncovered.has(identity(gap)) && !holdsSequencer(gap));

@@ -8,17 +8,18 @@ export function sequencerValue(sequencer: string): bigint | undefined {
   return HEX.test(sequencer) ? BigInt(`0x${sequencer}`) : undefined;
 }
 
-/** The millisecond of the write that an event tells of, as well as it is known. MinIO's sequencer is that time. */
+/** The best known time, in milliseconds, of the write behind an event. On MinIO the sequencer holds that time. */
 export function timeOf(event: LedgerEvent, store: StoreType): number {
   const { sequencer, eventTime } = event;
   if (TRAITS[store].sequencers !== 'time' || !HEX.test(sequencer)) return eventTime;
-  // A full run asks this of every object, and a BigInt is slow. 2 ** 32 is 4,294,967,296, and so no step loses a digit.
+  // A full run calls this for every object, and BigInt is slow. To divide by 1e6 without losing a digit, 2 ** 32 is
+  // split into 4294 * 1e6 + 967,296.
   const high = Number.parseInt(sequencer.slice(0, -8) || '0', 16);
   const low = Number.parseInt(sequencer.slice(-8), 16);
   return high * 4294 + Math.floor((high * 967_296 + low) / 1e6);
 }
 
-/** The order of two events of one key. Only MinIO's, AWS's and our own sequencers are known to sort. */
+/** Compares two events of one key. Only MinIO's, AWS's and our own sequencers are known to sort. */
 export function isLater(event: LedgerEvent, than: LedgerEvent, store: StoreType): boolean {
   const own = sequencerValue(event.sequencer);
   const other = sequencerValue(than.sequencer);
@@ -44,8 +45,8 @@ const hex = (value: bigint) => value.toString(16).toUpperCase();
 const larger = (a: bigint, b: bigint) => (a > b ? a : b);
 
 /**
- * The sequencer of a re-emit. A consumer that orders by sequencer must put it after all that came before the write,
- * of which `highest` is the last one known, and before whatever comes next.
+ * The sequencer of a re-emit. It must sort after every event that came before the write, and before any later event.
+ * `highest` is the highest sequencer known among those earlier events.
  */
 export function reemitSequencer(write: Write, highest: string, store: StoreType): string {
   const next = (sequencerValue(highest) ?? 0n) + 1n;
@@ -55,7 +56,7 @@ export function reemitSequencer(write: Write, highest: string, store: StoreType)
 }
 
 interface EndedCreation {
-  /** Whether the ledger has the store's own event of it, and so its sequencer. */
+  /** Whether the ledger has the store's original event for the creation, and therefore its sequencer. */
   hasOriginal: boolean;
   /** Any newer creation has a later time than this. */
   goneAfter: number;

@@ -1,13 +1,13 @@
-/** So many failures in a row are no longer the fault of single objects, messages or ranges. */
+/** This many failures in a row mean an outage, and not a fault of single objects, messages or ranges. */
 const MOST_FAILURES = 1000;
-/** A request that gets no answer takes long to fail, and says more. So does one that is told to slow down. */
+/** Lower, because an unanswered or throttled request takes long to fail and is stronger evidence of an outage. */
 const MOST_UNANSWERED = 64;
 
-/** The one rule for when a store or a sink is down, so that trying the rest would only take time. */
+/** Decides, for all callers, when a store or a sink is down, so that no time is wasted on the remaining requests. */
 export class Outage {
   #failures = 0;
   #unanswered = 0;
-  /** The failure that showed it. Undefined while there is none. */
+  /** The failure that revealed the outage. Undefined while there is no outage. */
   cause: string | undefined;
 
   noteSuccess(): void {

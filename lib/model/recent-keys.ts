@@ -6,9 +6,9 @@ import { datePrefixes, STEP_MS } from './window.js';
 
 export const RECENT_MS = 86_400_000;
 export const MOST_RECENT_KEYS = 1000;
-/** Fewer may be strays, such as a README. */
+/** The fewest keys to judge by. Fewer misfits may just be stray files, such as a README. */
 const ENOUGH = 10;
-/** A writer that names a key just before an hour ends stores it in the next, so no offset explains every key. */
+/** A key that is named just before an hour ends may be stored in the next hour, so no offset explains every key. */
 const EXPLAINED_SHARE = 0.9;
 
 const PATTERNS: Record<string, string> = {
@@ -31,7 +31,7 @@ export interface DateMisfit {
   offsetMinutes?: number;
 }
 
-/** Gives a test of whether a key starts with a date from `before` until `after` around its time, in a zone. */
+/** Returns a test of whether a key starts with a date, in `timeZone`, between `time - before` and `time + after`. */
 function dateTest(template: string, timeZone: string, before: number, after: number) {
   const byStep = new Map<number, string[] | undefined>();
   return (key: string, time: number) => {
@@ -56,7 +56,7 @@ export class RecentKeys {
     for (const { key, kind, writtenAt } of writes) {
       if (writtenAt <= this.#since || kind !== 'created' || !matchesFilter(key, this.#pipeline) || isCanary(key))
         continue;
-      // A parsed key is a view of its page's XML, which it would keep in memory.
+      // The key is copied, because a parsed key is a slice of its page's XML and would keep the whole page in memory.
       this.#times.set(structuredClone(key), writtenAt);
     }
     if (this.#times.size <= MOST_RECENT_KEYS) return;
@@ -65,7 +65,7 @@ export class RecentKeys {
     this.#since = older[0]?.[1] ?? this.#since;
   }
 
-  /** A key that windowed runs miss, if they miss many. Null if they do not, and undefined if there are too few to tell. */
+  /** An example key, if windowed runs miss many keys. Null if they do not, and undefined with too few keys to judge. */
   misfit(template: string): DateMisfit | null | undefined {
     if (this.#times.size < ENOUGH) return undefined;
     const shape = new RegExp(
@@ -79,7 +79,10 @@ export class RecentKeys {
     );
   }
 
-  /** Keys under scattered old dates are a late load, which the sweep is for. Those that are all shifted alike are not. */
+  /**
+   * Keys under scattered old dates are just a late load, which the sweep finds. Dates that are all shifted by the same
+   * offset point to another time zone.
+   */
   #inOtherZone(template: string, keys: [key: string, time: number][]): DateMisfit | null {
     const { timeZone, overlap } = this.#pipeline;
     const isListed = dateTest(template, timeZone, overlap, STEP_MS);

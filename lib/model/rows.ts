@@ -1,8 +1,8 @@
 import { bareEtag, realVersionId, type Write } from './types.js';
 
-// What the rows of an application's table say of a write.
+// Decides from the rows of an application's table whether a write was processed.
 
-/** One upload that the application has processed. Null is unknown. */
+/** One upload that the application has processed. A null field is unknown. */
 export interface Row {
   key: string;
   etag: string | null;
@@ -21,7 +21,7 @@ export function detailNamed(name: string): Detail | undefined {
   return DETAILS.find((detail) => detail.toLowerCase() === folded);
 }
 
-/** As rows spell them: an etag may be quoted or in capitals, and an empty value is unknown. */
+/** Normalises a row's value: an etag may be quoted or in capitals, and an empty value is unknown. */
 export const rowEtag = (text: string | null) => (text && bareEtag(text.trim()).toLowerCase()) || null;
 export const rowVersionId = (text: string | null) => (text ? realVersionId(text) : null);
 
@@ -29,7 +29,7 @@ export const rowVersionId = (text: string | null) => (text ? realVersionId(text)
 export interface RowSource {
   /** For messages, such as "the query". */
   readonly name: string;
-  /** Its rows can change while they are read. */
+  /** Whether the rows can change while they are being read. */
   readonly isLive: boolean;
   /** When an export was last changed. */
   readonly changedAt?: number | undefined;
@@ -43,28 +43,31 @@ export interface RowSource {
   isIndexed(): Promise<boolean>;
 }
 
-/** Undefined where either side does not know. `precision` is that of the store's times. */
+/**
+ * Whether a row matches a write in one detail. Undefined if either lacks that detail. `precision` is that of the
+ * store's times.
+ */
 export function agrees(detail: Detail, row: Row, write: Write, precision: number): boolean | undefined {
   if (row[detail] === null) return undefined;
   if (detail === 'etag') return row.etag === write.etag || row.etag === write.etag.toLowerCase();
   if (detail === 'versionId') return row.versionId === write.versionId;
   if (detail === 'size') return write.size === undefined ? undefined : row.size === write.size;
   const time = row.time as number;
-  // Many tables keep whole seconds.
+  // Many tables keep only whole seconds, so such a time is read as the end of its second.
   return time + (time % 1000 === 0 ? 999 : 0) + precision >= write.writtenAt;
 }
 
 /**
- * - `processed`: a row has its etag or version.
- * - `unproven`: a row fits, but might as well be of an earlier write of the key.
- * - `changed`: the key's rows are all of other writes.
+ * - `processed`: a row has the write's etag or version id.
+ * - `unproven`: a row fits, but could equally belong to an earlier write of the key.
+ * - `changed`: all of the key's rows belong to other writes.
  */
 export type RowVerdict = 'processed' | 'unproven' | 'changed' | 'missing';
 
-/** Rows that do not name their version can speak only for a key's current one. */
+/** Rows without a version id can only be used to judge a key's current version. */
 export const isJudged = (write: Write, details: ReadonlySet<Detail>) => write.current || details.has('versionId');
 
-/** The versions of a listing's page that a later delete marker has ended. Their rows may rightly be gone. */
+/** The versions on a listing page that a later delete marker follows. The application may have deleted their rows. */
 export function endedVersions(newestFirst: readonly Write[]): Set<Write> {
   let deletedKey: string | undefined;
   return new Set(

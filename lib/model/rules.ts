@@ -13,7 +13,7 @@ export interface NotificationRule {
   suffix: string;
   /** The store reads `*` and `?` in the prefix and the suffix as wildcards. */
   wildcards?: true;
-  /** How to correct a filter that the store will not match with the keys that it was meant for. */
+  /** Advice on correcting the filter, if it is spelt so that the store will not match the intended keys. */
   misspelt?: string;
 }
 
@@ -67,7 +67,7 @@ export function hasEvent({ events }: NotificationRule, name: string): boolean {
   return events.some((event) => event === name || (event.endsWith('*') && name.startsWith(event.slice(0, -1))));
 }
 
-/** Each target that the pipeline may mean, as its rules. There is usually one. */
+/** The rules of each target that may be the pipeline's. There is usually one target. */
 export type Targets = NotificationRule[][];
 
 /** Whether all of the targets, only some, or none would have been sent an event. */
@@ -84,9 +84,9 @@ export function announcedTo(targets: Targets, key: string, names: readonly strin
 /** The id in `arn:minio:sqs:<region>:<id>:<type>`, or else the whole name. */
 export const targetIdOf = (target: string) => /^arn:minio:sqs:[^:]*:([^:]+):/.exec(target)?.[1] ?? target;
 
-/** What a pipeline's settings say of its target. */
+/** The settings that help to identify a pipeline's target. */
 export interface TargetHints {
-  /** Empty unless the setting names one. */
+  /** The target's id, or empty if the setting is not given. */
   minioTarget: string;
   /** Tests for the targets that may lead to the pipeline's sink, the most direct first. */
   bySink: ((target: string) => boolean)[];
@@ -106,7 +106,10 @@ export interface RuleReading {
   lastSeen: number;
 }
 
-/** A change lies somewhere between two readings, so periods overlap. A null bound is open. */
+/**
+ * A span of time with unchanged rules. A change is only known to lie between two readings, so periods overlap. A null
+ * bound is open.
+ */
 export interface RulePeriod {
   targets: Targets;
   firstSeen: number;
@@ -117,12 +120,12 @@ export interface RulePeriod {
 export interface RuleHistory {
   /**
    * - `known`: the target has rules.
-   * - `missing`: it had, and the last of them stay in force.
-   * - `none`: it never had any, or they cannot be read, and the pipeline goes by its settings.
-   * - `unsubscribed`: it never had any, and nothing shows that the bucket is meant for this consumer.
+   * - `missing`: the target had rules, and the last of them stay in force.
+   * - `none`: the target never had rules, or they cannot be read, and the pipeline goes by its settings.
+   * - `unsubscribed`: the target never had rules, and nothing shows that the bucket is meant for this consumer.
    */
   state: 'known' | 'missing' | 'none' | 'unsubscribed';
-  /** Oldest first. Empty unless the target has had rules. The first also stands for all earlier time. */
+  /** Oldest first. Empty unless the target has had rules. The first period also applies to all earlier time. */
   periods: RulePeriod[];
   /** When a pipeline that was `unsubscribed` saw its first rule. */
   subscribedAt?: number;
@@ -130,13 +133,13 @@ export interface RuleHistory {
 
 const targetOf = (rules: NotificationRule[]) => rules[0]?.target;
 
-/** Two targets' rules that announce the same give the same text. */
+/** Serialises rules without their target, so that the rules of two targets can be compared. */
 export const withoutTarget = (rules: NotificationRule[]) => JSON.stringify(rules.map(({ target: _, ...rule }) => rule));
 
-/** `readings` are oldest first. `isNamed` says that the settings name the bucket, where a pattern only fits it. */
+/** `readings` are oldest first. `isNamed` is true if the settings name the bucket, and false if a pattern matched it. */
 export function historyOf(readings: readonly RuleReading[], hints: TargetHints, isNamed: boolean): RuleHistory {
   const periods: RulePeriod[] = [];
-  // A target that once stood beside ours must not pass for "the only one" when ours is gone.
+  // Targets that once existed beside ours. When ours is gone, none of them may be taken for ours as "the only target".
   const others = new Set<string>();
   const isUnsubscribed = (reading?: RuleReading) => reading && (!isNamed || reading.rules.length > 0);
   let isMissing = false;
@@ -144,7 +147,7 @@ export function historyOf(readings: readonly RuleReading[], hints: TargetHints, 
   for (const [index, { rules, firstSeen }] of readings.entries()) {
     const last = periods.at(-1);
     const present = rules.filter(({ target }) => !others.has(target));
-    // One that is gone may have been ours, so its rules stay, unless another has taken them over as they were.
+    // A target that is gone may have been ours, so its rules stay in force unless another target has the same rules.
     const successors = targetsOf(present, hints).map(withoutTarget);
     const gone = (last?.targets ?? []).filter(
       (own) => !present.some(({ target }) => target === targetOf(own)) && !successors.includes(withoutTarget(own)),
@@ -172,7 +175,7 @@ export function periodsSince(periods: readonly RulePeriod[], time: number): Rule
   return periods.filter(({ until }) => until === null || until >= time);
 }
 
-/** The most that any of these periods says. With no period, the settings alone decide. */
+/** The widest result (`all`, then `some`, then `none`) among the periods. With no period, the settings alone decide. */
 export function announcedIn(periods: readonly RulePeriod[], write: Announceable): Announced {
   if (periods.length === 0) return 'all';
   const names = eventNamesOf(write);

@@ -36,7 +36,7 @@ export function coveredSince(key: string, kind: Kind, coverage: readonly Coverag
 }
 
 export interface Scope {
-  /** The settings. Without `events`, it has the kinds that count so far. */
+  /** The filter from the settings. If `events` is not set, the filter has the kinds that count so far. */
   filter: WriteFilter;
   coverage: Coverage[];
   rules: RuleHistory;
@@ -44,7 +44,7 @@ export interface Scope {
   precision: number;
 }
 
-/** Without `events`, removals count once the ledger has had one: until then, the consumer may just not record them. */
+/** Without `events`, removals count once the ledger has had one. Until then the consumer may simply not record them. */
 export function kindsThatCount(events: Kind[] | undefined, rules: RuleHistory, ledgerHadRemoval: boolean): Kind[] {
   if (events) return [...new Set(events)].sort();
   return rules.periods.length > 0 && ledgerHadRemoval ? ['created', 'removed'] : ['created'];
@@ -64,15 +64,16 @@ export function announcedKinds({ filter, rules }: Pick<Scope, 'filter' | 'rules'
 }
 
 /**
- * - `due`: by its time, it should have been announced within coverage.
- * - `older`: it would be announced today, but is dated before its coverage or its rule. Either it was there before, or
- *   it was written since with an old time, and only the first listing can tell which.
+ * - `due`: judging by its time, the write should have been announced within coverage.
+ * - `older`: the write would be announced today, but is dated before its coverage or its rule. Either it existed then,
+ *   or it was written later with an old time. Only the first listing can tell which.
  */
 type Placement = 'outside' | 'due' | 'older';
 
 /**
- * Gives a function that places a write. A former rule counts only if it may have been in force since `rulesSince`. For a
- * write with an old time, that is after `listedAt`, when it was not there yet.
+ * Returns a function that gives a write's `Placement`. A former rule counts only if it may have been in force since
+ * `rulesSince`. For a write with an old time, the rule must have been in force after `listedAt`, since the listing at
+ * that time did not have the write yet.
  */
 export function placer({ filter, coverage, rules, precision }: Scope, rulesSince: number, listedAt = Infinity) {
   const current = currentPeriods(rules);
@@ -92,7 +93,7 @@ export function placer({ filter, coverage, rules, precision }: Scope, rulesSince
   };
 }
 
-/** What a first listing answers for. It is stored with what that listing noted. */
+/** The filter and rules that a first listing covered. They are stored with the writes that the listing noted. */
 export interface ListedScope {
   filter: WriteFilter;
   /** Null when the settings alone decided. */
@@ -107,7 +108,7 @@ export function listedScopeOf(scope: Scope): ListedScope {
   return { filter, targets: period?.targets ?? null, rulesSeen: period?.firstSeen ?? 0 };
 }
 
-/** Whether a first listing would have noted this write, and no rule since has let writes like it in anew. */
+/** Whether a first listing would have noted this write, and the rules have not since left it out and taken it in again. */
 export function wouldHaveNoted(listed: ListedScope, write: Write, { periods }: RuleHistory): boolean {
   const announces = (targets: Targets) => announcedTo(targets, write.key, eventNamesOf(write)) !== 'none';
   if (!passesFilter(write, listed.filter) || (listed.targets && !announces(listed.targets))) return false;
@@ -128,13 +129,13 @@ function ruleGlobs(filter: KeyFilter, periods: readonly RulePeriod[], names: rea
 
 const eventsOf = ({ events }: WriteFilter) => events.flatMap((kind) => EVENTS_OF_KIND[kind]);
 
-/** The longest prefix that holds every key which these periods announce. A rule for one folder spares listing the rest. */
+/** The longest prefix of all keys that these periods announce. With a rule for one folder, only that folder is listed. */
 export function prefixToList({ filter }: Scope, periods: readonly RulePeriod[]): string {
   const own = fixedPrefix(filter);
   const [first = '', ...others] = ruleGlobs(filter, periods, eventsOf(filter)).map(headOf);
   let folder = first.slice(0, first.lastIndexOf('/') + 1);
   while (!others.every((head) => head.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, '');
-  // Stores refuse or normalise a prefix with an empty folder, or with dots for one.
+  // Stores refuse or normalise a prefix in which a folder name is empty, `.` or `..`.
   return folder.startsWith(own) && !/(^|\/)\.{0,2}\/|\\/.test(folder) ? folder : own;
 }
 
@@ -151,7 +152,7 @@ export function missesRule(filter: KeyFilter, events: readonly Kind[] | undefine
   return current.length > 0 && ruleGlobs(filter, current, names).length === 0;
 }
 
-/** What stands before and after a canary's name, so that the settings and the rule both take it in, if anything does. */
+/** A folder and a suffix for a canary's key that both the settings and the rule take in. Undefined if none is found. */
 export function canaryPlace(filter: KeyFilter, rules: RuleHistory): { folder: string; suffix: string } | undefined {
   const current = currentPeriods(rules);
   const fill = (pattern: string) => pattern.replace(/\*+/g, 'drill').replaceAll('?', 'x');

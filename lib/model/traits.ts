@@ -2,38 +2,38 @@ import type { Dialect } from './types.js';
 
 export type StoreType = 'minio' | 'aws' | 'ceph' | 'rustfs' | 'other';
 
-/** All that differs between stores. No other code asks which store it has. */
+/** Everything that differs between stores. Other code checks these traits instead of the store's type. */
 export interface Traits {
   /** How far a listed time may be from the true one, in milliseconds. */
   precision: number;
   /** `time` is nanoseconds since the epoch. `ordered` sorts within one key. `opaque` is not known to sort. */
   sequencers: 'time' | 'ordered' | 'opaque';
-  /** It lists in the order of UTF-8 bytes, and so can be listed in ranges. */
+  /** The store lists in the order of UTF-8 bytes, so a listing can be split into ranges. */
   listsInOrder: boolean;
   /**
-   * A folder is a directory, which it reads whole before it can start after a key in it. It needs paging of its own,
-   * and no key starts with a slash.
+   * The store keeps a folder as a directory, which it reads whole before it can start a listing after a key inside.
+   * Such a store needs special paging, and has no key that starts with a slash.
    */
   keepsDirectories: boolean;
-  /** Its replies carry a request id, so a 404 without one came from a proxy, and is not believed. */
+  /** The store's replies carry a request id, so a 404 without an id came from a proxy and is not trusted. */
   signsReplies: boolean;
-  /** It sends an event for an object that replication wrote. */
+  /** The store sends an event for an object that replication wrote. */
   announcesReplicas: boolean;
   /** The prefixes and suffixes of its notification rules are form-encoded. */
   encodesRules: boolean;
-  /** `*` and `?` are wildcards in them. */
+  /** `*` and `?` are wildcards in the prefixes and suffixes of notification rules. */
   globsRules: boolean;
   /** Its lifecycle deletes are `LifecycleExpiration` events, which a rule for `ObjectRemoved` leaves out. */
   namesExpiryApart: boolean;
   /** A listing can carry each object's metadata. */
   listsMetadata: boolean;
-  /** Every reply names its region, if it has one. */
+  /** Every reply names the store's region, if the store has one. */
   namesRegion: boolean;
   hasAdminApi: boolean;
   dialect: Dialect;
 }
 
-/** The safe side of each. */
+/** For an unknown store, each trait has the value that is safe to assume. */
 const OTHER: Traits = {
   precision: 1000,
   sequencers: 'opaque',

@@ -24,14 +24,14 @@ export interface Write extends Subject {
 export interface LedgerEvent extends Pick<Subject, 'kind' | 'etag'> {
   sequencer: string;
   eventTime: number;
-  /** Made from a listing (a re-emit, a replay, an adoption), so its event time is exactly one write's listed time. */
+  /** The event was made from a listing (a re-emit, replay or adoption), so `eventTime` is a write's exact listed time. */
   fromListing: boolean;
 }
 
 /** One event of a notification. */
 export interface ObjectEvent extends Omit<Subject & LedgerEvent, 'kind'> {
   bucket: string;
-  /** Of a bucket in Ceph, which `tenant:bucket` addresses. Empty for none. */
+  /** The tenant of a Ceph bucket, which is addressed as `tenant:bucket`. Empty if there is none. */
   tenant: string;
   /** Null for an event that neither creates nor removes, such as tagging. */
   kind: Kind | null;
@@ -41,9 +41,9 @@ export interface ObjectEvent extends Omit<Subject & LedgerEvent, 'kind'> {
   record: Record<string, unknown>;
 }
 
-/** Of a message that the sink accepted. */
+/** Records who sent a message that the sink accepted, and when. */
 export interface Receipt {
-  /** Names one open sink, which keeps the order of each key's messages. */
+  /** Identifies one open sink. A sink keeps each key's messages in the order in which they were sent. */
   sender: number;
   /** The sink did not have the message before this, on the clock of `performance.now()`. */
   sentAfter: number;
@@ -56,7 +56,7 @@ export interface ObjectDetails {
   userMetadata: Record<string, string>;
 }
 
-/** For two writes of one key. */
+/** Both writes must have the same key, since keys are not compared. */
 export function isSameWrite(a: Write, b: Write): boolean {
   return a.versionId === b.versionId && a.kind === b.kind && a.etag === b.etag && a.writtenAt === b.writtenAt;
 }
@@ -65,7 +65,7 @@ export function bareEtag(etag: string): string {
   return etag.replace(/^(W\/)?"|"$/g, '');
 }
 
-/** `null` names the one version that a key has without versioning. */
+/** Stores give the version id `null` to an object written without versioning. That id becomes the empty string. */
 export function realVersionId(versionId: string | null | undefined): string {
   return !versionId || versionId === 'null' ? '' : versionId;
 }

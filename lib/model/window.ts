@@ -4,9 +4,9 @@ import { filterOf, type WriteFilter } from './filter.js';
 import { type ListedScope, listedScopeOf, type Scope } from './scope.js';
 import type { Write } from './types.js';
 
-/** Every zone's offset is a multiple of this, so no local hour fits between two steps, whatever the clocks do. */
+/** Every zone's offset is a multiple of this step, so stepping by it skips no local hour, even when the clocks change. */
 export const STEP_MS = 15 * 60_000;
-/** Beyond these, listing everything is no slower. */
+/** Beyond these two limits, listing every key is no slower than listing by date. */
 const MAX_PREFIXES = 1000;
 const LONGEST_WINDOW_MS = 366 * 86_400_000;
 
@@ -49,9 +49,9 @@ export interface Plan {
   listedBefore: number | null;
   /** Every write that could be listed before this time has been compared. Absent when no run has done that yet. */
   comparedBefore?: number | undefined;
-  /** It is the first listing of this scope, and notes the writes that were there before. */
+  /** Set if the run is the first listing of this scope, and so notes the writes that were there before. */
   firstListing?: ListedScope;
-  /** It is a full run that goes on beside windowed ones. */
+  /** Set if this is a full run that goes on beside windowed runs. */
   sweep?: true;
 }
 
@@ -62,14 +62,14 @@ export interface PlannedRun extends Window {
 
 /** The store's clock is known to a second, so a window looks back at least that far. */
 const LEAST_OVERLAP_MS = 1000;
-/** Two readings of the store's clock against the database's may differ this much for no reason. */
+/** The measured offset between the store's clock and the database's may vary this much without either being changed. */
 const CLOCK_NOISE_MS = 5000;
 
 export function isInWindow({ writtenAt }: Write, { from, to }: Window): boolean {
   return writtenAt < to && (from === null || writtenAt >= from);
 }
 
-/** Whether a write's event may still be on its way. A time in the store's future says nothing of that. */
+/** Whether a write's event may still be on its way. A write that is dated in the store's future gets no grace. */
 export function isWithinGrace({ writtenAt }: Write, graceEnd: number, storeNow: number): boolean {
   return writtenAt >= graceEnd && writtenAt <= storeNow + CLOCK_NOISE_MS;
 }
@@ -106,7 +106,7 @@ export interface Circumstances {
   fullIsUnderWay: boolean;
 }
 
-/** A store's clock that once ran ahead has left a watermark that claims too much. The database's clock shows it. */
+/** If the store's clock once ran ahead, the watermark is too late. Its age on the database's clock corrects that. */
 function trueWatermark({ watermark, watermarkAge }: Progress, storeNow: number): number | null {
   const byAge = storeNow - (watermarkAge ?? 0);
   return watermark !== null && watermark - byAge > CLOCK_NOISE_MS ? byAge : watermark;
@@ -118,9 +118,9 @@ export function datesOf({ datePrefix, timeZone }: Pipeline, { from, to }: Window
 }
 
 export interface Agenda {
-  /** The run that checks recent writes. A full run that is due is this one, unless a windowed run would list less. */
+  /** The run that checks recent writes. A due full run takes this place, unless a windowed run would list fewer keys. */
   recent: PlannedRun;
-  /** Full runs are sweeps: they come after it, and take what time is left. */
+  /** Whether full runs are sweeps, which come after the `recent` run and take the time that is left. */
   sweepsAside: boolean;
   /** A sweep that is due. */
   sweep?: PlannedRun;
@@ -142,7 +142,7 @@ export function planRuns(pipeline: Pipeline, circumstances: Circumstances): Agen
   const comparedBefore = isSameScope && listedBefore !== null ? listedBefore - youngest : undefined;
   const plan = { filter, startedAt: storeNow, checkedUntil: watermark, listedBefore, comparedBefore };
 
-  // The watermark lies ahead when grace has grown, or a feed has started over.
+  // The watermark can be later than `to` when grace has been raised, or a feed has started over.
   const from = Math.min(watermark ?? coverageStart, to) - Math.max(pipeline.overlap, LEAST_OVERLAP_MS);
   const windowed: PlannedRun = { kind: 'window', from: Math.max(from, coverageStart), to, plan };
   const sweepsAside = datesOf(pipeline, windowed) !== undefined;

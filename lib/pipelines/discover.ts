@@ -13,9 +13,9 @@ import type { Stopping } from '../store/client.js';
 import { describeError, Failure, Stopped } from '../support/errors.js';
 import { pause } from '../support/timing.js';
 
-// Which pipelines the patterns stand for just now.
+// Finds the pipelines that are currently members of the patterns.
 
-/** With the store's buckets in the place of each pattern. */
+/** The pipelines, with each pattern replaced by its members among the store's buckets. */
 export async function listMembers(pipelines: readonly Configured[], stopping?: Stopping): Promise<Pipeline[]> {
   const each = pipelines.map(async (pipeline) =>
     isPattern(pipeline) ? membersAmong([pipeline], (await listBuckets(pipeline, stopping)).keys()) : pipeline,
@@ -25,7 +25,7 @@ export async function listMembers(pipelines: readonly Configured[], stopping?: S
 
 const LIST_EVERY_MS = 5000;
 
-/** Tells of the members that `find` gives, at once and then whenever they change, until the signal aborts. */
+/** Calls `onChange` with the members that `find` gives, at once and whenever they change, until the signal aborts. */
 export async function followMembers(
   find: () => Promise<Pipeline[]>,
   signal: AbortSignal,
@@ -49,13 +49,13 @@ export async function followMembers(
 
 interface Discovery {
   members: Pipeline[];
-  /** When each was made. */
+  /** The creation time of each bucket, by name. */
   buckets?: Awaited<ReturnType<typeof listBuckets>>;
-  /** Why there may be more. */
+  /** Set if discovery failed, in which case `members` may be incomplete. */
   error?: unknown;
 }
 
-/** A pattern's members for a turn: those that the store lists, and those that it has not said are deleted. */
+/** A pattern's members for a turn: those that the store lists, and registered ones that are not known to be deleted. */
 export async function discoverBuckets(
   db: Database,
   pattern: Pattern,
@@ -90,7 +90,7 @@ export async function discoverBuckets(
   }
 }
 
-/** After a member has failed: says whether that is because its bucket was deleted, and if so notes it. */
+/** Checks whether a member failed because its bucket was deleted, and if so records the deletion. */
 export async function provesDeleted(db: Database, member: Pipeline, stopping: Stopping, isDry: boolean) {
   const isDeleted = await hasNoBucket(member, stopping);
   if (isDeleted && !isDry) await noteBucketDeleted(db, member.name);

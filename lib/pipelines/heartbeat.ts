@@ -16,26 +16,26 @@ export interface Heartbeat {
   role: Role;
   /** What the process serves just now. */
   serving(): ({ entry: Configured } & Pick<Served, 'source' | 'problem'>)[];
-  /** Gives a beat its way to Postgres, and deals with its failure. The next beat tries again. */
+  /** Runs one beat with a database connection, and handles its failure. The next beat tries again. */
   attempt(beat: (db: Database) => Promise<void>): Promise<void>;
 }
 
 /** Only `watch` finds and sends gaps, so only there do the kinds of event and the feed matter. */
 function describe({ role, serving }: Heartbeat): Served[] {
   return serving().map(({ entry, source, problem }) => {
-    // One database may have several addresses.
+    // The feed's database is left out, because one database may have several addresses.
     const { events, feed, feedQuery, feedDatabase: _, ...ofAll } = sharedSettings(entry);
     const settings = role === 'watch' ? { ...ofAll, events, feed, feedQuery } : ofAll;
     return { pipeline: entry.name, sink: sinkName(placesOf(entry).sink), settings, source, problem };
   });
 }
 
-/** Tells Postgres that this process lives, and with which settings, until the signal aborts. Then it says that it has stopped. */
+/** Records in Postgres that this process is alive, with its settings, until the signal aborts. Then records its stop. */
 export async function keepBeating(heartbeat: Heartbeat, signal: AbortSignal, onBeat = () => {}): Promise<void> {
   const id = randomUUID();
   let told: string | undefined;
   for (let stopped = false; !stopped; ) {
-    // Read once: a stop that comes during a beat still needs one of its own.
+    // Read once per round: if the signal aborts during a beat, one more beat must still record the stop.
     stopped = signal.aborted;
     const process = { id, role: heartbeat.role, stopped };
     await heartbeat.attempt(async (db) => {
@@ -49,7 +49,7 @@ export async function keepBeating(heartbeat: Heartbeat, signal: AbortSignal, onB
   }
 }
 
-/** Beats while the work runs. A Postgres that hangs delays neither its start nor its end for long. */
+/** Keeps the heartbeat going while the work runs. If Postgres hangs, the work's start and end are delayed only briefly. */
 export async function withHeartbeat<T>(heartbeat: Heartbeat, work: () => Promise<T>): Promise<T> {
   const stop = new AbortController();
   let beating = Promise.resolve();

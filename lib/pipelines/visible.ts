@@ -10,7 +10,7 @@ interface Visible {
   known: PipelineHealth[];
   /** The names of configured pipelines that the database lacks. */
   unregistered: string[];
-  /** The reverse. Empty when one pipeline was named. */
+  /** The names of pipelines in the database that are not configured. Empty when one pipeline was named. */
   unconfigured: string[];
 }
 
@@ -35,7 +35,7 @@ export async function visiblePipelines(db: Database, config: Config, named: stri
   return { known, unregistered: [], unconfigured: [] };
 }
 
-/** For commands whose empty answer must not pass for good news. */
+/** Throws if no pipeline is registered. This is for commands whose empty output could be mistaken for good news. */
 export async function registeredPipelines(
   db: Database,
   config: Config,

@@ -4,7 +4,10 @@ import { openStore } from './open-store.js';
 import { StoreError } from './store-error.js';
 import { textOf } from './xml.js';
 
-/** When each bucket that the keys may see was made, by name. The `minio` package would read the name `1.50` as a number. */
+/**
+ * The creation time of each bucket that the credentials may see, by name. The `minio` package is not used, because it
+ * would read the name `1.50` as a number.
+ */
 export async function listBuckets(settings: Configured, stopping?: Stopping): Promise<Map<string, number | null>> {
   const http = await openStoreHttp(settings, stopping);
   const buckets = new Map<string, number | null>();
@@ -25,7 +28,10 @@ export async function listBuckets(settings: Configured, stopping?: Stopping): Pr
   }
 }
 
-/** Only the store's own word counts: a bucket is also missing from the list when the keys have lost their right to it. */
+/**
+ * True only if the store answers NoSuchBucket. A missing entry in the list of buckets is no proof, since the
+ * credentials may just have lost access to the bucket.
+ */
 export function hasNoBucket(pipeline: Pipeline, stopping?: Stopping): Promise<boolean> {
   return openStore(pipeline, undefined, stopping).then(
     (store) => {

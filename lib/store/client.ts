@@ -25,7 +25,10 @@ class StoreClock {
     return Math.floor(performance.now() + this.#offset);
   }
 
-  /** The header has whole seconds, so an estimate that agrees with it is kept. Otherwise the earliest fit is taken. */
+  /**
+   * The header has whole seconds, so an estimate that agrees with it is kept. Otherwise the clock is set to the
+   * earliest time that the header allows.
+   */
   observe(dateHeader: string | undefined, requestedAt: number): void {
     const stamped = Date.parse(dateHeader ?? '');
     if (Number.isNaN(stamped)) return;
@@ -56,9 +59,9 @@ interface StoreRequest {
   path: string;
   query?: Record<string, string | string[] | undefined>;
   headers?: Record<string, string>;
-  /** The permission that it needs, for error messages. */
+  /** The permission that the request needs, for error messages. */
   action: string;
-  /** Of a request about one object, for error messages. */
+  /** The object's key, if the request is about one object. It is used in error messages. */
   key?: string;
   /** Statuses beyond 2xx that the caller handles itself. */
   accept?: number[];
@@ -72,7 +75,7 @@ export interface StoreHttp {
   readonly closed: AbortSignal;
   /** The bucket's region, once a reply has named it. */
   namedRegion(): string | undefined;
-  /** A signed request, retried while the failure may pass. Rejects with a StoreError, or with why it was stopped. */
+  /** A signed request, retried after transient failures. Rejects with a StoreError, or with the reason for a stop. */
   request(request: StoreRequest): Promise<Reply>;
   /** A call of the `minio` package, over the same connections and with the same limits, retries and errors. */
   viaMinio<T>(
@@ -85,12 +88,12 @@ export interface StoreHttp {
 export interface Stopping {
   /** Aborts the requests in flight. */
   signal: AbortSignal;
-  /** One that has waited this long by then has failed, and was not merely cut short. */
+  /** A request that has already waited this long when it is aborted counts as failed, and not as merely stopped. */
   patienceMs: number;
 }
 
 const RETRIES = 3;
-/** A store that asks us to slow down is alive, so it gets more patience. One object can wait for the next turn. */
+/** A store that throttles us is alive, so it gets more retries. A request for one object does not: it can wait a turn. */
 const THROTTLED_RETRIES = 7;
 
 function retryLimitOf(error: unknown, { key }: Attempted): RetryLimit {

@@ -26,7 +26,7 @@ export function foldersOf(key: string, prefix = ''): string[] {
   return folders;
 }
 
-/** The deepest folder that holds a sorted run of keys, and how often the run steps to another of its entries. */
+/** The deepest folder that holds some sorted keys, and how often they move on to a new entry directly in that folder. */
 interface Spread {
   folder: string;
   entries: number;
@@ -55,7 +55,7 @@ function thinned<T>(items: readonly T[], most: number): T[] {
   return items.filter((_, index) => Math.floor(index / step) !== Math.floor((index - 1) / step));
 }
 
-/** Where the names of a large folder may go on, judged by its first page: later letters in the same places. */
+/** Guesses later names in a large folder from its first page, by putting later letters in the same positions. */
 function guessedNames(folder: string, names: readonly string[]): string[] {
   const [first = '', last = ''] = [names[0], names.at(-1)];
   const letters = [...new Set(names.flatMap((name) => name.slice(folder.length).match(/[0-9A-Za-z]/g) ?? []))];
@@ -94,6 +94,6 @@ export async function exploreSplitPoints(
     points.push(...found.flatMap(({ guesses }) => guesses));
     level = found.flatMap(({ folders }) => folders);
   }
-  // Nothing worth a range lies before the first.
+  // The first point is dropped, because too little lies before it to be worth a range.
   return thinned([...new Set([...points, ...level])].sort(compareKeys), wanted).slice(1);
 }

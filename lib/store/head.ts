@@ -16,10 +16,10 @@ interface Head extends ObjectDetails {
 
 export const HEAD_CONCURRENCY = 16;
 const SLOW_HEAD_MS = 250;
-/** How often HEAD is asked again for an object that it denies, and the store lists. */
+/** How many times HEAD is repeated for an object that the store lists but HEAD does not find. */
 const REPEATS = 8;
 
-/** Runs look-ups of objects side by side. One that is slow, or waits to be retried, holds up no other. */
+/** Runs look-ups of objects side by side. A look-up that is slow, or waits for a retry, does not hold up the others. */
 export const lookUpLimit = () => patientLimit(HEAD_CONCURRENCY, SLOW_HEAD_MS);
 
 /** The headers that MinIO repeats in an event's user metadata, beside `X-Amz-Meta-*`. */
@@ -47,7 +47,7 @@ export function userMetadataOf(headers: IncomingHttpHeaders): Record<string, str
   return metadata;
 }
 
-/** How to ask HEAD for a listed version. */
+/** The `versionId` parameter for a HEAD of a listed version. */
 function headVersion({ versioning }: Store, versionId: string): string | undefined {
   return versionId || (versioning === 'off' ? undefined : 'null');
 }
@@ -86,7 +86,7 @@ async function headObject(store: Store, key: string, versionId?: string): Promis
   };
 }
 
-/** Whether a key has no object, or lacks a version. It throws while the store says that its own 404 may be wrong. */
+/** Whether a key has no object, or lacks a version. Throws while the store is degraded, since its 404 may be wrong. */
 export async function isGone(store: Store, key: string, versionId?: string): Promise<boolean> {
   if (await headObject(store, key, versionId)) return false;
   await store.requireSound(key);
@@ -98,20 +98,26 @@ async function isStillListed(store: Store, write: Write): Promise<boolean> {
   return false;
 }
 
-/** An object under a customer's key (SSE-C) is answered with 400, and a control character in metadata breaks HTTP. */
+/** Whether HEAD can never show the object: SSE-C encryption gives 400, and a control character in metadata breaks HTTP. */
 const defeatsHead = (error: unknown) =>
   error instanceof StoreError && (error.status === 400 || error.code === UNPARSABLE);
 
 export interface Sight {
   stands: boolean;
-  /** Of a creation. */
+  /** Set only for a creation. */
   details?: ObjectDetails;
   replica?: boolean;
-  /** The write that has taken its place, with the time in whole seconds. `details` are then of this one. */
+  /**
+   * The write that has replaced the one looked up, with its time in whole seconds. `details` then describe the new
+   * write.
+   */
   instead?: Write;
 }
 
-/** For an object that no HEAD will ever show. A key that is not listed either may be hidden, and not gone. */
+/**
+ * Confirms a write by a listing, for an object that HEAD can never show. If the key is not listed either, this throws,
+ * because the key may be hidden and not gone.
+ */
 async function confirmByListing(store: Store, write: Write, headFailure: unknown): Promise<Sight> {
   let isListed = false;
   for await (const listed of listVersions(store, write.key)) {
@@ -134,7 +140,7 @@ async function isMarker({ http, bucket }: Store, { key, versionId }: Write): Pro
     key,
     accept: [400, 403, 404, 405],
   });
-  // MinIO answers alike for a marker that was deleted, until its replica is too.
+  // MinIO gives the same answer for a deleted marker, until the marker's replica is deleted too.
   return status === 405 && headers['x-amz-delete-marker'] === 'true' && !headers['x-minio-replication-delete-status'];
 }
 
@@ -155,7 +161,8 @@ export async function lookUpWrite(store: Store, write: Write): Promise<Sight> {
   if (write.versionId) return { stands: true, ...found };
   const sameEtag = head.etag === write.etag;
   const sameTime = Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt) <= store.traits.precision;
-  // A store or proxy whose HEAD spells one of the two otherwise than its listing would have every gap superseded.
+  // If only the etag or only the time differs, a listing decides. A store or proxy may give either differently in HEAD
+  // than in listings, and every gap would then be superseded.
   const stands = sameEtag === sameTime ? sameEtag : await isStillListed(store, write);
   return stands
     ? { stands, ...found }
@@ -163,7 +170,7 @@ export async function lookUpWrite(store: Store, write: Write): Promise<Sight> {
 }
 
 /**
- * The same for a write that is given up unless it stands, so it throws when the store's no is in doubt.
+ * Like `lookUpWrite`, for a write that will be given up if it is gone, so this throws when its absence is in doubt.
  * A HEAD that shows another write is believed the first time, since most such objects were just overwritten.
  */
 export async function confirmWrite(store: Store, write: Write, wasDeniedBefore: boolean): Promise<Sight> {
@@ -195,8 +202,8 @@ async function* listedVersions(store: Store, key: string): AsyncGenerator<Write>
 }
 
 /**
- * `isGone` for a removal that is about to be sent, whose listing may be old. MinIO's HEAD mostly denies an object that is
- * left on half of its drives, while its listings show it.
+ * Like `isGone`, for a removal that is about to be sent and may rest on an old listing. On MinIO the key is also
+ * listed, because HEAD usually misses an object that is left on half of the drives, while listings show it.
  */
 export async function isStillGone(store: Store, key: string, versionId?: string): Promise<boolean> {
   if (!(await isGone(store, key, versionId))) return false;
@@ -205,7 +212,7 @@ export async function isStillGone(store: Store, key: string, versionId?: string)
   return true;
 }
 
-/** What the store has of one key, newest first. HEAD is the last resort, since its time has whole seconds only. */
+/** The versions of one key, newest first. HEAD is the last resort, since its time has whole seconds only. */
 export async function versionsOf(store: Store, key: string, most = Infinity): Promise<Write[]> {
   if (!canStartWith(store, key)) return [];
   const writes: Write[] = [];
@@ -221,7 +228,7 @@ export async function versionsOf(store: Store, key: string, most = Infinity): Pr
   }
 }
 
-/** A write that HEAD showed, with the exact time that only a listing has. It is unchanged if the key has moved on. */
+/** Gives a write from HEAD the exact time that only a listing has. If the key has changed since, returns it as it is. */
 export async function asListed(store: Store, write: Write): Promise<Write> {
   const [listed] = await versionsOf(store, write.key, 1);
   const isSame = listed?.etag === write.etag && Math.abs(listed.writtenAt - write.writtenAt) < 1000;
@@ -234,7 +241,7 @@ export async function isHidden(store: Store, key: string): Promise<boolean> {
   return true;
 }
 
-/** Whether HEAD finds one of these versions of a key that a listing lacks. An empty id is the one without versioning. */
+/** Whether HEAD finds any of these versions of a key that a listing lacks. An empty id means the null version. */
 export async function hasAnyVersion(store: Store, key: string, versionIds: Iterable<string>): Promise<boolean> {
   try {
     for (const id of versionIds) if (await headObject(store, key, headVersion(store, id))) return true;

@@ -7,7 +7,7 @@ import { StoreError } from './store-error.js';
 
 export interface Page {
   writes: Write[];
-  /** The keys that this page lists to their last version. A listing can be resumed after its `until`. */
+  /** The keys whose versions are all listed by the end of this page. A listing can be resumed after `span.until`. */
   span: KeySpan;
   last: boolean;
 }

@@ -7,15 +7,15 @@ import { describeError, errorCode } from '../support/errors.js';
 import type { Store } from './store.js';
 import { StoreError, UNREACHABLE } from './store-error.js';
 
-// MinIO's live stream. It is published before the targets' queues, so it has what they drop. But it has no replay, and
-// leaves out in silence what a slow reader misses.
+// MinIO's live stream. Events are published to it before they enter the targets' queues, so it has the events that
+// those queues drop. But it has no replay, and silently skips what a slow reader misses.
 
 const PING_SECONDS = 1;
 const LONGEST_SILENCE_MS = 5000;
 const LONGEST_LINE = 2 ** 20;
 const EVENTS = { created: 's3:ObjectCreated:*', removed: 's3:ObjectRemoved:*' };
 
-/** The code of a store that has no live stream. */
+/** The error code for a store that has no live stream. */
 export const NO_STREAM = 'NoLiveStream';
 
 function lacksStream({ http, type }: Store): StoreError {
@@ -50,7 +50,7 @@ async function connect(store: Store, pipeline: Pipeline): Promise<IncomingMessag
       streamsWithin: LONGEST_SILENCE_MS,
     })
     .catch((error) => {
-      // Only our own time limit gives no code. MinIO sends its headers with the first ping.
+      // Only our own timeout has no error code. MinIO sends its headers with the first ping, so no ping has come.
       const timedOut = error instanceof StoreError && error.code === UNREACHABLE && !errorCode(error.cause);
       throw timedOut ? fellSilent(store) : error;
     });
@@ -60,7 +60,7 @@ async function connect(store: Store, pipeline: Pipeline): Promise<IncomingMessag
   throw lacksStream(store);
 }
 
-/** The stream's lines as they come: events of more than the filter, and pings. It ends only by throwing. */
+/** Yields the stream's lines as they come, including pings and events outside the filter. It ends only by throwing. */
 export async function* liveLines(store: Store, pipeline: Pipeline): AsyncGenerator<string[], never> {
   const stream = await connect(store, pipeline);
   const silence = setTimeout(() => stream.destroy(fellSilent(store)), LONGEST_SILENCE_MS);

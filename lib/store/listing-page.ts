@@ -12,7 +12,7 @@ export function startAfter({ versioning }: Store, key: string | undefined): Quer
   return { [versioning === 'off' ? 'start-after' : 'key-marker']: key };
 }
 
-/** The XML of one page: of versions, unless the bucket never had any. */
+/** The XML of one listing page. It lists versions, unless the bucket has never had versioning. */
 export async function requestListing(store: Store, query: Query): Promise<string> {
   await store.paceListing();
   const versioned = store.versioning !== 'off';
@@ -61,11 +61,11 @@ function parseEntry(element: string, xml: string, decode: (text: string) => stri
   };
 }
 
-/** How MinIO and AWS spell the entry of an object whose key needs no decoding. It is read in a quarter of the time. */
+/** A fast path for an entry as MinIO and AWS write it, if its key needs no decoding. It takes a quarter of the time. */
 const PLAIN_ENTRY =
   /<Contents><Key>([\w./=-]+)<\/Key><LastModified>([\d:.TZ-]+)<\/LastModified><ETag>(?:&#34;|&quot;)([\w-]+)(?:&#34;|&quot;)<\/ETag>(?:<Checksum\w+>\w+<\/Checksum\w+>)*<Size>(\d+)<\/Size><StorageClass>\w+<\/StorageClass><\/Contents>/y;
 
-/** Adds the plain entries that follow one another from a place on, and gives where they end. */
+/** Appends the consecutive plain entries that start at `from` to `writes`, and returns the position where they end. */
 function readPlainEntries(xml: string, from: number, writes: Write[]): number {
   for (let at = from; ; at = PLAIN_ENTRY.lastIndex) {
     PLAIN_ENTRY.lastIndex = at;
@@ -89,8 +89,8 @@ function requireKeys(xml: string, expected: number): void {
 }
 
 /**
- * Older Ceph encodes keys, but not the marker. Where its two readings differ, the page's last key tells which is meant.
- * Failing that, the listing goes on from a place that is too early for either to skip a key.
+ * Older Ceph encodes keys, but not the marker. If the raw and the decoded marker differ, the page's last key shows
+ * which is meant. Failing that, the listing continues from a place early enough to skip no key in either case.
  */
 function afterMarker(xml: string, marker: string, writes: Write[]): Query {
   const at = (key: string, version = textOf(xml, 'NextVersionIdMarker')) => ({

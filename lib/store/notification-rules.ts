@@ -26,12 +26,12 @@ function toRule(rule: RuleXml): NotificationRule {
   const filter = (name: string) =>
     decodeEntities(rule.Filter?.S3Key?.FilterRule?.find(({ Name }) => Name?.toLowerCase() === name)?.Value ?? '');
   const target = rule.Queue ?? rule.Topic ?? rule.CloudFunction ?? '';
-  // Ceph takes a rule without events for one with all of them.
+  // Ceph treats a rule that names no events as a rule for all events.
   const events = rule.Event?.map((event) => event.trim()) ?? ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'];
   return { target: decodeEntities(target.trim()), events, prefix: filter('prefix'), suffix: filter('suffix') };
 }
 
-/** AWS accepts a filter such as `day=1/`, and never matches it: all but its safe characters must be encoded. */
+/** How to correct a filter, if needed. AWS accepts `day=1/` but never matches it: unsafe characters must be encoded. */
 function correctionOf(text: string): string | undefined {
   const decoded = formDecode(text);
   if (decoded !== undefined && /^[\w!.*'()/%+-]*$/.test(text)) return undefined;
@@ -45,7 +45,7 @@ function decodeRule(rule: NotificationRule): NotificationRule {
   return { ...rule, prefix: decode(prefix), suffix: decode(suffix), ...(misspelt && { misspelt }) };
 }
 
-/** It gets every event, and filters them by rules of its own. */
+/** EventBridge gets every event, and filters them by rules of its own. */
 const EVENT_BRIDGE: NotificationRule = {
   target: 'EventBridge',
   events: ['s3:ObjectCreated:*', 's3:ObjectRemoved:*', 's3:LifecycleExpiration:*'],
@@ -54,7 +54,7 @@ const EVENT_BRIDGE: NotificationRule = {
 };
 
 /**
- * Which of the bucket's events the store announces, and to whom. Undefined when it will not say: it denies the request,
+ * Which of the bucket's events the store announces, and to which targets. Undefined when the store denies the request,
  * lacks the route, or ignores the query and lists the bucket.
  */
 export async function readNotificationRules({ http, bucket, traits }: Store): Promise<NotificationRule[] | undefined> {

@@ -20,21 +20,21 @@ const SERVER_NAMES = [
   ['RustFS', 'rustfs'],
 ] as const;
 
-/** Undefined when the reply does not tell. A proxy may replace the Server header, but seldom the request id. */
+/** The store's type, if the reply shows it. A proxy may replace the Server header, but seldom the request id. */
 function typeOf({ headers }: Reply, now: number): StoreType | undefined {
   const named = SERVER_NAMES.find(([name]) => String(headers.server).startsWith(name));
   if (named) return named[1];
   const requestId = String(headers['x-amz-request-id']);
   if (/^tx[\da-f]{21}-[\da-f]{10}/.test(requestId)) return 'ceph';
-  // MinIO's is its clock in hex nanoseconds.
+  // MinIO's request id is its current time, in hexadecimal nanoseconds.
   const isClock =
     /^[0-9A-F]{16}$/.test(requestId) && Math.abs(Number.parseInt(requestId, 16) - now * 1e6) < ONE_DAY_NANOS;
   return isClock && headers['x-amz-id-2'] ? 'minio' : undefined;
 }
 
 /**
- * Ranges and MinIO's paging would lose keys on a server of another type, so a type that the replies do not confirm gets
- * them only on other evidence: MinIO's tag in a token, or the second request id that AWS gives.
+ * Listing in ranges and MinIO's paging would lose keys on a server of another type. If the reply does not confirm the
+ * type, they are used only on other evidence: MinIO's tag in a token, or the second request id that AWS gives.
  */
 async function listsAsItsType(store: Store, { headers }: Reply, prefix: string): Promise<boolean> {
   if (!store.traits.keepsDirectories) return 'x-amz-id-2' in headers;
@@ -70,7 +70,7 @@ function versioningOf(reply: Reply, endpoint: string): Store['versioning'] {
   return status === 'Enabled' ? 'enabled' : status === 'Suspended' ? 'suspended' : 'off';
 }
 
-/** Without a quorum MinIO denies objects that exist. */
+/** Builds the health check `requireSound`. Without a quorum, MinIO reports existing objects as missing. */
 function soundness(http: StoreHttp, { hasAdminApi }: Traits): Store['requireSound'] {
   const path = '/minio/health/cluster';
   const statusOf = batched(async (keys: string[]) => {
@@ -89,8 +89,8 @@ function soundness(http: StoreHttp, { hasAdminApi }: Traits): Store['requireSoun
 }
 
 /**
- * One request proves the endpoint, the keys and the bucket, and gives the store's clock, type and versioning.
- * `knownType` is what the database has, and stands when neither the settings nor the reply tell.
+ * One request checks the endpoint, the credentials and the bucket, and gives the store's clock, type and versioning.
+ * `knownType` is the type in the database. It is used when neither the settings nor the reply give a type.
  */
 export async function openStore(pipeline: Pipeline, knownType?: StoreType | null, stopping?: Stopping): Promise<Store> {
   const http = await openStoreHttp(pipeline, stopping);

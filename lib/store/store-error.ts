@@ -8,9 +8,9 @@ export const UNPARSABLE = 'Unparsable';
 export class StoreError extends Failure {
   /** S3's error code, UNREACHABLE or UNPARSABLE. */
   readonly code: string;
-  /** 0 when the store gave none. */
+  /** The HTTP status, or 0 when the store gave none. */
   readonly status: number;
-  /** Of a request about one object. */
+  /** The object's key, if the request was about one object. */
   readonly key: string | undefined;
 
   constructor(
@@ -24,15 +24,18 @@ export class StoreError extends Failure {
   }
 }
 
-/** The store gave no answer, or only asked us to slow down. `SlowDownRead` is MinIO's word for one unreadable object. */
+/** The store gave no answer, or only throttled us. MinIO's `SlowDownRead` is left out: it means one unreadable object. */
 export const isUnanswered = (error: unknown) =>
   error instanceof StoreError && (error.code === UNREACHABLE || error.code === 'SlowDown' || error.status === 429);
 
-/** The store answered a request about one object, and not with that object. It says nothing of any other. */
+/** The store answered a request for one object with an error. That implies nothing about other objects. */
 export const isObjectsFault = (error: unknown) =>
   error instanceof StoreError && error.key !== undefined && !isUnanswered(error);
 
-/** An answer such as 403 from a route that the keys or a proxy keep closed says nothing, and so is no failure. */
+/**
+ * Ignores a refusal such as 403, which only means that the credentials or a proxy do not allow the route. Any other
+ * error is thrown again.
+ */
 export function unlessClosed(error: unknown): undefined {
   const isRefusal = error instanceof StoreError && error.status > 0 && !isUnanswered(error);
   if (isRefusal && (error.status < 500 || error.status === 501)) return undefined;
@@ -44,7 +47,7 @@ export interface Attempted {
   bucket: string;
   /** The permission that the request needs. */
   action: string;
-  /** Of a request about one object. */
+  /** The object's key, if the request was about one object. */
   key?: string | undefined;
 }
 

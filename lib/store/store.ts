@@ -1,7 +1,7 @@
 import type { StoreType, Traits } from '../model/traits.js';
 import type { StoreHttp } from './client.js';
 
-/** One bucket, and what its store told of itself when it was opened. */
+/** One bucket, and what was learned about its store when it was opened. */
 export interface Store {
   readonly http: StoreHttp;
   readonly bucket: string;
@@ -12,12 +12,12 @@ export interface Store {
   readonly versioning: 'off' | 'enabled' | 'suspended';
   /** Waits until `listRate` allows another request. */
   paceListing(): Promise<void>;
-  /** Throws while the store says that it is degraded. `key` is what it has just denied. */
+  /** Throws while the store reports that it is degraded. `key` is the key that the store has just reported missing. */
   requireSound(key: string): Promise<void>;
   close(): void;
 }
 
-/** No key on MinIO starts with a slash. It lists nothing under one, and answers a HEAD for the key without it. */
+/** No key on MinIO starts with a slash. MinIO lists nothing under such a prefix, and ignores the slash in a HEAD. */
 export function canStartWith({ traits }: Pick<Store, 'traits'>, text: string): boolean {
   return !traits.keepsDirectories || !text.startsWith('/');
 }

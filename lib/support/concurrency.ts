@@ -44,8 +44,8 @@ export function unlessAborted<T>(signal: AbortSignal, work: Promise<T>): Promise
 }
 
 /**
- * Starts work in order, `slots` at a time. What takes longer than `patienceMs` gives up its slot and goes on beside
- * the rest, so that work which hangs cannot keep other work from starting.
+ * Starts tasks in order, `slots` at a time. A task that takes longer than `patienceMs` frees its slot and keeps
+ * running, so that a hanging task cannot keep others from starting.
  */
 export function patientLimit(slots: number, patienceMs: number) {
   const limit = pLimit(slots);
@@ -55,7 +55,7 @@ export function patientLimit(slots: number, patienceMs: number) {
     });
 }
 
-/** Lets callers that each have one input share calls. One call runs at a time, and takes all that gathered meanwhile. */
+/** Batches single inputs into calls of `work`. One call runs at a time, and the next takes all inputs queued meanwhile. */
 export function batched<In, Out>(work: (inputs: In[]) => Promise<Out[]>): (input: In) => Promise<Out> {
   let gathering: { inputs: In[]; outputs: Promise<Out[]> } | undefined;
   let previous: Promise<unknown> = Promise.resolve();
@@ -95,7 +95,7 @@ export class TaskGroup {
 
   constructor(private readonly onFailure: (error: unknown) => void) {}
 
-  /** Gives a promise of the task's end, which never rejects. */
+  /** Returns a promise that resolves when the task ends, even if the task fails. */
   add(task: Promise<unknown>): Promise<void> {
     const ending: Promise<void> = task.then(
       () => void this.#running.delete(ending),

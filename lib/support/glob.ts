@@ -1,7 +1,7 @@
 /** A pattern, as the literal parts between its wildcards. A pattern of one part matches only that text. */
 export type Glob = readonly string[];
 
-/** In a part of a glob, it stands for any one character. No key holds it. */
+/** Matches any one character in a part of a glob. No key contains NUL. */
 export const ANY_CHARACTER = '\0';
 
 export const parseGlob = (pattern: string): Glob => pattern.split('*');
@@ -12,7 +12,7 @@ function standsAt(part: string, text: string, at: number): boolean {
   return part.split('').every((unit, index) => unit === ANY_CHARACTER || unit === text[at + index]);
 }
 
-/** Each part is taken at its first place, so no pattern needs backtracking. */
+/** Each part is matched at its earliest position, so no pattern needs backtracking. */
 export function matchesGlob(text: string, glob: Glob): boolean {
   const first = glob[0] ?? '';
   if (!standsAt(first, text, 0)) return false;
@@ -42,7 +42,7 @@ export function mayOverlap(a: Glob, b: Glob): boolean {
 
 /** True only when `outer` matches every text that `inner` does. */
 export function contains(outer: Glob, inner: Glob): boolean {
-  // No part of a pattern holds this character, so only a wildcard of `outer` can match one of `inner`.
+  // No literal part contains this character, so only a wildcard of `outer` can match a wildcard of `inner`.
   const wildcard = '\uffff';
   return matchesGlob(inner.join(wildcard), outer);
 }

@@ -17,12 +17,12 @@ export interface Exchange {
   path: string;
   headers?: Record<string, string>;
   body?: string | Buffer | undefined;
-  /** It covers the whole exchange, body included. */
+  /** The time limit for the whole exchange, including the body. */
   timeoutMs?: number;
   signal?: AbortSignal;
   /** Ends the reply once this much of its body has come. Otherwise a body over 64 MiB is a failure. */
   enoughBytes?: number;
-  /** A 200 is given as soon as its headers have come, and its body may never end. */
+  /** A 200 reply is returned as soon as its headers have come, because its body may never end. */
   streams?: boolean | undefined;
 }
 
@@ -33,7 +33,7 @@ const MAX_REPLY_BYTES = 64 * 2 ** 20;
 const PROXY_VARIABLES = ['HTTPS_PROXY', 'https_proxy', 'HTTP_PROXY', 'http_proxy'];
 let hasWarned = false;
 
-/** Neither our agents nor the AWS SDK's use a proxy. Says so once, without the value, which may hold a password. */
+/** Warns once that neither our agents nor the AWS SDK's use a proxy. The value is not logged: it may hold a password. */
 export async function warnOfUnusedProxy(): Promise<void> {
   const variable = PROXY_VARIABLES.find((name) => process.env[name]);
   if (!variable || hasWarned) return;
@@ -43,7 +43,7 @@ export async function warnOfUnusedProxy(): Promise<void> {
   log.warn(`${variable} is not used: stores and sinks are reached directly, so the network must allow that`);
 }
 
-/** Kept-alive connections to one origin, as the user that its URL names, if any. It follows no redirect. */
+/** A keep-alive client for one origin. It logs in with any credentials in the URL, and follows no redirects. */
 export function httpClient(origin: URL, ca: string | undefined) {
   void warnOfUnusedProxy();
   const protocol = origin.protocol === 'https:' ? https : http;
@@ -83,6 +83,6 @@ export function httpClient(origin: URL, ca: string | undefined) {
     });
   }
 
-  /** Closing it also fails the requests in flight. */
+  /** Closing the client also fails the requests in flight. */
   return { agent, exchange, close: () => agent.destroy() };
 }

@@ -85,7 +85,7 @@ export async function serve(handler: Handler, { address, tls, signal }: ServeOpt
     });
     response.end(text);
   };
-  // Longer than clients keep an idle connection, so that we never close one just as it is reused.
+  // The keep-alive timeout is longer than that of clients, so that we never close a connection just as it is reused.
   const options = { keepAliveTimeout: 120_000, requestTimeout: 30_000, headersTimeout: 20_000 };
   const server = tls ? https.createServer({ ...options, ...tls }, respond) : http.createServer(options, respond);
   await once(server.listen(address.port, address.host), 'listening').catch((error) => {

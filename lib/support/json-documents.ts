@@ -12,7 +12,7 @@ const BETWEEN = ' \t\n,\uFEFF';
 /** A line that may be one whole object, and has too few brackets to be too deep. */
 const SHALLOW_LINE = new RegExp(String.raw`(?:[{[][^{[\n]*){1,${MAX_DEPTH}}(?<=})(?=\n)`, 'y');
 
-/** Most input is a message a line, and following its brackets would take four times as long as parsing it. */
+/** A fast path for the usual input, one message per line. Tracking brackets would take four times as long as parsing. */
 function wholeLineAt(chunk: string, at: number): { value: unknown; length: number } | undefined {
   SHALLOW_LINE.lastIndex = at;
   const [text] = SHALLOW_LINE.exec(chunk) ?? [];
@@ -20,7 +20,7 @@ function wholeLineAt(chunk: string, at: number): { value: unknown; length: numbe
   return parsed ? { value: parsed.value, length: text.length } : undefined;
 }
 
-/** In a long document, where it starts says little of where it breaks. */
+/** Describes a syntax error. For a document of several lines it names a line, since the start may be far from the error. */
 function faultOf(text: string, first: number, last: number): string {
   if (!text.trimEnd().includes('\n')) return 'it is not valid JSON';
   try {
@@ -34,7 +34,7 @@ function faultOf(text: string, first: number, last: number): string {
   return `it is not valid JSON: look for a stray comma or a bare word up to line ${last}`;
 }
 
-/** The whole lines that a broken document has swallowed. */
+/** Recovers the lines inside a broken document that are complete JSON objects on their own. */
 function* swallowedBy(text: string, first: number): Generator<Document> {
   for (let line = first + 1, at = text.indexOf('\n') + 1; at > 0; line++) {
     const next = text.indexOf('\n', at) + 1;
@@ -46,11 +46,11 @@ function* swallowedBy(text: string, first: number): Generator<Document> {
 
 interface Open {
   line: number;
-  /** What earlier chunks held of it. Undefined once it is refused, and only its end is looked for. */
+  /** The document's text from earlier chunks. Undefined once the document is refused, and is only read to find its end. */
   text: string | undefined;
   /** Absent for text that starts with no bracket, which ends with its line. */
   cursor: JsonCursor | undefined;
-  /** Its last character but white space. */
+  /** The document's last character so far, ignoring white space. */
   last: string;
 }
 
@@ -100,7 +100,7 @@ class Splitter {
     }
   }
 
-  /** Whether no value can come next in the open document, which then must not swallow the lines after it. */
+  /** Whether the open document cannot continue with a value. A line that starts with `{` then begins a new document. */
   #isCutShort(): boolean {
     return this.#open !== undefined && (this.#open.text === undefined || !'[,:'.includes(this.#open.last));
   }
@@ -119,7 +119,7 @@ class Splitter {
   }
 }
 
-/** The JSON values in a text, each as soon as it ends. A broken one is reported, and costs none of the others. */
+/** Yields the JSON values in a text, each as soon as it ends. A broken value is reported, and the rest are still read. */
 export async function* readDocuments(chunks: AsyncIterable<string> | Iterable<string>): AsyncGenerator<Document[]> {
   const splitter = new Splitter();
   let afterCarriageReturn = false;

@@ -10,7 +10,7 @@ export class JsonCursor {
 
   step(character: string): void {
     if (this.#inString) {
-      // No string spans lines, so one that seems to was cut short.
+      // A JSON string cannot span lines, so a line break means that the string was cut short.
       this.#inString = (this.#escaped || character !== '"') && character !== '\n';
       this.#escaped = !this.#escaped && character === '\\';
     } else if (character === '"') this.#inString = true;
@@ -33,6 +33,6 @@ export function tryParseJson(text: string): { value: unknown } | undefined {
   }
 }
 
-/** The fields of an object, and none of anything else. */
+/** The value itself if it is an object, and otherwise an empty object. */
 export const fieldsOf = (value: unknown) =>
   (typeof value === 'object' && value !== null ? value : {}) as Record<string, unknown>;

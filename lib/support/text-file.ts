@@ -29,7 +29,7 @@ export function decodeText(bytes: Buffer): string {
   return new TextDecoder(encodingOf(bytes)).decode(bytes);
 }
 
-/** The bytes, unpacked if they are gzip. Neither a pipe nor what Firehose writes has a name that tells. */
+/** The bytes, unpacked if they are gzip. The content decides, since pipes and Firehose's files have no `.gz` name. */
 export async function* gunzipped(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const rest = (async function* () {
     yield* source;
@@ -40,7 +40,7 @@ export async function* gunzipped(source: AsyncIterable<Buffer>): AsyncGenerator<
     yield first as Buffer;
     yield* rest;
   }
-  // A failure of either stage reaches the reader through the last.
+  // The callback can ignore errors, because a failure of either stage is also thrown by the last stream.
   yield* first[0] === 0x1f && first[1] === 0x8b ? pipeline(all, createGunzip(), () => {}) : all();
 }
 

@@ -49,7 +49,7 @@ export function sha256(content: string | Buffer): string {
   return createHash('sha256').update(content).digest('hex');
 }
 
-/** Something to do next: what for, and the arguments of bucket-reconciler that do it. */
+/** A suggested next step: its purpose, and the arguments of the bucket-reconciler command that performs it. */
 export interface Step {
   purpose: string;
   args: string[];
@@ -60,7 +60,7 @@ export function stepOf(pipeline: string, purpose: string, command: string, ...va
   return { purpose, args: [...command.split(' '), ...values, '--pipeline', pipeline] };
 }
 
-/** One word for a shell. What a terminal cannot show is spelled as bytes, so the word survives copy and paste. */
+/** Quotes one shell argument. Unprintable characters become byte escapes, so that the argument survives copy and paste. */
 function quote(word: string): string {
   if (/^[\w@%+:,./-][\w@%+:,./=-]*$/.test(word)) return word;
   if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
@@ -71,7 +71,7 @@ function quote(word: string): string {
   return `$'${[...word].map(escaped).join('')}'`;
 }
 
-/** A command that runs as printed. `flags` are added to its own, before any `--`. */
+/** A command line that can be pasted into a shell. `flags` are added after `args`, but before any `--`. */
 export function commandLine(args: readonly string[], flags: readonly string[] = []): string {
   const end = args.includes('--') ? args.indexOf('--') : args.length;
   return ['bucket-reconciler', ...args.slice(0, end), ...flags, ...args.slice(end)].map(quote).join(' ');

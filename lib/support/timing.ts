@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** A timer that is set for longer fires at once. */
+/** Node fires a timer at once if its delay is longer than this. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Resolves when `units` more may be used. An aborted wait resolves at once: the caller checks its signal. */
@@ -25,7 +25,7 @@ export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
 
 /** The waits between the attempts of any loop: doubling from 100 ms to 5 s, with jitter. */
 export class Backoff {
-  /** How often it has waited since the last success. */
+  /** The number of waits since the last success. */
   retries = 0;
 
   async wait(signal?: AbortSignal, throttled = false): Promise<void> {

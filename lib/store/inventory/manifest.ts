@@ -31,7 +31,7 @@ async function* objectParts({ http }: Store, location: string): AsyncGenerator<B
   }
 }
 
-/** Streams a local file, or `s3://bucket/key` from the pipeline's store. An optional one that is absent is empty. */
+/** Streams a local file, or `s3://bucket/key` from the pipeline's store. A missing `optional` file reads as empty. */
 export async function* bytesOf(store: Store, location: string, { optional = false } = {}): AsyncGenerator<Buffer> {
   try {
     yield* isInStore(location) ? objectParts(store, location) : createReadStream(location);

@@ -12,7 +12,7 @@ import { bytesOf, type Inventory } from './manifest.js';
 const MAX_ROW_BYTES = 2 ** 20;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ]([\d:.]+) ?(?:Z|UTC|([+-]\d\d):?(\d\d)?)?$/;
 
-/** As S3 writes it, or Postgres or Athena. An inventory's times are in UTC, unless they say otherwise. */
+/** Parses a time as S3, Postgres or Athena writes it. A time without an offset is in UTC. */
 function timeOf(text: string): number {
   const [, day, clock, hours = '+00', minutes = '00'] = TIME.exec(text) ?? [];
   const time = day ? Date.parse(`${day}T${clock}${hours}:${minutes}`) : Number.NaN;
@@ -20,7 +20,7 @@ function timeOf(text: string): number {
   return time;
 }
 
-/** A delete marker that passed for an object would be announced as an upload. */
+/** Refuses unknown values, because a delete marker that was mistaken for an object would be announced as an upload. */
 function flagOf(text: string, name: string): boolean {
   if (/^(t|true|1|y|yes)$/i.test(text)) return true;
   if (/^(f|false|0|n|no)$/i.test(text)) return false;
@@ -46,7 +46,7 @@ function writeOf(columns: string[], row: string[]): Write {
   };
 }
 
-/** A streamed file's checksum is known at its end. A backfill reads all files before it sends anything. */
+/** The checksum is verified only at the end of the file. That is safe, since a backfill reads all files before it sends. */
 async function* writesOf(store: Store, columns: string[], { location, md5 }: Inventory['files'][number]) {
   async function* verified(): AsyncGenerator<Buffer> {
     const hash = createHash('md5');
@@ -66,7 +66,7 @@ async function* writesOf(store: Store, columns: string[], { location, md5 }: Inv
   });
   let number = 0;
   try {
-    // A failure of any stage reaches this loop through the last.
+    // The callback can ignore errors, because a failure of any stage is also thrown by the last stream.
     for await (const row of pipeline(gunzipped(verified()), parser, () => {})) {
       yield writeOf(columns, row);
       number++;
@@ -80,8 +80,8 @@ async function* writesOf(store: Store, columns: string[], { location, md5 }: Inv
 }
 
 /**
- * The writes of one of an inventory's files after so many rows, a page at a time. They are in no order, and may be days
- * old. The last page has no `rowsDone`.
+ * The writes in one file of an inventory, after `rowsToSkip` rows, a page at a time. They are in no order, and may be
+ * days old. The last page has no `rowsDone`.
  */
 export async function* readInventoryFile(
   store: Store,

@@ -30,15 +30,15 @@ const infoReply = z.object({
     .min(1),
 });
 
-/** The reply holds tokens in the clear, so no other variable leaves this file. */
+/** The only variables that are passed on, because others in the reply hold tokens in plain text. */
 const DELIVERY_VARIABLE = /^MINIO_(API_SYNC_EVENTS$|NOTIFY_WEBHOOK_(ENABLE|QUEUE_DIR|QUEUE_LIMIT))/;
 
-/** Builds report the bare time of their tag, some with colons and some with dashes. */
+/** MinIO builds report only the timestamp of their release tag, some with colons and some with dashes. */
 function releaseOf(version: string): string {
   return /^\d{4}-\d\d-\d\dT/.test(version) ? `RELEASE.${version.replaceAll(':', '-')}` : version;
 }
 
-/** Every node's build and settings, or why the store does not tell. It needs admin:ServerInfo, which only reads. */
+/** Every node's build and settings, or why they are unavailable. It needs the read-only permission admin:ServerInfo. */
 export async function readMinioInfo(store: Store): Promise<MinioInfo | { refused: string }> {
   if (!store.traits.hasAdminApi) return { refused: `the store at ${store.http.endpoint} does not answer like MinIO` };
   const { status, body } = await store.http.request({

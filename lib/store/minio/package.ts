@@ -18,7 +18,7 @@ interface Connection {
   attempted: Attempted;
 }
 
-/** One attempt. An answer of the store is thrown as a StoreError. */
+/** Makes one attempt, without retries. An error reply from the store is thrown as a StoreError. */
 export async function callMinio<T>(
   { url, agent, keys, region, timeoutMs, attempted }: Connection,
   call: (client: Client, region: string) => Promise<T>,
@@ -35,7 +35,7 @@ export async function callMinio<T>(
     secretKey: keys.secretAccessKey,
     sessionToken: keys.sessionToken,
     transportAgent: agent,
-    // Its errors leave out the status, and it has no time limit of its own.
+    // The package's errors leave out the HTTP status, and it has no time limit, so this transport supplies both.
     transport: {
       request: (options, onResponse) =>
         transport

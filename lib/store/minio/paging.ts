@@ -4,9 +4,9 @@ import { commonFolder, foldersOf, spreadOf } from '../folders.js';
 import { type Listing, PAGE_SIZE, parseListing, type Query, requestListing, startAfter } from '../listing-page.js';
 import type { Store } from '../store.js';
 
-/** MinIO reads 66 objects more than a full page. */
+/** MinIO reads 66 objects more than a full page. We rely on no more than this many of them. */
 const SPARE_OBJECTS = 48;
-/** A folder's own marker object is passed more than once. */
+/** What each folder is assumed to use up of SPARE_OBJECTS, since MinIO passes its marker object more than once. */
 const PASSED_PER_FOLDER = 3;
 /** From this many entries on, reading a directory again for each page costs more than a walk of that folder does. */
 const LARGE_FOLDER_ENTRIES = 4000;
@@ -16,7 +16,7 @@ class FolderSizes {
   readonly #store: Store;
   readonly #prefix: string;
   #lastKey: string | undefined;
-  /** Both are kept for the last key's folders only. */
+  /** Both maps are kept only for the folders of the last key. */
   readonly #entriesSeen = new Map<string, number>();
   readonly #namesakes = new Map<string, number>();
 
@@ -26,7 +26,7 @@ class FolderSizes {
     this.#lastKey = after;
   }
 
-  /** Gives the folder that a page lies in, if that has proved large. */
+  /** Takes note of a page, and returns the folder that the page lies in if that folder has proved large. */
   observe(writes: readonly Write[]): string | undefined {
     const previous = this.#lastKey;
     const key = writes.at(-1)?.key;
@@ -45,17 +45,20 @@ class FolderSizes {
     return folder.startsWith(this.#prefix) ? folder : this.#prefix;
   }
 
-  /** Whether MinIO gets to a key with a page still to read: to start in `logs/`, it first reads `logs-old/`. */
+  /**
+   * Whether MinIO can still read a full page once it has reached `key`. What it passes on the way counts against its
+   * limit: to start in `logs/`, it first reads `logs-old/`.
+   */
   async isNear(key = ''): Promise<boolean> {
     const passed = await Promise.all(foldersOf(key, this.#prefix).map((folder) => this.#countNamesakes(folder)));
     return passed.reduce((sum, each) => sum + each + PASSED_PER_FOLDER, 0) < SPARE_OBJECTS;
   }
 
-  /** The objects that begin with a folder's name and sort before it, as far as they matter. */
+  /** Counts the objects that begin with a folder's name and sort before the folder, up to SPARE_OBJECTS. */
   async #countNamesakes(folder: string): Promise<number> {
     let count = this.#namesakes.get(folder) ?? 0;
     if (!this.#namesakes.has(folder)) {
-      // Nearly every folder has none, which the shortest page shows.
+      // Nearly every folder has no such objects, and a page of two is enough to show that.
       for (const most of [2, SPARE_OBJECTS]) {
         const query = { prefix: folder.slice(0, -1), 'max-keys': String(most) };
         count = parseListing(await requestListing(this.#store, query)).writes.filter(({ key }) => key < folder).length;
@@ -67,16 +70,17 @@ class FolderSizes {
   }
 }
 
-// MinIO goes on after a key in one of three ways, chosen by a tag at the end of that key.
+// MinIO continues a listing after a key in one of three ways, chosen by a tag at the end of that key.
 //
-// - A new walk reads all the rest of the prefix, in the background. It misses nothing, but every range would pay for
-//   all the ranges after it.
-// - With no tag, each drive reads one page and a little more. Objects that it passes on its way to the key count, and
-//   so do those that a lifecycle rule hides. When that runs out, it leaves keys out, mostly says that the listing is
-//   over, and may still add a few later keys.
-// - A walk's id goes on in that walk. If MinIO has lost it, as in a restart, this is silently the same as no tag.
+// - The tag NEW_WALK starts a walk, which reads all the rest of the prefix in the background. A walk misses nothing,
+//   but every range would pay for reading all the ranges after it.
+// - With no tag, each drive reads one page and a little more. Objects passed on the way to the key count against that
+//   limit, as do those that a lifecycle rule hides. At the limit MinIO leaves keys out, usually reports that the
+//   listing is over, and may still add a few later keys.
+// - A tag with a walk's id continues that walk. If MinIO has lost the walk, as in a restart, it silently acts as if
+//   there were no tag.
 //
-// So only a new walk can end a listing, and it starts from where the doubtful page started.
+// So only a new walk is trusted to end a listing, and that walk starts where the doubtful page started.
 
 const NEW_WALK = '[minio_cache:v2,return:]';
 const NO_SUCH_VERSION = '00000000-0000-4000-8000-000000000000';
@@ -88,20 +92,26 @@ export interface Batch {
   more: boolean;
 }
 
-/** Empty when the server's tokens are not MinIO's usual ones, as in its gateway mode. */
+/** The tag in a page's continuation token. Empty if the tokens are not MinIO's usual ones, as in its gateway mode. */
 export function tagOf({ next }: Listing): string {
   const token = next?.['key-marker'] ?? Buffer.from(next?.['continuation-token'] ?? '', 'base64').toString();
   return /\[minio_cache:v2,[^[]*\]$/.exec(token)?.[0] ?? '';
 }
 
-/** A walk leaves out a key equal to the prefix, and a server that knows no tags leaves out those before the tagged key. */
+/**
+ * Adds the doubtful page's earlier keys to the walk's page. A walk leaves out a key equal to the prefix, and a server
+ * that does not know tags leaves out the keys that sort before the tagged key.
+ */
 function corrected(doubtful: Listing, walked: Listing): Listing {
   const first = walked.writes[0]?.key;
   const earlier = doubtful.writes.filter(({ key }) => first === undefined || compareKeys(key, first) < 0);
   return { ...walked, writes: [...earlier, ...walked.writes] };
 }
 
-/** Each outer folder may add one key after a gap, and so fill the page. Such keys are left to the next page. */
+/**
+ * After MinIO has left keys out, each outer folder may still add one later key, and so fill the page. Such keys are
+ * dropped here, and left to the next page.
+ */
 function withoutLateKeys(listing: Listing): Listing {
   const { writes } = listing;
   const folderAt = (index: number) => foldersOf(writes[index]?.key ?? '').at(-1) ?? '';
@@ -111,22 +121,25 @@ function withoutLateKeys(listing: Listing): Listing {
 }
 
 /**
- * Never `null`: if the key has gone meanwhile, MinIO skips the null version of the next key instead.
- * This names the version before it, and so the null version is listed again.
+ * The version id to continue after. It is never `null`, because if the key has gone meanwhile, MinIO skips the next
+ * key's null version instead. The version listed before the null one is used, so the null version is listed again.
  */
 function versionMarker(writes: readonly Write[]): string {
   const key = writes.at(-1)?.key;
   return writes.findLast((write) => write.key === key && write.versionId)?.versionId ?? NO_SUCH_VERSION;
 }
 
-/** A span of a MinIO bucket, and perhaps keys past its end. Only a listing that will stop early goes without tags. */
+/**
+ * Lists a span of a MinIO bucket, perhaps with keys past its end. Untagged pages are relied on only by a listing that
+ * will stop before the end of its prefix.
+ */
 export async function* minioBatches(
   store: Store,
   ask: AskListing,
   span: KeySpan,
   pageSize: number,
 ): AsyncGenerator<Batch, never> {
-  // It holds all of the span, and MinIO need not look outside it.
+  // This folder holds the whole span, so MinIO need not look outside it.
   const folder = commonFolder(span.after ?? '', span.until ?? '');
   const prefix = folder.startsWith(span.prefix) ? folder : span.prefix;
   const stopsEarly = span.until !== undefined && pageSize === PAGE_SIZE;
@@ -150,7 +163,7 @@ export async function* minioBatches(
   }
 
   for (;;) {
-    // Without a tag of ours, MinIO would take the key's own for one.
+    // If the key itself contains text like a tag, MinIO would read that text as the tag unless we append our own.
     if (!tag && key?.includes('[minio_cache:')) tag = NEW_WALK;
     let [listing, isNear] = await Promise.all([
       askWith(tag),
@@ -158,7 +171,8 @@ export async function* minioBatches(
     ]);
     if (!isWhole(listing, isNear)) {
       tag = NEW_WALK;
-      // A walk from the start names the prefix as its key, whose versions would be skipped.
+      // A walk from the start uses the prefix as its marker, which would skip the versions of a key equal to the
+      // prefix.
       if (key === undefined && store.versioning !== 'off') version = NO_SUCH_VERSION;
       listing = corrected(listing, await askWith(tag));
     } else if (!tag && tagOf(listing)) listing = withoutLateKeys(listing);
@@ -172,7 +186,7 @@ export async function* minioBatches(
       yield { writes: listing.writes, more: listing.next !== undefined || scope !== prefix };
     }
 
-    // Not the key in MinIO's token: beside expired objects, that can lie past a key that it has yet to list.
+    // Continue after the last listed key. Near expired objects, the key in MinIO's token can lie past an unlisted key.
     const last = listing.writes.at(-1);
     key = last?.key ?? key;
     version = listing.next && store.versioning !== 'off' ? versionMarker(listing.writes) : undefined;

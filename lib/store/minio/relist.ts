@@ -7,18 +7,21 @@ import type { Store } from '../store.js';
 import { StoreError } from '../store-error.js';
 import { decodeEntities } from '../xml.js';
 
-// MinIO can list objects with their metadata, at a fifth of the cost of a HEAD for each. Only what such a listing shows
-// is taken from it. All else is left to HEAD, so it may be short, or fail, without harm.
+// MinIO can list objects with their metadata, at a fifth of the cost of a HEAD for each. Any write that such a listing
+// does not show is left to HEAD, so an incomplete or failed listing does no harm.
 
-/** Fewer are soon done by HEAD. */
+/** A smaller batch of writes is checked quickly enough by HEAD. */
 const LEAST_WRITES = 256;
 const FIRST_PAGE = 100;
-/** Listing no longer pays when it passes more entries for each wanted one, or takes longer, as in a huge directory. */
+/** Beyond this many entries or milliseconds per wanted write, as in a huge directory, listing is not worth its cost. */
 const MOST_ENTRIES_EACH = 4;
 const MOST_MS_EACH = 4;
 const MOST_BATCHES_SKIPPED = 64;
 
-/** MinIO escapes no name, and garbles a value that XML cannot hold. Without s3:GetObject it gives no metadata. */
+/**
+ * Matches only clean metadata: MinIO does not escape names, and garbles values that XML cannot hold. Without
+ * s3:GetObject it lists no metadata.
+ */
 const METADATA = /<UserMetadata>((?:<([\w.-]+)>[^<\ufffd]*<\/\2>)*)<\/UserMetadata>/;
 
 function sightOf({ kind, size = 0 }: Write, entry: string): Sight | undefined {
@@ -35,13 +38,19 @@ function sightOf({ kind, size = 0 }: Write, entry: string): Sight | undefined {
 const inListingOrder = (a: Write, b: Write) => compareKeys(a.key, b.key) || b.writtenAt - a.writtenAt;
 const nameOf = ({ key, versionId }: Write) => `${versionId}\n${key}`;
 
-/** Gives a function that sees a write in a listing made after the call, if enough calls come together. */
+/**
+ * Returns a function that looks for a write in a listing made after the call. It lists only when enough calls come
+ * together, and otherwise gives undefined.
+ */
 export function relister(store: Store, prefix: string): (write: Write) => Promise<Sight | undefined> {
   let pageSize = FIRST_PAGE;
   let skips = 0;
   let penalty = 1;
 
-  /** Lists on from the first of `wanted`, which is itself left out. Gives the last entry, unless this did not pay. */
+  /**
+   * Lists a page that starts just after the first of `wanted`. Returns its last entry, or undefined if the page was too
+   * slow or had too few wanted writes.
+   */
   async function listFrom(wanted: Write[], seen: Map<Write, Sight>): Promise<Write | undefined> {
     const [{ key, versionId }] = wanted as [Write];
     const most = Math.min(pageSize, wanted.length - 1);
