@@ -9,11 +9,11 @@ import { BINARY, start } from '../services/binary.js';
 import { startKafka } from '../services/kafka.js';
 import { startNats } from '../services/nats.js';
 import { startRabbit } from '../services/rabbitmq.js';
-import { inPairs, measure, median, type Result, secondsOf } from './measure.js';
+import type { Fixture } from './fixture.js';
+import { inPairs, measure, median, type Result, secondsOf, sized } from './measure.js';
 import { notification } from './sending.js';
-import type { Stage } from './stage.js';
 
-const EVENTS = 40;
+const EVENTS = sized(40, 1);
 const BUCKET = 'uploads';
 
 const BROKERS = {
@@ -58,10 +58,10 @@ async function delays(work: string, deliver: (number: number) => Promise<void>):
 
 const HAS_MORE = 'SELECT FROM reconciler.ledger HAVING count(*) > $1';
 
-export async function* feeds(stage: Stage): AsyncGenerator<Result> {
+export async function* feeds(fixture: Fixture): AsyncGenerator<Result> {
   for (const [name, startBroker] of Object.entries(BROKERS)) {
     const { settings, stop } = await startBroker();
-    const { env, db } = await stage.pipeline({ S3_BUCKET: BUCKET, QUEUE_URL: undefined, ...settings });
+    const { env, db } = await fixture.pipeline({ S3_BUCKET: BUCKET, QUEUE_URL: undefined, ...settings });
     const sink = await openSink(onePipeline(await loadConfig({ env })));
     const feed = start(['record', '--broker'], { env });
     await feed.waitForOutput(/"msg":"reading"/);
@@ -75,7 +75,7 @@ export async function* feeds(stage: Stage): AsyncGenerator<Result> {
     await stop();
   }
 
-  const { env, db } = await stage.pipeline({ S3_BUCKET: BUCKET });
+  const { env, db } = await fixture.pipeline({ S3_BUCKET: BUCKET });
   const child = spawn(process.execPath, [BINARY, 'record', '-'], { env, stdio: ['pipe', 'ignore', 'inherit'] });
   yield await delays('from an event on an open pipe until it is in the ledger', (number) => {
     child.stdin.write(`${notification(BUCKET, number)}\n`);
@@ -85,12 +85,16 @@ export async function* feeds(stage: Stage): AsyncGenerator<Result> {
   assert.deepEqual(await once(child, 'exit'), [0, null]);
 }
 
-const BACKLOG = 200_000;
+const BACKLOG = sized(200_000, 5000);
 const MOST_MIB = 256;
 
 /** Ours is a whole turn, on an empty bucket. The other is timed until it says that it has caught up. */
-export async function* backlog(stage: Stage): AsyncGenerator<Result> {
-  const [nats, startOld, bucket] = await Promise.all([startNats(), buildRelease('0.2.0'), stage.minio.createBucket()]);
+export async function* backlog(fixture: Fixture): AsyncGenerator<Result> {
+  const [nats, startOld, bucket] = await Promise.all([
+    startNats(),
+    buildRelease('0.2.0'),
+    fixture.minio.createBucket(),
+  ]);
   const stream = await nats.createStream();
   for (let first = 0; first < BACKLOG; first += 5000)
     await stream.publish(Array.from({ length: 5000 }, (_, index) => notification(bucket, first + index)));
@@ -103,13 +107,13 @@ export async function* backlog(stage: Stage): AsyncGenerator<Result> {
   const hasAll = async (db) => assert.equal((await db.query(HAS_MORE, [BACKLOG - 1])).length, 1);
 
   async function turn() {
-    const { db, cli, settle } = await stage.pipeline({ ...settings, RECONCILER_FEED: 'sink' });
+    const { db, cli, settle } = await fixture.pipeline({ ...settings, RECONCILER_FEED: 'sink' });
     await settle();
     return cli(['reconcile']).finally(() => hasAll(db));
   }
   async function oldReader() {
-    const db = await stage.postgres.createDatabase();
-    const env = { ...stage.minio.env, DATABASE_URL: db.url, ...settings };
+    const db = await fixture.postgres.createDatabase();
+    const env = { ...fixture.minio.env, DATABASE_URL: db.url, ...settings };
     await measure(() => startOld(['migrate'], { env }));
     await db.query('CHECKPOINT');
     const reader = startOld(['record', '--broker'], { env });

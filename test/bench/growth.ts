@@ -11,9 +11,9 @@ import { readProjectFile } from '../deploy/files.js';
 import { minioRecord } from '../harness/records.js';
 import { start } from '../services/binary.js';
 import { temporaryDirectory } from '../services/process.js';
-import { inPairs, measure, type Result, secondsOf } from './measure.js';
+import type { Fixture } from './fixture.js';
+import { inPairs, measure, type Result, secondsOf, sized } from './measure.js';
 import { padded } from './seed.js';
-import type { Stage } from './stage.js';
 
 type Side = Parameters<typeof inPairs>[0];
 
@@ -22,8 +22,8 @@ async function growth(work: string, large: Side, small: Side, limit = 15): Promi
   return { work, figure, target: `at most ${limit}×`, met: ratio <= limit };
 }
 
-export async function* markers(stage: Stage): AsyncGenerator<Result> {
-  const { client, createBucket } = stage.minio;
+export async function* markers(fixture: Fixture): AsyncGenerator<Result> {
+  const { client, createBucket } = fixture.minio;
   async function repairOf(versions: number): Promise<Side> {
     const bucket = `markers-${versions}`;
     if (!(await client.bucketExists(bucket))) {
@@ -33,26 +33,26 @@ export async function* markers(stage: Stage): AsyncGenerator<Result> {
         await client.removeObject(bucket, 'key');
       }
     }
-    const { db, fullRun } = await stage.delivered(bucket, { RECONCILER_EVENTS: 'created,removed' });
+    const { db, fullRun } = await fixture.delivered(bucket, { RECONCILER_EVENTS: 'created,removed' });
     return () => db.query('TRUNCATE reconciler.ledger, reconciler.gap').then(() => fullRun(versions, {}, versions));
   }
-  const usual = await repairOf(200);
+  const usual = await repairOf(sized(200, 2));
   yield growth(
     'repair of 800 versions of one key, half of them delete markers, against 200',
-    await repairOf(800),
+    await repairOf(sized(800, 4)),
     usual,
     6,
   );
-  yield growth('the same of 2,000 against 200', await repairOf(2000), usual);
+  yield growth('the same of 2,000 against 200', await repairOf(sized(2000, 6)), usual);
 }
 
 const HISTORY_BEGINS = Date.UTC(2025, 0);
 const sequencerAt = (step: number) => (BigInt(HISTORY_BEGINS + step) * 1_000_000n).toString(16).toUpperCase();
 
 /** The same bytes, written and removed in turn. */
-async function hotKey(stage: Stage, length: number) {
-  const bucket = await stage.minio.createBucket();
-  await stage.minio.client.putObject(bucket, 'key', 'x');
+async function hotKey(fixture: Fixture, length: number) {
+  const bucket = await fixture.minio.createBucket();
+  await fixture.minio.client.putObject(bucket, 'key', 'x');
   const file = join(temporaryDirectory(), 'history.jsonl');
   const lines = Array.from({ length }, (_, step) => {
     const eventName = step % 2 ? 's3:ObjectCreated:Put' : 's3:ObjectRemoved:Delete';
@@ -62,7 +62,7 @@ async function hotKey(stage: Stage, length: number) {
     );
   });
   writeFileSync(file, lines.join('\n'));
-  const { db, cli, settle } = await stage.pipeline({ S3_BUCKET: bucket, RECONCILER_EVENTS: 'created,removed' });
+  const { db, cli, settle } = await fixture.pipeline({ S3_BUCKET: bucket, RECONCILER_EVENTS: 'created,removed' });
   const pool = await openDatabase({ databaseUrl: db.url });
   const write = { key: 'key', versionId: '', kind: 'created', etag: 'A', writtenAt: HISTORY_BEGINS, current: true };
   const writes = Array.from({ length: 500 }, (_, step) => ({ ...write, writtenAt: HISTORY_BEGINS + step }));
@@ -103,8 +103,9 @@ async function hotKey(stage: Stage, length: number) {
   };
 }
 
-export async function* history(stage: Stage): AsyncGenerator<Result> {
-  const [large, small] = [await hotKey(stage, 200_000), await hotKey(stage, 20_000)];
+export async function* history(fixture: Fixture): AsyncGenerator<Result> {
+  const large = await hotKey(fixture, sized(200_000, 400));
+  const small = await hotKey(fixture, sized(20_000, 200));
   const works = {
     record: 'record',
     sequencers: 'the sequencers of 500 writes',
@@ -125,15 +126,16 @@ export async function* routing(): AsyncGenerator<Result> {
     const message = JSON.stringify(minioRecord('b', '0100/key'));
     return () =>
       secondsOf(async () => {
-        for (let n = 0; n < 50_000; n++) assert.equal(routeMessage(message, pipelines, 'all').routed.length, 1);
+        for (let n = 0; n < sized(50_000, 10); n++)
+          assert.equal(routeMessage(message, pipelines, 'all').routed.length, 1);
       });
   }
   yield growth('routing 50,000 events among 2,000 pipelines against 200', routingAmong(2000), routingAmong(200), 1.5);
 }
 
 /** A database of 0.1.0, in which one write in a hundred was lost. */
-async function released(stage: Stage, rows: number) {
-  const db = await stage.postgres.createDatabase();
+async function released(fixture: Fixture, rows: number) {
+  const db = await fixture.postgres.createDatabase();
   const files = readdirSync('sql').sort().slice(0, 6);
   await db.query(`CREATE SCHEMA reconciler;
     CREATE TABLE reconciler.migration (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
@@ -150,9 +152,9 @@ async function released(stage: Stage, rows: number) {
   return db;
 }
 
-export async function* upgrade(stage: Stage): AsyncGenerator<Result> {
-  for (const rows of [1_000_000, 10_000_000]) {
-    const db = await released(stage, rows);
+export async function* upgrade(fixture: Fixture): AsyncGenerator<Result> {
+  for (const rows of sized([1_000_000, 10_000_000], [1000])) {
+    const db = await released(fixture, rows);
     let [isMigrated, longest] = [false, 0];
     const migrating = measure(() => start(['migrate'], { env: { DATABASE_URL: db.url } })).finally(() => {
       isMigrated = true;

@@ -6,14 +6,14 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { startProcess, temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
-import { inPairs, measure, type Result, secondsOf } from './measure.js';
-import { BUCKETS, seed } from './seed.js';
-import type { Stage } from './stage.js';
+import type { Fixture } from './fixture.js';
+import { inPairs, measure, type Result, secondsOf, sized } from './measure.js';
+import { BUCKETS, objectsIn, seed } from './seed.js';
 
-const OBJECTS = 100_000;
+const OBJECTS = objectsIn('folders-100k');
 const DELAY_MS = 80;
 
-export async function rcloneListing({ minio }: Stage, endpoint: string, bucket: string) {
+export async function rcloneListing({ minio }: Fixture, endpoint: string, bucket: string) {
   const program = await findProgram('rclone');
   const env = {
     HOME: temporaryDirectory('rclone'),
@@ -26,13 +26,13 @@ export async function rcloneListing({ minio }: Stage, endpoint: string, bucket: 
   const args = ['lsf', '-R', '--fast-list', '--files-only', '--use-server-modtime', '--format', 'pst', `:s3:${bucket}`];
   return async () => {
     const measured = await measure(() => startProcess(program, args, { env }));
-    assert.equal(measured.stdout.trimEnd().split('\n').length, BUCKETS[bucket].length * 1000);
+    assert.equal(measured.stdout.trimEnd().split('\n').length, objectsIn(bucket));
     return measured;
   };
 }
 
 /** From a process that is running already. */
-function bareListing({ minio }: Stage) {
+function bareListing({ minio }: Fixture) {
   async function page(prefix: string) {
     const url = await minio.client.presignedUrl('GET', 'folders-100k', '', 60, { 'list-type': '2', prefix });
     const [reply] = await once(get(url), 'response');
@@ -42,9 +42,9 @@ function bareListing({ minio }: Stage) {
   return secondsOf(() => pLimit(8).map(BUCKETS['folders-100k'], page));
 }
 
-export async function* rclone(stage: Stage): AsyncGenerator<Result> {
-  const { fullRun, db } = await stage.delivered('folders-100k');
-  const [near, far] = [stage.minio.endpoint, (await stage.proxy(DELAY_MS)).url];
+export async function* rclone(fixture: Fixture): AsyncGenerator<Result> {
+  const { fullRun, db } = await fixture.delivered('folders-100k');
+  const [near, far] = [fixture.minio.endpoint, (await fixture.proxy(DELAY_MS)).url];
   const nothing = () => fullRun(0, { RECONCILER_NAME: 'nothing', RECONCILER_PREFIX: 'nothing/' });
   const startUp = (await inPairs(nothing, nothing)).own.cpuSeconds;
 
@@ -52,7 +52,7 @@ export async function* rclone(stage: Stage): AsyncGenerator<Result> {
     ['full run of 100,000 objects', () => fullRun(OBJECTS), near, 0.7, 15],
     [`full run with ${DELAY_MS} ms added to each request`, () => fullRun(OBJECTS, { S3_ENDPOINT: far }), far, 0.28],
   ] as const) {
-    const { ratio, figure, own } = await inPairs(run, await rcloneListing(stage, endpoint, 'folders-100k'));
+    const { ratio, figure, own } = await inPairs(run, await rcloneListing(fixture, endpoint, 'folders-100k'));
     yield { work: `${work}, against rclone`, figure, target: `at most ${limit}×`, met: ratio <= limit };
     if (!cpuLimit) continue;
     const micros = ((own.cpuSeconds - startUp) * 1e6) / OBJECTS;
@@ -64,16 +64,16 @@ export async function* rclone(stage: Stage): AsyncGenerator<Result> {
       met: micros <= cpuLimit,
     };
   }
-  const { figure } = await inPairs(() => bareListing(stage), await rcloneListing(stage, near, 'folders-100k'));
+  const { figure } = await inPairs(() => bareListing(fixture), await rcloneListing(fixture, near, 'folders-100k'));
   yield { work: "MinIO's own limit: its pages fetched and not read, against rclone", figure };
   await db.query('DELETE FROM reconciler.split_point');
   const { seconds } = await fullRun(OBJECTS, { S3_ENDPOINT: far });
   yield { work: `a first run at ${DELAY_MS} ms, which has no split points`, figure: `${seconds.toFixed(2)} s` };
 }
 
-export async function* removals(stage: Stage): AsyncGenerator<Result> {
-  const on = await stage.delivered('folders-100k', { RECONCILER_EVENTS: 'created,removed' });
-  const off = await stage.delivered('folders-100k');
+export async function* removals(fixture: Fixture): AsyncGenerator<Result> {
+  const on = await fixture.delivered('folders-100k', { RECONCILER_EVENTS: 'created,removed' });
+  const off = await fixture.delivered('folders-100k');
   const { ratio, figure } = await inPairs(
     () => on.fullRun(OBJECTS),
     () => off.fullRun(OBJECTS),
@@ -81,9 +81,9 @@ export async function* removals(stage: Stage): AsyncGenerator<Result> {
   yield { work: 'full run with removals on, against off', figure, target: 'at most 1.3×', met: ratio <= 1.3 };
 }
 
-export async function* older(stage: Stage): AsyncGenerator<Result> {
-  const delivered = await stage.delivered('folders-100k');
-  const { fullRun, db, settle } = await stage.pipeline({ S3_BUCKET: 'folders-100k' });
+export async function* older(fixture: Fixture): AsyncGenerator<Result> {
+  const delivered = await fixture.delivered('folders-100k');
+  const { fullRun, db, settle } = await fixture.pipeline({ S3_BUCKET: 'folders-100k' });
   await fullRun(0).then(settle);
   const { ratio, figure } = await inPairs(
     () => fullRun(0),
@@ -105,19 +105,19 @@ export async function* older(stage: Stage): AsyncGenerator<Result> {
   };
 }
 
-export async function* pipelines(stage: Stage): AsyncGenerator<Result> {
+export async function* pipelines(fixture: Fixture): AsyncGenerator<Result> {
   const entries = BUCKETS['folders-1m']
     .slice(0, 200)
     .map((prefix) => ({ name: prefix.slice(0, -1), prefix: `${prefix}object-000` }));
   const file = join(temporaryDirectory(), 'config.yaml');
   writeFileSync(file, JSON.stringify({ pipelines: entries }));
-  await seed(stage.minio, 'folders-1m', BUCKETS['folders-1m']);
-  const { cli } = await stage.pipeline({ S3_BUCKET: 'folders-1m', RECONCILER_CONFIG: file });
+  await seed(fixture.minio, 'folders-1m', BUCKETS['folders-1m']);
+  const { cli } = await fixture.pipeline({ S3_BUCKET: 'folders-1m', RECONCILER_CONFIG: file });
   async function turn() {
     const measured = await cli(['reconcile', '--json']);
     assert.deepEqual(
       JSON.parse(measured.stdout).pipelines.map(({ listed }) => listed),
-      Array(200).fill(10),
+      Array(entries.length).fill(10),
     );
     return measured;
   }
@@ -131,17 +131,17 @@ export async function* pipelines(stage: Stage): AsyncGenerator<Result> {
   };
 }
 
-export async function* flat(stage: Stage): AsyncGenerator<Result> {
-  const { fullRun } = await stage.delivered('flat-100k');
+export async function* flat(fixture: Fixture): AsyncGenerator<Result> {
+  const { fullRun } = await fixture.delivered('flat-100k');
   const withRanges = (amount: number) => () => fullRun(OBJECTS, { RECONCILER_LIST_CONCURRENCY: String(amount) });
   const { figure } = await inPairs(withRanges(32), withRanges(1));
   yield { work: '100,000 objects in one directory, listConcurrency 32 against 1', figure };
 }
 
-export async function* million(stage: Stage): AsyncGenerator<Result> {
-  const [large, small] = [await stage.delivered('folders-1m'), await stage.delivered('folders-100k')];
+export async function* million(fixture: Fixture): AsyncGenerator<Result> {
+  const [large, small] = [await fixture.delivered('folders-1m'), await fixture.delivered('folders-100k')];
   const { ratio, figure, own, other } = await inPairs(
-    () => large.fullRun(10 * OBJECTS),
+    () => large.fullRun(objectsIn('folders-1m')),
     () => small.fullRun(OBJECTS),
     3,
   );
@@ -161,27 +161,31 @@ export async function* million(stage: Stage): AsyncGenerator<Result> {
     yield { work: `${name} of 1,000,000 objects`, figure: `${seconds.toFixed(1)} s, ${peakMiB.toFixed(0)} MiB` };
 }
 
-export async function* ledger(stage: Stage): AsyncGenerator<Result> {
+export async function* ledger(fixture: Fixture): AsyncGenerator<Result> {
   const settings = { RECONCILER_PREFIX: 'folder-00' };
-  const [large, small] = [await stage.delivered('folders-1m', settings), await stage.delivered('folders-1m', settings)];
+  const objects = sized(OBJECTS, objectsIn('folders-1m'));
+  const [large, small] = [
+    await fixture.delivered('folders-1m', settings),
+    await fixture.delivered('folders-1m', settings),
+  ];
   await large.db.query(`
     INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
     SELECT pipeline_id, 'other-' || copy || '/' || key, version_id, etag, sequencer, kind, event_time, from_listing, source
-    FROM generate_series(101, 199) copy, reconciler.ledger`);
+    FROM generate_series(101, ${sized(199, 102)}) copy, reconciler.ledger`);
   await large.settle();
   const { ratio, figure } = await inPairs(
-    () => large.fullRun(OBJECTS),
-    () => small.fullRun(OBJECTS),
+    () => large.fullRun(objects),
+    () => small.fullRun(objects),
   );
   yield { work: 'a ledger of 10,000,000 rows against 100,000', figure, target: 'at most 1.3×', met: ratio <= 1.3 };
   await large.db.drop();
 }
 
-export async function* dates(stage: Stage): AsyncGenerator<Result> {
-  const { fullRun, cli } = await stage.delivered('days-365', { RECONCILER_PREFIX: 'events/{yyyy}/{MM}/{dd}/' });
-  const { url, listings } = await stage.proxy(0);
-  await fullRun(365_000);
-  await fullRun(365_000, { S3_ENDPOINT: url });
+export async function* dates(fixture: Fixture): AsyncGenerator<Result> {
+  const { fullRun, cli } = await fixture.delivered('days-365', { RECONCILER_PREFIX: 'events/{yyyy}/{MM}/{dd}/' });
+  const { url, listings } = await fixture.proxy(0);
+  await fullRun(objectsIn('days-365'));
+  await fullRun(objectsIn('days-365'), { S3_ENDPOINT: url });
   const full = listings.splice(0).length;
   await cli(['reconcile'], { S3_ENDPOINT: url });
   const share = (100 * listings.length) / full;

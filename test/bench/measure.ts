@@ -12,6 +12,10 @@ export interface Measured {
 /** One line of the report. A figure without a target has no verdict. */
 export type Result = { work: string; figure: string; target?: string; met?: boolean };
 
+/** With --tiny, each benchmark runs once on little data. That shows that it still works, and measures nothing. */
+export const IS_TINY = process.argv.includes('--tiny');
+export const sized = <T>(full: T, tiny: T) => (IS_TINY ? tiny : full);
+
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 export const median = (values: number[]) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
@@ -57,8 +61,8 @@ type Side = () => Promise<{ seconds: number; cpuSeconds?: number; peakMiB?: numb
 /** Runs the two in turn, after a round that warms the caches. Gives median times, and the median of each round's ratio. */
 export async function inPairs(ours: Side, peer: Side, rounds = ROUNDS) {
   const pairs = [];
-  for (let round = 0; round <= rounds; round++) pairs.push([await ours(), await peer()]);
-  pairs.shift();
+  for (let round = 0; round <= sized(rounds, 0); round++) pairs.push([await ours(), await peer()]);
+  if (!IS_TINY) pairs.shift();
   const ratios = pairs.map(([own, other]) => own.seconds / other.seconds);
   const [own, other] = [0, 1].map((side) => ({
     seconds: median(pairs.map((pair) => pair[side].seconds)),

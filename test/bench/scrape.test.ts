@@ -1,14 +1,14 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { scrape } from '../harness/metrics.js';
 import { startMonitor } from '../harness/monitor.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const GAPS = 1_000_000;
 const SCRAPES = 9;
 
 test.each(['repaired', 'open'])('the time of a scrape with a million %s gaps', { timeout: 600_000 }, async (state) => {
-  const { db } = await scene();
+  const { db } = await cliFixture();
   await db.query(`
     INSERT INTO reconciler.gap
       (pipeline_id, key, version_id, kind, etag, written_at, origin, state, detection_latency, latency_is_bound, max_interval)

@@ -6,9 +6,11 @@ import pLimit from 'p-limit';
 import { objectFile } from '../harness/copied-objects.js';
 import { cacheDirectory } from '../services/conda.js';
 import { type Minio, startMinio } from '../services/minio.js';
+import { temporaryDirectory } from '../services/process.js';
+import { IS_TINY, sized } from './measure.js';
 
 /** Seeded objects stay here between runs. */
-const HOME = process.env.BENCH_DATA ?? join(cacheDirectory(), 'bench');
+const HOME = IS_TINY ? temporaryDirectory('bench') : (process.env.BENCH_DATA ?? join(cacheDirectory(), 'bench'));
 const ORIGINALS = 'originals';
 const BATCH = 1000;
 
@@ -62,9 +64,11 @@ const dayFolder = (ago: number) =>
 
 /** Each bucket's prefixes. */
 export const BUCKETS = {
-  'folders-20k': numbered(20, (number) => `folder-${number}/`),
-  'folders-100k': numbered(100, (number) => `folder-${number}/`),
-  'folders-1m': numbered(1000, (number) => `folder-${number}/`),
-  'flat-100k': numbered(100, (number) => `${number}-`),
-  'days-365': Array.from({ length: 365 }, (_, ago) => dayFolder(ago)),
+  'folders-20k': numbered(sized(20, 1), (number) => `folder-${number}/`),
+  'folders-100k': numbered(sized(100, 2), (number) => `folder-${number}/`),
+  'folders-1m': numbered(sized(1000, 3), (number) => `folder-${number}/`),
+  'flat-100k': numbered(sized(100, 2), (number) => `${number}-`),
+  'days-365': Array.from({ length: sized(365, 3) }, (_, ago) => dayFolder(ago)),
 };
+
+export const objectsIn = (bucket: string): number => BUCKETS[bucket].length * BATCH;

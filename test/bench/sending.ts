@@ -11,9 +11,9 @@ import { HEAD_CONCURRENCY } from '../../lib/store/head.js';
 import { openStore } from '../../lib/store/open-store.js';
 import { BINARY, start } from '../services/binary.js';
 import { startProcess, temporaryDirectory } from '../services/process.js';
-import { inPairs, measure, median, type Result, secondsOf } from './measure.js';
+import type { Fixture } from './fixture.js';
+import { inPairs, measure, median, type Result, secondsOf, sized } from './measure.js';
 import { BUCKETS, keysOf, padded } from './seed.js';
-import type { Stage } from './stage.js';
 
 /** As MinIO sends it. Keys come in no order, as they would from many writers. */
 export function recordOf(bucket: string, number: number) {
@@ -41,8 +41,8 @@ export function notification(bucket: string, number: number): string {
   return JSON.stringify({ EventName: record.eventName, Key, Records: [record] });
 }
 
-export async function* repair(stage: Stage): AsyncGenerator<Result> {
-  const { db, env, queue, cli, fullRun, settle } = await stage.delivered('folders-20k');
+export async function* repair(fixture: Fixture): AsyncGenerator<Result> {
+  const { db, env, queue, cli, fullRun, settle } = await fixture.delivered('folders-20k');
   const keys = BUCKETS['folders-20k'].flatMap(keysOf);
   const store = await openStore(onePipeline(await loadConfig({ env })));
   const head = (key: string) => store.http.request({ method: 'HEAD', path: `/${store.bucket}/${key}`, action: 'HEAD' });
@@ -54,7 +54,7 @@ export async function* repair(stage: Stage): AsyncGenerator<Result> {
   for (const [command, run] of Object.entries(repairs)) {
     async function repairAll() {
       await db.query('TRUNCATE reconciler.ledger, reconciler.gap');
-      await stage.sqs.client.send(new PurgeQueueCommand({ QueueUrl: queue.url }));
+      await fixture.sqs.client.send(new PurgeQueueCommand({ QueueUrl: queue.url }));
       await settle();
       const measured = await run();
       assert.deepEqual(await db.query("SELECT count(*)::int FROM reconciler.gaps WHERE state = 'repaired'"), [
@@ -69,17 +69,17 @@ export async function* repair(stage: Stage): AsyncGenerator<Result> {
   store.close();
 }
 
-export async function* relay(stage: Stage): AsyncGenerator<Result> {
-  const { env, queue, db } = await stage.pipeline({ S3_BUCKET: 'uploads', RELAY_TOKEN: 'bench' });
+export async function* relay(fixture: Fixture): AsyncGenerator<Result> {
+  const { env, queue, db } = await fixture.pipeline({ S3_BUCKET: 'uploads', RELAY_TOKEN: 'bench' });
   const child = start(['relay', '--listen', '127.0.0.1:0'], { env });
   const [, url] = await child.waitForOutput(/"url":"(.*?)"/);
   const options = { method: 'POST', agent: new Agent({ keepAlive: true }), headers: { authorization: 'Bearer bench' } };
   const [relayed, bare] = [[], []];
-  for (let number = 0; number < 3000; number++) {
+  for (let number = 0; number < sized(3000, 10); number++) {
     const body = notification('uploads', number);
     const post = async () =>
       once((await once(request(`${url}/events`, options).end(body), 'response'))[0].resume(), 'end');
-    const send = () => stage.sqs.client.send(new SendMessageCommand({ QueueUrl: queue.url, MessageBody: body }));
+    const send = () => fixture.sqs.client.send(new SendMessageCommand({ QueueUrl: queue.url, MessageBody: body }));
     relayed.push((await secondsOf(post)).seconds * 1000);
     bare.push((await secondsOf(send)).seconds * 1000);
   }
@@ -90,13 +90,13 @@ export async function* relay(stage: Stage): AsyncGenerator<Result> {
   yield { work: 'relay against a bare SendMessage', figure, target: 'at most +3 ms', met: own - other <= 3 };
 }
 
-export async function* record(stage: Stage): AsyncGenerator<Result> {
-  for (const events of [100_000, 1_000_000]) {
+export async function* record(fixture: Fixture): AsyncGenerator<Result> {
+  for (const events of sized([100_000, 1_000_000], [100])) {
     const file = join(temporaryDirectory(), 'events.jsonl');
     await pipeline(function* () {
       for (let number = 0; number < events; number++) yield `${notification('uploads', number)}\n`;
     }, createWriteStream(file));
-    const { cli, db, settle } = await stage.pipeline({ S3_BUCKET: 'uploads' });
+    const { cli, db, settle } = await fixture.pipeline({ S3_BUCKET: 'uploads' });
     await settle();
     const { seconds, peakMiB, stdout } = await cli(['record', file, '--json']);
     assert.equal(JSON.parse(stdout).recorded, events);

@@ -1,16 +1,16 @@
 import assert from 'node:assert/strict';
 import { start } from '../services/binary.js';
+import type { Fixture } from './fixture.js';
 import { rcloneListing } from './listing.js';
 import { inPairs, measure, type Result } from './measure.js';
-import { BUCKETS, seed } from './seed.js';
-import type { Stage } from './stage.js';
+import { BUCKETS, objectsIn, seed } from './seed.js';
 
 const QUERY = 'select object_key as key, etag from documents where processed_at is not null';
 const INDEX = 'CREATE INDEX by_key ON documents (object_key)';
 const MOST_MIB = 256;
 
 /** A row for each object, in no order that would favour a look-up. */
-async function applicationOf({ minio, postgres }: Stage, bucket: string) {
+async function applicationOf({ minio, postgres }: Fixture, bucket: string) {
   await seed(minio, bucket, BUCKETS[bucket]);
   const app = await postgres.createDatabase();
   await app.query(
@@ -24,13 +24,14 @@ async function applicationOf({ minio, postgres }: Stage, bucket: string) {
   return { change, env: { S3_BUCKET: bucket, RECONCILER_FEED_DATABASE_URL: app.url, RECONCILER_FEED_QUERY: QUERY } };
 }
 
-export async function* check(stage: Stage): AsyncGenerator<Result> {
-  for (const [bucket, objects, rounds] of [
-    ['folders-100k', '100,000', 5],
-    ['folders-1m', '1,000,000', 3],
+export async function* check(fixture: Fixture): AsyncGenerator<Result> {
+  for (const [bucket, rounds] of [
+    ['folders-100k', 5],
+    ['folders-1m', 3],
   ] as const) {
-    const { env, change } = await applicationOf(stage, bucket);
-    const peer = await rcloneListing(stage, stage.minio.endpoint, bucket);
+    const objects = objectsIn(bucket).toLocaleString('en-US');
+    const { env, change } = await applicationOf(fixture, bucket);
+    const peer = await rcloneListing(fixture, fixture.minio.endpoint, bucket);
     for (const [work, flags, statement] of [
       ['check', [], INDEX],
       ['check --orphans', ['--orphans']],
@@ -39,7 +40,7 @@ export async function* check(stage: Stage): AsyncGenerator<Result> {
       if (statement) await change(statement);
       async function ours() {
         const measured = await measure(() =>
-          start(['check', ...flags], { env: { ...stage.minio.env, ...env, RECONCILER_GRACE: '0s' } }),
+          start(['check', ...flags], { env: { ...fixture.minio.env, ...env, RECONCILER_GRACE: '0s' } }),
         );
         assert.match(measured.stdout, new RegExp(`all ${objects} objects|0 of ${objects} rows`));
         return measured;
@@ -56,21 +57,22 @@ export async function* check(stage: Stage): AsyncGenerator<Result> {
 }
 
 /** Before each run the ledger forgets 1,000 writes that lie all over the bucket, so that every page has some that are new. */
-export async function* table(stage: Stage): AsyncGenerator<Result> {
-  const { env, change } = await applicationOf(stage, 'folders-100k');
+export async function* table(fixture: Fixture): AsyncGenerator<Result> {
+  const { env, change } = await applicationOf(fixture, 'folders-100k');
   await change(INDEX);
-  const [asking, relayed] = [await stage.pipeline(env), await stage.delivered('folders-100k')];
+  const objects = objectsIn('folders-100k');
+  const [asking, relayed] = [await fixture.pipeline(env), await fixture.delivered('folders-100k')];
   await asking.db.query(
     `UPDATE reconciler.coverage SET since = 'epoch', since_by_database = 'epoch', on_store_clock = true`,
   );
-  await asking.fullRun(100_000).then(asking.settle);
+  await asking.fullRun(objects).then(asking.settle);
   async function ours() {
     await asking.db.query(`DELETE FROM reconciler.ledger WHERE key LIKE '%00.json'`);
-    const measured = await asking.fullRun(100_000);
-    assert.deepEqual(await asking.db.query('SELECT count(*)::integer FROM reconciler.ledger'), [{ count: 100_000 }]);
+    const measured = await asking.fullRun(objects);
+    assert.deepEqual(await asking.db.query('SELECT count(*)::integer FROM reconciler.ledger'), [{ count: objects }]);
     return measured;
   }
-  const { ratio, figure } = await inPairs(ours, () => relayed.fullRun(100_000), 9);
+  const { ratio, figure } = await inPairs(ours, () => relayed.fullRun(objects), 9);
   yield {
     work: 'a run of 100,000 objects that asks the table about 1,000, against one that the relay has fed',
     figure,

@@ -8,9 +8,9 @@ import { startWatch, streamProxy } from '../harness/watching.js';
 import { startMinio } from '../services/minio.js';
 import { freePort } from '../services/process.js';
 import { waitFor } from '../services/wait.js';
-import { peakMiBOf, type Result } from './measure.js';
+import type { Fixture } from './fixture.js';
+import { peakMiBOf, type Result, sized } from './measure.js';
 import { recordOf } from './sending.js';
-import type { Stage } from './stage.js';
 
 async function receive(take: (body: string) => void): Promise<string> {
   const port = await freePort();
@@ -32,8 +32,10 @@ async function atRate(rate: number, total: number, step: (from: number, to: numb
   }
 }
 
-export async function* watch(stage: Stage): AsyncGenerator<Result> {
-  const [rate, total, graceMs] = [500, 30_000, 5000];
+export async function* watch(fixture: Fixture): AsyncGenerator<Result> {
+  const rate = 500;
+  const total = sized(30_000, 50);
+  const graceMs = 5000;
   const [delivered, delays]: [object[], number[]] = [[], []];
   const sink = await receive((body) => {
     for (const { eventTime } of JSON.parse(body).Records) delays.push(Date.now() - Date.parse(eventTime) - graceMs);
@@ -46,7 +48,7 @@ export async function* watch(stage: Stage): AsyncGenerator<Result> {
   target.on('notification', (record) => record.s3.object.key.endsWith('0.json') || delivered.push(record));
   const anyone = { Effect: 'Allow', Principal: '*', Action: 's3:PutObject', Resource: `arn:aws:s3:::${bucket}/*` };
   await minio.client.setBucketPolicy(bucket, JSON.stringify({ Version: '2012-10-17', Statement: [anyone] }));
-  const { env, db } = await stage.pipeline({
+  const { env, db } = await fixture.pipeline({
     ...minio.env,
     ...{ S3_BUCKET: bucket, QUEUE_URL: '', RECONCILER_WEBHOOK_URL: sink, RECONCILER_GRACE: `${graceMs}ms` },
   });
@@ -101,11 +103,13 @@ function floodLine(bucket: string, number: number): string {
   return `${JSON.stringify({ Records: [record] })}\n`;
 }
 
-export async function* flood(stage: Stage): AsyncGenerator<Result> {
+export async function* flood(fixture: Fixture): AsyncGenerator<Result> {
   // A minute longer than the default grace, so that events come and go at once.
-  const [rate, graceSeconds, total] = [10_000, 120, 1_800_000];
-  const [bucket, proxy] = await Promise.all([stage.minio.createBucket(), streamProxy(stage.minio.endpoint)]);
-  const { env, db, settle } = await stage.pipeline({ S3_BUCKET: bucket, S3_ENDPOINT: proxy.url });
+  const rate = 10_000;
+  const graceSeconds = 120;
+  const total = sized(1_800_000, 1000);
+  const [bucket, proxy] = await Promise.all([fixture.minio.createBucket(), streamProxy(fixture.minio.endpoint)]);
+  const { env, db, settle } = await fixture.pipeline({ S3_BUCKET: bucket, S3_ENDPOINT: proxy.url });
   await db.query(FLOOD_ROWS, [total]);
   await settle();
   const child = await startWatch([], env);

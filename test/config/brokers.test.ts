@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../lib/config/load.js';
 import { ROOT, readProjectFile } from '../deploy/files.js';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { startProcess, temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const nats = { natsUrl: 'nats://127.0.0.1:4222', natsSubject: 'events' };
 const amqp = { amqpUrl: 'amqp://127.0.0.1', amqpExchange: 'events' };
@@ -47,7 +47,9 @@ test.each([
 });
 
 test('feed: sink needs a sink only in the commands that compare', async () => {
-  const { cli } = await scene({ env: { QUEUE_URL: undefined, RECONCILER_FEED: 'sink', RECONCILER_MODE: 'observe' } });
+  const { cli } = await cliFixture({
+    env: { QUEUE_URL: undefined, RECONCILER_FEED: 'sink', RECONCILER_MODE: 'observe' },
+  });
   for (const command of [['reconcile'], ['backfill', '--dry-run'], ['watch']])
     expect(await cli(command)).toMatchObject({ code: 2, stderr: expect.stringContaining('has no sink') });
 });
@@ -62,7 +64,7 @@ test("without the brokers' clients, each is named with the command that installs
       symlinkSync(join(ROOT, 'node_modules', name), join(folder, 'node_modules', name));
   }
   const file = join(folder, 'config.json');
-  const { env, bucket } = await scene({ env: { QUEUE_URL: undefined, S3_BUCKET: undefined }, register: false });
+  const { env, bucket } = await cliFixture({ env: { QUEUE_URL: undefined, S3_BUCKET: undefined }, register: false });
   writeFileSync(
     file,
     JSON.stringify({ bucket, pipelines: [nats, amqp, kafka].map((sink, n) => ({ name: `p${n}`, ...sink })) }),

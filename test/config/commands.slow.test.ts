@@ -1,17 +1,17 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { createCertificates } from '../services/certificates.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('pipelines in a file keep their own filters and queues, and one that fails does not stop the others', async () => {
-  const { sqs, bucket, queue, put, cli } = await scene({ register: false });
+  const { sqs, bucket, queue, put, cli } = await cliFixture({ register: false });
   const second = await sqs.createQueue();
   const file = join(temporaryDirectory('config'), 'pipelines.yaml');
   writeFileSync(
@@ -40,7 +40,7 @@ pipelines:
 });
 
 test('without keys, the credentials come from the AWS chain', async () => {
-  const { store, put, reconcile } = await scene();
+  const { store, put, reconcile } = await cliFixture();
   const HOME = temporaryDirectory('home');
   mkdirSync(join(HOME, '.aws'));
   const keys = `aws_access_key_id = ${store.accessKey}\naws_secret_access_key = ${store.secretKey}`;
@@ -70,7 +70,7 @@ test('store, queue and database are verified against a private CA', async () => 
     RECONCILER_DATABASE_CA_FILE: tls.caFile,
   };
   const db = await postgres.createDatabase();
-  const { sqs, queue, put, cli, reconcile } = await scene({
+  const { sqs, queue, put, cli, reconcile } = await cliFixture({
     store,
     db,
     env: { ...trust, DATABASE_URL: `${db.url}?sslmode=verify-full` },
@@ -93,7 +93,7 @@ test('store, queue and database are verified against a private CA', async () => 
 test("the store's region is learned from it, and goes into the re-emit", async () => {
   const store = await startMinio();
   onTestFinished(store.stop);
-  const { queue, put, reconcile } = await scene({ store });
+  const { queue, put, reconcile } = await cliFixture({ store });
   await put('a');
   await store.restart({ MINIO_SITE_REGION: 'eu-north-1' });
 

@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startGateway } from '../services/gateway.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('a run works with secrets that were made with echo, also those that the AWS SDK reads', async () => {
-  const { store, db, put, reconcile } = await scene();
+  const { store, db, put, reconcile } = await cliFixture();
   const keys = { AWS_ACCESS_KEY_ID: `${store.accessKey}\n`, AWS_SECRET_ACCESS_KEY: `${store.secretKey}\n` };
   const own = { S3_ACCESS_KEY: `${store.accessKey}\n`, S3_SECRET_KEY: `${store.secretKey}\n` };
   await put('a');
@@ -23,7 +23,7 @@ test('a run works with secrets that were made with echo, also those that the AWS
 test.each(['HTTPS_PROXY', 'http_proxy'])(
   '%s is not used, and who reaches a store or a sink says so once',
   async (name) => {
-    const { put, cli, reconcile, startRelay } = await scene();
+    const { put, cli, reconcile, startRelay } = await cliFixture();
     const proxy = await startGateway();
     onTestFinished(proxy.stop);
     const env = { [name]: proxy.url.replace('//', '//user:hunter2@') };

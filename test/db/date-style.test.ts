@@ -1,13 +1,13 @@
 import { sql } from 'kysely';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { withDatabase } from '../../lib/db/database.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { textOf } from '../harness/pages.js';
-import { useScenes } from '../harness/scene.js';
 import { startPgBouncer } from '../services/pgbouncer.js';
 import { createDatabase } from '../services/postgres.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 let pgbouncer: Awaited<ReturnType<typeof startPgBouncer>>;
 beforeAll(async () => {
@@ -30,7 +30,7 @@ async function styledDatabase({ route, dateStyle, intervalStyle }: (typeof CASES
 }
 
 test.each(CASES)('commands and pages show true times with DateStyle $dateStyle, $route', async (styles) => {
-  const { db, env, cli, put, reconcile } = await scene({ db: await styledDatabase(styles) });
+  const { db, env, cli, put, reconcile } = await cliFixture({ db: await styledDatabase(styles) });
   await put('lost');
   expect(await reconcile()).toMatchObject({ code: 0, sent: 1 });
   await db.query(`
@@ -55,7 +55,7 @@ test.each(CASES)(
   'a gap that a working consumer ignores is exhausted with DateStyle $dateStyle, $route',
   async (styles) => {
     const env = { RECONCILER_CONFIRM: 'consumer', RECONCILER_MAX_ATTEMPTS: '1', RECONCILER_CONFIRM_TIMEOUT: '1ms' };
-    const { db, put, reconcile, gaps } = await scene({ db: await styledDatabase(styles), env });
+    const { db, put, reconcile, gaps } = await cliFixture({ db: await styledDatabase(styles), env });
     await put('ignored');
     await reconcile();
     await db.query(`
@@ -67,7 +67,7 @@ test.each(CASES)(
 );
 
 test.each(CASES)('a changed duration is logged as usual with IntervalStyle $intervalStyle, $route', async (styles) => {
-  const { db, reconcile } = await scene({ db: await styledDatabase(styles) });
+  const { db, reconcile } = await cliFixture({ db: await styledDatabase(styles) });
   await reconcile();
   await reconcile(['--set', 'maxInterval=1h']);
   expect(await db.query("SELECT detail FROM reconciler.operator_action WHERE action = 'settings'")).toEqual([

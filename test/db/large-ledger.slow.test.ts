@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { waitFor } from '../services/wait.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const OTHER_ROWS = 200_000;
 
 const OTHER_SESSIONS = `SELECT FROM pg_stat_activity
@@ -12,7 +12,7 @@ const ROWS_READ = `SELECT (seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat
 
 test.each(['sink', 'consumer'])('under confirm: %s, no command reads old rows of other keys', async (confirm) => {
   const env = { RECONCILER_CONFIRM: confirm, RECONCILER_PREFIX: 'in/', RECONCILER_EVENTS: 'created,removed' };
-  const { db, cli, put, remove } = await scene({ env });
+  const { db, cli, put, remove } = await cliFixture({ env });
   await db.query(`
     INSERT INTO reconciler.ledger
       (pipeline_id, key, version_id, etag, sequencer, kind, event_time, recorded_at, from_listing, source)

@@ -6,16 +6,16 @@ import { migrate } from '../../lib/db/migrations.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { numbered } from '../harness/copied-objects.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
 import { sharedMinio } from '../services/minio.js';
 import { createDatabase } from '../services/postgres.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const NOW = Date.parse('2026-01-01T00:00:00.123Z');
 
 test('a whole page gets the same events as its writes one by one, however many dead keys lie between', async () => {
-  const { db, pipelineId } = await rig({ ...sharedMinio(), bucket: 'unused' });
+  const { db, pipelineId } = await engineFixture({ ...sharedMinio(), bucket: 'unused' });
   const keys = [...numbered(600), 'a"\\\n', '\uffee', '😀'].sort(compareKeys);
   const writes = keys.flatMap((key, index) =>
     (index % 7 ? [''] : ['v2', '']).map((versionId) => ({ key, versionId, writtenAt: NOW })),

@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import { recordDelivery } from '../../lib/index.js';
 import { readNotification } from '../../lib/messages/parse.js';
 import { formEncode } from '../../lib/model/keys.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { anyKey } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 
 const wrong = fc.constantFrom(undefined, null, 7, true, [], {}, '', 'é', 'a\n', 'x'.repeat(65), 'x'.repeat(1025));
 /** Seldom wrong, so that most records are valid or have a single fault. */
@@ -84,8 +84,8 @@ const records = fc.record({
 test.each(['encoded', 'raw'] as const)(
   'the TypeScript parser and record_delivery read records with %s keys alike',
   async (eventKeys) => {
-    const site = { endpoint: 'http://127.0.0.1', accessKey: 'no', secretKey: 'no', bucket: 'data' };
-    const { db, query } = await rig(site, { name: eventKeys, eventKeys });
+    const source = { endpoint: 'http://127.0.0.1', accessKey: 'no', secretKey: 'no', bucket: 'data' };
+    const { db, query } = await engineFixture(source, { name: eventKeys, eventKeys });
     const outcomes = new Set();
     const property = fc.asyncProperty(
       fc.oneof({ weight: 50, arbitrary: records }, { weight: 1, arbitrary: testEvent }),

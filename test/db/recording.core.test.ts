@@ -2,26 +2,26 @@ import { Kysely, PostgresDialect } from 'kysely';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { recordDelivery } from '../../lib/index.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { start } from '../services/binary.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const tappedBucket = useTappedMinio();
 
 async function setUp(settings = {}, options = {}) {
-  const site = await tappedBucket(options);
-  const scene = { ...site, ...(await rig(site, { confirm: 'consumer', ...settings })) };
-  const pool = new pg.Pool({ connectionString: scene.database.url });
+  const source = await tappedBucket(options);
+  const cliFixture = { ...source, ...(await engineFixture(source, { confirm: 'consumer', ...settings })) };
+  const pool = new pg.Pool({ connectionString: cliFixture.database.url });
   onTestFinished(() => pool.end());
   return {
-    ...scene,
+    ...cliFixture,
     pool,
     /** A write whose original is late: gives that, and its re-emit. */
     async pair(key: string) {
-      const original = await site.put(key);
-      await scene.run();
-      return [original, scene.sent().at(-1)];
+      const original = await source.put(key);
+      await cliFixture.run();
+      return [original, cliFixture.sent().at(-1)];
     },
     async begin() {
       const client = await pool.connect();
@@ -62,21 +62,23 @@ const WAYS = {
 };
 
 test.each(Object.keys(WAYS))('%s reports one first delivery of an original and its re-emit', async (way) => {
-  const scene = await setUp();
-  const record = await WAYS[way](scene);
+  const cliFixture = await setUp();
+  const record = await WAYS[way](cliFixture);
   const inTurn = async (records) => {
     const answers = [];
     for (const each of records) answers.push(await record(each));
     return answers;
   };
-  const [a, b, c] = [await scene.pair('a'), await scene.pair('b'), await scene.pair('c')];
+  const [a, b, c] = [await cliFixture.pair('a'), await cliFixture.pair('b'), await cliFixture.pair('c')];
 
   expect(await inTurn([...a, ...a])).toEqual([true, false, false, false]);
   expect(await inTurn(b.toReversed())).toEqual([true, false]);
   expect((await Promise.all([...c, ...c].map(record))).filter(Boolean)).toHaveLength(1);
-  expect(await scene.gaps()).toMatchObject(Array(3).fill({ state: 'repaired', original_seen_at: expect.any(Date) }));
-  expect(await record(await scene.put('a')), 'the same bytes again').toBe(true);
-  expect(await scene.run()).toMatchObject({ gaps: 0, sent: 0 });
+  expect(await cliFixture.gaps()).toMatchObject(
+    Array(3).fill({ state: 'repaired', original_seen_at: expect.any(Date) }),
+  );
+  expect(await record(await cliFixture.put('a')), 'the same bytes again').toBe(true);
+  expect(await cliFixture.run()).toMatchObject({ gaps: 0, sent: 0 });
 });
 
 describe.each(['consumer', 'sink'])('with confirm: %s', (confirm) => {

@@ -3,7 +3,7 @@ import { PGLiteSocketServer } from '@electric-sql/pglite-socket';
 import { connectToStore } from '../services/minio.js';
 import { freePort } from '../services/process.js';
 import { startSqs } from '../services/sqs.js';
-import { BUCKET, type Stage } from './stage.js';
+import { BUCKET, type Fixture } from './fixture.js';
 
 async function startDatabase() {
   const [db, port] = [await PGlite.create(), await freePort()];
@@ -22,7 +22,7 @@ async function asIfAt<T>(time: Date, work: () => Promise<T>): Promise<T> {
 }
 
 /** The embedded store sends no notifications, so this sends them in its place: once, as MinIO does. */
-export async function startEmbeddedStage(webhookUrl: string): Promise<Stage> {
+export async function startEmbeddedFixture(webhookUrl: string): Promise<Fixture> {
   const [store, ledger, application] = await Promise.all([startSqs(), startDatabase(), startDatabase()]);
   const { client, env, createBucket } = connectToStore(store.endpoint);
   await createBucket(BUCKET);

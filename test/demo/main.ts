@@ -4,9 +4,9 @@ import pg from 'pg';
 import { startWatch } from '../harness/watching.js';
 import { run } from '../services/binary.js';
 import { type Gateway, startGateway } from '../services/gateway.js';
-import { startEmbeddedStage } from './embedded.js';
-import { startRealStage } from './real.js';
-import { BUCKET, type Stage } from './stage.js';
+import { startEmbeddedFixture } from './embedded.js';
+import { BUCKET, type Fixture } from './fixture.js';
+import { startRealFixture } from './real.js';
 
 const HOUR = 3_600_000;
 const QUERY = 'select object_key as key, etag from documents';
@@ -32,12 +32,12 @@ async function startApplication(webhook: Gateway, connectionString: string) {
   return application;
 }
 
-async function tellStory(stage: Stage, webhook: Gateway, hasStream: boolean): Promise<void> {
-  const application = await startApplication(webhook, stage.applicationDatabaseUrl);
+async function runDemo(fixture: Fixture, webhook: Gateway, hasStream: boolean): Promise<void> {
+  const application = await startApplication(webhook, fixture.applicationDatabaseUrl);
   const env = {
-    ...stage.env,
+    ...fixture.env,
     S3_BUCKET: BUCKET,
-    RECONCILER_FEED_DATABASE_URL: stage.applicationDatabaseUrl,
+    RECONCILER_FEED_DATABASE_URL: fixture.applicationDatabaseUrl,
     RECONCILER_FEED_QUERY: QUERY,
     RECONCILER_WEBHOOK_URL: webhook.url,
     RECONCILER_GRACE: '1s',
@@ -50,11 +50,11 @@ async function tellStory(stage: Stage, webhook: Gateway, hasStream: boolean): Pr
   const uploaded: string[] = [];
   async function upload(key: string, { isHeard, at }: { isHeard: boolean; at?: Date }): Promise<void> {
     application.isUp = isHeard;
-    await stage.upload(key, at);
+    await fixture.upload(key, at);
     application.isUp = true;
     uploaded.push(key);
   }
-  console.log(`On loopback: ${stage.description}, and an application that writes a row for each upload.`);
+  console.log(`On loopback: ${fixture.description}, and an application that writes a row for each upload.`);
 
   heading('1. Last week, 50 invoices were uploaded. For a day the application was down.');
   const weekAgo = Math.floor(Date.now() / HOUR) * HOUR - 7 * 24 * HOUR;
@@ -101,9 +101,9 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 try {
   const { real } = parseArgs({ options: { real: { type: 'boolean' } } }).values;
   const webhook = await startGateway();
-  const stage = await (real ? startRealStage : startEmbeddedStage)(webhook.url);
-  await tellStory(stage, webhook, real);
-  await Promise.all([stage.stop(), webhook.stop()]);
+  const fixture = await (real ? startRealFixture : startEmbeddedFixture)(webhook.url);
+  await runDemo(fixture, webhook, real);
+  await Promise.all([fixture.stop(), webhook.stop()]);
 } catch (error) {
   console.error((error as Error).message);
   // Whatever was started ends with this process.

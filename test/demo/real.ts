@@ -1,9 +1,9 @@
 import { startMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
-import { BUCKET, type Stage } from './stage.js';
+import { BUCKET, type Fixture } from './fixture.js';
 
 /** Here MinIO itself drops the notifications, as it does by default while their target is down. */
-export async function startRealStage(webhookUrl: string): Promise<Stage> {
+export async function startRealFixture(webhookUrl: string): Promise<Fixture> {
   const [minio, postgres] = await Promise.all([
     startMinio({ webhook: { endpoint: webhookUrl }, env: { MINIO_API_SYNC_EVENTS: 'on' } }),
     startPostgres(),

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import type { CliFixture } from '../harness/cli-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import type { Scene } from '../harness/scene.js';
 import type { RunningProcess } from '../services/process.js';
 import { ROOT } from './files.js';
 
@@ -13,9 +13,9 @@ function pathsIn(value: unknown, path = ''): string[] {
 
 const linesOf = (subject: string, value: unknown) => pathsIn(value).map((path) => `${subject} ${path}`);
 
-/** The fields that a release prints with --json, and those of its re-emits, in a story in which most have a value. */
+/** The fields that a release prints with --json, and those of its re-emits, from a series of commands in which most have a value. */
 export async function jsonLines(
-  { put, remove, queue, bucket, db }: Scene,
+  { put, remove, queue, bucket, db }: CliFixture,
   launch: (args: string[], stdin?: string) => RunningProcess,
   newerCommands: string[] = [],
 ): Promise<string[]> {

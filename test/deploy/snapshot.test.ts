@@ -2,8 +2,8 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import * as library from '../../lib/index.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
-import { useScenes } from '../harness/scene.js';
 import { startWatch } from '../harness/watching.js';
 import { run, start } from '../services/binary.js';
 import { runProgram, temporaryDirectory } from '../services/process.js';
@@ -15,21 +15,21 @@ import { commandLines, EXIT_CODES, exportLines, serverLines, settingLines, sqlLi
 
 // When one of these fails over a change that you meant, run "npm run snapshot" and commit the difference.
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('the public surface, and the schema of this version, are as their snapshots have them', async () => {
-  const story = await scene({ register: false });
-  const launch = (args: string[], stdin?: string) => start(args, { env: story.env, stdin });
+  const fixture = await cliFixture({ register: false });
+  const launch = (args: string[], stdin?: string) => start(args, { env: fixture.env, stdin });
   const rows = join(temporaryDirectory(), 'rows.csv');
   writeFileSync(rows, 'key\nold\nabsent\n');
-  const printed = jsonLines(story, launch, [
+  const printed = jsonLines(fixture, launch, [
     'report --from 1h',
     'explain lost old',
     'retire-feed',
     `check --rows ${rows}`,
     `check --orphans --rows ${rows}`,
   ]);
-  const { db, env, startRelay } = await scene({ register: false });
+  const { db, env, startRelay } = await cliFixture({ register: false });
   expect(await run(['migrate'], { env: { DATABASE_URL: db.url } })).toMatchObject({ code: 0 });
   const frozen = await freeze(db);
   const { version } = JSON.parse(readProjectFile('package.json'));

@@ -4,13 +4,13 @@ import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { withDatabase } from '../../lib/db/database.js';
 import { detachViews } from '../../lib/db/definitions.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import { useScenes } from '../harness/scene.js';
 import { createDatabase, type Database } from '../services/postgres.js';
 import { laterRelease, ROOT, readProjectFile } from './files.js';
 import { checksumOf } from './freeze.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const RELEASED = 'test/deploy/released';
 const LATER = `
@@ -56,7 +56,7 @@ test.each(readdirSync(join(ROOT, RELEASED)))(
   async (release) => {
     const db = await databaseAt(release);
     const before = await viewsOf(db);
-    const { env, cli, put, queue } = await scene({ db, register: false, env: { RECONCILER_MIGRATE: 'false' } });
+    const { env, cli, put, queue } = await cliFixture({ db, register: false, env: { RECONCILER_MIGRATE: 'false' } });
     const later = laterRelease({ '999_later.sql': LATER });
 
     expect(await later(['reconcile'], env)).toMatchObject({
@@ -84,7 +84,7 @@ test.each(readdirSync(join(ROOT, RELEASED)))(
 );
 
 test("a view is replaced in place: its grants and a user's own view outlive a column that it no longer reads", async () => {
-  const { db, env, cli } = await scene();
+  const { db, env, cli } = await cliFixture();
   await db.query(
     `CREATE VIEW public.actors AS SELECT actor FROM reconciler.operator_actions; GRANT SELECT ON reconciler.operator_actions TO PUBLIC`,
   );
@@ -102,7 +102,7 @@ test("a view is replaced in place: its grants and a user's own view outlive a co
 });
 
 test('migrate applies a changed function with no migration, and otherwise changes nothing', async () => {
-  const { db, env, cli } = await scene();
+  const { db, env, cli } = await cliFixture();
   const stamp = () => db.query(`SELECT xmin::text FROM pg_proc WHERE oid = 'reconciler.unfed_allowance'::regproc`);
   const before = await stamp();
   await cli(['migrate']);
@@ -116,7 +116,7 @@ test.each(['reconcile', 'gaps retry', 'baseline', 'backfill --yes', 'record -', 
   'by default, %s neither upgrades a database nor starts an emptied one anew',
   async (line) => {
     const [older, empty] = await Promise.all([databaseAt('0.2.0.sql'), createDatabase()]);
-    const { cli } = await scene({ db: older, register: false, env: { RECONCILER_MIGRATE: undefined } });
+    const { cli } = await cliFixture({ db: older, register: false, env: { RECONCILER_MIGRATE: undefined } });
     const refusal = { code: 1, stderr: expect.stringContaining('run "bucket-reconciler migrate"') };
     for (const { url } of [older, empty])
       expect(await cli(line.split(' '), { DATABASE_URL: url }, '')).toMatchObject(refusal);
@@ -127,7 +127,7 @@ test.each(['reconcile', 'gaps retry', 'baseline', 'backfill --yes', 'record -', 
 
 test("a migration that waits for a consumer's long transaction keeps no other writer waiting, and then gets through", async () => {
   const db = await databaseAt('0.1.0.sql');
-  const { launch } = await scene({ db, register: false });
+  const { launch } = await cliFixture({ db, register: false });
   const consumer = new pg.Client(db.directUrl);
   await consumer.connect();
   onTestFinished(() => consumer.end());
@@ -155,7 +155,7 @@ test('a quiet pipeline whose ledger was fed long ago is not taken for unfed afte
     SELECT CASE WHEN n = 0 THEN 1 ELSE 2 END, n, '', '', '1', CASE WHEN n = 100001 THEN 'removed' ELSE 'created' END, now(), false,
       'sink', to_timestamp(n)
     FROM generate_series(0, 100001) n`);
-  const { cli } = await scene({ db, register: false });
+  const { cli } = await cliFixture({ db, register: false });
   expect(await cli(['migrate'])).toMatchObject({ code: 0 });
   expect(await db.query("SELECT pipeline_id || ' ' || kind AS had FROM reconciler.first_event ORDER BY 1")).toEqual(
     ['1 created', '2 created', '2 removed'].map((had) => ({ had })),

@@ -1,14 +1,14 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { type Scene, useScenes } from '../harness/scene.js';
+import { type CliFixture, useCliFixtures } from '../harness/cli-fixture.js';
 import { uniqueName } from '../services/aws.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
 import { freePort } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 /** The exit code, and each check as `result: detail`. */
-async function doctor({ cli }: Scene, env = {}) {
+async function doctor({ cli }: CliFixture, env = {}) {
   const { code, stdout } = await cli(['doctor', '--json'], env);
   const { checks, pipelines } = JSON.parse(stdout);
   const all = [...checks, ...pipelines[0].checks].map(({ name, result, detail }) => [name, `${result}: ${detail}`]);
@@ -22,25 +22,25 @@ test('a sound set-up has no failure, and what cannot be tested is no pass', asyn
     webhook: { endpoint: `http://127.0.0.1:${await freePort()}/events`, queueLimit: 9 },
   });
   onTestFinished(store.stop);
-  const set = await scene({ store, register: false, env: { RECONCILER_PREFIX: 'in/' } });
-  await store.subscribe(set.bucket, { prefix: 'in/' });
-  expect(await doctor(set)).toMatchObject({
+  const fixture = await cliFixture({ store, register: false, env: { RECONCILER_PREFIX: 'in/' } });
+  await store.subscribe(fixture.bucket, { prefix: 'in/' });
+  expect(await doctor(fixture)).toMatchObject({
     code: 0,
     schema: like(/^warn/),
     'read objects': like(/^unverified/),
     send: like(/^unverified/),
     timing: like(/^unverified: .*schedule 5m \(assumed/),
   });
-  expect(await set.db.query("SELECT FROM pg_namespace WHERE nspname = 'reconciler'")).toEqual([]);
+  expect(await fixture.db.query("SELECT FROM pg_namespace WHERE nspname = 'reconciler'")).toEqual([]);
 
-  await Promise.all([set.put('in/a'), set.cli(['migrate'])]);
-  await set.db.query(`
+  await Promise.all([fixture.put('in/a'), fixture.cli(['migrate'])]);
+  await fixture.db.query(`
     INSERT INTO reconciler.run (pipeline_id, kind, state, window_checked, started_at, finished_at)
     SELECT id, 'window', 'succeeded', true, at, at + interval '1m'
     FROM reconciler.pipeline, generate_series(now() - interval '1h', now(), '10m') at`);
   const [sound, strained] = await Promise.all([
-    doctor(set),
-    doctor(set, { RECONCILER_GRACE: '5m', RECONCILER_PREFIX: '' }),
+    doctor(fixture),
+    doctor(fixture, { RECONCILER_GRACE: '5m', RECONCILER_PREFIX: '' }),
   ]);
   const passing = [
     'schema',
@@ -63,15 +63,15 @@ test('a sound set-up has no failure, and what cannot be tested is no pass', asyn
 });
 
 test('one failure hides no other, and each names its remedy', async () => {
-  const set = await scene();
-  const { db, store, queue } = set;
+  const fixture = await cliFixture();
+  const { db, store, queue } = fixture;
   const reader = new URL(db.url);
   [reader.username, reader.password] = [uniqueName('reader').replaceAll('-', '_'), 'secret'];
   await db.query(`
     CREATE ROLE ${reader.username} LOGIN PASSWORD 'secret';
     GRANT USAGE ON SCHEMA reconciler TO ${reader.username};
     GRANT SELECT ON ALL TABLES IN SCHEMA reconciler TO ${reader.username}`);
-  await set.put('guarded');
+  await fixture.put('guarded');
   // The real store, but with a clock that is ten minutes ahead, and no right to read the object.
   const front = await startGateway(store.endpoint);
   onTestFinished(front.stop);
@@ -81,8 +81,8 @@ test('one failure hides no other, and each names its remedy', async () => {
   });
 
   const [denied, down] = await Promise.all([
-    doctor(set, { DATABASE_URL: reader.href, S3_ENDPOINT: front.url, QUEUE_URL: `${queue.url}-absent` }),
-    doctor(set, { DATABASE_URL: `${db.url}_absent`, S3_SECRET_KEY: 'wrong', QUEUE_URL: undefined }),
+    doctor(fixture, { DATABASE_URL: reader.href, S3_ENDPOINT: front.url, QUEUE_URL: `${queue.url}-absent` }),
+    doctor(fixture, { DATABASE_URL: `${db.url}_absent`, S3_SECRET_KEY: 'wrong', QUEUE_URL: undefined }),
   ]);
   expect(denied).toMatchObject({
     code: 3,

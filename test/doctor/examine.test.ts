@@ -4,17 +4,17 @@ import pg from 'pg';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadConfig } from '../../lib/config/load.js';
 import { examine } from '../../lib/doctor/examine.js';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('ten times the pipelines read no more than ten times the rows', async () => {
   const query = vi.spyOn(pg.Client.prototype, 'query');
   onTestFinished(() => query.mockRestore());
 
   async function rowsRead(length: number) {
-    const { cli, env, bucket } = await scene({ register: false, env: { S3_BUCKET: undefined } });
+    const { cli, env, bucket } = await cliFixture({ register: false, env: { S3_BUCKET: undefined } });
     const file = join(temporaryDirectory('config'), 'fleet.yaml');
     const pipelines = Array.from({ length }, (_, index) => ({ name: `p${index}`, bucket, prefix: `${index}/` }));
     writeFileSync(file, JSON.stringify({ pipelines }));

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { failureOf } from '../../lib/drill/drill.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { results, startDrill, versionsIn } from '../harness/drill.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test.each(['off', 'Enabled', 'Suspended'])(
   'passes once a run has repaired it, and leaves nothing (versioning %s)',
   async (Status) => {
-    const world = await scene({ env: { RECONCILER_PREFIX: 'in box/', RECONCILER_SUFFIX: '.csv' } });
+    const world = await cliFixture({ env: { RECONCILER_PREFIX: 'in box/', RECONCILER_SUFFIX: '.csv' } });
     if (Status !== 'off') await world.store.client.setBucketVersioning(world.bucket, { Status });
     const { key, outcome } = await startDrill(world);
     expect(key).toMatch(/^in box\/\.bucket-reconciler-drill\/.*\.csv$/);
@@ -32,7 +32,7 @@ test.each(['off', 'Enabled', 'Suspended'])(
 );
 
 test("exits 3 when no job runs, by the job's limit and not its own", async () => {
-  const world = await scene({ env: { RECONCILER_MAX_INTERVAL: '1s' } });
+  const world = await cliFixture({ env: { RECONCILER_MAX_INTERVAL: '1s' } });
   const { code, stdout } = await world.cli(['drill', '--set', 'maxInterval=1h']);
   expect(code).toBe(3);
   expect(stdout).toContain('drill FAILED: no run found the lost event within 1s');
@@ -42,7 +42,7 @@ test("exits 3 when no job runs, by the job's limit and not its own", async () =>
 });
 
 test('SIGTERM removes the canary, closes its gap and stores no result', async () => {
-  const world = await scene({ versioned: true, env: { RECONCILER_CONFIRM: 'consumer' } });
+  const world = await cliFixture({ versioned: true, env: { RECONCILER_CONFIRM: 'consumer' } });
   const { child, outcome } = await startDrill(world);
   await world.reconcile();
   expect(await world.gaps()).toMatchObject([{ state: 'sent', origin: 'drill' }]);
@@ -54,7 +54,7 @@ test('SIGTERM removes the canary, closes its gap and stores no result', async ()
 });
 
 test('a drill that cannot write is stored as failed, with the cause', async () => {
-  const world = await scene();
+  const world = await cliFixture();
   const { code, stderr } = await world.cli(['drill'], { S3_SECRET_KEY: 'wrong-secret' });
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*check S3_SECRET_KEY\n$/) });
   expect(await results(world)).toMatchObject([
@@ -63,7 +63,7 @@ test('a drill that cannot write is stored as failed, with the cause', async () =
 });
 
 test('refuses a pipeline that never ran, and one that reconciles only removals', async () => {
-  const { cli } = await scene({ env: { RECONCILER_EVENTS: 'removed' } });
+  const { cli } = await cliFixture({ env: { RECONCILER_EVENTS: 'removed' } });
   expect(await cli(['drill'])).toMatchObject({ code: 2, stderr: expect.stringContaining('add created to events') });
   expect(await cli(['drill', '--set', 'name=new'])).toMatchObject({
     code: 2,

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { withLostWrites } from '../harness/faults.js';
-import { useScenes } from '../harness/scene.js';
 import { freePort } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('a queue that is down for several runs costs no attempt and no duplicate, and detection goes on', async () => {
-  const { reconcile, gaps, db, expectRecovery } = await withLostWrites(await scene(), 30);
+  const { reconcile, gaps, db, expectRecovery } = await withLostWrites(await cliFixture(), 30);
   const down = { QUEUE_URL: `http://127.0.0.1:${await freePort()}/0/queue`, RECONCILER_SINK_RETRIES: '0' };
   for (let runs = 0; runs < 3; runs++) {
     const summary = await reconcile([], { ...down, RECONCILER_MAX_ATTEMPTS: '1' });
@@ -21,7 +21,7 @@ test('a queue that is down for several runs costs no attempt and no duplicate, a
 test('a run that is killed while it lists is resumed from its last committed key', async () => {
   const store = await startFakeAws({ pageSize: 2 });
   const env = { S3_ENDPOINT: store.endpoint, S3_BUCKET: store.bucket, RECONCILER_LEASE: '1s' };
-  const { launch, reconcile, db, queue } = await scene({ env: { ...env, RECONCILER_LIST_CONCURRENCY: '1' } });
+  const { launch, reconcile, db, queue } = await cliFixture({ env: { ...env, RECONCILER_LIST_CONCURRENCY: '1' } });
   await reconcile();
   const keys = [...'abcdefg'];
   for (const key of keys) store.put(key);
@@ -50,7 +50,7 @@ test.each([1, -1])("a pod's clock that is off by %d hour changes neither window 
       static now = now;
     };`;
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(shift)}` };
-  const { put, reconcile, queue, db } = await scene({ env });
+  const { put, reconcile, queue, db } = await cliFixture({ env });
   await put('k');
   expect(await reconcile(['--grace', '10m'])).toMatchObject({ code: 0, listed: 1, checked: 0 });
 

@@ -1,17 +1,17 @@
 import { expect, test } from 'vitest';
 import * as library from '../../lib/index.js';
 import { ROOT } from '../deploy/files.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { sharedMinio } from '../services/minio.js';
 import { runProgram } from '../services/process.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 
 test('the library parses, records and reconciles, and exports nothing else', async () => {
   expect(Object.keys(library).sort()).toEqual(['parseNotification', 'reconcile', 'recordDelivery']);
   const store = sharedMinio();
   const bucket = await store.createBucket();
-  const { settings, sentKeys } = await rig({ ...store, bucket });
+  const { settings, sentKeys } = await engineFixture({ ...store, bucket });
   await store.client.putObject(bucket, 'k', 'x');
 
   expect(await library.reconcile({ settings, dryRun: true })).toMatchObject([{ ok: true, gaps: 1, sent: 0 }]);

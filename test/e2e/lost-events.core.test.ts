@@ -1,16 +1,16 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMinio } from '../services/minio.js';
 import { freePort } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const numbered = (amount: number) => Array.from({ length: amount }, (_, n) => `file-${String(n).padStart(2, '0')}`);
 
 test('the 30 events that overflow a queue_limit of 20 are re-emitted, each with a latency, and only once', async () => {
   const listen = `127.0.0.1:${await freePort()}`;
   const store = await startMinio({ webhook: { endpoint: `http://${listen}/events`, token: 'sesame', queueLimit: 20 } });
   onTestFinished(store.stop);
-  const { bucket, db, queue, put, reconcile, startRelay, gaps } = await scene({
+  const { bucket, db, queue, put, reconcile, startRelay, gaps } = await cliFixture({
     store,
     env: { RELAY_TOKEN: 'sesame' },
   });
@@ -44,7 +44,7 @@ test('after MinIO is killed with events in memory, one run leaves an event in th
   const listen = `127.0.0.1:${await freePort()}`;
   const store = await startMinio({ webhook: { endpoint: `http://${listen}/events` } });
   onTestFinished(store.stop);
-  const { bucket, db, queue, put, reconcile, startRelay } = await scene({ store });
+  const { bucket, db, queue, put, reconcile, startRelay } = await cliFixture({ store });
   const relay = await startRelay(listen);
   await store.subscribe(bucket);
   await put('delivered');

@@ -1,14 +1,14 @@
 import { beforeAll, expect, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { POSTGRES_PASSWORD } from '../services/postgres.js';
 import { freePort } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 let setting;
 let nobody: string;
 
 beforeAll(async () => {
-  setting = await scene({ env: { RECONCILER_SINK_RETRIES: '0' } });
+  setting = await cliFixture({ env: { RECONCILER_SINK_RETRIES: '0' } });
   await setting.put('a');
   nobody = `127.0.0.1:${await freePort()}`;
 });
@@ -79,7 +79,7 @@ test.each([
 });
 
 test('a mistyped bucket leaves no pipeline behind, and a run that fails early leaves a row', async () => {
-  const { db, bucket, cli } = await scene();
+  const { db, bucket, cli } = await cliFixture();
   await cli(['reconcile'], { S3_BUCKET: 'no-such-bucket' });
   await cli(['reconcile'], { S3_ACCESS_KEY: 'stranger' });
   expect(await db.query('SELECT pipeline, healthy FROM reconciler.pipelines')).toEqual([

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, test } from 'vitest';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { checkHistory, histories, modelParameters } from '../harness/model.js';
-import { useRigs } from '../harness/rig.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const parameters = modelParameters(5);
 
 describe.for([
@@ -16,7 +16,7 @@ describe.for([
   test("after any history, a consumer that orders by sequencer has the bucket's state", {
     timeout: parameters.numRuns * 60_000,
   }, async () => {
-    const property = fc.asyncProperty(histories, (history) => checkHistory(history, tappedBucket, rig));
+    const property = fc.asyncProperty(histories, (history) => checkHistory(history, tappedBucket, engineFixture));
     await fc.assert(property, { ...parameters, seed: parameters.seed + seedOffset });
   });
 });

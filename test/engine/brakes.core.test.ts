@@ -1,27 +1,27 @@
 import { expect, test } from 'vitest';
 import { setPaused } from '../../lib/db/brakes.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { run as cli } from '../services/binary.js';
 import { sharedMinio } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const OPERATOR = { actor: 'test' };
 
 async function setUp(settings = {}) {
   const store = sharedMinio();
   const bucket = await store.createBucket();
-  const scene = await rig({ ...store, bucket }, settings);
+  const cliFixture = await engineFixture({ ...store, bucket }, settings);
   return {
-    ...scene,
+    ...cliFixture,
     async put(amount: number, prefix = 'key') {
       const keys = Array.from({ length: amount }, (_, n) => `${prefix}-${n}`);
       await Promise.all(keys.map((key) => store.client.putObject(bucket, key, 'x')));
       return keys;
     },
     remove: (keys: string[]) => store.client.removeObjects(bucket, keys),
-    resume: () => setPaused(scene.db, scene.pipelineId, false, OPERATOR),
+    resume: () => setPaused(cliFixture.db, cliFixture.pipelineId, false, OPERATOR),
     actions: () =>
-      scene.query('SELECT actor, action, reason FROM reconciler.operator_actions WHERE pipeline = $1 ORDER BY id'),
+      cliFixture.query('SELECT actor, action, reason FROM reconciler.operator_actions WHERE pipeline = $1 ORDER BY id'),
   };
 }
 

@@ -1,29 +1,32 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { recordDelivery } from '../../lib/index.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { sharedMinio } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 
 async function setUp(keys: string[], settings = {}) {
   const store = sharedMinio();
   const bucket = await store.createBucket();
-  const scene = await rig({ ...store, bucket }, { confirm: 'consumer', confirmTimeout: '10m', ...settings });
+  const cliFixture = await engineFixture(
+    { ...store, bucket },
+    { confirm: 'consumer', confirmTimeout: '10m', ...settings },
+  );
   for (const key of keys) await store.client.putObject(bucket, key, 'x');
   let others = 0;
   return {
-    ...scene,
+    ...cliFixture,
     /** As if every send so far had happened this much earlier. */
     wait: (minutes: number) =>
-      scene.query(
+      cliFixture.query(
         `UPDATE reconciler.gap SET sent_at = ARRAY(SELECT unnest(sent_at) - $2 * interval '1 minute')
          WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)`,
         minutes,
       ),
     /** Shows that the consumer is alive. */
     consumeAnother: () =>
-      scene.deliver(
+      cliFixture.deliver(
         {
           eventName: 'ObjectCreated:Put',
           eventTime: new Date().toISOString(),

@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { CANARY_FOLDER } from '../../lib/model/keys.js';
 import { datePrefixes } from '../../lib/model/window.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { nextMillisecond } from '../harness/tapped-minio.js';
 import { startGateway } from '../services/gateway.js';
 import { sharedMinio } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const between = (template: string, zone: string, from: string, to: string) =>
   datePrefixes(template, zone, Date.parse(from), Date.parse(to));
 
@@ -45,7 +45,7 @@ test('a windowed run lists its dates and the drill folder, and a full run finds 
   const gateway = await startGateway(store.endpoint);
   onTestFinished(gateway.stop);
   const settings = { prefix: 'events/{yyyy}/{MM}/{dd}/', timeZone: 'Pacific/Kiritimati', mode: 'observe' };
-  const { run, gaps } = await rig({ ...store, endpoint: gateway.url, bucket }, settings);
+  const { run, gaps } = await engineFixture({ ...store, endpoint: gateway.url, bucket }, settings);
   await run();
   const today = new Date(Date.now() + 14 * 3_600_000).toISOString().slice(0, 10).replaceAll('-', '/');
   const [canary, late, fresh] = [`events/${CANARY_FOLDER}a`, 'events/2020/01/01/a', `events/${today}/a`];

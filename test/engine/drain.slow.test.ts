@@ -1,17 +1,17 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import { useBadDays } from '../harness/bad-day.js';
 import { numbered } from '../harness/copied-objects.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
+import { useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { storeError } from '../harness/store-faults.js';
 import { createCertificates } from '../services/certificates.js';
 import { startMinio } from '../services/minio.js';
 
-const badDay = useBadDays();
-const rig = useRigs();
+const faultyFixture = useFaultyFixtures();
+const engineFixture = useEngineFixtures();
 
 test('210 gaps whose HEAD gets SlowDownRead block no fresh loss, and each keeps its own error', async () => {
-  const { put, meddle, turnUntil, tryRun, run, accepted, gaps, calls } = await badDay();
+  const { put, meddle, turnUntil, tryRun, run, accepted, gaps, calls } = await faultyFixture();
   await put(...numbered(210, 'bad-'));
   meddle(({ key }) => (key?.startsWith('bad-') ? storeError(503, 'SlowDownRead') : undefined));
   expect(await tryRun()).toMatchObject({ exitCode: 1, error: expect.stringContaining('210 gaps could not be sent') });
@@ -28,7 +28,7 @@ test('210 gaps whose HEAD gets SlowDownRead block no fresh loss, and each keeps 
 });
 
 test('messages on which the sink hangs go to the back of the line, even when a stop cuts them short', async () => {
-  const { put, meddleWithSink, turnUntil, accepted, sink } = await badDay({ sinkTimeout: '1h' });
+  const { put, meddleWithSink, turnUntil, accepted, sink } = await faultyFixture({ sinkTimeout: '1h' });
   await put(...numbered(16, 'bad-'));
   meddleWithSink((key) => (key.startsWith('bad-') ? 'hang' : undefined));
   await put('later');
@@ -38,7 +38,7 @@ test('messages on which the sink hangs go to the back of the line, even when a s
 });
 
 test('a sink that gives no answer is given up for the turn, and what was not tried goes first in the next', async () => {
-  const { put, meddleWithSink, tryRun, sink, sentKeys } = await badDay({ sinkTimeout: '50ms' });
+  const { put, meddleWithSink, tryRun, sink, sentKeys } = await faultyFixture({ sinkTimeout: '50ms' });
   await put(...numbered(200));
   meddleWithSink(() => 'hang');
   expect(await tryRun()).toMatchObject({ exitCode: 1, error: expect.stringContaining('200 gaps could not be sent') });
@@ -60,7 +60,7 @@ test("an object under a customer's key (SSE-C) is sent on the word of the listin
   const store = await startMinio({ tls });
   onTestFinished(store.stop);
   const bucket = await store.createBucket();
-  const { run, sent } = await rig({ ...store, bucket }, { storeCaFile: tls.caFile });
+  const { run, sent } = await engineFixture({ ...store, bucket }, { storeCaFile: tls.caFile });
   const secret = randomBytes(32);
   await store.client.putObject(bucket, 'secret', 'seven b', 7, {
     'x-amz-server-side-encryption-customer-algorithm': 'AES256',
@@ -75,7 +75,7 @@ test("an object under a customer's key (SSE-C) is sent on the word of the listin
 });
 
 test('messages that are answered with a long Retry-After do not push one that was never tried behind them', async () => {
-  const { put, meddleWithSink, tryRun, accepted } = await badDay();
+  const { put, meddleWithSink, tryRun, accepted } = await faultyFixture();
   await put(...numbered(40, 'bad-'));
   meddleWithSink(() => ({ status: 503 }));
   await tryRun();

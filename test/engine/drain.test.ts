@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { useBadDays } from '../harness/bad-day.js';
 import { numbered } from '../harness/copied-objects.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
+import { useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { sharedMinio } from '../services/minio.js';
 
-const badDay = useBadDays();
-const rig = useRigs();
+const faultyFixture = useFaultyFixtures();
+const engineFixture = useEngineFixtures();
 
 test('objects whose HEAD hangs hold up none behind them', async () => {
-  const { put, meddle, turnUntil, accepted } = await badDay();
+  const { put, meddle, turnUntil, accepted } = await faultyFixture();
   await put(...numbered(40, 'bad-'));
   await put('fresh');
   meddle(({ key }) => (key?.startsWith('bad-') ? 'hang' : undefined));
@@ -18,7 +18,7 @@ test('objects whose HEAD hangs hold up none behind them', async () => {
 });
 
 test('a webhook that answers 500 to 40 messages gets a later one, and each of the 40 once in every turn', async () => {
-  const { put, meddleWithSink, tryRun, accepted, sentKeys, sink, gaps } = await badDay();
+  const { put, meddleWithSink, tryRun, accepted, sentKeys, sink, gaps } = await faultyFixture();
   const bad = numbered(40, 'bad-');
   await put(...bad);
   await put('later');
@@ -36,7 +36,7 @@ test('a webhook that answers 500 to 40 messages gets a later one, and each of th
 });
 
 test("a key's versions keep their order through an outage, and one that never passes holds up the next for one turn", async () => {
-  const { put, sink, tryRun, sent } = await badDay({}, { versioned: true });
+  const { put, sink, tryRun, sent } = await faultyFixture({}, { versioned: true });
   const versionsSent = () => sent().map(({ s3 }) => s3.object.versionId);
   await put('k');
   await put('k');
@@ -53,7 +53,7 @@ test("a key's versions keep their order through an outage, and one that never pa
 test('an object with a control character in its metadata is sent on the word of the listing, and blocks no other', async () => {
   const store = sharedMinio();
   const bucket = await store.createBucket();
-  const { run, sent } = await rig({ ...store, bucket });
+  const { run, sent } = await engineFixture({ ...store, bucket });
   const request = { method: 'PUT', bucketName: bucket, objectName: 'odd', query: 'x-amz-meta-title=a%0Bb' };
   await store.client.makeRequestAsyncOmit(request, 'seven b');
   for (const key of numbered(20)) await store.client.putObject(bucket, key, 'x');

@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { sharedSqsBehaviour } from '../services/gateway.js';
 import { waitFor } from '../services/wait.js';
 import { ids, useDestinations } from '../transports/destinations.js';
 import { notification } from '../transports/notification.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const destinations = useDestinations();
 
 const environmentOf = ({ queueUrl, streamName, streamEndpoint, webhookUrl }: Record<string, string>) => ({
@@ -20,7 +20,7 @@ const postEvent = (relay, event) => fetch(`${relay.url}/events`, { method: 'POST
 
 test.each(['fifo', 'stream', 'webhook'] as const)('the relay, reconcile and backfill deliver to a %s', async (kind) => {
   const { settings, gateway, bodies } = await destinations[kind]();
-  const { bucket, put, cli, reconcile, startRelay } = await scene({ env: environmentOf(settings) });
+  const { bucket, put, cli, reconcile, startRelay } = await cliFixture({ env: environmentOf(settings) });
   await put('lost');
   const relay = await startRelay(undefined, { RECONCILER_SINK_RETRIES: '0' });
 
@@ -41,7 +41,7 @@ test('1,000 gaps get through the shared-sqs gateway, in requests of at most 1,30
   const { settings, gateway, bodies } = await destinations.queue();
   gateway.behave(sharedSqsBehaviour());
   const env = { ...environmentOf(settings), RECONCILER_PROFILE: 'shared-sqs', RECONCILER_SINK_TIMEOUT: '3s' };
-  const { bucket, put, reconcile, gaps, startRelay } = await scene({ env });
+  const { bucket, put, reconcile, gaps, startRelay } = await cliFixture({ env });
   const keys = ids(1000).map((id) => `${id}-${'long'.repeat(20)}`);
   await pLimit(20).map(keys, (key) => put(key, 'x', { note: 'n'.repeat(100) }));
 
@@ -58,7 +58,7 @@ test('1,000 gaps get through the shared-sqs gateway, in requests of at most 1,30
 test('one hanging request holds up no other gap, even beyond the window of sends in flight', async () => {
   const { settings, gateway } = await destinations.queue();
   const env = { ...environmentOf(settings), RECONCILER_PROFILE: 'shared-sqs', RECONCILER_SINK_TIMEOUT: '1h' };
-  const { put, reconcile } = await scene({ env });
+  const { put, reconcile } = await cliFixture({ env });
   await pLimit(20).map(ids(250), (key) => put(key));
   gateway.behave(async (request, forward) => {
     if (request === gateway.requests[0]) await waitFor(() => gateway.requests.length === 250);

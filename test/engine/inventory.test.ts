@@ -6,13 +6,13 @@ import { expect, test } from 'vitest';
 import { formEncode } from '../../lib/model/keys.js';
 import { readManifest } from '../../lib/store/inventory/manifest.js';
 import { readInventoryFile } from '../../lib/store/inventory/rows.js';
-import { useRigs } from '../harness/rig.js';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { sharedMinio } from '../services/minio.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
-const rig = useRigs();
+const cliFixture = useCliFixtures();
+const engineFixture = useEngineFixtures();
 const md5 = (content: string | Buffer) => createHash('md5').update(content).digest('hex');
 const MANIFEST = 'daily/2026-01-01T01-00Z/manifest.json';
 const TIME = '2026-01-01T00:00:00.000Z';
@@ -47,7 +47,7 @@ function saved(files: Record<string, string | Buffer>): string {
 async function reader(versioned = false) {
   const store = sharedMinio();
   const bucket = await store.createBucket(undefined, { versioned });
-  const { withJob } = await rig({ ...store, bucket });
+  const { withJob } = await engineFixture({ ...store, bucket });
   const read = (location: string, rowsDone = 0) =>
     withJob(async (job) => {
       const pages = [];
@@ -61,7 +61,7 @@ async function reader(versioned = false) {
 }
 
 test('a backfill sends what the inventory names and HEAD confirms, and nothing from a damaged one', async () => {
-  const { store, bucket, put, remove, cli, queue, gaps } = await scene();
+  const { store, bucket, put, remove, cli, queue, gaps } = await cliFixture();
   for (const key of ['a b+é', 'changed', 'gone']) await put(key);
   const listed = await store.client.listObjectsV2(bucket).toArray();
   const rows = listed.map(({ name, lastModified, etag }) => [formEncode(name), lastModified.toISOString(), etag]);

@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const AWKWARD = [
   ...['007', '0', '0x1F', '1.50', 'false', 'a+b', 'a b', 'a%20b', 'a&b<c>', 'отчёт.txt', '😀', '～', 'dir/'],
@@ -16,7 +16,7 @@ test('awkward keys among three pages of others: no gap is missed and none invent
   onTestFinished(webhook.stop);
   const store = await startMinio({ webhook: { endpoint: `${webhook.url}/events`, queueDir: true } });
   onTestFinished(store.stop);
-  const { bucket, queue, put, cli, reconcile, gaps } = await scene({ store });
+  const { bucket, queue, put, cli, reconcile, gaps } = await cliFixture({ store });
   await store.subscribe(bucket);
   // Upper and lower case, digits and punctuation, which a linguistic collation orders otherwise than bytes do.
   const others = Array.from({ length: 2100 }, (_, n) => `${['0.', 'A', '_', 'a-', 'b', 'я'][n % 6]}${n}`);

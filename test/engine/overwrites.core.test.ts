@@ -1,16 +1,16 @@
 import { describe, expect, test } from 'vitest';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
-import { useRigs } from '../harness/rig.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { KMS_KEY_ID } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 
 describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
   const tappedBucket = useTappedMinio(release);
   const setUp = async () => {
-    const site = await tappedBucket();
-    return { ...site, ...(await rig(site)) };
+    const source = await tappedBucket();
+    return { ...source, ...(await engineFixture(source)) };
   };
 
   /** Each gives the events that arrived, and the one whose loss matters. */
@@ -28,14 +28,14 @@ describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
   };
 
   test.each(Object.keys(losses))('%s is found, once, and sorts last', async (name) => {
-    const scene = await setUp();
-    const { arrived, lost } = await losses[name](scene);
-    await scene.deliver({ Records: arrived });
+    const cliFixture = await setUp();
+    const { arrived, lost } = await losses[name](cliFixture);
+    await cliFixture.deliver({ Records: arrived });
 
-    expect(await scene.run()).toMatchObject({ gaps: 1, sent: 1 });
-    expect(await scene.run()).toMatchObject({ checked: 1, gaps: 0, sent: 0 });
-    expect(stateAfter([...scene.sent(), ...arrived])).toEqual({ k: lost.s3.object.eTag });
-    expect(await scene.gaps()).toMatchObject([{ key: 'k', state: 'repaired', original_seen_at: null }]);
+    expect(await cliFixture.run()).toMatchObject({ gaps: 1, sent: 1 });
+    expect(await cliFixture.run()).toMatchObject({ checked: 1, gaps: 0, sent: 0 });
+    expect(stateAfter([...cliFixture.sent(), ...arrived])).toEqual({ k: lost.s3.object.eTag });
+    expect(await cliFixture.gaps()).toMatchObject([{ key: 'k', state: 'repaired', original_seen_at: null }]);
   });
 
   test('a lost write followed by a delivered overwrite sends nothing', async () => {

@@ -3,18 +3,18 @@ import { expect, onTestFinished, test } from 'vitest';
 import { chooseSplitKeys, rangesOfPrefix, SplitPointSampler } from '../../lib/engine/partition.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { numbered } from '../harness/copied-objects.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { startSyntheticStore } from '../harness/synthetic-store.js';
 import { waitFor } from '../services/wait.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const hashed = (amount: number) => numbered(amount).map((text) => createHash('md5').update(text).digest('hex'));
 const inFolders = (folders: number, each: number) => numbered(folders).flatMap((name) => numbered(each, `${name}/`));
 
 async function pipelineOf(keys: string[], server?: string, settings = {}) {
   const store = await startSyntheticStore(keys.sort(compareKeys), server);
   onTestFinished(store.gateway.stop);
-  const pipeline = await rig(store, settings);
+  const pipeline = await engineFixture(store, settings);
   /** How many keys each range of the next run would hold. */
   const rangeSizes = async () =>
     (await pipeline.withJob((job) => rangesOfPrefix(job, ''))).map(

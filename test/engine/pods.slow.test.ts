@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { numbered, putMany } from '../harness/copied-objects.js';
-import { useScenes } from '../harness/scene.js';
 import { startGateway } from '../services/gateway.js';
 import { type Minio, startMinio } from '../services/minio.js';
 import { waitFor } from '../services/wait.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 let store: Minio;
 beforeAll(async () => {
   store = await startMinio();
@@ -16,8 +16,8 @@ const KEYS = numbered(4).flatMap((folder) => numbered(1100, `${folder}/`));
 
 /** Each pod reaches the store through a gateway of its own, which shows what it listed. */
 async function bucketOfLostEvents() {
-  const set = await scene({ store, env: { RECONCILER_MODE: 'observe', RECONCILER_LIST_CONCURRENCY: '1' } });
-  await putMany(store, set.bucket, KEYS);
+  const fixture = await cliFixture({ store, env: { RECONCILER_MODE: 'observe', RECONCILER_LIST_CONCURRENCY: '1' } });
+  await putMany(store, fixture.bucket, KEYS);
 
   async function startPod(beforePage: (pagesAsked: number) => unknown = () => {}, env = {}) {
     const gateway = await startGateway(store.endpoint);
@@ -27,10 +27,10 @@ async function bucketOfLostEvents() {
       if (path.includes('max-keys') && (await beforePage(pages.push(path))) === 'hang') return 'hang';
       return forward();
     });
-    return Object.assign(set.launch(['reconcile'], { S3_ENDPOINT: gateway.url, ...env }), { pages });
+    return Object.assign(fixture.launch(['reconcile'], { S3_ENDPOINT: gateway.url, ...env }), { pages });
   }
-  const runs = () => set.db.query('SELECT listed::int, gaps::int, state FROM reconciler.runs ORDER BY id');
-  return { ...set, startPod, runs };
+  const runs = () => fixture.db.query('SELECT listed::int, gaps::int, state FROM reconciler.runs ORDER BY id');
+  return { ...fixture, startPod, runs };
 }
 
 test('three pods share one run, and no page is listed twice', async () => {

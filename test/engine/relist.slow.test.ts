@@ -1,11 +1,11 @@
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { useBadDays } from '../harness/bad-day.js';
 import { numbered, putMany } from '../harness/copied-objects.js';
+import { useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { storeError } from '../harness/store-faults.js';
 import { type Minio, startMinio } from '../services/minio.js';
 
-const badDay = useBadDays();
+const faultyFixture = useFaultyFixtures();
 let store: Minio;
 beforeAll(async () => {
   store = await startMinio();
@@ -17,8 +17,8 @@ const objectsIn = (records) =>
   Object.fromEntries(records.map(({ s3: { object } }) => [object.key, { ...object, sequencer: '' }]));
 
 test('a flood is verified by a listing made before the send, and says all that HEAD would', async () => {
-  const day = await badDay({ replicas: 'dismiss' }, { store });
-  const { bucket, run, calls, sent, sink, gaps, query, meddle } = day;
+  const fixture = await faultyFixture({ replicas: 'dismiss' }, { store });
+  const { bucket, run, calls, sent, sink, gaps, query, meddle } = fixture;
   const put = (objectName: string, headers = {}, more = '') =>
     store.client.makeRequestAsyncOmit({ method: 'PUT', bucketName: bucket, objectName, headers, query: more }, 'other');
   await putMany(store, bucket, numbered(400, 'k'));
@@ -40,8 +40,8 @@ test('a flood is verified by a listing made before the send, and says all that H
   const relisted = objectsIn(sent());
   expect(relisted).not.toHaveProperty('k00200');
 
-  await query('DELETE FROM reconciler.ledger WHERE pipeline_id = $2 AND $1 = $1', day.pipelineId);
-  await query('DELETE FROM reconciler.gap WHERE pipeline_id = $2 AND $1 = $1', day.pipelineId);
+  await query('DELETE FROM reconciler.ledger WHERE pipeline_id = $2 AND $1 = $1', fixture.pipelineId);
+  await query('DELETE FROM reconciler.gap WHERE pipeline_id = $2 AND $1 = $1', fixture.pipelineId);
   sink.requests.length = 0;
   meddle((call) => (call.query?.has('metadata') ? storeError(403, 'AccessDenied') : undefined));
   await run({}, { full: true });
@@ -50,14 +50,14 @@ test('a flood is verified by a listing made before the send, and says all that H
 });
 
 test('a listing with metadata that hangs is given up for HEAD', async () => {
-  const { bucket, run, meddle } = await badDay({ storeTimeout: '1h' }, { store });
+  const { bucket, run, meddle } = await faultyFixture({ storeTimeout: '1h' }, { store });
   await putMany(store, bucket, numbered(300));
   meddle(({ query }) => (query?.has('metadata') ? 'hang' : undefined));
   expect(await run()).toMatchObject({ sent: 300 });
 });
 
 test.each([20, 150])("%i delete markers of one key do not each list the key's versions", async (markers) => {
-  const { bucket, run, calls } = await badDay({ events: 'created,removed' }, { store, versioned: true });
+  const { bucket, run, calls } = await faultyFixture({ events: 'created,removed' }, { store, versioned: true });
   await pLimit(1).map(Array(markers), async () => {
     await store.client.putObject(bucket, 'k', 'x');
     await store.client.removeObject(bucket, 'k');

@@ -1,18 +1,18 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { MAX_IN_FLIGHT, withLostWrites } from '../harness/faults.js';
-import { useScenes } from '../harness/scene.js';
 import { faultyStore } from '../harness/store-faults.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('SIGKILL while sending loses nothing, and duplicates only what was in flight', async () => {
-  const { launchAndStrike, expectRecovery } = await withLostWrites(await scene(), 350);
+  const { launchAndStrike, expectRecovery } = await withLostWrites(await cliFixture(), 350);
   expect(await launchAndStrike(15, (run) => run.kill()).exited).toMatchObject({ signal: 'SIGKILL' });
   await expectRecovery(MAX_IN_FLIGHT);
 });
 
 test('SIGTERM commits what is in flight and releases the lease, so nothing is duplicated', async () => {
-  const { launchAndStrike, expectRecovery, db, queue } = await withLostWrites(await scene(), 350);
+  const { launchAndStrike, expectRecovery, db, queue } = await withLostWrites(await cliFixture(), 350);
   const { code, stderr } = await launchAndStrike(1, (run) => run.signal('SIGTERM')).exited;
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('stopped by a signal') });
 
@@ -24,7 +24,7 @@ test('SIGTERM commits what is in flight and releases the lease, so nothing is du
 });
 
 test('SIGTERM ends a turn in which the store and the sink hang, and saves what it had', async () => {
-  const { launch, db, store, gateway, keys, queue, sqs, reconcile } = await withLostWrites(await scene(), 3);
+  const { launch, db, store, gateway, keys, queue, sqs, reconcile } = await withLostWrites(await cliFixture(), 3);
   await reconcile([], { RECONCILER_MODE: 'observe' });
   const front = await faultyStore(store.endpoint);
   onTestFinished(front.stop);

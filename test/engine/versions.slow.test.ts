@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { listPages } from '../../lib/store/list.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
-import { useRigs } from '../harness/rig.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { sharedMinio } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const BOTH = { events: 'created,removed' };
 const identities = (records) =>
   records
@@ -15,8 +15,8 @@ const identities = (records) =>
 describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
   const tappedBucket = useTappedMinio(release);
   const setUp = async (versioned = true) => {
-    const site = await tappedBucket({ versioned });
-    return { ...site, ...(await rig(site, BOTH)) };
+    const source = await tappedBucket({ versioned });
+    return { ...source, ...(await engineFixture(source, BOTH)) };
   };
 
   test('lost non-current versions and delete markers are sent as MinIO sent them, and keep their order', async () => {
@@ -105,7 +105,7 @@ describe.each(['2023.08.23', '2025.01.20'])('on MinIO %s', (release) => {
 test('each of more than 1,000 versions of one key is sent once, and no checkpoint falls among them', async () => {
   const store = sharedMinio();
   const bucket = await store.createBucket(undefined, { versioned: true });
-  const { run, withJob, sent } = await rig({ ...store, bucket }, BOTH);
+  const { run, withJob, sent } = await engineFixture({ ...store, bucket }, BOTH);
   const keys = ['a', ...Array(1010).fill('many'), 'z'];
   // A delete marker that lies pages behind the key's newest version.
   await store.client.putObject(bucket, 'many', 'x');

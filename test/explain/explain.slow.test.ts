@@ -2,24 +2,24 @@ import { expect, test } from 'vitest';
 import { withDatabase } from '../../lib/db/database.js';
 import { readHealth } from '../../lib/db/reports/health.js';
 import { explainerOf } from '../../lib/explain/explain.js';
+import { type CliFixture, useCliFixtures } from '../harness/cli-fixture.js';
 import { DATABASE_ONLY, putAt } from '../harness/on-call.js';
-import { type Scene, useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const LONG_AGO = '2020-01-01T00:00:00Z';
 
-const explained = async ({ cli }: Scene, key: string, env = {}) =>
+const explained = async ({ cli }: CliFixture, key: string, env = {}) =>
   JSON.parse((await cli(['explain', '--json', '--', key], env)).stdout).pipelines[0];
 
 test('the verdict tells apart what the store and the ledger show', async () => {
-  const set = await scene({ env: { RECONCILER_SUFFIX: '.csv' } });
-  const { put, reconcile, cli, bucket } = set;
-  await Promise.all([putAt(set, 'old.csv', LONG_AGO), put('repaired.csv'), put('again.csv'), put('other.txt')]);
-  expect(await explained(set, 'old.csv')).toMatchObject({ verdict: 'before_coverage' });
+  const fixture = await cliFixture({ env: { RECONCILER_SUFFIX: '.csv' } });
+  const { put, reconcile, cli, bucket } = fixture;
+  await Promise.all([putAt(fixture, 'old.csv', LONG_AGO), put('repaired.csv'), put('again.csv'), put('other.txt')]);
+  expect(await explained(fixture, 'old.csv')).toMatchObject({ verdict: 'before_coverage' });
   await Promise.all([cli(['baseline']), reconcile()]);
   await put('lost.csv');
   await reconcile([], { RECONCILER_MODE: 'observe' });
-  await Promise.all([put('again.csv'), putAt(set, 'back-dated.csv', LONG_AGO)]);
+  await Promise.all([put('again.csv'), putAt(fixture, 'back-dated.csv', LONG_AGO)]);
 
   const expected = {
     'old.csv': 'adopted',
@@ -33,7 +33,7 @@ test('the verdict tells apart what the store and the ledger show', async () => {
     './repaired.csv': 'no_such_key',
   };
   const verdicts = await Promise.all(
-    Object.keys(expected).map(async (key) => [key, (await explained(set, key)).verdict]),
+    Object.keys(expected).map(async (key) => [key, (await explained(fixture, key)).verdict]),
   );
   expect(Object.fromEntries(verdicts)).toEqual(expected);
 
@@ -48,7 +48,7 @@ test('the verdict tells apart what the store and the ledger show', async () => {
 });
 
 test('a re-emit is confirmed only by the consumer, and an overwritten loss stays on record', async () => {
-  const { put, reconcile, queue, db, bucket } = await scene({ env: { RECONCILER_CONFIRM: 'consumer' } });
+  const { put, reconcile, queue, db, bucket } = await cliFixture({ env: { RECONCILER_CONFIRM: 'consumer' } });
   const explain = (key: string) =>
     withDatabase({ databaseUrl: db.url }, async (pool) =>
       (await explainerOf(pool, (await readHealth(pool))[0]))([key]),

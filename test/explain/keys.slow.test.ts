@@ -1,20 +1,20 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { type CliFixture, useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { DATABASE_ONLY, printedCommand } from '../harness/on-call.js';
 import { minioRecord } from '../harness/records.js';
-import { type Scene, useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
-async function pageOf({ db }: Scene) {
+async function pageOf({ db }: CliFixture) {
   const monitor = await startMonitor({ DATABASE_URL: db.url });
   onTestFinished(() => monitor.kill());
   return async (key: string) => (await monitor.get(`/explain?${new URLSearchParams({ key })}`)).body;
 }
 
 test('neither a delivered deletion nor the delivery of an earlier write makes a key green', async () => {
-  const set = await scene({ env: { RECONCILER_EVENTS: 'created,removed' } });
-  const { put, remove, reconcile, cli, db, bucket } = set;
+  const fixture = await cliFixture({ env: { RECONCILER_EVENTS: 'created,removed' } });
+  const { put, remove, reconcile, cli, db, bucket } = fixture;
   await Promise.all([put('overwritten', 'first'), put('lost, then deleted')]);
   await reconcile([], { RECONCILER_MODE: 'observe' });
   await remove('lost, then deleted');
@@ -25,7 +25,7 @@ test('neither a delivered deletion nor the delivery of an earlier write makes a 
     await db.query('SELECT reconciler.record_delivery($1, $2)', [bucket, record]);
   }
 
-  const page = await pageOf(set);
+  const page = await pageOf(fixture);
   const expected = { deleted: 'only_removal', 'lost, then deleted': 'lost', overwritten: 'not_checked' };
   for (const [key, verdict] of Object.entries(expected)) {
     expect.soft(JSON.parse((await cli(['explain', '--json', key])).stdout).pipelines, key).toMatchObject([{ verdict }]);
@@ -35,11 +35,11 @@ test('neither a delivered deletion nor the delivery of an earlier write makes a 
 });
 
 test('a key is known by its URI, and a misspelt one gets the right spelling', async () => {
-  const set = await scene({ env: { RECONCILER_PREFIX: 'in/' } });
-  const { put, reconcile, cli, bucket } = set;
+  const fixture = await cliFixture({ env: { RECONCILER_PREFIX: 'in/' } });
+  const { put, reconcile, cli, bucket } = fixture;
   await put('in/a b+c.csv');
   await reconcile();
-  const page = await pageOf(set);
+  const page = await pageOf(fixture);
   expect.soft(await page(`s3://${bucket}/in/a b+c.csv`)).toContain('accepted by the queue');
   expect.soft(await page('s3://other/in/a')).toContain('no pipeline is of bucket other');
 
@@ -51,7 +51,7 @@ test('a key is known by its URI, and a misspelt one gets the right spelling', as
 });
 
 test('many keys get a line each, and a count for each verdict', async () => {
-  const { put, reconcile, cli, bucket } = await scene();
+  const { put, reconcile, cli, bucket } = await cliFixture();
   await Promise.all([put('a'), put('=b')]);
   await reconcile();
   await put('c');

@@ -1,8 +1,8 @@
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { beforeAll } from 'vitest';
 import { parseNotification } from '../../lib/messages/parse.js';
+import { type CliFixtureOptions, useCliFixtures } from '../harness/cli-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import { type SceneOptions, useScenes } from '../harness/scene.js';
 import { type KinesisServer, startKinesis } from '../services/kinesis.js';
 import { type Sqs, startSqs } from '../services/sqs.js';
 import { waitFor } from '../services/wait.js';
@@ -37,7 +37,7 @@ export const eventsIn = (bodies: string[]) =>
 export function useFeeds(kinds: readonly string[] = SOURCES) {
   const brokers = useBrokers(kinds);
   const { servers } = brokers;
-  const scene = useScenes();
+  const cliFixture = useCliFixtures();
   let [kinesis, sqs]: [KinesisServer?, Sqs?] = [];
   beforeAll(async () => {
     [kinesis, sqs] = await Promise.all([startKinesis(), startSqs()]);
@@ -92,9 +92,9 @@ export function useFeeds(kinds: readonly string[] = SOURCES) {
     },
   };
 
-  async function fed(from, options: SceneOptions = {}) {
+  async function fed(from, options: CliFixtureOptions = {}) {
     const env = { QUEUE_URL: undefined, RECONCILER_SINK_RETRIES: '0', ...asEnv(from.settings), ...options.env };
-    const world = await scene({ ...options, env });
+    const world = await cliFixture({ ...options, env });
     const { db, bucket, put, launch } = world;
     /** Until all that the source has now is read. */
     async function caughtUp() {
@@ -131,7 +131,7 @@ export function useFeeds(kinds: readonly string[] = SOURCES) {
     };
   }
 
-  return { servers, source, fed, scene };
+  return { servers, source, fed, cliFixture };
 }
 
 /** Leaves `feed` unset, as a deployment with a standing reader may. */

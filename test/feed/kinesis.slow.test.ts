@@ -1,11 +1,11 @@
 import { beforeAll, expect, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { awsError } from '../services/gateway.js';
 import { type KinesisServer, startKinesis } from '../services/kinesis.js';
 import { gatewayTo, ids } from '../transports/destinations.js';
 import { originalOf } from './feeds.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 let kinesis: KinesisServer;
 beforeAll(async () => {
   kinesis = await startKinesis();
@@ -14,14 +14,15 @@ beforeAll(async () => {
 
 async function sceneWithStream() {
   const [stream, gateway] = await Promise.all([kinesis.createStream(), gatewayTo(kinesis.endpoint)]);
-  const set = await scene({ register: false, env: { RECONCILER_STREAM_ENDPOINT: gateway.url } });
+  const fixture = await cliFixture({ register: false, env: { RECONCILER_STREAM_ENDPOINT: gateway.url } });
   return {
-    ...set,
+    ...fixture,
     stream,
     gateway,
-    events: (prefix: string, count: number) => ids(count).map((id) => originalOf(set.bucket, prefix + id)),
-    read: (env = {}) => set.launch(['record', '--stream', stream.name, '--share', '100', '--json'], env),
-    recorded: (count: number) => async () => (await set.db.query('SELECT FROM reconciler.deliveries')).length === count,
+    events: (prefix: string, count: number) => ids(count).map((id) => originalOf(fixture.bucket, prefix + id)),
+    read: (env = {}) => fixture.launch(['record', '--stream', stream.name, '--share', '100', '--json'], env),
+    recorded: (count: number) => async () =>
+      (await fixture.db.query('SELECT FROM reconciler.deliveries')).length === count,
   };
 }
 

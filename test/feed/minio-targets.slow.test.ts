@@ -7,7 +7,7 @@ import { waitFor } from '../services/wait.js';
 import { BROKERS } from '../transports/brokers.js';
 import { asEnv, shout, useFeeds } from './feeds.js';
 
-const { servers, source, scene } = useFeeds();
+const { servers, source, cliFixture } = useFeeds();
 
 /** MinIO's own target for the same place. */
 const TARGETS = {
@@ -36,7 +36,7 @@ async function estate(kind: (typeof BROKERS)[number]) {
   const store = await startMinio({ env: { ...target, MINIO_API_SYNC_EVENTS: 'on' } });
   onTestFinished(() => store.stop());
   const env = { QUEUE_URL: undefined, ...asEnv(settings) };
-  const world = await scene({ store, env });
+  const world = await cliFixture({ store, env });
   const [rule, rules] = [new QueueConfig(`arn:minio:sqs::B:${kind}`), new NotificationConfig()];
   rule.addEvent('s3:ObjectCreated:*');
   rules.add(rule);

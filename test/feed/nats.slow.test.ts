@@ -9,7 +9,7 @@ import { startNats } from '../services/nats.js';
 import { temporaryDirectory } from '../services/process.js';
 import { eventsIn, originalOf, PUSHED, useFeeds } from './feeds.js';
 
-const { servers, source, fed, scene } = useFeeds(['nats']);
+const { servers, source, fed, cliFixture } = useFeeds(['nats']);
 
 async function ownServer(config: string, jetstream = '') {
   const server = await startNats(config, {}, jetstream);
@@ -52,7 +52,7 @@ test('two accounts with one URL and subject are each read', async () => {
   const logins = seeds.map((pair) => ({ authenticator: nkeyAuthenticator(pair.getSeed()) }));
   const accounts = seeds.map((pair, n) => `A${n} { jetstream: enabled, users: [{ nkey: ${pair.getPublicKey()} }] }`);
   const server = await ownServer(`accounts { ${accounts.join(', ')} }`);
-  const { store, launch, cli, db } = await scene({ register: false });
+  const { store, launch, cli, db } = await cliFixture({ register: false });
   const buckets = [await store.createBucket(), await store.createBucket()];
   const place = { endpoint: store.endpoint, natsUrl: server.url, natsSubject: 'events' };
   const env = configOf(
@@ -168,7 +168,7 @@ test.each(['one for all', 'one for each'])(
 
 test('a turn of one pipeline leaves the events of another on the same subject in the ledger', async () => {
   const stream = await source.nats();
-  const { store, cli } = await scene({ register: false });
+  const { store, cli } = await cliFixture({ register: false });
   const buckets = [await store.createBucket(), await store.createBucket()];
   const env = configOf(buckets.map((bucket) => ({ ...stream.settings, endpoint: store.endpoint, bucket })));
   await cli(['migrate'], env);
@@ -190,7 +190,7 @@ test('a job that is given another feed retires the one that it read', async () =
 test("two stores that publish one bucket's name to one subject are refused, and nothing false is sent", async () => {
   const [stream, second] = [await source.nats(), await startMinio()];
   onTestFinished(() => second.stop());
-  const { store, bucket, launch, cli } = await scene({
+  const { store, bucket, launch, cli } = await cliFixture({
     register: false,
     env: { RECONCILER_EVENTS: 'created,removed' },
   });

@@ -1,19 +1,19 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { numbered } from '../harness/copied-objects.js';
 import { scrape } from '../harness/metrics.js';
 import { startMonitor } from '../harness/monitor.js';
-import { useScenes } from '../harness/scene.js';
 import { startWatch } from '../harness/watching.js';
 import { uniqueName } from '../services/aws.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const NONE = { RECONCILER_FEED: 'none', RECONCILER_GRACE: undefined };
 const LOSS = /\blost\b|\bloss\b|re-emit|repaired|sent again/;
 const MANY = numbered(30);
 
 test('every write is announced once and at once, and nothing calls it a loss', async () => {
-  const { env, bucket, put, reconcile, queue, cli, db } = await scene({
+  const { env, bucket, put, reconcile, queue, cli, db } = await cliFixture({
     env: { ...NONE, RECONCILER_HOLD_ABOVE: '5' },
     fed: false,
   });
@@ -53,7 +53,7 @@ test('every write is announced once and at once, and nothing calls it a loss', a
 });
 
 test('an announcement that comes after maxInterval is a breach', async () => {
-  const { put, reconcile, cli, db } = await scene({
+  const { put, reconcile, cli, db } = await cliFixture({
     env: { ...NONE, RECONCILER_GRACE: '0s', RECONCILER_MAX_INTERVAL: '1ms' },
     fed: false,
   });
@@ -69,7 +69,7 @@ test('an announcement that comes after maxInterval is a breach', async () => {
 });
 
 test('a removal is announced only if events names it, and only after the grace', async () => {
-  const { put, remove, reconcile, queue } = await scene({
+  const { put, remove, reconcile, queue } = await cliFixture({
     env: { ...NONE, RECONCILER_EVENTS: 'created,removed' },
     fed: false,
   });
@@ -89,7 +89,7 @@ test('a removal is announced only if events names it, and only after the grace',
 });
 
 test('what was held for an unfed ledger is announced once the feed is said to be none', async () => {
-  const { put, reconcile, queue, cli } = await scene({ fed: false });
+  const { put, reconcile, queue, cli } = await cliFixture({ fed: false });
   const from = new Date(Date.now() + 1).toISOString();
   for (const key of MANY) await put(key);
   expect(await reconcile()).toMatchObject({ code: 1, sent: 20 });
@@ -103,7 +103,7 @@ test('what was held for an unfed ledger is announced once the feed is said to be
 
 test("a pattern's bucket needs no rule, and watch announces without a grace", async () => {
   const stem = uniqueName('tenant');
-  const { store, env, queue, cli } = await scene({ env: { ...NONE, S3_BUCKET: `${stem}-*` }, fed: false });
+  const { store, env, queue, cli } = await cliFixture({ env: { ...NONE, S3_BUCKET: `${stem}-*` }, fed: false });
   await store.createBucket(`${stem}-a`);
   await store.client.putObject(`${stem}-a`, 'listed', 'x');
   expect(await cli(['reconcile'])).toMatchObject({ code: 0 });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { DATABASE_ONLY, printedCommand } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const notification = (bucket: string, key: string) =>
   JSON.stringify({
@@ -16,7 +16,7 @@ const notification = (bucket: string, key: string) =>
   });
 
 test('what the relay set aside is listed, retried once a pipeline takes it, and discarded with a reason', async () => {
-  const { cli, startRelay, bucket, queue, db } = await scene();
+  const { cli, startRelay, bucket, queue, db } = await cliFixture();
   const relay = await startRelay(undefined, { RECONCILER_PREFIX: 'in/' });
   const bodies = [
     ['events', notification(bucket, 'forward-me')],

@@ -5,18 +5,18 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { recordFile } from '../../lib/feed/record-file.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
 import { BINARY } from '../services/binary.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const SAMPLES = 'test/messages/samples';
 
 async function ledger(bucket = 'data') {
-  const site = { endpoint: 'http://127.0.0.1', accessKey: 'unused', secretKey: 'unused', bucket };
+  const source = { endpoint: 'http://127.0.0.1', accessKey: 'unused', secretKey: 'unused', bucket };
   const name = crypto.randomUUID();
-  const { db, config, query, database } = await rig(site, { name });
+  const { db, config, query, database } = await engineFixture(source, { name });
   return {
     query,
     env: { DATABASE_URL: database.url, S3_BUCKET: bucket, RECONCILER_NAME: name },

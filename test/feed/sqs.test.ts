@@ -3,27 +3,27 @@ import { join } from 'node:path';
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { temporaryDirectory } from '../services/process.js';
 import { gatewayTo, ids } from '../transports/destinations.js';
 import { originalOf } from './feeds.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function sceneWithCopy() {
-  const set = await scene({ register: false });
-  const copy = await set.sqs.createQueue();
-  const gateway = await gatewayTo(set.sqs.endpoint);
+  const fixture = await cliFixture({ register: false });
+  const copy = await fixture.sqs.createQueue();
+  const gateway = await gatewayTo(fixture.sqs.endpoint);
   const inputs = (wanted: string) =>
     gateway.requests.filter(({ action }) => action === wanted).map(({ body }) => JSON.parse(body));
   return {
-    ...set,
+    ...fixture,
     copy,
     gateway,
     inputs,
     url: gateway.url + new URL(copy.url).pathname,
-    event: (key: string) => originalOf(set.bucket, key),
-    post: (MessageBody: string) => set.sqs.client.send(new SendMessageCommand({ QueueUrl: copy.url, MessageBody })),
+    event: (key: string) => originalOf(fixture.bucket, key),
+    post: (MessageBody: string) => fixture.sqs.client.send(new SendMessageCommand({ QueueUrl: copy.url, MessageBody })),
     deleted: () => inputs('DeleteMessageBatch').flatMap(({ Entries }) => Entries),
   };
 }

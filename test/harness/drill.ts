@@ -1,7 +1,7 @@
-import type { Scene } from './scene.js';
+import type { CliFixture } from './cli-fixture.js';
 
 /** Resolves once the canary is written. */
-export async function startDrill({ launch }: Scene, env = {}) {
+export async function startDrill({ launch }: CliFixture, env = {}) {
   const child = launch(['drill', '--json'], env);
   const [, key] = await child.waitForOutput(/wrote (.*); waiting/);
   const outcome = async () => {
@@ -11,7 +11,8 @@ export async function startDrill({ launch }: Scene, env = {}) {
   return { child, key, outcome };
 }
 
-export const versionsIn = async ({ store, bucket }: Scene) =>
+export const versionsIn = async ({ store, bucket }: CliFixture) =>
   (await store.client.listObjects(bucket, '', true, { IncludeVersion: true }).toArray()).map(({ name }) => name);
 
-export const results = ({ db }: Scene) => db.query('SELECT passed, detail FROM reconciler.check_result ORDER BY id');
+export const results = ({ db }: CliFixture) =>
+  db.query('SELECT passed, detail FROM reconciler.check_result ORDER BY id');

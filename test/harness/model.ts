@@ -9,8 +9,8 @@ import { parseNotification } from '../../lib/messages/parse.js';
 import { prunePipeline } from '../../lib/tasks/prune.js';
 import { describeFailure } from '../../lib/tasks/reconcile/summary.js';
 import { takeTurn } from '../../lib/tasks/reconcile/turn.js';
+import type { EngineFixture } from './engine-fixture.js';
 import { stateAfter } from './ordering-consumer.js';
-import type { Rig } from './rig.js';
 import { faultyStore, storeError } from './store-faults.js';
 import { dated } from './subscribed.js';
 import { nextMillisecond, type TappedBucket } from './tapped-minio.js';
@@ -71,16 +71,16 @@ function sequencersOf(key: string, records: unknown[]): bigint[] {
 }
 
 /** A run whose process dies at its nth query: what it committed stays, and its leases run out. */
-async function crashingRun(rig: Rig, atQuery: number, isPoisoned: boolean): Promise<void> {
+async function crashingRun(fixture: EngineFixture, atQuery: number, isPoisoned: boolean): Promise<void> {
   let queries = 0;
-  const db = rig.db.withPlugin({
+  const db = fixture.db.withPlugin({
     transformQuery({ node }) {
       if (++queries >= atQuery) throw new Error('crashed');
       return node;
     },
     transformResult: async ({ result }) => result,
   });
-  const pipeline = onePipeline(await rig.config());
+  const pipeline = onePipeline(await fixture.config());
   const bounds = { ...boundsOf([pipeline], new AbortController().signal), register: true };
   const { error } = await withJob(db, pipeline, bounds, (job) => takeTurn(job, { forceFull: false })).catch(
     describeFailure,
@@ -88,7 +88,7 @@ async function crashingRun(rig: Rig, atQuery: number, isPoisoned: boolean): Prom
   // A turn with fewer queries ends by itself, and then tells of a poisoned key.
   if (error && isPoisoned && queries < atQuery) expect(error).toMatch(/\b(403|500)\b/);
   else expect([null, 'crashed']).toContain(error);
-  await rig.database.query('UPDATE reconciler.lease SET expires_at = now()');
+  await fixture.database.query('UPDATE reconciler.lease SET expires_at = now()');
 }
 
 /**
@@ -100,14 +100,14 @@ async function crashingRun(rig: Rig, atQuery: number, isPoisoned: boolean): Prom
 export async function checkHistory(
   { versioned, confirm, subscription: { rule, keys: announced }, usesStamps, steps }: History,
   tappedBucket: (options: { versioned: boolean }) => Promise<TappedBucket>,
-  makeRig: (site: TappedBucket, settings: Record<string, string>) => Promise<Rig>,
+  engineFixture: (source: TappedBucket, settings: Record<string, string>) => Promise<EngineFixture>,
 ): Promise<void> {
-  const site = await tappedBucket({ versioned });
-  await site.setRules([rule]);
+  const source = await tappedBucket({ versioned });
+  await source.setRules([rule]);
   const announcesRemovals = !('events' in rule);
-  const front = await faultyStore(site.endpoint);
+  const front = await faultyStore(source.endpoint);
   onTestFinished(front.stop);
-  const rig = await makeRig({ ...site, endpoint: front.url }, { confirm, events: 'created,removed' });
+  const fixture = await engineFixture({ ...source, endpoint: front.url }, { confirm, events: 'created,removed' });
   const poisoned = new Map<string, string>();
   let slowMs = 0;
   /** Hears of each request to the store, and may make it hang. */
@@ -125,10 +125,10 @@ export async function checkHistory(
 
   /** A consumer that records acts on first deliveries only, so a wrong "duplicate" shows as a loss. */
   async function arrive(record) {
-    const first = await rig.deliver(record, confirm);
+    const first = await fixture.deliver(record, confirm);
     if (first || confirm === 'sink') consumed.push(record);
   }
-  rig.sink.behave(async ({ body }) => {
+  fixture.sink.behave(async ({ body }) => {
     if (!sinkIsUp) return { status: 401 };
     const [record] = JSON.parse(body).Records;
     const fault = poisoned.get(parseNotification(record)[0].key);
@@ -149,25 +149,25 @@ export async function checkHistory(
   const stamped = new Set<string>();
   async function put(key: string, content: string, fate: string, days = 0) {
     const headers = days === 0 ? {} : dated(Date.now() + days * 86_400_000);
-    if (!announced.includes(key)) return site.putExactly(key, content, headers);
+    if (!announced.includes(key)) return source.putExactly(key, content, headers);
     if (days !== 0) stamped.add(key);
     bucket[key] = createHash('md5').update(content).digest('hex');
-    await meet(fate, await site.put(key, content, headers));
+    await meet(fate, await source.put(key, content, headers));
   }
   /** Every run finds the key within its grace, and all its events are lost. */
   async function rewriteUntilHeard(key: string) {
     const heard = () => sequencersOf(key, consumed).length;
-    await rig.run();
+    await fixture.run();
     const before = heard();
     for (let writes = 0; heard() === before; writes++) {
       expect(writes, 'writes of a hot key that the consumer has not heard of').toBeLessThan(200);
       await put(key, `hot ${writes}`, 'lost');
-      await rig.run({ grace: '200ms' });
+      await fixture.run({ grace: '200ms' });
     }
   }
 
   // Before the first listing, an old time makes an old object.
-  if (usesStamps) await rig.run();
+  if (usesStamps) await fixture.run();
   for (const each of steps) {
     if ('put' in each) {
       await put(each.put, each.content, each.fate, usesStamps ? each.stamp : 0);
@@ -177,8 +177,8 @@ export async function checkHistory(
       if (announced.includes(each.remove) && !(each.remove in bucket)) continue;
       const isAnnounced = announcesRemovals && each.remove in bucket;
       delete bucket[each.remove];
-      if (isAnnounced) await meet(each.fate, await site.remove(each.remove));
-      else await site.client.removeObject(site.bucket, each.remove).then(nextMillisecond);
+      if (isAnnounced) await meet(each.fate, await source.remove(each.remove));
+      else await source.client.removeObject(source.bucket, each.remove).then(nextMillisecond);
     } else if ('release' in each) {
       for (const record of delayed.splice(each.release % delayed.length, 1)) await arrive(record);
     } else if ('poison' in each) {
@@ -193,25 +193,25 @@ export async function checkHistory(
         if (++requests === each.deadlineAtRequest) deadline.abort();
         return deadline.signal.aborted && each.thenHangs;
       };
-      await rig.tryRun(limit(), { signal: deadline.signal });
+      await fixture.tryRun(limit(), { signal: deadline.signal });
       onRequest = () => false;
     } else if ('run' in each) {
       sinkIsUp = each.run === 'whole';
-      await (sinkIsUp && poisoned.size === 0 ? rig.run() : rig.tryRun(limit()));
+      await (sinkIsUp && poisoned.size === 0 ? fixture.run() : fixture.tryRun(limit()));
       sinkIsUp = true;
     } else if ('timeLimit' in limit()) {
       // Neither of the two below has a time limit.
     } else if ('prune' in each) {
-      await rig.withJob((job) => prunePipeline(job, { keepLedger: 0, keepEvidence: 0 }, false));
+      await fixture.withJob((job) => prunePipeline(job, { keepLedger: 0, keepEvidence: 0 }, false));
     } else {
-      await crashingRun(rig, each.crashAtQuery, poisoned.size > 0);
+      await crashingRun(fixture, each.crashAtQuery, poisoned.size > 0);
     }
   }
 
   const settle = async () => {
     // What a turn finds while something hangs waits for the end of that turn, and so is sent by the next.
     const turns = TURNS_TO_REPAIR + Number('timeLimit' in limit());
-    for (let turn = 0; turn < turns; turn++) await (poisoned.size === 0 ? rig.run() : rig.tryRun(limit()));
+    for (let turn = 0; turn < turns; turn++) await (poisoned.size === 0 ? fixture.run() : fixture.tryRun(limit()));
     // The latest of several versions is the one with the latest stamp. Without removals, nothing corrects an order.
     const isJudged = (key: string) =>
       !poisoned.has(key) &&
@@ -235,10 +235,10 @@ export async function checkHistory(
     await settle();
   }
   const isUnannounced = ({ key, kind }) => !announced.includes(key) || (kind === 'removed' && !announcesRemovals);
-  expect(parseNotification({ Records: rig.sent() }).filter(isUnannounced)).toEqual([]);
+  expect(parseNotification({ Records: fixture.sent() }).filter(isUnannounced)).toEqual([]);
   const versionsOf = (records) => new Set(records.map(({ s3 }) => s3.object.versionId));
   if (versioned) expect(versionsOf(consumed)).toEqual(versionsOf(events));
-  expect(await rig.run()).toMatchObject({ gaps: 0, sent: 0, unfinished: { open: 0, sent: 0, exhausted: 0 } });
+  expect(await fixture.run()).toMatchObject({ gaps: 0, sent: 0, unfinished: { open: 0, sent: 0, exhausted: 0 } });
 }
 
 /** Seeded and quick by default. TEST_MODEL_RUNS makes it long, with a new seed unless TEST_MODEL_SEED gives one. */

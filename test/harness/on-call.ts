@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { expect } from 'vitest';
-import type { Scene } from './scene.js';
+import type { CliFixture } from './cli-fixture.js';
 
 /** The arguments that a shell makes of the first printed command which holds `part`. */
 export function printedCommand(output: string, part: string): string[] {
@@ -15,7 +15,7 @@ export function printedCommand(output: string, part: string): string[] {
 export const DATABASE_ONLY = { S3_BUCKET: undefined, S3_ENDPOINT: undefined, QUEUE_URL: undefined };
 
 /** An object with an old time, as replication tools write them. */
-export async function putAt({ store, bucket }: Scene, key: string, time: string): Promise<void> {
+export async function putAt({ store, bucket }: CliFixture, key: string, time: string): Promise<void> {
   const url = await store.client.presignedPutObject(bucket, key);
   const { status } = await fetch(url, { method: 'PUT', body: 'x', headers: { 'X-Minio-Source-Mtime': time } });
   expect(status).toBe(200);

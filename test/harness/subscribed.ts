@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { run } from '../services/binary.js';
 import type { Rule } from '../services/minio.js';
-import { type Settings, useRigs } from './rig.js';
+import { type Settings, useEngineFixtures } from './engine-fixture.js';
 import { faultyStore } from './store-faults.js';
 import { nextMillisecond, useTappedMinio } from './tapped-minio.js';
 
@@ -17,23 +17,23 @@ export const dated = (time: number | string) => ({ 'X-Minio-Source-Mtime': new D
 
 /** Pipelines as a new user has them: on a bucket with real rules, and with a ledger that has had no event yet. */
 export function useSubscribedBuckets() {
-  const rig = useRigs({ fed: false });
+  const engineFixture = useEngineFixtures({ fed: false });
   const tappedBucket = useTappedMinio();
   return async function setUp(settings: Settings = {}, { rules, older = [], versioned }: Options = {}) {
-    const site = await tappedBucket({ versioned });
+    const source = await tappedBucket({ versioned });
     /** A write whose event, if the rule announces it, reaches nobody. */
     async function lose(...keys: (string | Record<string, string>)[]) {
       const headers = keys.find((each) => typeof each !== 'string') ?? {};
-      for (const key of keys) if (typeof key === 'string') await site.putExactly(key, 'x', headers);
+      for (const key of keys) if (typeof key === 'string') await source.putExactly(key, 'x', headers);
       await nextMillisecond();
     }
-    if (rules) await site.setRules(rules);
+    if (rules) await source.setRules(rules);
     await lose(...older);
-    const front = await faultyStore(site.endpoint);
+    const front = await faultyStore(source.endpoint);
     onTestFinished(front.stop);
-    const made = await rig({ ...site, endpoint: front.url }, settings);
+    const made = await engineFixture({ ...source, endpoint: front.url }, settings);
     return {
-      ...site,
+      ...source,
       ...made,
       lose,
       meddle: front.meddle,

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { knowable } from '../harness/records.js';
-import { useScenes } from '../harness/scene.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 let webhook;
 let store;
 
@@ -20,7 +20,7 @@ afterAll(async () => {
 test.each([false, true])(
   'a re-emit equals the real event in all that can be known (versioned: %s)',
   async (versioned) => {
-    const { bucket, queue, put, reconcile } = await scene({ store, versioned });
+    const { bucket, queue, put, reconcile } = await cliFixture({ store, versioned });
     await store.subscribe(bucket);
     await put("reports/Q1 é~*!'()+.csv", 'a,b', {
       'Content-Type': 'text/csv',

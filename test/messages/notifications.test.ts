@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parseNotification } from '../../lib/index.js';
 import { NotificationError, unwrap } from '../../lib/messages/envelopes.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { run } from '../services/binary.js';
 import { createDatabase } from '../services/postgres.js';
 
@@ -28,18 +28,18 @@ describe('the parser', () => {
 });
 
 describe('record_delivery', () => {
-  const rig = useRigs();
-  const site = { endpoint: 'http://127.0.0.1', accessKey: 'unused', secretKey: 'unused', bucket: 'data' };
+  const engineFixture = useEngineFixtures();
+  const source = { endpoint: 'http://127.0.0.1', accessKey: 'unused', secretKey: 'unused', bucket: 'data' };
   const record = (query, given) => query('SELECT reconciler.record_delivery($1, $2) AS first', JSON.stringify(given));
 
   test.each(GOOD)('$case', async ({ message, ledger }) => {
-    const { query } = await rig(site, { name: crypto.randomUUID() });
+    const { query } = await engineFixture(source, { name: crypto.randomUUID() });
     for (const each of unwrap(message)) expect(await record(query, each)).toEqual([{ first: true }]);
     expect(await query(`${ROWS} WHERE pipeline = $1`)).toEqual(ledger);
   });
 
   test.each(BAD)('refuses $case', async ({ message }) => {
-    const { query } = await rig(site);
+    const { query } = await engineFixture(source);
     await expect(record(query, message.Records?.[0] ?? message)).rejects.toThrow('has no valid');
   });
 });

@@ -6,13 +6,13 @@ import {
 import { describe, expect, test } from 'vitest';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { toMessage } from '../../lib/messages/render.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { minioRecord } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
-const rig = useRigs();
+const cliFixture = useCliFixtures();
+const engineFixture = useEngineFixtures();
 const KEY = 'dir/a b+é 100%';
 
 const PARSERS = {
@@ -30,7 +30,7 @@ test.each(Object.keys(PARSERS))(
       RECONCILER_EVENTS: 'created,removed',
       RECONCILER_CONFIRM: 'consumer',
     };
-    const { put, remove, reconcile, cli, queue, db, bucket, gaps, startRelay } = await scene({ env });
+    const { put, remove, reconcile, cli, queue, db, bucket, gaps, startRelay } = await cliFixture({ env });
     await put(KEY, 'x', { 'x-amz-meta-note': 'n'.repeat(1500) });
     await put('gone');
     await reconcile();
@@ -61,7 +61,7 @@ test.each(Object.keys(PARSERS))(
 );
 
 test('the smallest form of an AWS message still passes', async () => {
-  const { put, reconcile, queue } = await scene({
+  const { put, reconcile, queue } = await cliFixture({
     env: { RECONCILER_DIALECT: 'aws', RECONCILER_MAX_REQUEST_BYTES: '200' },
   });
   await put(KEY);
@@ -79,7 +79,7 @@ describe('a re-emit', () => {
       };
       return { ...honest, ...located, headers: { ...honest.headers, server: 'nginx', ...headers } };
     });
-    const { run, sink, gaps } = await rig(aws);
+    const { run, sink, gaps } = await engineFixture(aws);
     await run();
     aws.put(KEY);
     aws.pass(2);
@@ -128,7 +128,7 @@ describe('a re-emit', () => {
             body: '<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>',
           },
     );
-    const { run, sent } = await rig(aws);
+    const { run, sent } = await engineFixture(aws);
     await run();
     aws.put('k');
     aws.pass(2);

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { routeMessage } from '../../lib/feed/route.js';
 import { parseNotification, recordDelivery } from '../../lib/index.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { minioRecord } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
 import { sharedMinio } from '../services/minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const KEY = 'in/c++ 100% 5%3A00.txt';
 
 test.each([
@@ -16,7 +16,7 @@ test.each([
   const store = sharedMinio();
   const bucket = await store.createBucket();
   const settings = { eventKeys: 'raw', dialect: 'aws', envelope, confirm: 'consumer' };
-  const { run, sink, db, gaps } = await rig({ ...store, bucket }, settings);
+  const { run, sink, db, gaps } = await engineFixture({ ...store, bucket }, settings);
   await store.client.putObject(bucket, KEY, 'x');
   await expect.poll(() => run().then(() => sink.requests), { timeout: 10_000 }).toHaveLength(1);
 

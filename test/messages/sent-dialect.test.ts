@@ -1,16 +1,19 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { start } from '../services/binary.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const tappedBucket = useTappedMinio();
 const AWS = { eventVersion: '2.1', eventSource: 'aws:s3', awsRegion: 'us-east-1' };
 
 test('with dialect: aws, the relay and re-emits give MinIO the form of AWS, and both still cover their writes', async () => {
-  const site = await tappedBucket();
-  const { client, bucket, put, remove, eventOf } = site;
-  const { settings, sink, run, sent, deliver } = await rig(site, { dialect: 'aws', events: 'created,removed' });
+  const source = await tappedBucket();
+  const { client, bucket, put, remove, eventOf } = source;
+  const { settings, sink, run, sent, deliver } = await engineFixture(source, {
+    dialect: 'aws',
+    events: 'created,removed',
+  });
   const sets = Object.entries(settings).flatMap(([name, value]) => ['--set', `${name}=${value}`]);
   const relay = start(['relay', '--listen', '127.0.0.1:0', ...sets]);
   onTestFinished(() => relay.kill());

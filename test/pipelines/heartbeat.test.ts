@@ -1,14 +1,14 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { withHeartbeat } from '../../lib/pipelines/heartbeat.js';
-import { useRigs } from '../harness/rig.js';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { sharedMinio } from '../services/minio.js';
 
-const [scene, rig] = [useScenes(), useRigs()];
+const [cliFixture, engineFixture] = [useCliFixtures(), useEngineFixtures()];
 
 test('a process that is stopped in the middle of a beat still says that it has stopped', async () => {
-  const { db, database } = await rig({ ...sharedMinio(), bucket: 'unused' });
+  const { db, database } = await engineFixture({ ...sharedMinio(), bucket: 'unused' });
   const blocker = new pg.Client(database.directUrl);
   await blocker.connect();
   onTestFinished(() => blocker.end());
@@ -30,7 +30,7 @@ test.each([
   ['watch', { QUEUE_URL: 'http://127.0.0.1:1/1/other' }, '"watch" repairs to queue other, but the job'],
   ['record', { RECONCILER_SUFFIX: '.png' }, 'A standing reader has suffix ".png"'],
 ])('%s with %j disagrees with the job, for as long as it runs', async (command, env, words) => {
-  const { launch, reconcile, cli, sqs } = await scene();
+  const { launch, reconcile, cli, sqs } = await cliFixture();
   await reconcile();
   const args = command === 'record' ? ['--queue', (await sqs.createQueue()).url] : ['--listen', '127.0.0.1:0'];
   const process = launch([command, ...args], env);

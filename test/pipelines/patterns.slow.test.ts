@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { minioRecord } from '../harness/records.js';
-import { useScenes } from '../harness/scene.js';
 import { faultyStore, storeError } from '../harness/store-faults.js';
 import { startWatch } from '../harness/watching.js';
 import { uniqueName } from '../services/aws.js';
 import { type Gateway, startGateway } from '../services/gateway.js';
 import { type Minio, startMinio } from '../services/minio.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 let nowhere: Gateway;
 let minio: Minio;
 beforeAll(async () => {
@@ -22,7 +22,7 @@ afterAll(() => Promise.all([minio.stop(), nowhere.stop()]));
 /** A registered pattern with removals on, and a queue for each bucket. No bucket fits it yet. */
 async function estate() {
   const stem = uniqueName('tenant');
-  const made = await scene({ register: false, store: minio });
+  const made = await cliFixture({ register: false, store: minio });
   const { store, sqs, db, env, cli } = made;
   const QUEUE_URL = made.queue.url.replace(made.queue.name, '{bucket}');
   Object.assign(env, { S3_BUCKET: `${stem}-*`, QUEUE_URL, RECONCILER_EVENTS: 'created,removed' });

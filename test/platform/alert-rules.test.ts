@@ -3,14 +3,14 @@ import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { codeBlocks, RULES_FILE } from '../harness/alert-rules.js';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { BINARY } from '../services/binary.js';
 import { startMinio } from '../services/minio.js';
 import { runProgram, startProcess, temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const RUNBOOKS = readdirSync('docs/runbooks').map((file) => `docs/runbooks/${file}`);
 const promtool = async (...args: string[]) => runProgram(await findProgram('promtool'), args);
 const blocksOf = (files: string[], language: string) => files.flatMap((file) => codeBlocks(file, language));
@@ -48,7 +48,7 @@ test('the PromQL of the runbooks and the manual is valid', async () => {
 test("the runbooks' bucket-reconciler, mc and SQL commands run as written", { timeout: 600_000 }, async () => {
   const store = await startMinio();
   onTestFinished(store.stop);
-  const { bucket, db, env, queue, put, reconcile } = await scene({ store });
+  const { bucket, db, env, queue, put, reconcile } = await cliFixture({ store });
   await put('lost');
   await reconcile();
   const [event] = await queue.bodies();

@@ -5,13 +5,13 @@ import { parse, stringify } from 'yaml';
 import { parseDuration } from '../../lib/support/duration.js';
 import { pacer } from '../../lib/support/timing.js';
 import { codeBlocks, RULES_TEXT } from '../harness/alert-rules.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
-import { useScenes } from '../harness/scene.js';
 import { type Minio, startMinio, WEBHOOK_ID } from '../services/minio.js';
 import { freePort, runProgram, startServer, temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const QUEUE_LIMIT = 120;
 const LOST = 10;
@@ -76,7 +76,7 @@ test('target off, MinIO restarted, queue overflowed: each signal appears in time
     RECONCILER_MINIO_TARGET: WEBHOOK_ID,
     RECONCILER_MAX_DELIVERY_AGE: '60s',
   };
-  const { bucket, db, queue, put, reconcile, startRelay } = await scene({ store, env });
+  const { bucket, db, queue, put, reconcile, startRelay } = await cliFixture({ store, env });
   await store.subscribe(bucket);
   await reconcile();
   const [relay, monitor] = await Promise.all([

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, test } from 'vitest';
-import { Target } from '../../lib/standard/capacity/rehearsal/rig.js';
+import { Target } from '../../lib/standard/capacity/rehearsal/sandbox.js';
 import { run } from '../services/binary.js';
 import { startMinio, WEBHOOK_ID } from '../services/minio.js';
 import { temporaryDirectory } from '../services/process.js';

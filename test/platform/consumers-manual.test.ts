@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { runProgram, temporaryDirectory } from '../services/process.js';
 
@@ -48,12 +48,12 @@ for line in sys.stdin:
 const tappedBucket = useTappedMinio();
 
 describe.each(Object.keys(CONSUMERS))("the manual's %s consumer", (language) => {
-  const rig = useRigs();
+  const engineFixture = useEngineFixtures();
 
   test('works once for each write, skips duplicates, and gets again what it failed on', async () => {
-    const site = await tappedBucket();
-    const { client, bucket, put, remove, eventOf } = site;
-    const { database, run, sent, gaps } = await rig(site, { name: 'uploads', confirm: 'consumer' });
+    const source = await tappedBucket();
+    const { client, bucket, put, remove, eventOf } = source;
+    const { database, run, sent, gaps } = await engineFixture(source, { name: 'uploads', confirm: 'consumer' });
     await database.query("CREATE TABLE thumbnail_job (key text CONSTRAINT fussy CHECK (key <> 'hard'))");
     const cwd = temporaryDirectory('consumer');
     const [program, ...args] = await CONSUMERS[language](cwd);
@@ -79,16 +79,16 @@ describe.each(Object.keys(CONSUMERS))("the manual's %s consumer", (language) => 
 });
 
 describe("the manual's re-emit", () => {
-  const rig = useRigs();
+  const engineFixture = useEngineFixtures();
 
   test('is what a run sends', async () => {
-    const site = await tappedBucket();
-    const { run, sink, database } = await rig(site);
+    const source = await tappedBucket();
+    const { run, sink, database } = await engineFixture(source);
     await database.query("UPDATE reconciler.coverage SET since = '2020-01-01'");
     const headers = { 'Content-Type': 'image/jpeg', 'X-Amz-Meta-Album': 'pets' };
-    await site.put('photos/a cat.jpg', 'x', { ...headers, 'X-Minio-Source-Mtime': '2026-03-10T12:00:00.123Z' });
+    await source.put('photos/a cat.jpg', 'x', { ...headers, 'X-Minio-Source-Mtime': '2026-03-10T12:00:00.123Z' });
     await run();
-    const shown = example('json').replaceAll('uploads', site.bucket).replace('"42"', '"1"');
+    const shown = example('json').replaceAll('uploads', source.bucket).replace('"42"', '"1"');
     const parse = (text: string) =>
       JSON.parse(text, (name, value) => (name.startsWith('x-amz-') ? value.length : value));
     expect(parse(sink.requests[0].body)).toEqual(parse(shown));

@@ -2,14 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { MAX_IN_FLIGHT, withLostWrites } from '../harness/faults.js';
 import { scrape } from '../harness/metrics.js';
-import { useScenes } from '../harness/scene.js';
 import { startMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
 import { freePort } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function ownPostgres() {
   const postgres = await startPostgres();
@@ -18,7 +18,7 @@ async function ownPostgres() {
 }
 
 test('SIGKILL at random moments loses nothing, and each kill duplicates only what was in flight', async () => {
-  const { launch, launchAndStrike, db, queue, expectRecovery } = await withLostWrites(await scene(), 1500);
+  const { launch, launchAndStrike, db, queue, expectRecovery } = await withLostWrites(await cliFixture(), 1500);
   /** Each message that the queue took and the ledger never heard of is a duplicate, now or later. */
   const uncommitted = async () =>
     (await queue.keys()).length - (await db.query("SELECT FROM reconciler.gaps WHERE state = 'repaired'")).length;
@@ -48,7 +48,7 @@ test('SIGKILL at random moments loses nothing, and each kill duplicates only wha
 
 test('a crash of Postgres in the middle of a run fails it in one line, and loses nothing', async () => {
   const { postgres, db } = await ownPostgres();
-  const { launchAndStrike, expectRecovery } = await withLostWrites(await scene({ db }), 800);
+  const { launchAndStrike, expectRecovery } = await withLostWrites(await cliFixture({ db }), 800);
   const { code, stderr } = await launchAndStrike(30, postgres.kill).exited;
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^.*cannot use Postgres.*\n$/) });
   await postgres.restart();
@@ -57,13 +57,13 @@ test('a crash of Postgres in the middle of a run fails it in one line, and loses
 
 test('a restart of Postgres that is over before the run goes on loses nothing', async () => {
   const { postgres, db } = await ownPostgres();
-  const { launchAndStrike, expectRecovery } = await withLostWrites(await scene({ db }), 800);
+  const { launchAndStrike, expectRecovery } = await withLostWrites(await cliFixture({ db }), 800);
   await launchAndStrike(30, postgres.restart).exited;
   await expectRecovery(MAX_IN_FLIGHT);
 });
 
 test('a run that is frozen past its lease while it sends is taken over, and commits nothing when it wakes', async () => {
-  const { launchAndStrike, reconcile, db, expectRecovery } = await withLostWrites(await scene(), 800);
+  const { launchAndStrike, reconcile, db, expectRecovery } = await withLostWrites(await cliFixture(), 800);
   let isFrozen = false;
   const frozen = launchAndStrike(30, (run) => {
     run.signal('SIGSTOP');
@@ -82,7 +82,7 @@ test('a run that is frozen past its lease while it sends is taken over, and comm
 });
 
 test('a run that is frozen past its lease while it lists counts no page twice and moves no watermark', async () => {
-  const { launch, reconcile, db, expectRecovery } = await withLostWrites(await scene(), 2100);
+  const { launch, reconcile, db, expectRecovery } = await withLostWrites(await cliFixture(), 2100);
   const frozen = launch(['reconcile'], { RECONCILER_LEASE: '1s', RECONCILER_LIST_RATE: '0.5' });
   await frozen.waitUntil(async () => (await db.query('SELECT FROM reconciler.runs WHERE listed > 0')).length > 0);
   frozen.signal('SIGSTOP');
@@ -101,7 +101,7 @@ test("with Postgres down the relay keeps MinIO's queue empty, and records what i
   const store = await startMinio({ webhook: { endpoint: `http://${listen}/events`, queueDir: true } });
   onTestFinished(store.stop);
   const { postgres, db } = await ownPostgres();
-  const { bucket, put, startRelay, queue, reconcile } = await scene({ store, db });
+  const { bucket, put, startRelay, queue, reconcile } = await cliFixture({ store, db });
   const relay = await startRelay(listen);
   await store.subscribe(bucket);
 
@@ -117,7 +117,7 @@ test("with Postgres down the relay keeps MinIO's queue empty, and records what i
 });
 
 test('a long turn tells of its progress, and SIGTERM ends it even while Postgres hangs', async () => {
-  const { launch, db } = await withLostWrites(await scene(), 3);
+  const { launch, db } = await withLostWrites(await cliFixture(), 3);
   const blocker = new pg.Client(db.directUrl);
   await blocker.connect();
   onTestFinished(() => blocker.end());

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { describe, type TestContext, test } from 'vitest';
-import { accept, readBuild, Target } from '../../lib/standard/capacity/rehearsal/rig.js';
+import { accept, readBuild, Target } from '../../lib/standard/capacity/rehearsal/sandbox.js';
 import { RELEASES } from '../../lib/standard/releases.js';
 import { type MinioOptions, startMinio, WEBHOOK_ID, type Webhook } from '../services/minio.js';
 import { findProgram } from '../services/programs.js';

@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { stateAfter, stateOnArrival } from '../harness/ordering-consumer.js';
-import { useScenes } from '../harness/scene.js';
 import { startGarage } from '../services/garage.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
 import { startSeaweedFs } from '../services/seaweedfs.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const MULTIPART = Buffer.alloc(6 * 2 ** 20, 'm');
 
@@ -60,7 +60,7 @@ test.each([
     RECONCILER_EVENTS: 'created,removed',
     RECONCILER_DIALECT: 'minio',
   };
-  const { bucket, reconcile, cli } = await scene({ store, env, fed: false });
+  const { bucket, reconcile, cli } = await cliFixture({ store, env, fed: false });
   // A removal takes two runs.
   const settle = async () => expect([await reconcile(), await reconcile()]).toMatchObject([{ code: 0 }, { code: 0 }]);
   await work(store, bucket, settle);

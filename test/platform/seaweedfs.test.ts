@@ -1,18 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { numbered } from '../harness/copied-objects.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
 import { minioRecord } from '../harness/records.js';
-import { useScenes } from '../harness/scene.js';
 import { startSeaweedFs } from '../services/seaweedfs.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('on SeaweedFS, lost writes, a lost rewrite and a lost delete are each sent once', async () => {
   const store = await startSeaweedFs();
   onTestFinished(store.stop);
-  const { bucket, put, remove, cli, reconcile, queue } = await scene({
+  const { bucket, put, remove, cli, reconcile, queue } = await cliFixture({
     store,
     env: { RECONCILER_EVENTS: 'created,removed' },
   });
@@ -43,7 +43,7 @@ test('on SeaweedFS, lost writes, a lost rewrite and a lost delete are each sent 
 test('with a wrong storeType, a listing of SeaweedFS is still whole', async () => {
   const store = await startSeaweedFs();
   onTestFinished(store.stop);
-  const { put, reconcile } = await scene({ store, env: { RECONCILER_MODE: 'observe' } });
+  const { put, reconcile } = await cliFixture({ store, env: { RECONCILER_MODE: 'observe' } });
   // It lists a folder before the keys that continue the folder's name, which is not byte order.
   const keys = ['a/', 'a-b/', 'a.', 'b/c/', 'b/c-'].flatMap((prefix) => numbered(900, prefix));
   await pLimit(8).map(keys, (key) => put(key, ''));

@@ -1,11 +1,11 @@
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { addGaps, sampleDay } from '../harness/sample-day.js';
-import { useScenes } from '../harness/scene.js';
 import { startBrowser } from '../services/browser.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const MARKUP_KEY = `incoming/"><img src=x><script>document.title='ran'</script> a+b&c=%41#  é😀`;
 const LONG_KEY = `incoming/${'w'.repeat(1000)}`;
 const TAB_KEY = 'incoming/a\tb.csv';
@@ -188,7 +188,7 @@ test('a refresh keeps what is typed and what is unfolded, and without an answer 
 });
 
 test('a history that real runs made: a repair, a queue that fails, a pause', async () => {
-  const { db, put, reconcile, cli, bucket, queue } = await scene();
+  const { db, put, reconcile, cli, bucket, queue } = await cliFixture();
   const own = await startMonitor({ DATABASE_URL: db.url });
   onTestFinished(() => own.kill());
   const page = await open(own.url);

@@ -1,14 +1,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { type Scene, useScenes } from '../harness/scene.js';
+import { type CliFixture, useCliFixtures } from '../harness/cli-fixture.js';
 import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { BINARY } from '../services/binary.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 /** Runs a backfill on a pseudo-terminal, which util-linux's `script` provides, and answers its question. */
-async function backfillAnswering(answer: string, { env }: Scene) {
+async function backfillAnswering(answer: string, { env }: CliFixture) {
   const child = spawn('script', ['-qec', 'exec "$NODE" "$BINARY" backfill --rate 2', '/dev/null'], {
     env: { PATH: process.env.PATH, TERM: 'xterm', NODE: process.execPath, BINARY, ...DUMMY_AWS_ENV, ...env },
   });
@@ -25,13 +25,13 @@ async function backfillAnswering(answer: string, { env }: Scene) {
 }
 
 test('on a terminal a backfill asks first, sends only after a yes, and draws a progress bar', async () => {
-  const set = await scene();
+  const fixture = await cliFixture();
   const keys = ['a', 'b', 'c', 'd', 'e'];
-  for (const key of keys) await set.put(key);
+  for (const key of keys) await fixture.put(key);
 
-  expect(await backfillAnswering('n', set)).toMatch(/to send +5 events.*\[y\/N\]/s);
-  expect(await set.queue.keys()).toEqual([]);
+  expect(await backfillAnswering('n', fixture)).toMatch(/to send +5 events.*\[y\/N\]/s);
+  expect(await fixture.queue.keys()).toEqual([]);
 
-  expect(await backfillAnswering('y', set)).toMatch(/\[[#-]{24}\] \d of 5.*5 events sent/s);
-  expect((await set.queue.keys()).sort()).toEqual(keys);
+  expect(await backfillAnswering('y', fixture)).toMatch(/\[[#-]{24}\] \d of 5.*5 events sent/s);
+  expect((await fixture.queue.keys()).sort()).toEqual(keys);
 });

@@ -7,25 +7,25 @@ import { readProjectFile } from '../deploy/files.js';
 import { jsonLines } from '../deploy/json-surface.js';
 import { buildRelease, RELEASES } from '../deploy/releases.js';
 import { asEnv, originalOf, PUSHED, useFeeds } from '../feed/feeds.js';
+import type { CliFixture } from '../harness/cli-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { minioRecord } from '../harness/records.js';
-import type { Scene } from '../harness/scene.js';
 import { faultyStore } from '../harness/store-faults.js';
 import { sharedMinio } from '../services/minio.js';
 import { temporaryDirectory } from '../services/process.js';
 
 const releases = Object.keys(RELEASES);
 const binaries = {};
-const { servers, source, scene } = useFeeds();
+const { servers, source, cliFixture } = useFeeds();
 
 beforeAll(async () => {
   for (const release of releases) binaries[release] = await buildRelease(release);
 });
 
 /** With an empty database, which that release migrates. */
-const sceneOf = async (release: string, env = {}) => ({ ...(await scene({ register: false, env })), release });
+const fixtureOf = async (release: string, env = {}) => ({ ...(await cliFixture({ register: false, env })), release });
 
-function startOld({ env, release }: Scene & { release: string }, args: string[], stdin?: string) {
+function startOld({ env, release }: CliFixture & { release: string }, args: string[], stdin?: string) {
   const child = binaries[release](args, { env, stdin });
   onTestFinished(() => child.kill());
   return child;
@@ -42,26 +42,26 @@ async function lostUnder(release: string) {
     RECONCILER_LEASE: '1s',
     RECONCILER_LIST_CONCURRENCY: '1',
   };
-  const set = await sceneOf(release, env);
-  expect(await startOld(set, ['reconcile']).exited).toMatchObject({ code: 0 });
+  const fixture = await fixtureOf(release, env);
+  expect(await startOld(fixture, ['reconcile']).exited).toMatchObject({ code: 0 });
   const objects = KEYS.map((key) => store.put(key).s3.object);
   store.pass(60);
-  return { ...set, fake: store, objects };
+  return { ...fixture, fake: store, objects };
 }
 
 test.each(releases)('a run that %s left unfinished goes on from its last key', async (release) => {
-  const set = await lostUnder(release);
-  set.fake.meddle(({ url }) => (url.searchParams.get('continuation-token') === 'd' ? 'hang' : undefined));
-  const old = startOld(set, ['reconcile']);
-  await expect.poll(set.gaps).toHaveLength(4);
+  const fixture = await lostUnder(release);
+  fixture.fake.meddle(({ url }) => (url.searchParams.get('continuation-token') === 'd' ? 'hang' : undefined));
+  const old = startOld(fixture, ['reconcile']);
+  await expect.poll(fixture.gaps).toHaveLength(4);
   await old.kill();
   const starts = [];
-  set.fake.meddle(({ url, isListing }) => void (isListing && starts.push(url.searchParams.get('start-after'))));
+  fixture.fake.meddle(({ url, isListing }) => void (isListing && starts.push(url.searchParams.get('start-after'))));
 
-  expect(await set.reconcile()).toMatchObject({ code: 0, sent: 7 });
+  expect(await fixture.reconcile()).toMatchObject({ code: 0, sent: 7 });
   expect(starts[0]).toBe('d');
-  expect((await set.queue.keys()).sort()).toEqual(KEYS);
-  expect(await set.db.query("SELECT FROM reconciler.runs WHERE state <> 'succeeded'")).toEqual([]);
+  expect((await fixture.queue.keys()).sort()).toEqual(KEYS);
+  expect(await fixture.db.query("SELECT FROM reconciler.runs WHERE state <> 'succeeded'")).toEqual([]);
 });
 
 function inventoryOf({ fake, objects }) {
@@ -92,15 +92,15 @@ test.each(
 )(
   'a backfill from its %s that %s left unfinished is resumed, and repeats nothing: %j',
   async (source, release, flags) => {
-    const set = await lostUnder(release);
-    const old = startOld(set, ['backfill', '--yes', '--rate', '1.5', ...SOURCES[source](set), ...flags]);
-    await old.waitUntil(async () => (await set.queue.keys()).length >= 3);
+    const fixture = await lostUnder(release);
+    const old = startOld(fixture, ['backfill', '--yes', '--rate', '1.5', ...SOURCES[source](fixture), ...flags]);
+    await old.waitUntil(async () => (await fixture.queue.keys()).length >= 3);
     old.signal('SIGINT');
     const [, id] = /--resume (\d+)/.exec((await old.exited).stdout);
 
-    const resumed = await set.cli(['backfill', '--resume', id, '--rate', '1000']);
+    const resumed = await fixture.cli(['backfill', '--resume', id, '--rate', '1000']);
     expect(resumed).toMatchObject({ code: 0, stdout: expect.stringContaining('is done, with 7 events sent') });
-    expect((await set.queue.keys()).sort()).toEqual(KEYS);
+    expect((await fixture.queue.keys()).sort()).toEqual(KEYS);
   },
 );
 
@@ -110,20 +110,20 @@ test.each(releases)(
     const front = await faultyStore(sharedMinio().endpoint);
     onTestFinished(front.stop);
     const env = { S3_ENDPOINT: front.url, RECONCILER_CONFIRM: 'consumer', RECONCILER_LEASE: '1s' };
-    const set = await sceneOf(release, env);
-    const { put, queue, cli } = set;
+    const fixture = await fixtureOf(release, env);
+    const { put, queue, cli } = fixture;
     const old = async (line: string) =>
-      expect(await startOld(set, line.split(' ')).exited, line).toMatchObject({ code: 0 });
-    const states = async () => Object.fromEntries((await set.gaps()).map(({ key, state }) => [key, state]));
+      expect(await startOld(fixture, line.split(' ')).exited, line).toMatchObject({ code: 0 });
+    const states = async () => Object.fromEntries((await fixture.gaps()).map(({ key, state }) => [key, state]));
     await old('reconcile');
-    const relay = startOld(set, ['relay', '--listen', '127.0.0.1:0']);
+    const relay = startOld(fixture, ['relay', '--listen', '127.0.0.1:0']);
     const [, url] = await relay.waitForOutput(/"url":"(.*?)"/);
     async function post(route: string, message: object) {
       expect((await fetch(url + route, { method: 'POST', body: JSON.stringify(message) })).status).toBe(200);
     }
     function eventOf(key: string) {
       const object = { sequencer: (BigInt(Date.now() + 1) * 1_000_000n).toString(16).toUpperCase() };
-      return { Records: [minioRecord(set.bucket, key, { eventTime: new Date().toISOString(), object })] };
+      return { Records: [minioRecord(fixture.bucket, key, { eventTime: new Date().toISOString(), object })] };
     }
 
     await put('exhausted');
@@ -134,14 +134,14 @@ test.each(releases)(
     for (const key of ['repaired', 'sent', 'late', 'superseded', 'dismissed']) await put(key);
     await old('reconcile --set mode=observe');
     await old('gaps dismiss --prefix dismissed --reason test');
-    await set.remove('superseded');
+    await fixture.remove('superseded');
     await post('/deliveries', eventOf('late'));
     await old('reconcile');
     await post('/deliveries', JSON.parse((await queue.drain()).find(({ Body }) => Body.includes('/repaired')).Body));
 
     const replayed = KEYS.map((key) => `replay/${key}`);
     for (const key of replayed) await put(key).then(() => post('/deliveries', eventOf(key)));
-    const backfill = startOld(set, 'backfill --yes --force --prefix replay/ --rate 1.5'.split(' '));
+    const backfill = startOld(fixture, 'backfill --yes --force --prefix replay/ --rate 1.5'.split(' '));
     await backfill.waitUntil(async () => (await queue.keys()).includes('replay/b'));
     backfill.signal('SIGINT');
     const [, id] = /--resume (\d+)/.exec((await backfill.exited).stdout);
@@ -150,8 +150,8 @@ test.each(releases)(
     await old('reconcile --set mode=observe');
     await put('unlisted');
     front.meddle(({ query }) => (query?.has('list-type') ? 'hang' : undefined));
-    const run = startOld(set, ['reconcile']);
-    const unfinished = () => set.db.query("SELECT kind FROM reconciler.runs WHERE state IN ('running', 'sending')");
+    const run = startOld(fixture, ['reconcile']);
+    const unfinished = () => fixture.db.query("SELECT kind FROM reconciler.runs WHERE state IN ('running', 'sending')");
     await run.waitUntil(async () => (await unfinished()).length === 2);
     await run.kill();
     front.meddle();
@@ -162,13 +162,13 @@ test.each(releases)(
 
     expect(await cli(['migrate'])).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
     expect(await states()).toEqual(before);
-    expect(await startOld(set, ['reconcile']).exited).toMatchObject({
+    expect(await startOld(fixture, ['reconcile']).exited).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('too new'),
     });
 
     expect(await cli(['backfill', '--resume', id, '--rate', '1000'])).toMatchObject({ code: 0 });
-    for (const args of [[], ['--full']]) expect(await set.reconcile(args)).toMatchObject({ code: 0 });
+    for (const args of [[], ['--full']]) expect(await fixture.reconcile(args)).toMatchObject({ code: 0 });
     expect(await unfinished()).toEqual([]);
     expect(await states()).toEqual({ ...before, open: 'sent', unlisted: 'sent' });
     const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed];
@@ -180,19 +180,19 @@ test.each(releases)(
 test.each(releases)(
   'after the upgrade from %s, old objects stay unsent, and a back-dated one is found',
   async (release) => {
-    const set = await sceneOf(release);
-    const old = (line: string) => startOld(set, line.split(' ')).exited;
-    await set.put('before coverage');
+    const fixture = await fixtureOf(release);
+    const old = (line: string) => startOld(fixture, line.split(' ')).exited;
+    await fixture.put('before coverage');
     await old('reconcile');
-    await set.put('a real loss');
+    await fixture.put('a real loss');
     await old('reconcile --set mode=observe');
     await old('gaps dismiss --state open --reason replica');
 
-    expect(await set.reconcile()).toMatchObject({ code: 0, sent: 0 });
-    await set.putBackDated('from a tar', new Date('2020-01-01'));
-    expect(await set.reconcile()).toMatchObject({ code: 0 });
-    expect(await set.queue.keys()).toEqual(['from a tar']);
-    const { stdout } = await set.cli(['report', '--from', '1h', '--json']);
+    expect(await fixture.reconcile()).toMatchObject({ code: 0, sent: 0 });
+    await fixture.putBackDated('from a tar', new Date('2020-01-01'));
+    expect(await fixture.reconcile()).toMatchObject({ code: 0 });
+    expect(await fixture.queue.keys()).toEqual(['from a tar']);
+    const { stdout } = await fixture.cli(['report', '--from', '1h', '--json']);
     expect(JSON.parse(stdout).pipelines).toMatchObject([{ losses: 2 }]);
   },
 );
@@ -200,9 +200,9 @@ test.each(releases)(
 test.each(releases)(
   'every field that %s printed or sent is still there',
   async (release) => {
-    const set = await sceneOf(release);
+    const fixture = await fixtureOf(release);
     const now = readProjectFile('test/deploy/surface.txt').split('\n');
-    const then = await jsonLines(set, (args, stdin) => startOld(set, args, stdin));
+    const then = await jsonLines(fixture, (args, stdin) => startOld(fixture, args, stdin));
     expect(then.length).toBeGreaterThan(250);
     // AWS's own events have no metadata, so ours leaked it.
     expect(then.filter((line) => !now.includes(line) && !/^message aws:s3 .*userMetadata/.test(line))).toEqual([]);
@@ -212,38 +212,38 @@ test.each(releases)(
 
 test.each(['nats', 'kafka', 'kinesis'])("a turn goes on where 0.2.0's reader of %s stopped", async (kind) => {
   const from = await source[kind]();
-  const set = await sceneOf('0.2.0', { QUEUE_URL: undefined, ...asEnv(from.settings), ...PUSHED });
-  const deliver = (key: string) => set.put(key).then(() => from.publish([originalOf(set.bucket, key)]));
-  const old = startOld(set, ['record', ...from.flags]);
+  const fixture = await fixtureOf('0.2.0', { QUEUE_URL: undefined, ...asEnv(from.settings), ...PUSHED });
+  const deliver = (key: string) => fixture.put(key).then(() => from.publish([originalOf(fixture.bucket, key)]));
+  const old = startOld(fixture, ['record', ...from.flags]);
   await old.waitForOutput(/"reading"/);
   await deliver('before');
-  await old.waitUntil(async () => (await set.db.query('SELECT FROM reconciler.ledger')).length);
+  await old.waitUntil(async () => (await fixture.db.query('SELECT FROM reconciler.ledger')).length);
   await old.stop();
   await deliver('meanwhile');
   // It would come back if the source were read from its start.
-  await set.db.query('DELETE FROM reconciler.ledger');
-  await set.remove('before');
+  await fixture.db.query('DELETE FROM reconciler.ledger');
+  await fixture.remove('before');
 
-  expect(await set.reconcile(['--time-limit', '8s'])).toMatchObject({
+  expect(await fixture.reconcile(['--time-limit', '8s'])).toMatchObject({
     code: 1,
     error: expect.stringContaining('start "record'),
   });
-  expect(await set.reconcile([], { RECONCILER_FEED: 'sink' })).toMatchObject({ code: 0, checked: 1, gaps: 0 });
-  expect(await set.db.query('SELECT key FROM reconciler.ledger')).toEqual([{ key: 'meanwhile' }]);
+  expect(await fixture.reconcile([], { RECONCILER_FEED: 'sink' })).toMatchObject({ code: 0, checked: 1, gaps: 0 });
+  expect(await fixture.db.query('SELECT key FROM reconciler.ledger')).toEqual([{ key: 'meanwhile' }]);
 });
 
 test("the durable queue of 0.2.0's reader goes with the first start of the new one", async () => {
   const from = await source.amqp();
-  const set = await sceneOf('0.2.0', {
+  const fixture = await fixtureOf('0.2.0', {
     QUEUE_URL: undefined,
     ...asEnv(from.settings),
     ...PUSHED,
     RECONCILER_AMQP_MANAGEMENT_URL: undefined,
   });
-  const old = startOld(set, ['record', '--broker']);
+  const old = startOld(fixture, ['record', '--broker']);
   await old.waitForOutput(/"reading"/);
   await old.stop();
-  const reader = set.launch(['record', '--broker'], asEnv(from.settings));
+  const reader = fixture.launch(['record', '--broker'], asEnv(from.settings));
   await reader.waitForOutput(/"reading"/);
   await reader.stop();
   const bound = () => servers.rabbit.manage('GET', `exchanges/%2F/${from.name}/bindings/source`);

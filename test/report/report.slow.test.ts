@@ -1,28 +1,28 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { type CliFixture, useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { DATABASE_ONLY } from '../harness/on-call.js';
 import { addGaps, addPipeline, hoursAgo } from '../harness/sample-day.js';
-import { type Scene, useScenes } from '../harness/scene.js';
 import { createDatabase } from '../services/postgres.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
-async function reportOf({ cli }: Scene, ...args: string[]) {
+async function reportOf({ cli }: CliFixture, ...args: string[]) {
   const { code, stdout } = await cli(['report', '--json', ...args], DATABASE_ONLY);
   return { code, ...JSON.parse(stdout).pipelines[0] };
 }
 
 /** Coverage began two days ago, and runs have checked up to so many hours ago. */
-const turnBack = ({ db }: Scene, hours: number) =>
+const turnBack = ({ db }: CliFixture, hours: number) =>
   db.query(`UPDATE reconciler.coverage SET since = now() - interval '48h', since_by_database = now() - interval '48h';
     UPDATE reconciler.pipeline SET watermark = now() - interval '${hours}h', watermark_by_database = now() - interval '${hours}h'`);
 
 test('an outage shows in the command, in gaps and on the page, and prune does not make it look kept', async () => {
-  const set = await scene();
-  const { cli, reconcile, putBackDated, remove, db } = set;
+  const fixture = await cliFixture();
+  const { cli, reconcile, putBackDated, remove, db } = fixture;
   await reconcile();
-  await turnBack(set, 5);
+  await turnBack(fixture, 5);
   await Promise.all([putBackDated('<lost>', hoursAgo(4)), putBackDated('found by hand', hoursAgo(30))]);
   await cli(['backfill', '--key', 'found by hand', '--yes']);
   await reconcile([], { RECONCILER_MAX_INTERVAL: '1d' });
@@ -31,8 +31,8 @@ test('an outage shows in the command, in gaps and on the page, and prune does no
 
   const quiet = ['--from', '24h', '--to', '6h'];
   const [whole, calm, text, gaps, calmGaps, page, calmPage, explained] = await Promise.all([
-    reportOf(set, '--from', '40h'),
-    reportOf(set, ...quiet),
+    reportOf(fixture, '--from', '40h'),
+    reportOf(fixture, ...quiet),
     cli(['report', '--from', '3d']),
     cli(['gaps', '--from', '3d', '--to', '1h']),
     cli(['gaps', ...quiet]),
@@ -63,9 +63,9 @@ test('an outage shows in the command, in gaps and on the page, and prune does no
   await Promise.all([remove('<lost>'), remove('found by hand')]);
   const forgetful = { RECONCILER_KEEP_EVIDENCE: '1ms', RECONCILER_KEEP_LEDGER: '1ms' };
   await cli(['prune', '--dry-run'], forgetful);
-  expect(await reportOf(set, ...quiet)).toMatchObject({ verdict: 'kept' });
+  expect(await reportOf(fixture, ...quiet)).toMatchObject({ verdict: 'kept' });
   expect(await cli(['prune'], forgetful)).toMatchObject({ code: 0 });
-  expect(await reportOf(set, '--from', '40h', '--to', '20h')).toMatchObject({
+  expect(await reportOf(fixture, '--from', '40h', '--to', '20h')).toMatchObject({
     code: 3,
     losses: 0,
     unchecked: [{ reason: 'pruned' }],
@@ -76,15 +76,15 @@ test('an outage shows in the command, in gaps and on the page, and prune does no
 });
 
 test('it takes a month, refuses what is no period, and does not vouch for what is assumed or has never run', async () => {
-  const set = await scene();
-  const { cli, reconcile } = set;
+  const fixture = await cliFixture();
+  const { cli, reconcile } = fixture;
   await reconcile();
-  await turnBack(set, 0.1);
+  await turnBack(fixture, 0.1);
   await cli(['baseline', '--from', '10h', '--to', '9h', '--reason', 'restored', '--yes']);
   const [month, months, assumed, unknown, ...wrong] = await Promise.all([
-    reportOf(set, '2025-11', '--tz', 'Europe/Berlin'),
-    reportOf(set, '--from', '2025-11', '--to', '2026-01'),
-    reportOf(set, '--from', '24h'),
+    reportOf(fixture, '2025-11', '--tz', 'Europe/Berlin'),
+    reportOf(fixture, '--from', '2025-11', '--to', '2026-01'),
+    reportOf(fixture, '--from', '24h'),
     cli(['report', '--from', '24h'], { S3_BUCKET: 'another' }),
     ...[[], ['2025-13'], ['yesterday'], ['2025-11', '--to', '1h'], ['--from', '2999-01']].map((args) =>
       cli(['report', ...args]),
@@ -122,12 +122,12 @@ test('the history that 0.1.0 left is judged too: its outages, its limits, its ba
     FROM (SELECT generate_series(32, 50) UNION SELECT generate_series(0.1, 31, 0.1)) ago (hours),
       LATERAL (SELECT now() - hours * interval '1h' AS at) started
     WHERE hours NOT BETWEEN 8 AND 10`);
-  const set = await scene({ db, register: false });
-  expect(await set.cli(['migrate'], DATABASE_ONLY)).toMatchObject({ code: 0 });
+  const fixture = await cliFixture({ db, register: false });
+  expect(await fixture.cli(['migrate'], DATABASE_ONLY)).toMatchObject({ code: 0 });
 
   const [pruned, hourly, backfilled, outage] = await Promise.all(
     ['60h 55h', '48h 33h', '25h 15h', '12h 1h'].map((span) =>
-      reportOf(set, '--from', span.split(' ')[0], '--to', span.split(' ')[1]),
+      reportOf(fixture, '--from', span.split(' ')[0], '--to', span.split(' ')[1]),
     ),
   );
   expect(pruned).toMatchObject({ verdict: 'unproven', unchecked: [{ reason: 'pruned' }] });

@@ -6,8 +6,8 @@ import { DUMMY_AWS_ENV } from '../services/aws.js';
 import { runIsolated, startHosts } from '../services/network.js';
 import { temporaryDirectory } from '../services/process.js';
 import { findProgram } from '../services/programs.js';
+import { nodesOn } from './fixtures.js';
 import { type SoakOptions, type SoakResult, soak } from './soak.js';
-import { nodesOn } from './stages.js';
 
 const THIS_FILE = fileURLToPath(import.meta.url);
 

@@ -6,7 +6,7 @@ import type { Minio, MinioOptions } from '../services/minio.js';
 import { type Environment, freePort, temporaryDirectory } from '../services/process.js';
 import { startRabbit } from '../services/rabbitmq.js';
 import { startSqs } from '../services/sqs.js';
-import { type Faults, isPoisoned, lasting } from './stages.js';
+import { type Faults, isPoisoned, lasting } from './fixtures.js';
 
 export interface Route {
   /** MinIO's target. Its queue is short, so that MinIO itself drops events whenever the way is slow. */

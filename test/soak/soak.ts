@@ -8,9 +8,9 @@ import { type Database, startPostgres } from '../services/postgres.js';
 import type { Environment, RunningProcess } from '../services/process.js';
 import { waitFor } from '../services/wait.js';
 import { audit, type Finding, type Stored, versionsIn, type Word, wordsIn } from './audit.js';
+import { isForgetful, ONE_NODE } from './fixtures.js';
 import { historyOf, timed } from './history.js';
 import { type Route, throughRabbit, throughRelay } from './routes.js';
-import { isForgetful, ONE_NODE } from './stages.js';
 import { dice, KEYS, keepWriting, type Write } from './writers.js';
 
 const GRACE_MS = 1000;
@@ -39,8 +39,8 @@ export async function soak(
   plan = ONE_NODE,
 ) {
   const route = await (broker ? throughRabbit() : throughRelay(plan.relayAddress));
-  const stage = await plan.start(route.target);
-  const { nodes, nodesUp } = stage;
+  const fixture = await plan.start(route.target);
+  const { nodes, nodesUp } = fixture;
   const [postgres] = await Promise.all([startPostgres(), untilWhole(nodes)]);
   const balance = dice(seed - 1);
   const [db, store, bucket] = await Promise.all([
@@ -81,7 +81,7 @@ export async function soak(
   async function breakThings(isOn: () => boolean) {
     const processes = { feeder: { kill: () => feeder?.kill(), restart: startFeeder }, job: () => job };
     const parts = { store, route: route.faults, postgres, ...processes };
-    const faults = Object.entries(breaksOnlyRoute ? route.faults : stage.faults(parts));
+    const faults = Object.entries(breaksOnlyRoute ? route.faults : fixture.faults(parts));
     const roll = dice(seed);
     const names = [];
     while (isOn()) {
@@ -149,7 +149,7 @@ export async function soak(
     };
   } finally {
     await Promise.all([feeder, job, ...watchers].map((child) => child?.kill()));
-    await Promise.all([store.stop(), stage.stop(), postgres.stop(), route.stop()]);
+    await Promise.all([store.stop(), fixture.stop(), postgres.stop(), route.stop()]);
   }
 }
 

@@ -1,15 +1,15 @@
 import { writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { printedCommand } from '../harness/on-call.js';
 import { commandsOn, sectionOf, textOf } from '../harness/pages.js';
 import { addGaps, addPipeline, hoursAgo, migratedDatabase } from '../harness/sample-day.js';
-import { useScenes } from '../harness/scene.js';
 import { run } from '../services/binary.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function monitorOf(...given: Parameters<typeof startMonitor>) {
   const monitor = await startMonitor(...given);
@@ -62,7 +62,7 @@ test('a configuration that contradicts the ledger is green for neither', async (
 });
 
 test("the page's commands, and those that a brake quotes, work when pasted", async () => {
-  const { cli, put, db, bucket, env, queue } = await scene();
+  const { cli, put, db, bucket, env, queue } = await cliFixture();
   const file = join(temporaryDirectory('config'), 'on call.yaml');
   writeFileSync(file, `bucket: ${bucket}\ndatabaseUrl: ${db.url}\nholdAbove: 1`);
   const fromFile = { S3_BUCKET: undefined, DATABASE_URL: undefined };

@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { numbered } from '../harness/copied-objects.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { minioRecord } from '../harness/records.js';
-import { useRigs } from '../harness/rig.js';
-import { useScenes } from '../harness/scene.js';
 import { startGateway } from '../services/gateway.js';
 import { sharedMinio } from '../services/minio.js';
 
-const scene = useScenes();
-const rig = useRigs();
+const cliFixture = useCliFixtures();
+const engineFixture = useEngineFixtures();
 const post = (relay, body, route = 'events') =>
   fetch(`${relay.url}/${route}`, { method: 'POST', body: JSON.stringify(body) });
 
@@ -17,7 +17,7 @@ describe('a date template', () => {
   const SLASHES = 'in/{yyyy}/{MM}/{dd}/';
 
   test('that the keys miss fails status and doctor, which show a key, until it is put right', async () => {
-    const { put, cli, reconcile } = await scene({ register: false, env: { RECONCILER_PREFIX: SLASHES } });
+    const { put, cli, reconcile } = await cliFixture({ register: false, env: { RECONCILER_PREFIX: SLASHES } });
     for (const key of numbered(10, 'in/2026-03-10/')) await put(key);
     const failure = { code: 3, stdout: expect.stringMatching(/"in\/2026-03-10\/\d+".*\{yyyy\}\/\{MM\}/) };
     expect(await cli(['doctor'])).toMatchObject(failure);
@@ -36,7 +36,7 @@ describe('a date template', () => {
     { misfits: 50, fits: 1, age: 2 * 86_400_000, problems: [] },
   ])('is judged by recent deliveries between full runs: %j', async ({ misfits, fits, age, problems }) => {
     const store = sharedMinio();
-    const { bucket, run, deliver, health } = await rig(
+    const { bucket, run, deliver, health } = await engineFixture(
       { ...store, bucket: await store.createBucket() },
       { prefix: SLASHES },
     );
@@ -51,7 +51,7 @@ describe('a date template', () => {
 
 describe('a relay with another sink than the job', () => {
   test('is a problem that names both, until one that agrees has taken its place', async () => {
-    const { cli, reconcile, startRelay, sqs, queue } = await scene();
+    const { cli, reconcile, startRelay, sqs, queue } = await cliFixture();
     const other = await sqs.createQueue();
     const names = [other, queue].map(({ url }) => url.split('/').at(-1));
     const mismatch = { code: 3, stdout: expect.stringMatching(`queue ${names[0]}.*queue ${names[1]}`) };
@@ -73,7 +73,7 @@ describe('a relay with another sink than the job', () => {
   test('is one also when the job changes, which is logged without secrets; a retired relay is none', async () => {
     const hook = await startGateway();
     onTestFinished(hook.stop);
-    const { cli, reconcile, startRelay, db } = await scene();
+    const { cli, reconcile, startRelay, db } = await cliFixture();
     const relay = await startRelay();
     await reconcile();
     const moved = {
@@ -109,7 +109,7 @@ describe("a store's clock", () => {
 
   test.each([0, 2 * DAY])('that was ahead at the first run hides no loss, %i s after it is put right', async (wait) => {
     const aws = await startFakeAws();
-    const { run, sentKeys, query, health } = await rig(aws);
+    const { run, sentKeys, query, health } = await engineFixture(aws);
     const skew = Math.round((Date.parse('2030-01-01') - Date.now()) / 1000);
     aws.pass(-skew - 60);
     aws.put('old', 'x', wait);
@@ -135,7 +135,7 @@ describe("a store's clock", () => {
 
   test('that falls behind the start of coverage hides none either', async () => {
     const aws = await startFakeAws();
-    const { run, sentKeys } = await rig(aws);
+    const { run, sentKeys } = await engineFixture(aws);
     aws.pass(Math.round((Date.now() - Date.parse('2030-01-01')) / 1000));
     await run();
     aws.pass(-3600);
@@ -147,7 +147,7 @@ describe("a store's clock", () => {
 });
 
 test('when the database is made anew, a running relay records each event under its own pipeline', async () => {
-  const { cli, startRelay, db, bucket } = await scene();
+  const { cli, startRelay, db, bucket } = await cliFixture();
   const relay = await startRelay();
   const recorded = () => db.query('SELECT pipeline, key FROM reconciler.deliveries');
   await post(relay, minioRecord(bucket, 'before'));
@@ -172,7 +172,7 @@ describe("a Ceph tenant's bucket", () => {
     .map((line) => JSON.parse(line).Records[0]);
 
   test("takes its own events, and not another tenant's", async () => {
-    const { cli, db } = await scene({ env: { S3_BUCKET: 'acme:data' } });
+    const { cli, db } = await cliFixture({ env: { S3_BUCKET: 'acme:data' } });
     const { stdout } = await cli(['record', '--json', FILE]);
     expect(JSON.parse(stdout)).toMatchObject({ recorded: 1, unmatched: 1 });
     expect(await db.query('SELECT key FROM reconciler.deliveries')).toEqual([{ key: 'in/ours.csv' }]);
@@ -183,7 +183,7 @@ describe("a Ceph tenant's bucket", () => {
   });
 
   test("is still matched by its bare name, which is how the tenant's own keys address it", async () => {
-    const { cli, db } = await scene({ env: { S3_BUCKET: 'data' } });
+    const { cli, db } = await cliFixture({ env: { S3_BUCKET: 'data' } });
     await cli(['record', '-'], {}, JSON.stringify(ours));
     expect(await db.query('SELECT key FROM reconciler.deliveries')).toEqual([{ key: 'in/ours.csv' }]);
     expect(await db.query("SELECT reconciler.record_delivery('data', $1) AS first", [ours])).toEqual([{ first: true }]);
@@ -192,7 +192,7 @@ describe("a Ceph tenant's bucket", () => {
 
 test.each([{}, { storeType: 'aws' }])('a store type stands when a later process cannot tell: %j', async (given) => {
   const aws = await startFakeAws();
-  const { run, query } = await rig(aws);
+  const { run, query } = await engineFixture(aws);
   const hide = () => aws.meddle((_, honest) => ({ ...honest, headers: { ...honest.headers, server: 'nginx' } }));
   if ('storeType' in given) hide();
   await run(given);

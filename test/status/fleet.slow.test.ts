@@ -2,18 +2,18 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { printedCommand } from '../harness/on-call.js';
 import { sectionOf, textOf } from '../harness/pages.js';
-import { useScenes } from '../harness/scene.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const SCREENFUL = 50;
 const linesOf = (text: string) => text.trimEnd().split('\n');
 
 test('of 200 pipelines, only those that need attention are named, with each cause told once', async () => {
-  const { cli: withEnv, store, bucket, db } = await scene({ register: false });
+  const { cli: withEnv, store, bucket, db } = await cliFixture({ register: false });
   const names = Array.from({ length: 200 }, (_, index) => `tenant-${String(index).padStart(3, '0')}`);
   const bucketOf = (name: string) => `${bucket}-${name.slice(-3)}`;
   // The last 30 have no bucket.

@@ -1,14 +1,14 @@
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { DATABASE_ONLY } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 /** Open gaps, written a day apart from 2026-03-01; the first is breached. */
 async function withGaps(keys: string[]) {
-  const set = await scene();
-  await set.db.query(
+  const fixture = await cliFixture();
+  await fixture.db.query(
     `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, origin, detection_latency,
        latency_is_bound, max_interval)
      SELECT p.id, key, '', 'created', 'e', '2026-03-01Z'::timestamptz + (n - 1) * interval '24h', 'scheduled',
@@ -16,9 +16,9 @@ async function withGaps(keys: string[]) {
      FROM reconciler.pipeline p, unnest($1::text[]) WITH ORDINALITY AS k (key, n) ORDER BY n`,
     [keys],
   );
-  const gaps = (...args: string[]) => set.cli(['gaps', ...args], DATABASE_ONLY);
+  const gaps = (...args: string[]) => fixture.cli(['gaps', ...args], DATABASE_ONLY);
   const keysOf = async (...args: string[]) => JSON.parse((await gaps('--json', ...args)).stdout).map(({ key }) => key);
-  return { db: set.db, gaps, keysOf };
+  return { db: fixture.db, gaps, keysOf };
 }
 
 test('a key is text: no pattern in a prefix, no formula in CSV, no escape in a terminal', async () => {

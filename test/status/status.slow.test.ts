@@ -1,14 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { DATABASE_ONLY, printedCommand } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('what has never run is never healthy, and looking changes nothing', async () => {
-  const { cli, db, bucket } = await scene({ register: false });
+  const { cli, db, bucket } = await cliFixture({ register: false });
   const [configured, bare, gaps] = await Promise.all([cli(['status']), cli(['status'], DATABASE_ONLY), cli(['gaps'])]);
   expect(configured).toMatchObject({ code: 3, stdout: expect.stringContaining(`${bucket}: NEVER RUN`) });
   expect(bare).toMatchObject({ code: 3, stdout: expect.stringContaining('knows no pipeline') });
@@ -22,7 +22,7 @@ test('what has never run is never healthy, and looking changes nothing', async (
 });
 
 test('each problem has its cause, and the printed commands cure them all', async () => {
-  const { cli, db, put, reconcile, bucket, queue } = await scene();
+  const { cli, db, put, reconcile, bucket, queue } = await cliFixture();
   await Promise.all([put('a'), put('b')]);
   await reconcile([], { RECONCILER_HOLD_ABOVE: '1' });
   await db.query(`

@@ -1,6 +1,6 @@
 import { beforeAll, onTestFinished } from 'vitest';
 import { parseNotification } from '../../lib/messages/parse.js';
-import { type SceneOptions, useScenes } from '../harness/scene.js';
+import { type CliFixtureOptions, useCliFixtures } from '../harness/cli-fixture.js';
 import { uniqueName } from '../services/aws.js';
 import { startGateway } from '../services/gateway.js';
 import { startMinio } from '../services/minio.js';
@@ -31,7 +31,7 @@ export function handle(db, { bucket, key, kind, etag, versionId, record }) {
  * MinIO sends each event before it answers the write. `resent` is what the application has got from us.
  */
 export function useApplications() {
-  const scene = useScenes();
+  const cliFixture = useCliFixtures();
   const applications = new Map();
   let [store, hook] = [];
   beforeAll(async () => {
@@ -44,7 +44,7 @@ export function useApplications() {
     return () => Promise.all([store.stop(), hook.stop()]);
   });
 
-  return async function application({ env, ...options }: SceneOptions = {}) {
+  return async function application({ env, ...options }: CliFixtureOptions = {}) {
     const [app, role] = [await createDatabase(), uniqueName('reader').replace('-', '_')];
     await app.query(`${DOCUMENTS}; CREATE ROLE ${role} LOGIN PASSWORD 'SECRET'; GRANT SELECT ON documents TO ${role}`);
     const settings = {
@@ -53,7 +53,7 @@ export function useApplications() {
       RECONCILER_FEED_DATABASE_URL: Object.assign(new URL(app.url), { username: role, password: 'SECRET' }).href,
       RECONCILER_FEED_QUERY: QUERY,
     };
-    const world = await scene({ store, register: false, ...options, env: { ...settings, ...env } });
+    const world = await cliFixture({ store, register: false, ...options, env: { ...settings, ...env } });
     const state = { drops: (_event) => false, resent: [] };
     async function adopt(bucket: string) {
       await store.subscribe(bucket);

@@ -93,14 +93,14 @@ test('the event of a write stamped in the future does not cover a later write of
 });
 
 describe('a key that is rewritten more often than the grace', () => {
-  async function rewriting(site, isDelivered: boolean, work: () => Promise<void>) {
+  async function rewriting(fixture, isDelivered: boolean, work: () => Promise<void>) {
     const etags: string[] = [];
     let isOver = false;
     const writer = (async () => {
       while (!isOver) {
-        const event = await site.put('hot', String(etags.length));
+        const event = await fixture.put('hot', String(etags.length));
         etags.push(event.s3.object.eTag);
-        if (isDelivered) await site.deliver(event);
+        if (isDelivered) await fixture.deliver(event);
       }
     })();
     await work().finally(() => {
@@ -111,24 +111,24 @@ describe('a key that is rewritten more often than the grace', () => {
   }
 
   test('is announced again and again, in a state that it had after its gap was found', async () => {
-    const site = await setUp({ grace: '500ms' });
-    const etags = await rewriting(site, false, async () => {
-      await expect.poll(async () => (await site.run()) && site.sent().length).toBeGreaterThanOrEqual(3);
+    const fixture = await setUp({ grace: '500ms' });
+    const etags = await rewriting(fixture, false, async () => {
+      await expect.poll(async () => (await fixture.run()) && fixture.sent().length).toBeGreaterThanOrEqual(3);
     });
-    const places = site.sent().map(({ s3 }) => etags.indexOf(s3.object.eTag));
+    const places = fixture.sent().map(({ s3 }) => etags.indexOf(s3.object.eTag));
     expect(places[0]).toBeGreaterThan(0);
     expect(places).toEqual(places.toSorted((a, b) => a - b));
-    expect((await site.gaps()).filter(({ state }) => state !== 'repaired')).toEqual([]);
+    expect((await fixture.gaps()).filter(({ state }) => state !== 'repaired')).toEqual([]);
 
-    await expect.poll(async () => (await site.run()) && site.sent().at(-1).s3.object.eTag).toBe(etags.at(-1));
+    await expect.poll(async () => (await fixture.run()) && fixture.sent().at(-1).s3.object.eTag).toBe(etags.at(-1));
   });
 
   test('costs no duplicate while its events arrive', async () => {
-    const site = await setUp({ grace: '2s' });
-    await rewriting(site, true, async () => {
-      for (const until = Date.now() + 4000; Date.now() < until; ) await site.run();
+    const fixture = await setUp({ grace: '2s' });
+    await rewriting(fixture, true, async () => {
+      for (const until = Date.now() + 4000; Date.now() < until; ) await fixture.run();
     });
-    expect(site.sent()).toEqual([]);
+    expect(fixture.sent()).toEqual([]);
   });
 });
 

@@ -1,23 +1,23 @@
 import { describe, expect, test } from 'vitest';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
-import { useRigs } from '../harness/rig.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const MINUTE = 60;
 const HOUR = 3600;
 
 /** After a first run, with the default grace of two minutes. `later` is the next run, five minutes on. */
 async function setUp(settings = {}, options = {}) {
-  const site = await startFakeAws(options);
-  const scene = { ...site, ...(await rig(site, { grace: '2m', ...settings })) };
-  await scene.run();
-  site.pass(5 * MINUTE);
+  const source = await startFakeAws(options);
+  const cliFixture = { ...source, ...(await engineFixture(source, { grace: '2m', ...settings })) };
+  await cliFixture.run();
+  source.pass(5 * MINUTE);
   const later = (more = {}, runOptions = {}) => {
-    site.pass(5 * MINUTE);
-    return scene.run(more, runOptions);
+    source.pass(5 * MINUTE);
+    return cliFixture.run(more, runOptions);
   };
-  return { ...scene, later };
+  return { ...cliFixture, later };
 }
 
 describe('coarse times', () => {

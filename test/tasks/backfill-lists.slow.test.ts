@@ -1,22 +1,22 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { putAt } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const THREE = ['in/c++.txt', 'in/plain.csv', 'in/q1 report.csv'];
-let set;
+let fixture;
 
 beforeAll(async () => {
-  set = await scene();
+  fixture = await cliFixture();
   await Promise.all(
-    [...THREE, 'plain.csv', 'in/x y.csv', 'in/x+y.csv'].map((key) => putAt(set, key, '2020-01-01T00:00:00Z')),
+    [...THREE, 'plain.csv', 'in/x y.csv', 'in/x+y.csv'].map((key) => putAt(fixture, key, '2020-01-01T00:00:00Z')),
   );
 });
 
 async function dryRun(name: string, ...flags: string[]) {
-  const list = readFileSync(`test/engine/samples/key-lists/${name}`, 'utf8').replace(/\bfiles\b/g, set.bucket);
-  const outcome = await set.cli(['backfill', '--dry-run', '--keys-from', '-', ...flags], {}, list);
+  const list = readFileSync(`test/engine/samples/key-lists/${name}`, 'utf8').replace(/\bfiles\b/g, fixture.bucket);
+  const outcome = await fixture.cli(['backfill', '--dry-run', '--keys-from', '-', ...flags], {}, list);
   return { ...outcome, keys: outcome.stdout.split('\n').filter(Boolean).sort() };
 }
 
@@ -37,8 +37,8 @@ test('a folder among keys is skipped with a note, but one that is given alone is
     stderr: expect.stringContaining('1 folder'),
   });
   const refusal = { code: 1, stderr: expect.stringContaining('"in/" is no object: give --prefix') };
-  expect(await set.cli(['backfill', '--key', 'in/'])).toMatchObject(refusal);
-  expect(await set.cli(['backfill', '--keys-from', '-'], {}, 'in/\n')).toMatchObject(refusal);
+  expect(await fixture.cli(['backfill', '--key', 'in/'])).toMatchObject(refusal);
+  expect(await fixture.cli(['backfill', '--keys-from', '-'], {}, 'in/\n')).toMatchObject(refusal);
 });
 
 test.each([

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { printedCommand, putAt } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('it says what it skips, and the printed commands send that', async () => {
-  const set = await scene();
-  const { cli, put, reconcile, queue } = set;
-  await Promise.all([putAt(set, "-it's\u001b old", '2020-01-01T00:00:00Z'), put('dismissed')]);
+  const fixture = await cliFixture();
+  const { cli, put, reconcile, queue } = fixture;
+  await Promise.all([putAt(fixture, "-it's\u001b old", '2020-01-01T00:00:00Z'), put('dismissed')]);
   await Promise.all([cli(['baseline']), reconcile([], { RECONCILER_MODE: 'observe' })]);
   await cli(['gaps', 'dismiss', '--state', 'open', '--reason', 'too hasty']);
 
@@ -27,7 +27,7 @@ test('it says what it skips, and the printed commands send that', async () => {
 test.each([false, true])(
   'a key list finds what MinIO hides, and reports what does not exist; versioned: %s',
   async (versioned) => {
-    const { cli, put, queue, bucket } = await scene({ versioned, env: { RECONCILER_PREFIX: 'in/' } });
+    const { cli, put, queue, bucket } = await cliFixture({ versioned, env: { RECONCILER_PREFIX: 'in/' } });
     await put('in/a');
     await Promise.all(['in/a/hidden', 'in/a-unasked', 'in/padded', 'in/padded ', 'in/=é'].map((key) => put(key)));
     const list = `s3://${bucket}/in/a/hidden\r\n\r\nin/padded \r\n  in/=é\r\nin/absent\r\nout/side\r\n`;
@@ -41,7 +41,7 @@ test.each([false, true])(
 );
 
 test('wrong usage and brakes are refused before anything is stored', async () => {
-  const { cli, put, db } = await scene({ env: { RECONCILER_PREFIX: 'in/' } });
+  const { cli, put, db } = await cliFixture({ env: { RECONCILER_PREFIX: 'in/' } });
   await Promise.all([put('in/a'), cli(['pause'])]);
   const refusals: [string[], number, string][] = [
     [['--from', '03/04/2026'], 2, 'ambiguous'],

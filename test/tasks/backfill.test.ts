@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { putAt } from '../harness/on-call.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('it shows the window and the count first, and sends only what the ledger lacks, only when told', async () => {
-  const set = await scene();
-  const { cli, db, queue, gaps } = set;
+  const fixture = await cliFixture();
+  const { cli, db, queue, gaps } = fixture;
   const times = { before: '09:59:59', 'a/first': '10:00:00', 'b/last': '10:59:59', after: '11:00:00' };
-  await Promise.all(Object.entries(times).map(([key, time]) => putAt(set, key, `2020-03-10T${time}Z`)));
+  await Promise.all(Object.entries(times).map(([key, time]) => putAt(fixture, key, `2020-03-10T${time}Z`)));
   const window = ['backfill', '--from', '2020-03-10 13:00', '--to', '2020-03-10 14:00', '--tz', 'Europe/Moscow'];
 
   const [unasked, dry] = await Promise.all([cli([...window, '--rate', '0.1']), cli([...window, '--dry-run'])]);
@@ -27,7 +27,7 @@ test('it shows the window and the count first, and sends only what the ledger la
 });
 
 test('a forced replay is no gap, passes FIFO deduplication, and is a first delivery', async () => {
-  const { cli, put, sqs, db, bucket, gaps } = await scene({ versioned: true });
+  const { cli, put, sqs, db, bucket, gaps } = await cliFixture({ versioned: true });
   const fifo = await sqs.createQueue(`${bucket}.fifo`);
   const versions = [(await put('a', '1')).versionId, (await put('a', '2')).versionId];
   for (const _ of [1, 2])

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { assumeDelivered, baseline } from '../../lib/tasks/baseline.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
-import { useRigs } from '../harness/rig.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 import { run as cli } from '../services/binary.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const tappedBucket = useTappedMinio();
 const oldTappedBucket = useTappedMinio('2023.08.23');
 const OPERATOR = { actor: 'test', reason: 'restored' };
@@ -15,14 +15,14 @@ const FULL = [{}, { full: true }] as const;
 
 /** `older` are written before the pipeline is registered. */
 async function setUp(older: string[] = [], settings = {}, options = {}) {
-  const site = await tappedBucket(options);
-  for (const key of older) await site.put(key);
-  const scene = { ...site, ...(await rig(site, settings)) };
-  const sets = Object.entries(scene.settings).flatMap(([name, value]) => ['--set', `${name}=${value}`]);
+  const source = await tappedBucket(options);
+  for (const key of older) await source.put(key);
+  const cliFixture = { ...source, ...(await engineFixture(source, settings)) };
+  const sets = Object.entries(cliFixture.settings).flatMap(([name, value]) => ['--set', `${name}=${value}`]);
   return {
-    ...scene,
+    ...cliFixture,
     cli: (...args: string[]) => cli([...args, ...sets]),
-    baseline: (more = {}) => scene.withJob((job) => baseline(job, OPERATOR), more),
+    baseline: (more = {}) => cliFixture.withJob((job) => baseline(job, OPERATOR), more),
   };
 }
 
@@ -166,15 +166,15 @@ test.each([
 });
 
 test('on old MinIO, the removal of an object from before coverage sorts after the event that the ledger never had', async () => {
-  const site = await oldTappedBucket();
-  const created = await site.put('k');
-  const { run, sent } = await rig(site, { events: 'created,removed' });
+  const source = await oldTappedBucket();
+  const created = await source.put('k');
+  const { run, sent } = await engineFixture(source, { events: 'created,removed' });
   await run();
   // The store's clock is known to a second.
   await sleep(1100);
-  await site.remove('k');
+  await source.remove('k');
   await run();
   expect(await run()).toMatchObject({ sent: 1 });
   expect(stateAfter([created, ...sent()])).toEqual({});
-  expect(Object.keys(stateAfter([await site.put('k'), ...sent()]))).toEqual(['k']);
+  expect(Object.keys(stateAfter([await source.put('k'), ...sent()]))).toEqual(['k']);
 });

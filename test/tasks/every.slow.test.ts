@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { faultyStore } from '../harness/store-faults.js';
 import { startGateway } from '../services/gateway.js';
 import { sharedMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const EVERY = ['reconcile', '--every', '100ms'];
 
 test('it outlives outages of the store, the sink and Postgres, and ends in good order', async () => {
@@ -21,7 +21,7 @@ test('it outlives outages of the store, the sink and Postgres, and ends in good 
     RECONCILER_WEBHOOK_URL: sink.url,
     RECONCILER_LEASE: '2s',
   };
-  const { launch, put } = await scene({ db: await postgres.createDatabase(), env });
+  const { launch, put } = await cliFixture({ db: await postgres.createDatabase(), env });
   const job = launch([...EVERY, '--time-limit', '3s']);
   const hasArrived = (key: string) => sink.requests.some(({ body }) => body.includes(key));
   const errors = () => job.stderr().match(/^error: /gm)?.length ?? 0;
@@ -48,7 +48,7 @@ test('it outlives outages of the store, the sink and Postgres, and ends in good 
 test('a turn that outlasts the interval is not joined by another, and SIGTERM in it leaves its run to the next', async () => {
   const front = await faultyStore(sharedMinio().endpoint);
   onTestFinished(front.stop);
-  const { launch, put, reconcile, db, queue } = await scene({ env: { S3_ENDPOINT: front.url } });
+  const { launch, put, reconcile, db, queue } = await cliFixture({ env: { S3_ENDPOINT: front.url } });
   await put('lost');
   expect(await reconcile()).toMatchObject({ sent: 1 });
   await put('later');
@@ -72,6 +72,6 @@ test.each([
   [EVERY, { QUEUE_URL: undefined }, 'QUEUE_URL'],
   [EVERY, { S3_BUCKET: undefined }, 'S3_BUCKET'],
 ])('%j with %j is refused', async (args, env, cause) => {
-  const { cli } = await scene();
+  const { cli } = await cliFixture();
   expect(await cli(args, env)).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) });
 });

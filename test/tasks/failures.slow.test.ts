@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startGateway } from '../services/gateway.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function gatewayTo(upstream: string) {
   const gateway = await startGateway(upstream);
@@ -22,7 +22,7 @@ function inPagesOfOne(listing: string, page: (number: number, xml: string) => ob
 }
 
 async function threePages() {
-  const setting = await scene({ env: { RECONCILER_LIST_CONCURRENCY: '1' } });
+  const setting = await cliFixture({ env: { RECONCILER_LIST_CONCURRENCY: '1' } });
   const { store, bucket, db, put, reconcile } = setting;
   await reconcile();
   for (const key of ['page-1', 'page-2', 'page-3']) await put(key);
@@ -68,7 +68,7 @@ test('a continuation token that repeats is an error, not a loop', async () => {
 });
 
 test('of a batch answered 200, only the failed entries are retried, and what still fails stays open', async () => {
-  const { sqs, queue, put, reconcile, gaps } = await scene();
+  const { sqs, queue, put, reconcile, gaps } = await cliFixture();
   for (const key of ['fine', 'flaky', 'doomed']) await put(key);
   const gateway = await gatewayTo(sqs.endpoint);
   const tries = { fine: 0, flaky: 0, doomed: 0 };
@@ -106,7 +106,7 @@ test('of a batch answered 200, only the failed entries are retried, and what sti
 });
 
 test.each(['hang', 'stall'] as const)('a queue that never answers (%s) times out', async (fault) => {
-  const { sqs, queue, put, reconcile, gaps } = await scene();
+  const { sqs, queue, put, reconcile, gaps } = await cliFixture();
   await put('a');
   const gateway = await gatewayTo(sqs.endpoint);
   gateway.behave(() => fault);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { EMPTY, NOT_FOUND, useHeardSites } from '../harness/heard-site.js';
+import { EMPTY, NOT_FOUND, useConsumerFixtures } from '../harness/consumer-fixture.js';
 
-const setUp = useHeardSites();
+const setUp = useConsumerFixtures();
 
 describe('a 404', () => {
   test.each(['created', 'created,removed'])('closes no gap while the listing shows it, with %s', async (events) => {

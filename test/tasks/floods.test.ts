@@ -4,15 +4,15 @@ import { transaction } from '../../lib/db/database.js';
 import { insertRun } from '../../lib/db/runs.js';
 import { commitFindings } from '../../lib/engine/scheduled-run.js';
 import { numbered } from '../harness/copied-objects.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
-import { useRigs } from '../harness/rig.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 
 test('removals that a sweep meets over many turns count together', async () => {
   const aws = await startFakeAws({ pageSize: 1 });
   const settings = { prefix: 'in/{yyyy}/', events: 'created,removed', maxRemovals: 3, listConcurrency: 1 };
-  const { deliver, run, tryRun, sent, health } = await rig(aws, settings);
+  const { deliver, run, tryRun, sent, health } = await engineFixture(aws, settings);
   const keys = numbered(12, 'in/2001/');
   await run();
   await deliver({ Records: keys.map((key) => aws.put(key)) });
@@ -30,7 +30,7 @@ test('removals that a sweep meets over many turns count together', async () => {
 });
 
 test('a flood that two runs find between them is held, and a run that has ended adds nothing', async () => {
-  const { db, pipelineId, withJob, health, query, gaps } = await rig(await startFakeAws(), { holdAbove: 3 });
+  const { db, pipelineId, withJob, health, query, gaps } = await engineFixture(await startFakeAws(), { holdAbove: 3 });
   const start = () => insertRun(db, pipelineId, { kind: 'window', from: 0, to: 1, plan: {} });
   const write = { versionId: '', kind: 'created', etag: 'e', writtenAt: 0, current: true };
   const finding = { ...write, origin: 'scheduled', inferred: false, latency: 0, latencyIsBound: false };
@@ -56,7 +56,7 @@ test('a flood that two runs find between them is held, and a run that has ended 
 
 test("pages without findings leave the run's row alone, and count all the same", async () => {
   const aws = await startFakeAws({ pageSize: 1 });
-  const { run, query, db } = await rig(aws);
+  const { run, query, db } = await engineFixture(aws);
   for (const key of numbered(50)) aws.put(key);
   await run();
   await sql`

@@ -1,19 +1,19 @@
 import { describe, expect, test } from 'vitest';
-import { etagOf, NOT_FOUND, useHeardSites } from '../harness/heard-site.js';
+import { etagOf, NOT_FOUND, useConsumerFixtures } from '../harness/consumer-fixture.js';
 
 // A DELETE that MinIO refuses while two of four drives are out leaves the object on those two. With one of them back,
 // the store says that it is sound, and denies the object. With both back, every listing shows it, but HEAD finds it only
 // by chance: nearly always or hardly ever, by which drives have it.
 
-const setUp = useHeardSites();
+const setUp = useConsumerFixtures();
 
 describe('an object that is listed again after its removal was sent', () => {
   async function setUpRemoved() {
-    const site = await setUp(['k']);
-    await site.run();
-    site.denyAll();
-    expect(await site.runTwice()).toMatchObject({ sent: 1 });
-    return { ...site, truth: { k: etagOf(site.heard[0]) } };
+    const fixture = await setUp(['k']);
+    await fixture.run();
+    fixture.denyAll();
+    expect(await fixture.runTwice()).toMatchObject({ sent: 1 });
+    return { ...fixture, truth: { k: etagOf(fixture.heard[0]) } };
   }
 
   test.each([1, 8])('is announced by that run, though HEAD first denies it %i times', async (denials) => {

@@ -1,11 +1,11 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { runRelay } from '../../lib/feed/relay/relay-server.js';
-import { etagOf, useHeardSites } from '../harness/heard-site.js';
+import { etagOf, useConsumerFixtures } from '../harness/consumer-fixture.js';
 import { freePort } from '../services/process.js';
 import { waitFor } from '../services/wait.js';
 
-const setUp = useHeardSites();
+const setUp = useConsumerFixtures();
 
 /** Gives a function that posts a record to a new relay. */
 async function startRelay({ config }) {
@@ -34,11 +34,11 @@ function answerAfter({ sink, accept }, meanwhile) {
 }
 
 test('an old overwrite that arrives after a re-emit, and is recorded before it, is answered once', async () => {
-  const site = await setUp(['k']);
-  const { put, run, runTwice, expectBothConsumersToHave } = site;
-  const relay = await startRelay(site);
+  const fixture = await setUp(['k']);
+  const { put, run, runTwice, expectBothConsumersToHave } = fixture;
+  const relay = await startRelay(fixture);
   const [late, lost] = [await put('k', 'A'), await put('k', 'B')];
-  answerAfter(site, () => relay(late));
+  answerAfter(fixture, () => relay(late));
   expect(await run()).toMatchObject({ sent: 1 });
 
   expect(await run()).toMatchObject({ sent: 1 });
@@ -47,13 +47,13 @@ test('an old overwrite that arrives after a re-emit, and is recorded before it, 
 });
 
 test('so is an old creation that crosses an inferred removal', async () => {
-  const site = await setUp([]);
-  const { put, remove, run, runTwice, expectBothConsumersToHave } = site;
-  const relay = await startRelay(site);
+  const fixture = await setUp([]);
+  const { put, remove, run, runTwice, expectBothConsumersToHave } = fixture;
+  const relay = await startRelay(fixture);
   const late = await put('k');
   await run();
   await remove('k');
-  answerAfter(site, () => relay(late));
+  answerAfter(fixture, () => relay(late));
   expect(await runTwice()).toMatchObject({ sent: 1 });
 
   expect(await run()).toMatchObject({ sent: 1 });
@@ -62,12 +62,12 @@ test('so is an old creation that crosses an inferred removal', async () => {
 });
 
 test('so are events that cross between two relays', async () => {
-  const site = await setUp([]);
-  const { put, remove, run, runTwice, expectBothConsumersToHave } = site;
-  const [one, other] = [await startRelay(site), await startRelay(site)];
+  const fixture = await setUp([]);
+  const { put, remove, run, runTwice, expectBothConsumersToHave } = fixture;
+  const [one, other] = [await startRelay(fixture), await startRelay(fixture)];
   const changes = [await put('changed', 'A'), await put('changed', 'B')];
   for (const [older, newer] of [changes, [await put('gone'), await remove('gone')]]) {
-    answerAfter(site, () => other(older));
+    answerAfter(fixture, () => other(older));
     await one(newer);
   }
 
@@ -77,9 +77,9 @@ test('so are events that cross between two relays', async () => {
 });
 
 test('events that two relays send in turn, or that one keeps while Postgres fails, cause no duplicate', async () => {
-  const site = await setUp([]);
-  const { database, put, remove, query, runTwice, gaps } = site;
-  const [one, other] = [await startRelay(site), await startRelay(site)];
+  const fixture = await setUp([]);
+  const { database, put, remove, query, runTwice, gaps } = fixture;
+  const [one, other] = [await startRelay(fixture), await startRelay(fixture)];
   async function relayChanges(name, first, second) {
     await first(await put(`${name}-changed`, 'A'));
     await second(await put(`${name}-changed`, 'B'));

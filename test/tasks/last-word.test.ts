@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { recordDelivery } from '../../lib/db/record-delivery.js';
 import { readHealth } from '../../lib/db/reports/health.js';
 import { explainerOf } from '../../lib/explain/explain.js';
-import { etagOf, useHeardSites } from '../harness/heard-site.js';
+import { etagOf, useConsumerFixtures } from '../harness/consumer-fixture.js';
 
-const setUp = useHeardSites();
+const setUp = useConsumerFixtures();
 
 describe('a false last word', () => {
   test('is put right by a windowed run, however old the object, and as often as it is said', async () => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { prunePipeline } from '../../lib/tasks/prune.js';
-import { EMPTY, NOT_FOUND } from '../harness/heard-site.js';
+import { EMPTY, NOT_FOUND } from '../harness/consumer-fixture.js';
 import { useSubscribedBuckets } from '../harness/subscribed.js';
 import { nextMillisecond } from '../harness/tapped-minio.js';
 

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { useScenes } from '../harness/scene.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test('prune trims old evidence, and keeps the latest result of each check and an event that was never forwarded', async () => {
-  const { cli, db, bucket } = await scene();
+  const { cli, db, bucket } = await cliFixture();
   await db.query(`
     INSERT INTO reconciler.check_result (kind, pipeline_id, checked_at, passed, detail)
     SELECT kind, id, '2020-01-01', true, '{}' FROM unnest('{drill, drill, capacity}'::text[]) kind, (VALUES (1), (NULL)) p (id);
@@ -25,7 +25,7 @@ test('prune trims old evidence, and keeps the latest result of each check and an
 });
 
 test('a retired pipeline is forgotten, once it is not configured and has no unfinished gap', async () => {
-  const { cli, db, bucket, put, reconcile } = await scene();
+  const { cli, db, bucket, put, reconcile } = await cliFixture();
   await put('lost');
   await reconcile([], { RECONCILER_MODE: 'observe' });
   const forget = (env = {}) => cli(['prune', '--forget', '--pipeline', bucket, '--reason', 'retired'], env);

@@ -1,32 +1,32 @@
 import { expect, test } from 'vitest';
 import { baseline } from '../../lib/tasks/baseline.js';
 import { prunePipeline } from '../../lib/tasks/prune.js';
+import { type EngineFixture, useEngineFixtures } from '../harness/engine-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
-import { type Rig, useRigs } from '../harness/rig.js';
 import { nextMillisecond, useTappedMinio } from '../harness/tapped-minio.js';
 
 const tappedBucket = useTappedMinio();
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const BOTH = { events: 'created,removed' };
 const OURS = 'pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)';
 
-async function prune({ withJob }: Rig, { keepLedger = 0, keepEvidence = 0, dryRun = false } = {}) {
+async function prune({ withJob }: EngineFixture, { keepLedger = 0, keepEvidence = 0, dryRun = false } = {}) {
   await nextMillisecond();
   return withJob((job) => prunePipeline(job, { keepLedger, keepEvidence }, dryRun));
 }
-const ledgerOf = async ({ query }: Rig) =>
+const ledgerOf = async ({ query }: EngineFixture) =>
   (await query(`SELECT key, kind FROM reconciler.ledger WHERE ${OURS} ORDER BY key, sequencer`)).map(
     ({ key, kind }) => `${kind} ${key}`,
   );
 
-async function expectNothingSent(pipeline: Rig) {
+async function expectNothingSent(pipeline: EngineFixture) {
   for (const _ of [1, 2]) expect(await pipeline.run({}, { full: true })).toMatchObject({ gaps: 0, sent: 0 });
 }
 
 test('it frees overwritten and gone objects, and a full run after it sends nothing', async () => {
-  const { put, remove, ...site } = await tappedBucket();
+  const { put, remove, ...source } = await tappedBucket();
   await put('adopted');
-  const pipeline = await rig(site, { events: 'created' });
+  const pipeline = await engineFixture(source, { events: 'created' });
   const { deliver, run, withJob, query, gaps } = pipeline;
   await withJob((job) => baseline(job, { actor: 'test' }));
   for (const content of ['A', 'B', 'A']) await deliver(await put('overwritten', content));
@@ -64,13 +64,13 @@ test('it frees overwritten and gone objects, and a full run after it sends nothi
 
 test('it keeps every listed version and delete marker, also across pages, and frees deleted versions', async () => {
   const aws = await startFakeAws({ versioned: true, pageSize: 2 });
-  const paged = await rig(aws);
+  const paged = await engineFixture(aws);
   await paged.run();
   for (const key of ['a', 'b', 'c', 'c', 'd']) await paged.deliver(aws.put(key));
   expect(await prune(paged)).toMatchObject({ ledgerRows: 0 });
 
-  const { put, remove, ...site } = await tappedBucket({ versioned: true });
-  const pipeline = await rig(site, BOTH);
+  const { put, remove, ...source } = await tappedBucket({ versioned: true });
+  const pipeline = await engineFixture(source, BOTH);
   const first = await put('key');
   for (const event of [first, await remove('key', first.s3.object.versionId), await put('key'), await remove('key')])
     await pipeline.deliver(event);
@@ -81,7 +81,7 @@ test('it keeps every listed version and delete marker, also across pages, and fr
 
 test('it hides no lost write, and leaves unfinished gaps and a running run', async () => {
   const aws = await startFakeAws();
-  const pipeline = await rig(aws);
+  const pipeline = await engineFixture(aws);
   const { deliver, run, query, gaps } = pipeline;
   await run();
   aws.put('open');
@@ -102,8 +102,8 @@ test('it hides no lost write, and leaves unfinished gaps and a running run', asy
 });
 
 test('a lost removal is sent once, however often it prunes in between', async () => {
-  const { put, remove, ...site } = await tappedBucket();
-  const pipeline = await rig(site, BOTH);
+  const { put, remove, ...source } = await tappedBucket();
+  const pipeline = await engineFixture(source, BOTH);
   const { deliver, run, sentKeys } = pipeline;
   await deliver(await put('listed'));
   await run();
@@ -123,7 +123,7 @@ test('a lost removal is sent once, however often it prunes in between', async ()
 
 test("where sequencers are opaque, a gone key's last one stays, so that a later re-emit passes it", async () => {
   const aws = await startFakeAws();
-  const pipeline = await rig(aws);
+  const pipeline = await engineFixture(aws);
   await pipeline.run();
   await pipeline.deliver(aws.put('key'));
   const removal = aws.remove('key');
@@ -138,8 +138,8 @@ test("where sequencers are opaque, a gone key's last one stays, so that a later 
 });
 
 test('a key with more rows than a batch is freed in two goes, and never left without its removal', async () => {
-  const site = await tappedBucket();
-  const pipeline = await rig(site, { events: 'created' });
+  const source = await tappedBucket();
+  const pipeline = await engineFixture(source, { events: 'created' });
   await pipeline.query(`
     INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
     SELECT id, 'hot', '', CASE WHEN n < 6000 THEN 'e' ELSE '' END, upper(to_hex(n)),

@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { markFed } from '../harness/fed.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const HOUR = 3_600_000;
 
 test('the first run on a bucket of older objects sends nothing, and says why and what to do', async () => {
-  const { put, cli, queue } = await scene({ register: false });
+  const { put, cli, queue } = await cliFixture({ register: false });
   for (const key of ['a', 'b', 'c']) await put(key);
 
   const { code, stdout } = await cli(['reconcile'], { RECONCILER_GRACE: undefined });
@@ -18,7 +18,7 @@ test('the first run on a bucket of older objects sends nothing, and says why and
 });
 
 test('an object inside grace waits for the next run', async () => {
-  const { put, reconcile, queue } = await scene();
+  const { put, reconcile, queue } = await cliFixture();
   await put('fresh');
   expect(await reconcile(['--grace', '10m'])).toMatchObject({ code: 0, listed: 1, checked: 0, gaps: 0 });
   expect(await reconcile()).toMatchObject({ code: 0, full: false, checked: 1, gaps: 1, sent: 1 });
@@ -26,7 +26,7 @@ test('an object inside grace waits for the next run', async () => {
 });
 
 test('after a day without runs the window covers the day, and the latency is a breach', async () => {
-  const { db, putBackDated, cli, reconcile, gaps } = await scene({ env: { RECONCILER_FULL_EVERY: '7d' } });
+  const { db, putBackDated, cli, reconcile, gaps } = await cliFixture({ env: { RECONCILER_FULL_EVERY: '7d' } });
   await reconcile();
   await db.query(`
     UPDATE reconciler.coverage SET since = since - interval '2 days';
@@ -43,7 +43,7 @@ test('after a day without runs the window covers the day, and the latency is a b
 });
 
 test('a dry run names the gaps, and stores and sends nothing', async () => {
-  const { db, put, cli, reconcile, queue, gaps } = await scene();
+  const { db, put, cli, reconcile, queue, gaps } = await cliFixture();
   await put('lost\u001b[2J');
 
   const { code, stdout } = await cli(['reconcile', '--dry-run'], { QUEUE_URL: undefined });
@@ -55,7 +55,7 @@ test('a dry run names the gaps, and stores and sends nothing', async () => {
 });
 
 test('runs that start together on an empty database send each gap once', async () => {
-  const { put, reconcile, queue, db } = await scene({ register: false });
+  const { put, reconcile, queue, db } = await cliFixture({ register: false });
   const together = () => Promise.all([reconcile(), reconcile(), reconcile()]);
   expect(await together()).toMatchObject([{ code: 0 }, { code: 0 }, { code: 0 }]);
   await markFed(db);

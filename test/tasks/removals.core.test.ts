@@ -1,18 +1,18 @@
 import { expect, test } from 'vitest';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
-import { useRigs } from '../harness/rig.js';
 import { useTappedMinio } from '../harness/tapped-minio.js';
 
-const rig = useRigs();
+const engineFixture = useEngineFixtures();
 const tappedBucket = useTappedMinio();
 
 async function setUp(keys: string[], settings = {}) {
-  const site = await tappedBucket();
-  const scene = { ...site, ...(await rig(site, { events: 'created,removed', ...settings })) };
+  const source = await tappedBucket();
+  const cliFixture = { ...source, ...(await engineFixture(source, { events: 'created,removed', ...settings })) };
   const created = [];
-  for (const key of keys) created.push(await site.put(key));
-  await scene.deliver({ Records: created });
-  return { ...scene, created };
+  for (const key of keys) created.push(await source.put(key));
+  await cliFixture.deliver({ Records: created });
+  return { ...cliFixture, created };
 }
 
 test('a lost delete of the first and of the last key is sent by the second run that misses them, once', async () => {

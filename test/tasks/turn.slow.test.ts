@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { reconcile } from '../../lib/index.js';
-import { keyIn, useBadDays } from '../harness/bad-day.js';
 import { numbered, putMany } from '../harness/copied-objects.js';
-import { useRigs } from '../harness/rig.js';
+import { useEngineFixtures } from '../harness/engine-fixture.js';
+import { keyIn, useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { type StoreCall, storeError } from '../harness/store-faults.js';
 import { startSyntheticStore } from '../harness/synthetic-store.js';
 import { startGateway } from '../services/gateway.js';
@@ -12,8 +12,8 @@ import { type Minio, startMinio } from '../services/minio.js';
 import { createDatabase } from '../services/postgres.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const badDay = useBadDays();
-const rig = useRigs();
+const faultyFixture = useFaultyFixtures();
+const engineFixture = useEngineFixtures();
 let store: Minio;
 beforeAll(async () => {
   store = await startMinio();
@@ -27,15 +27,15 @@ const FILLER = numbered(2100, 'm-');
 
 /** A bucket of one range, with a loss on its first page and one on its last. */
 async function threePages(settings = {}) {
-  const day = await badDay({ listConcurrency: 1, ...settings }, { store });
-  await putMany(store, day.bucket, FILLER);
-  await day.query(
+  const fixture = await faultyFixture({ listConcurrency: 1, ...settings }, { store });
+  await putMany(store, fixture.bucket, FILLER);
+  await fixture.query(
     'UPDATE reconciler.coverage SET since = now() WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)',
   );
-  await day.put('a', 'z');
+  await fixture.put('a', 'z');
   const listed = async () =>
-    (await day.query('SELECT sum(listed)::int FROM reconciler.runs WHERE pipeline = $1'))[0].sum;
-  return { ...day, listed };
+    (await fixture.query('SELECT sum(listed)::int FROM reconciler.runs WHERE pipeline = $1'))[0].sum;
+  return { ...fixture, listed };
 }
 
 test('when a listing outlasts every turn, each turn still sends what is due, and the listing gets on', async () => {
@@ -85,7 +85,7 @@ test('a page that always fails costs only the keys from there on, and unfinished
 });
 
 test('a range that hangs delays no other range, and no later turn', async () => {
-  const { bucket, put, meddle, run, tryRun, turnUntil, accepted, gaps, query } = await badDay(
+  const { bucket, put, meddle, run, tryRun, turnUntil, accepted, gaps, query } = await faultyFixture(
     { storeTimeout: '1h' },
     { store },
   );
@@ -113,7 +113,7 @@ test('a sweep that the time limit cuts short leaves the turn whole, and the next
   const endless = await startSyntheticStore(keys);
   onTestFinished(endless.gateway.stop);
   // No key has that suffix, so none is a gap.
-  const { run, query } = await rig(endless, { prefix: 'in/{yyyy}/', suffix: '.csv', listConcurrency: 1 });
+  const { run, query } = await engineFixture(endless, { prefix: 'in/{yyyy}/', suffix: '.csv', listConcurrency: 1 });
   await run();
   keys.length = 1e9;
   expect(await run({ fullEvery: '1ms', timeLimit: '4s' })).toMatchObject({ full: false, sweeping: true });
@@ -128,7 +128,7 @@ test('a sweep that the time limit cuts short leaves the turn whole, and the next
 });
 
 test('what was due goes out at once, while new findings wait until the listing shows whether they are a flood', async () => {
-  const { bucket, put, meddle, run, tryRun, accepted, gaps, query } = await badDay(
+  const { bucket, put, meddle, run, tryRun, accepted, gaps, query } = await faultyFixture(
     { holdAbove: 1200, listConcurrency: 1 },
     { store },
   );
@@ -195,7 +195,7 @@ test('of 20 pipelines, 16 whose store hangs keep none of the 4 good ones waiting
 
 test('a range that hangs keeps no lister from the ranges behind it', async () => {
   const year = new Date().getUTCFullYear();
-  const { put, meddle, run, tryRun, gaps } = await badDay({
+  const { put, meddle, run, tryRun, gaps } = await faultyFixture({
     prefix: 'in/{yyyy}/',
     listConcurrency: 1,
     storeTimeout: '1h',

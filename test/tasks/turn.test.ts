@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { useBadDays } from '../harness/bad-day.js';
+import { useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { storeError } from '../harness/store-faults.js';
 import { sharedMinio } from '../services/minio.js';
 
-const badDay = useBadDays();
+const faultyFixture = useFaultyFixtures();
 
 test('with a date prefix, a full run that keeps failing stops no windowed run, and shows in health', async () => {
-  const { put, meddle, run, tryRun, accepted, health } = await badDay({ prefix: 'in/{yyyy}/' });
+  const { put, meddle, run, tryRun, accepted, health } = await faultyFixture({ prefix: 'in/{yyyy}/' });
   await run();
   meddle(({ query }) => (query?.get('prefix') === 'in/' ? storeError(403, 'AccessDenied') : undefined));
   for (const name of ['a', 'b']) {
@@ -23,7 +23,7 @@ test('with a date prefix, a full run that keeps failing stops no windowed run, a
 });
 
 test('a HEAD that is refused names its key, and stops neither the other removals nor the watermark', async () => {
-  const { bucket, put, meddle, run, tryRun, accepted, health } = await badDay({ events: 'created,removed' });
+  const { bucket, put, meddle, run, tryRun, accepted, health } = await faultyFixture({ events: 'created,removed' });
   await put('a', 'forbidden', 'z');
   await run();
   await sharedMinio().client.removeObjects(bucket, ['a', 'forbidden', 'z']);
@@ -49,7 +49,7 @@ test('a HEAD that is refused names its key, and stops neither the other removals
 });
 
 test('a HEAD that hangs holds up neither the other removals nor the watermark', async () => {
-  const { bucket, put, meddle, run, tryRun, accepted, health } = await badDay({
+  const { bucket, put, meddle, run, tryRun, accepted, health } = await faultyFixture({
     events: 'created,removed',
     storeTimeout: '1h',
   });

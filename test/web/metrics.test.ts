@@ -5,11 +5,11 @@ import { loadConfig } from '../../lib/config/load.js';
 import { relayMetrics } from '../../lib/feed/relay/relay-metrics.js';
 import { watchRoutes } from '../../lib/tasks/watch/watch-metrics.js';
 import { RULES_TEXT } from '../harness/alert-rules.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { scrape } from '../harness/metrics.js';
 import { startMonitor } from '../harness/monitor.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function monitor(env: Record<string, string | undefined>) {
   const child = await startMonitor(env);
@@ -23,7 +23,7 @@ const insertGap = (key: string, origin: string, latency: string, isBound = false
 
 test("follows a pipeline from never run to repaired, with the job's labels and only a read-only DATABASE_URL", async () => {
   const env = { RECONCILER_NAME: 'uploads', RECONCILER_MINIO_INSTANCE: 'east', RECONCILER_MINIO_TARGET: 'PRIMARY' };
-  const { db, put, reconcile } = await scene({ env });
+  const { db, put, reconcile } = await cliFixture({ env });
   const { url, get } = await monitor({
     DATABASE_URL: `${db.directUrl}?options=-c%20default_transaction_read_only%3Don`,
   });
@@ -56,7 +56,7 @@ test("follows a pipeline from never run to repaired, with the job's labels and o
 });
 
 test('keeps exact latencies apart, counts concurrent finders, and no counter falls when rows are pruned', async () => {
-  const { db } = await scene();
+  const { db } = await cliFixture();
   const { url } = await monitor({ DATABASE_URL: db.url });
   await db.query(insertGap('a', 'scheduled', '60s') + insertGap('bound', 'scheduled', '2d', true));
   const slowFinder = new pg.Client(db.directUrl);
@@ -89,7 +89,7 @@ test('keeps exact latencies apart, counts concurrent finders, and no counter fal
 });
 
 test('a configured pipeline that the database lacks is unhealthy, and a failed query is a failed scrape', async () => {
-  const { db, env, cli } = await scene({ register: false });
+  const { db, env, cli } = await cliFixture({ register: false });
   const { url, get } = await monitor(env);
   expect(await get('/metrics')).toMatchObject({ status: 503, body: expect.stringContaining('no reconciler schema') });
   await cli(['migrate'], { S3_BUCKET: undefined });
@@ -122,7 +122,7 @@ test("the relay's worst event age lasts a minute, whatever comes after it", asyn
 });
 
 test('the manual lists exactly the metrics that exist; the rules use no other, and cover every problem', async () => {
-  const { db } = await scene();
+  const { db } = await cliFixture();
   await db.query(`
     INSERT INTO reconciler.check_result (kind, pipeline_id, passed, detail)
     SELECT 'drill', id, false, '{"detectionMs": 1500}' FROM reconciler.pipeline;

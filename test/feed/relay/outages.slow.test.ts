@@ -4,16 +4,16 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
-import { keyIn } from '../../harness/bad-day.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
+import { keyIn } from '../../harness/faulty-fixture.js';
 import { scrape } from '../../harness/metrics.js';
 import { minioRecord } from '../../harness/records.js';
-import { useScenes } from '../../harness/scene.js';
 import { uniqueName } from '../../services/aws.js';
 import { startGateway } from '../../services/gateway.js';
 import { freePort, temporaryDirectory } from '../../services/process.js';
 import { originalOf } from '../feeds.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const post = async (relay, record) =>
   (await fetch(`${relay.url}/events`, { method: 'POST', body: JSON.stringify({ Records: [record] }) })).status;
@@ -23,20 +23,20 @@ const recorded = (db) => db.query('SELECT pipeline, key FROM reconciler.deliveri
 async function twoPipelines(some = {}, all = {}) {
   const [healthy, dead] = await Promise.all([startGateway(), startGateway()]);
   onTestFinished(() => Promise.all([healthy.stop(), dead.stop()]));
-  const set = await scene({
+  const fixture = await cliFixture({
     register: false,
     env: { QUEUE_URL: undefined, RECONCILER_SINK_RETRIES: '0', RECONCILER_LEASE: '2s' },
   });
   const file = join(temporaryDirectory(), 'config.yaml');
   const pipelines = [
-    { name: 'all', bucket: set.bucket, suffix: '.txt', webhookUrl: healthy.url, ...all },
-    { name: 'some', bucket: set.bucket, prefix: 'some/', webhookUrl: dead.url, ...some },
+    { name: 'all', bucket: fixture.bucket, suffix: '.txt', webhookUrl: healthy.url, ...all },
+    { name: 'some', bucket: fixture.bucket, prefix: 'some/', webhookUrl: dead.url, ...some },
   ];
   const configure = (...entries) => writeFileSync(file, JSON.stringify({ pipelines: entries }));
   configure(...pipelines);
-  Object.assign(set.env, { S3_BUCKET: undefined, RECONCILER_CONFIG: file });
+  Object.assign(fixture.env, { S3_BUCKET: undefined, RECONCILER_CONFIG: file });
   const keysAt = (sink) => sink.requests.map(({ body }) => keyIn(body));
-  return { ...set, healthy, dead, keysAt, pipelines, configure, relay: await set.startRelay() };
+  return { ...fixture, healthy, dead, keysAt, pipelines, configure, relay: await fixture.startRelay() };
 }
 
 test.each([{ status: 503 }, 'hang'] as const)(
@@ -254,7 +254,7 @@ test('a pipeline that only observes, and has no sink, fails no request and recor
 });
 
 test('it goes on forwarding while Postgres hangs, keeps those events, and records them with no new one to prompt it', async () => {
-  const { startRelay, db, bucket, queue } = await scene();
+  const { startRelay, db, bucket, queue } = await cliFixture();
   const relay = await startRelay();
   const blocker = new pg.Client(db.directUrl);
   await blocker.connect();
@@ -278,7 +278,7 @@ test('it starts and forwards while Postgres never answers, and says what it stil
   const port = await freePort();
   await once(silent.listen(port, '127.0.0.1'), 'listening');
   onTestFinished(() => void silent.close());
-  const { startRelay, bucket, queue } = await scene({ register: false });
+  const { startRelay, bucket, queue } = await cliFixture({ register: false });
   const relay = await startRelay(undefined, { DATABASE_URL: `postgres://nobody@127.0.0.1:${port}/none` });
 
   for (const key of ['a', 'b']) expect(await post(relay, minioRecord(bucket, key))).toBe(200);
@@ -288,7 +288,10 @@ test('it starts and forwards while Postgres never answers, and says what it stil
 });
 
 test('it records nothing with confirm: consumer', async () => {
-  const { startRelay, db, bucket, queue } = await scene({ register: false, env: { RECONCILER_CONFIRM: 'consumer' } });
+  const { startRelay, db, bucket, queue } = await cliFixture({
+    register: false,
+    env: { RECONCILER_CONFIRM: 'consumer' },
+  });
   expect(await post(await startRelay(), minioRecord(bucket, 'k'))).toBe(200);
   expect(await queue.keys()).toEqual(['k']);
   expect(await recorded(db)).toEqual([]);

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../../harness/scene.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { startGateway } from '../../services/gateway.js';
 import { startMinio } from '../../services/minio.js';
 import { freePort } from '../../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 function notification(bucket: string, key: string, eventName = 's3:ObjectCreated:Put') {
   const s3 = { bucket: { name: bucket }, object: { key, eTag: 'e', sequencer: '18F4724758400647' } };
@@ -21,7 +21,7 @@ async function post(url: string, body: BodyInit, token?: string) {
 }
 
 test('it demands one of its tokens, and refuses a body over 1 MiB', async () => {
-  const { bucket, queue, startRelay } = await scene({ env: { RELAY_TOKEN: 'old-token, new-token' } });
+  const { bucket, queue, startRelay } = await cliFixture({ env: { RELAY_TOKEN: 'old-token, new-token' } });
   const { url } = await startRelay();
   expect(await post(url, notification(bucket, 'none'))).toBe(401);
   expect(await post(url, notification(bucket, 'wrong'), 'old-toke')).toBe(401);
@@ -35,7 +35,7 @@ test('it demands one of its tokens, and refuses a body over 1 MiB', async () => 
 });
 
 test('it will not listen beyond loopback without a token', async () => {
-  const { cli } = await scene({ register: false });
+  const { cli } = await cliFixture({ register: false });
   for (const listen of ['0.0.0.0:0', ':0', '[::]:0']) {
     expect(await cli(['relay', '--listen', listen])).toMatchObject({
       code: 2,
@@ -45,7 +45,7 @@ test('it will not listen beyond loopback without a token', async () => {
 });
 
 test('every event is forwarded as it came, and only what covers a write is recorded', async () => {
-  const { bucket, db, queue, startRelay } = await scene();
+  const { bucket, db, queue, startRelay } = await cliFixture();
   const { url } = await startRelay();
   const sent = ['s3:ObjectCreated:PutTagging', 's3:ObjectCreated:Put', 's3:ObjectRemoved:Delete'].map((name) =>
     notification(bucket, 'a', name),
@@ -62,7 +62,7 @@ test('every event is forwarded as it came, and only what covers a write is recor
 });
 
 test("other stores' events are forwarded, a test event is no error, and deep nesting is quarantined", async () => {
-  const { db, queue, startRelay } = await scene({ register: false, env: { S3_BUCKET: 'data' } });
+  const { db, queue, startRelay } = await cliFixture({ register: false, env: { S3_BUCKET: 'data' } });
   const { url } = await startRelay();
   const deep = notification('data', 'deep').replace('"s3":', `"x":${'['.repeat(400_000)}${']'.repeat(400_000)},"s3":`);
   expect(await post(url, deep)).toBe(202);
@@ -75,7 +75,7 @@ test("other stores' events are forwarded, a test event is no error, and deep nes
 });
 
 test('a failure of the sink is answered 5xx and recorded nowhere', async () => {
-  const { bucket, db, queue, startRelay } = await scene();
+  const { bucket, db, queue, startRelay } = await cliFixture();
   const { url } = await startRelay(undefined, { QUEUE_URL: `${queue.url}-absent` });
   expect(await post(url, notification(bucket, 'a'))).toBe(503);
   expect(await db.query('SELECT FROM reconciler.deliveries')).toEqual([]);
@@ -85,7 +85,7 @@ test('an outage is 5xx however long it lasts, but a message that the sink keeps 
   const consumer = await startGateway();
   onTestFinished(consumer.stop);
   const env = { QUEUE_URL: undefined, RECONCILER_WEBHOOK_URL: consumer.url, RECONCILER_SINK_RETRIES: '0' };
-  const { bucket, db, startRelay } = await scene({ env });
+  const { bucket, db, startRelay } = await cliFixture({ env });
   const { url } = await startRelay();
   async function answersWhen(status: number, times: number) {
     consumer.behave(() => ({ status }));
@@ -106,7 +106,7 @@ test('what is malformed or of an unknown bucket is quarantined, and holds up not
   const listen = `127.0.0.1:${await freePort()}`;
   const store = await startMinio({ webhook: { endpoint: `http://${listen}/events`, queueDir: true } });
   onTestFinished(store.stop);
-  const { bucket, db, queue, put, startRelay } = await scene({ store });
+  const { bucket, db, queue, put, startRelay } = await cliFixture({ store });
   const stranger = await store.createBucket();
   for (const each of [bucket, stranger]) await store.subscribe(each);
   await store.client.putObject(stranger, 'first', 'x');

@@ -1,16 +1,16 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../../harness/scene.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { startMinio } from '../../services/minio.js';
 import { freePort, temporaryDirectory } from '../../services/process.js';
 import { findProgram } from '../../services/programs.js';
 import { examplesOf, readersShell } from './manual.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test("the manual's commands adopt a bucket: nothing old is sent, and a loss is repaired only once enabled", async () => {
   const store = await startMinio();
   onTestFinished(store.stop);
-  const { env, put, queue, db } = await scene({ store, register: false });
+  const { env, put, queue, db } = await cliFixture({ store, register: false });
   const listen = `127.0.0.1:${await freePort()}`;
   const [settings, migrate, relay, target, subscribe, baseline, reconcile, gaps, dismiss, enable, ...others] =
     examplesOf('docs/adopting.md');

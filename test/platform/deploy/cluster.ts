@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
 import type { Certificates } from '../../services/certificates.js';
 import type { Kubernetes } from '../../services/kubernetes.js';
+import { type Fixture, keysOf } from './fixture.js';
 import { templateOf } from './kubelet.js';
-import { keysOf, type Site } from './site.js';
 
 export const NAMESPACE = 'bucket-reconciler';
 export const COMPONENTS = ['drill', 'manual', 'migrate', 'monitor', 'prune', 'reconcile', 'record', 'relay', 'watch'];
@@ -35,8 +35,8 @@ export function clientOf(cluster: () => Kubernetes, namespace = NAMESPACE) {
   };
 }
 
-export function secretsOf(site: Site, tls: Certificates) {
-  const { urlOf } = site.db;
+export function secretsOf(fixture: Fixture, tls: Certificates) {
+  const { urlOf } = fixture.db;
   return Object.entries({
     database: { migrator: urlOf('migrator'), writer: urlOf('writer'), monitor: urlOf('monitor') },
     store: keysOf('minio-watch'),

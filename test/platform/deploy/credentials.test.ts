@@ -3,12 +3,12 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { useScenes } from '../../harness/scene.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { temporaryDirectory } from '../../services/process.js';
 
 // The AWS SDK loads each source of credentials on demand, which a bundle can break.
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const Expiration = '2999-01-01T00:00:00Z';
 
 function fileWith(text: string): string {
@@ -49,7 +49,7 @@ const SOURCES = {
 };
 
 test.each(Object.keys(SOURCES))('the binary reaches the store and the queue with the keys of %s', async (name) => {
-  const { store, put, reconcile, queue } = await scene();
+  const { store, put, reconcile, queue } = await cliFixture();
   await put('lost');
   const unset = ['S3_ACCESS_KEY', 'S3_SECRET_KEY', 'AWS_ACCESS_KEY_ID', 'AWS_SECRET_ACCESS_KEY'];
   const env = {

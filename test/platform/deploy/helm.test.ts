@@ -9,32 +9,32 @@ import { startNats } from '../../services/nats.js';
 import { startProcess, temporaryDirectory } from '../../services/process.js';
 import { findProgram } from '../../services/programs.js';
 import { COMPONENTS, clientOf, componentOf, NAMESPACE, podOf, secretsOf } from './cluster.js';
+import { BUCKET, type Fixture, startFixture } from './fixture.js';
 import { MANIFEST } from './installed.js';
 import { startPod, templateOf } from './kubelet.js';
 import { exampleWith, readersShell } from './manual.js';
-import { BUCKET, type Site, startSite } from './site.js';
 
 const CHART = join(ROOT, 'cron/chart');
 
 let cluster: Kubernetes;
-let site: Site;
+let fixture: Fixture;
 let tls: Certificates;
 let program: string;
 const { kubectl, create, get, defineOperatorKinds } = clientOf(() => cluster);
 
 beforeAll(async () => {
-  [cluster, site, tls, program] = await Promise.all([
+  [cluster, fixture, tls, program] = await Promise.all([
     startKubernetes(),
-    startSite(),
+    startFixture(),
     createCertificates(),
     findProgram('helm'),
   ]);
   await kubectl(['apply', '-f', join(ROOT, 'cron/example/namespace.yaml')]);
   await kubectl(['create', 'serviceaccount', 'default']);
-  await create(secretsOf(site, tls));
+  await create(secretsOf(fixture, tls));
   await defineOperatorKinds();
 });
-afterAll(() => Promise.all([cluster?.stop(), site?.stop()]));
+afterAll(() => Promise.all([cluster?.stop(), fixture?.stop()]));
 
 /** In a file, since --set would hide what Helm makes of large numbers. */
 function valuesFile(values: object): string {
@@ -151,7 +151,7 @@ test("the manual's command installs it and upgrades it, and its pods repair a lo
   let objects;
   async function deploy(values) {
     const pipelines = [{ bucket: BUCKET, natsUrl: nats.url, natsSubject: stream.subject }];
-    const config = { endpoint: site.store.endpoint, grace: '0s', holdAbove: 1_000_000, pipelines };
+    const config = { endpoint: fixture.store.endpoint, grace: '0s', holdAbove: 1_000_000, pipelines };
     // With no node, nothing would end the wait.
     const command = exampleWith('docs/deployment.md', 'helm upgrade').replace(' --wait --wait-for-jobs', '');
     await shell.run(command.replace('values.yaml', valuesFile({ config, ...values })));
@@ -170,7 +170,7 @@ test("the manual's command installs it and upgrades it, and its pods repair a lo
   expect(await finish('migrate')).toMatchObject({ code: 0 });
   const record = await launch('record');
   await record.waitForOutput(/"msg":"reading"/);
-  await site.put('lost');
+  await fixture.put('lost');
   expect(await finish('reconcile')).toMatchObject({ code: 0 });
   expect(await stream.messages()).toMatchObject([{ body: expect.stringContaining('uploads/lost') }]);
 

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { ROOT, readProjectFile } from '../../deploy/files.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { startMonitor } from '../../harness/monitor.js';
 import { migratedDatabase } from '../../harness/sample-day.js';
-import { useScenes } from '../../harness/scene.js';
 import { startNats } from '../../services/nats.js';
 import { runProgram, startProcess, temporaryDirectory } from '../../services/process.js';
 import { findProgram } from '../../services/programs.js';
@@ -14,7 +14,7 @@ import { exampleWith } from './manual.js';
 
 // No container engine and no systemd runs here. Their own tools read the files, and the test runs the commands.
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 const EXAMPLE = parseEnv(readProjectFile('cron/example.env'));
 
 /** Starts them as a host would, but on loopback, and with the test's servers in the place of the example's. */
@@ -23,7 +23,7 @@ async function expectToWork(commands: string[][]): Promise<void> {
   onTestFinished(() => nats.stop());
   const stream = await nats.createStream();
   const broker = { QUEUE_URL: undefined, RECONCILER_NATS_URL: nats.url, RECONCILER_NATS_SUBJECT: stream.subject };
-  const { env, launch, put } = await scene({
+  const { env, launch, put } = await cliFixture({
     env: { ...broker, RECONCILER_FEED: EXAMPLE.RECONCILER_FEED, RECONCILER_MIGRATE: 'false' },
   });
   expect(Object.keys(env)).toEqual(expect.arrayContaining(Object.keys(EXAMPLE)));

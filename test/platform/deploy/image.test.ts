@@ -2,12 +2,12 @@ import { cpSync, mkdirSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ROOT, readProjectFile } from '../../deploy/files.js';
-import { useScenes } from '../../harness/scene.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { runProgram, temporaryDirectory } from '../../services/process.js';
 import { findProgram } from '../../services/programs.js';
 import { devPackagesIn, expectWorkingBinary, MANIFEST, NPM_ENV } from './installed.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const linesOf = (path: string) =>
   readProjectFile(path)
@@ -69,5 +69,5 @@ test("the Dockerfile's steps leave a binary that reconciles, for a user that is 
   expect(image.user).toMatch(/^[1-9]\d*:[1-9]\d*$/);
   expect(image.entrypoint).toHaveLength(1);
   expect(devPackagesIn(image.cwd)).toEqual(Object.keys(MANIFEST.peerDependencies));
-  await expectWorkingBinary(image.entrypoint[0], await scene({ register: false }), image.env);
+  await expectWorkingBinary(image.entrypoint[0], await cliFixture({ register: false }), image.env);
 }, 600_000);

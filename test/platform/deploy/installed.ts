@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { readProjectFile } from '../../deploy/files.js';
-import type { Scene } from '../../harness/scene.js';
+import type { CliFixture } from '../../harness/cli-fixture.js';
 import { DUMMY_AWS_ENV } from '../../services/aws.js';
 import { type Environment, runProgram } from '../../services/process.js';
 
@@ -25,12 +25,16 @@ export const devPackagesIn = (folder: string) =>
   Object.keys(MANIFEST.devDependencies).filter((name) => existsSync(join(folder, 'node_modules', name)));
 
 /** An installed binary tells its version, makes the schema, and repairs a loss. */
-export async function expectWorkingBinary(binary: string, scene: Scene, more: Environment = {}): Promise<void> {
+export async function expectWorkingBinary(
+  binary: string,
+  cliFixture: CliFixture,
+  more: Environment = {},
+): Promise<void> {
   const run = (...args: string[]) =>
-    runProgram(binary, args, { cwd: '/', env: { ...DUMMY_AWS_ENV, ...scene.env, ...more } });
+    runProgram(binary, args, { cwd: '/', env: { ...DUMMY_AWS_ENV, ...cliFixture.env, ...more } });
   expect(await run('--version')).toBe(`${MANIFEST.version}\n`);
   expect(await run('migrate')).toContain('applied 001_');
-  await scene.put('lost');
+  await cliFixture.put('lost');
   await run('reconcile');
-  expect(await scene.queue.keys()).toEqual(['lost']);
+  expect(await cliFixture.queue.keys()).toEqual(['lost']);
 }

@@ -10,12 +10,12 @@ import { type Certificates, createCertificates } from '../../services/certificat
 import { type Kubernetes, startKubernetes } from '../../services/kubernetes.js';
 import { temporaryDirectory } from '../../services/process.js';
 import { COMPONENTS, clientOf, componentOf, NAMESPACE, podOf, secretsOf } from './cluster.js';
+import { type Fixture, notificationOf, startFixture } from './fixture.js';
 import { startPod, templateOf } from './kubelet.js';
 import { exampleWith, readersShell } from './manual.js';
-import { notificationOf, type Site, startSite } from './site.js';
 
 let cluster: Kubernetes;
-let site: Site;
+let fixture: Fixture;
 let tls: Certificates;
 let overlay: string;
 let objects;
@@ -59,20 +59,20 @@ function probesOf(component: string) {
   return probes.map(({ httpGet }) => httpGet);
 }
 
-const secrets = () => secretsOf(site, tls);
+const secrets = () => secretsOf(fixture, tls);
 
 beforeAll(async () => {
-  [cluster, site, tls] = await Promise.all([startKubernetes(), startSite(), createCertificates()]);
+  [cluster, fixture, tls] = await Promise.all([startKubernetes(), startFixture(), createCertificates()]);
   overlay = join(temporaryDirectory('cron'), 'example');
   cpSync(join(ROOT, 'cron'), dirname(overlay), { recursive: true });
   await loadConfig({ file: join(overlay, 'config.yaml') });
   edit('config.yaml', (text) => {
-    const config = { ...parse(text), endpoint: site.store.endpoint, grace: '0s' };
-    for (const pipeline of config.pipelines) pipeline.queueUrl = site.queue.url;
+    const config = { ...parse(text), endpoint: fixture.store.endpoint, grace: '0s' };
+    for (const pipeline of config.pipelines) pipeline.queueUrl = fixture.queue.url;
     return stringify(config);
   });
 });
-afterAll(() => Promise.all([cluster?.stop(), site?.stop()]));
+afterAll(() => Promise.all([cluster?.stop(), fixture?.stop()]));
 
 async function admitEveryPod(): Promise<void> {
   expect(objects.map(componentOf).filter(Boolean).sort()).toEqual(COMPONENTS);
@@ -148,9 +148,9 @@ test('the scheduled job never overlaps, hides no failure, and fails until the mi
   expect(await finish('reconcile')).toMatchObject({ code: 1, stderr: expect.stringContaining('no reconciler schema') });
   expect(await finish('migrate')).toMatchObject({ code: 0 });
 
-  await site.put('lost');
+  await fixture.put('lost');
   expect(await finish('reconcile')).toMatchObject({ code: 0 });
-  expect(await site.queue.keys()).toEqual(['lost']);
+  expect(await fixture.queue.keys()).toEqual(['lost']);
   expect(await finish('prune')).toMatchObject({ code: 0 });
 });
 
@@ -174,14 +174,14 @@ test('watch answers its probes, and repairs a loss', async () => {
   const watch = await serve('watch');
   for (const { path } of probesOf('watch')) expect((await fetch(watch.url + path)).status).toBe(200);
   await watch.waitForOutput(/hearing the live stream/);
-  await site.put('heard');
-  await expect.poll(site.queue.keys).toContain('heard');
+  await fixture.put('heard');
+  await expect.poll(fixture.queue.keys).toContain('heard');
 });
 
 test('start-job hands a backfill its arguments unchanged, and exits with its code', async () => {
   const prefix = `a "b" 'c' $(DATABASE_URL) $$ \tж/`;
-  await site.put(`${prefix}wanted`);
-  await site.put('unwanted');
+  await fixture.put(`${prefix}wanted`);
+  await fixture.put('unwanted');
   const shell = readersShell([cluster.program], { ...cluster.env, SUDO_USER: 'on-call', prefix });
   const script = shell.start(`exec cron/start-job -n ${NAMESPACE} backfill --from 1h --prefix "$prefix" --yes`);
   await script.waitForOutput(/created/);
@@ -189,8 +189,10 @@ test('start-job hands a backfill its arguments unchanged, and exits with its cod
   const job = (await get('jobs')).find(({ metadata }) => metadata.name.includes('backfill'));
   onTestFinished(() => kubectl(['delete', 'job', job.metadata.name]));
   expect(await (await startPod(templateOf(job).spec, objects)).exited).toMatchObject({ code: 0 });
-  expect((await site.queue.keys()).filter((key) => key.includes('wanted'))).toEqual([`${prefix}wanted`]);
-  expect(await site.db.query('SELECT DISTINCT actor FROM reconciler.operator_actions')).toEqual([{ actor: 'on-call' }]);
+  expect((await fixture.queue.keys()).filter((key) => key.includes('wanted'))).toEqual([`${prefix}wanted`]);
+  expect(await fixture.db.query('SELECT DISTINCT actor FROM reconciler.operator_actions')).toEqual([
+    { actor: 'on-call' },
+  ]);
 
   await create([podOf('backfill', templateOf(job))]);
   const status = { phase: 'Failed', containerStatuses: [{ name: 'main', state: { terminated: { exitCode: 3 } } }] };
@@ -211,10 +213,10 @@ test('a new release applies over the old, with TLS, the alert rules, and four po
   expect(spec.backoffLimit).toBeUndefined();
   await kubectl(['create', 'job', 'shared', '--from=cronjob/bucket-reconciler']);
 
-  await site.put('shared');
+  await fixture.put('shared');
   const pods = await Promise.all(Array.from({ length: spec.parallelism }, () => finish('reconcile')));
   expect(pods.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
-  expect((await site.queue.keys()).filter((key) => key === 'shared')).toHaveLength(1);
+  expect((await fixture.queue.keys()).filter((key) => key === 'shared')).toHaveLength(1);
 });
 
 test('the relay answers its probes, demands its token, and finishes a request that is in flight at SIGTERM', async () => {
@@ -234,6 +236,6 @@ test('the relay answers its probes, demands its token, and finishes a request th
   await relay.waitForOutput(/stopping once/);
   expect(await statusOf(inFlight.end(notificationOf('drained')))).toBe(200);
   expect(await relay.exited).toMatchObject({ code: 0 });
-  expect(await site.queue.keys()).toContain('drained');
-  expect(await site.db.query(`SELECT FROM reconciler.deliveries WHERE key = 'drained'`)).toHaveLength(1);
+  expect(await fixture.queue.keys()).toContain('drained');
+  expect(await fixture.db.query(`SELECT FROM reconciler.deliveries WHERE key = 'drained'`)).toHaveLength(1);
 });

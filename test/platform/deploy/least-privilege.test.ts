@@ -8,12 +8,12 @@ import { ROOT } from '../../deploy/files.js';
 import { createRoleDatabase, type Role } from '../../deploy/roles.js';
 import { start } from '../../services/binary.js';
 import { startKinesis } from '../../services/kinesis.js';
-import { BUCKET, keysOf, notificationOf, type Policy, type Site, startSite } from './site.js';
+import { BUCKET, type Fixture, keysOf, notificationOf, type Policy, startFixture } from './fixture.js';
 
 const CONTRACT = `--contract ${join(ROOT, 'cron/minio-contract.example.yaml')}`;
 const DENIED = { code: 'AccessDenied' };
 
-let site: Site;
+let fixture: Fixture;
 const exercised = new Set<string>();
 
 /** Starts a command with one role, at most one policy, and no migration on start. */
@@ -21,10 +21,10 @@ function launch(role: Role, policy: Policy | null, line: string, { env = {}, std
   const args = line.split(' ');
   exercised.add(args[0]).add(args.slice(0, 2).join(' '));
   const settings = {
-    DATABASE_URL: site.db.urlOf(role),
-    S3_ENDPOINT: site.store.endpoint,
+    DATABASE_URL: fixture.db.urlOf(role),
+    S3_ENDPOINT: fixture.store.endpoint,
     S3_BUCKET: BUCKET,
-    QUEUE_URL: site.queue.url,
+    QUEUE_URL: fixture.queue.url,
     RECONCILER_GRACE: '0s',
     RECONCILER_MIGRATE: 'false',
     RECONCILER_EVENTS: 'created,removed',
@@ -47,10 +47,10 @@ async function serve(...parameters: Parameters<typeof launch>): Promise<string> 
 }
 
 const isDelivered = async (key: string) =>
-  (await site.db.query('SELECT FROM reconciler.deliveries WHERE key = $1', [key])).length > 0;
+  (await fixture.db.query('SELECT FROM reconciler.deliveries WHERE key = $1', [key])).length > 0;
 
 function clientOf(policy: Policy): Client {
-  const { hostname, port } = new URL(site.store.endpoint);
+  const { hostname, port } = new URL(fixture.store.endpoint);
   const [accessKey, secretKey] = Object.values(keysOf(policy));
   // MinIO drops the connection after it has refused a GET, so none is used twice.
   const transportAgent = new Agent({ keepAlive: false });
@@ -59,26 +59,26 @@ function clientOf(policy: Policy): Client {
 }
 
 beforeAll(async () => {
-  site = await startSite();
+  fixture = await startFixture();
 });
-afterAll(() => site.stop());
+afterAll(() => fixture.stop());
 
 test('the commands that repair and keep up run as the writer, with a store that they can only read', async () => {
-  await site.put('old');
+  await fixture.put('old');
   await succeed('migrator', null, 'migrate');
   expect(await succeed('writer', 'store-read', 'baseline')).toContain('adopted 1\n');
-  await Promise.all(['lost', 'removed'].map(site.put));
+  await Promise.all(['lost', 'removed'].map(fixture.put));
   await succeed('writer', null, 'pause --reason test');
   await succeed('writer', 'store-read', 'reconcile');
   await succeed('writer', null, 'gaps dismiss --prefix lost --reason test');
   await succeed('writer', null, 'gaps retry --state dismissed');
   await succeed('writer', null, 'resume');
   await succeed('writer', 'store-read', 'reconcile');
-  await site.store.client.removeObject(BUCKET, 'removed');
+  await fixture.store.client.removeObject(BUCKET, 'removed');
   await succeed('writer', 'store-read', 'reconcile');
   await succeed('writer', 'store-read', 'reconcile');
   await succeed('writer', 'store-read', 'backfill --key old --force --yes');
-  expect((await site.queue.keys()).sort()).toEqual(['lost', 'old', 'removed', 'removed']);
+  expect((await fixture.queue.keys()).sort()).toEqual(['lost', 'old', 'removed', 'removed']);
 
   await succeed('writer', null, `capacity ${CONTRACT}`);
   const { checks, pipelines } = JSON.parse((await launch('writer', 'store-read', 'doctor --json').exited).stdout);
@@ -92,10 +92,10 @@ test('the commands that feed the ledger run as the writer, with no key of the st
   for (const body of [notificationOf('relayed'), 'malformed']) await fetch(`${relay}/events`, { method: 'POST', body });
   await succeed('writer', null, 'record -', { stdin: notificationOf('filed') });
 
-  const [copy, kinesis] = await Promise.all([site.sqs.createQueue(), startKinesis()]);
+  const [copy, kinesis] = await Promise.all([fixture.sqs.createQueue(), startKinesis()]);
   onTestFinished(kinesis.stop);
   const stream = await kinesis.createStream();
-  await site.sqs.client.send(new SendMessageCommand({ QueueUrl: copy.url, MessageBody: notificationOf('queued') }));
+  await fixture.sqs.client.send(new SendMessageCommand({ QueueUrl: copy.url, MessageBody: notificationOf('queued') }));
   await stream.put(notificationOf('streamed'));
   const readers = [
     launch('writer', null, `record --queue ${copy.url}`),
@@ -130,16 +130,16 @@ test('audit sees the server only with its own policy', async () => {
 });
 
 test('in a versioned bucket, the drill passes under a prefix and leaves nothing, and a delete marker is sent', async () => {
-  await site.store.client.setBucketVersioning(BUCKET, { Status: 'Enabled' });
+  await fixture.store.client.setBucketVersioning(BUCKET, { Status: 'Enabled' });
   const env = { RECONCILER_NAME: 'narrow', RECONCILER_PREFIX: 'in/' };
   await succeed('writer', 'store-read', 'reconcile', { env });
-  await site.put('in/file');
-  await site.store.client.removeObject(BUCKET, 'in/file');
+  await fixture.put('in/file');
+  await fixture.store.client.removeObject(BUCKET, 'in/file');
   const drill = launch('writer', 'store-drill', 'drill', { env });
   await drill.waitForOutput(/waiting up to/);
   expect(await succeed('writer', 'store-read', 'reconcile', { env })).toMatch(/sent +3/);
   expect(await drill.exited).toMatchObject({ code: 0 });
-  const left = await site.store.client.listObjects(BUCKET, 'in/.bucket', true, { IncludeVersion: true }).toArray();
+  const left = await fixture.store.client.listObjects(BUCKET, 'in/.bucket', true, { IncludeVersion: true }).toArray();
   expect(left).toEqual([]);
 });
 
@@ -155,8 +155,8 @@ test('watch runs with its policy, and without it, watch and doctor name the perm
   });
 
   await launch('writer', 'minio-watch', 'watch --listen 0').waitForOutput(/hearing the live stream/);
-  await site.put('heard');
-  await expect.poll(site.queue.keys).toContain('heard');
+  await fixture.put('heard');
+  await expect.poll(fixture.queue.keys).toContain('heard');
   expect(await liveStream('minio-watch')).toMatchObject({ result: 'pass' });
   const refused = await liveStream('store-read');
   expect([refused.result, JSON.stringify(refused)]).toEqual(['fail', permission]);
@@ -184,7 +184,7 @@ test('a role without the right is told so in one line', async () => {
 });
 
 test('no policy can change real objects or reach another bucket, and only one can read them', async () => {
-  const other = await site.store.createBucket();
+  const other = await fixture.store.createBucket();
   for (const policy of ['store-read', 'store-drill', 'minio-audit'] as const) {
     const client = clientOf(policy);
     await expect(client.putObject(BUCKET, 'lost', 'y')).rejects.toMatchObject(DENIED);
@@ -198,7 +198,7 @@ test('no policy can change real objects or reach another bucket, and only one ca
 });
 
 test('with no migration on start, every command takes an empty database for an error, and leaves it empty', async () => {
-  const empty = await createRoleDatabase(site.postgres);
+  const empty = await createRoleDatabase(fixture.postgres);
   // A role that could make the schema.
   const env = { DATABASE_URL: empty.urlOf('administrator') };
   const needs = {

@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { copyOfCheckout, ROOT } from '../../deploy/files.js';
-import { useScenes } from '../../harness/scene.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { DUMMY_AWS_ENV } from '../../services/aws.js';
 import { runProgram, temporaryDirectory } from '../../services/process.js';
 import { devPackagesIn, expectWorkingBinary, NPM_ENV } from './installed.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 const CONSUMER = `
 import { type ObjectEvent, parseNotification, type RunSummary, reconcile, recordDelivery } from 'bucket-reconciler';
@@ -57,15 +57,15 @@ test.each([
     // Later releases of the AWS SDK need a later Node, so none of it may come from the registry.
     expect(readdirSync(join(cwd, 'node_modules')).filter((name) => /^@(aws|smithy)/.test(name))).toEqual([]);
 
-    const site = await scene({ register: false });
-    await expectWorkingBinary(join(cwd, 'node_modules/.bin/bucket-reconciler'), site);
+    const fixture = await cliFixture({ register: false });
+    await expectWorkingBinary(join(cwd, 'node_modules/.bin/bucket-reconciler'), fixture);
 
     writeFileSync(join(cwd, 'consumer.ts'), CONSUMER);
     const strict = ['--strict', '--module', 'nodenext', '--target', 'es2022', '--skipLibCheck', 'false'];
     await runProgram(join(ROOT, 'node_modules/.bin/tsc'), [...strict, 'consumer.ts'], { cwd });
     const printed = await runProgram(process.execPath, ['consumer.js'], {
       cwd,
-      env: { ...DUMMY_AWS_ENV, ...site.env },
+      env: { ...DUMMY_AWS_ENV, ...fixture.env },
     });
     expect(JSON.parse(printed)).toEqual({ key: 'a b', first: true, listed: 1 });
   },

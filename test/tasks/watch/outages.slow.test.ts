@@ -4,16 +4,16 @@ import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../../lib/config/load.js';
 import { Stopped } from '../../../lib/support/errors.js';
 import { runWatch } from '../../../lib/tasks/watch/watch.js';
+import { useCliFixtures } from '../../harness/cli-fixture.js';
 import { scrape } from '../../harness/metrics.js';
 import { minioRecord } from '../../harness/records.js';
-import { useScenes } from '../../harness/scene.js';
 import { startWatch, streamProxy } from '../../harness/watching.js';
 import { startGateway } from '../../services/gateway.js';
 import { sharedMinio, startMinio } from '../../services/minio.js';
 import { startPostgres } from '../../services/postgres.js';
 import { freePort } from '../../services/process.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 async function watching(env, more = {}) {
   const watch = await startWatch([], { ...env, ...more });
@@ -31,7 +31,7 @@ async function proxied(endpoint: string) {
 test('it starts before MinIO does, and goes on after a restart of it', async () => {
   const store = await startMinio();
   onTestFinished(store.stop);
-  const { env, put, queue } = await scene({ store });
+  const { env, put, queue } = await cliFixture({ store });
   await store.kill();
   const watch = await startWatch([], env);
   onTestFinished(() => watch.kill());
@@ -47,7 +47,7 @@ test('it starts before MinIO does, and goes on after a restart of it', async () 
 });
 
 test('a stream that a proxy buffers is taken for dead, and status and doctor say so', async () => {
-  const { env, store, put, queue, cli, reconcile } = await scene();
+  const { env, store, put, queue, cli, reconcile } = await cliFixture();
   const proxy = await proxied(store.endpoint);
   const watch = await watching(env, { S3_ENDPOINT: proxy.url });
   await reconcile();
@@ -69,7 +69,7 @@ test('a stream that a proxy buffers is taken for dead, and status and doctor say
 });
 
 test('status tells of a watch that has died', async () => {
-  const { env, db, cli } = await scene();
+  const { env, db, cli } = await cliFixture();
   const watch = await watching(env);
   await expect.poll(() => db.query('SELECT FROM reconciler.process')).toHaveLength(1);
   await watch.kill();
@@ -86,7 +86,7 @@ test('while Postgres is away nothing is sent, and what the relay has kept meanwh
   lossy.behave(({ body }, forward) => (body.includes('/lost"') ? {} : forward()));
   const store = await startMinio({ webhook: { endpoint: `${lossy.url}/events` } });
   onTestFinished(store.stop);
-  const made = await scene({ store, db: await postgres.createDatabase(), env: { RECONCILER_GRACE: '4s' } });
+  const made = await cliFixture({ store, db: await postgres.createDatabase(), env: { RECONCILER_GRACE: '4s' } });
   const { env, bucket, put, queue, startRelay, gaps } = made;
   const relay = await startRelay(relayAddress);
   await store.subscribe(bucket);
@@ -117,7 +117,7 @@ test('SIGTERM ends it while Postgres and the sink hang', async () => {
   onTestFinished(sink.stop);
   sink.behave(() => 'hang');
   const more = { QUEUE_URL: undefined, RECONCILER_WEBHOOK_URL: sink.url, RECONCILER_SINK_TIMEOUT: '1h' };
-  const { env, put, db } = await scene({ db: await postgres.createDatabase(), env: more });
+  const { env, put, db } = await cliFixture({ db: await postgres.createDatabase(), env: more });
   const watch = await watching(env);
   await put('key');
   await expect.poll(() => sink.requests).toHaveLength(1);
@@ -128,7 +128,7 @@ test('SIGTERM ends it while Postgres and the sink hang', async () => {
 });
 
 test("Postgres's lock timeout does not end it, and what waited is repaired", async () => {
-  const { env, put, db, queue } = await scene();
+  const { env, put, db, queue } = await cliFixture();
   const [{ name }] = await db.query('SELECT current_database() AS name');
   await db.query(`ALTER DATABASE "${name}" SET lock_timeout = '200ms'`);
   const watch = await watching(env);
@@ -143,7 +143,7 @@ test("Postgres's lock timeout does not end it, and what waited is repaired", asy
 });
 
 test('past its bound it drops and counts, unreadable lines cost no other, and a run finds the rest', async () => {
-  const { env, store, bucket, put, queue, reconcile } = await scene();
+  const { env, store, bucket, put, queue, reconcile } = await cliFixture();
   const proxy = await proxied(store.endpoint);
   const config = await loadConfig({ env: { ...env, S3_ENDPOINT: proxy.url, RECONCILER_GRACE: '10m' } });
   const [stop, port] = [new AbortController(), await freePort()];
@@ -167,7 +167,7 @@ test('past its bound it drops and counts, unreadable lines cost no other, and a 
 });
 
 test('a store without the stream ends it with the cause, and is no failure of doctor', async () => {
-  const { cli } = await scene();
+  const { cli } = await cliFixture();
   const other = await startGateway(sharedMinio().endpoint);
   onTestFinished(other.stop);
   const listing = { headers: { 'content-type': 'application/xml' }, body: '<ListBucketResult></ListBucketResult>' };

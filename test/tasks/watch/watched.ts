@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from 'vitest';
-import { useRigs } from '../../harness/rig.js';
+import { useEngineFixtures } from '../../harness/engine-fixture.js';
 import { useTappedMinio } from '../../harness/tapped-minio.js';
 import { startWatch, streamProxy } from '../../harness/watching.js';
 
@@ -9,12 +9,12 @@ export const asFlags = (settings) => Object.entries(settings).flatMap(([name, va
 
 /** Call once in a test file. Gives a function that starts `watch` on a bucket whose events the test delivers or loses. */
 export function useWatched(release?: string) {
-  const rig = useRigs();
+  const engineFixture = useEngineFixtures();
   const tappedBucket = useTappedMinio(release);
 
   return async function watched(settings = {}, { versioned = false, before = async (_) => {} } = {}) {
     const bucket = await tappedBucket({ versioned });
-    const [made, proxy] = await Promise.all([rig(bucket, settings), streamProxy(bucket.endpoint)]);
+    const [made, proxy] = await Promise.all([engineFixture(bucket, settings), streamProxy(bucket.endpoint)]);
     onTestFinished(proxy.stop);
     await before({ ...bucket, ...made });
     async function launch(more = {}) {

@@ -2,7 +2,7 @@ import { formatDuration } from '../../../support/duration.js';
 import { UsageError } from '../../../support/errors.js';
 import { log } from '../../../support/log.js';
 import { type CapacityInputs, formatBytes, number, perSecond } from '../../queue-plan.js';
-import { readBuild } from './rig.js';
+import { readBuild } from './sandbox.js';
 import { fillAndDrain, peakAcrossOutage, restartWithBacklog, synchronousPuts } from './scenarios.js';
 
 /** A shortened rehearsal keeps the rates, and takes about a minute. */

@@ -1,6 +1,6 @@
 import { pacer } from '../../../support/timing.js';
 import { type CapacityInputs, planCapacity } from '../../queue-plan.js';
-import { accept, Rig, type RigOptions } from './rig.js';
+import { accept, Sandbox, type SandboxOptions } from './sandbox.js';
 
 /** Below this share of the asked rate, the machine did not rehearse the peak. */
 const LEAST_SHARE_OF_PEAK = 0.9;
@@ -18,14 +18,14 @@ class Load {
   private readonly inFlight = new Set<Promise<unknown>>();
 
   constructor(
-    private readonly rig: Rig,
+    private readonly sandbox: Sandbox,
     private readonly perSecond: number,
   ) {}
 
   async runWhile(goOn: () => boolean): Promise<void> {
     while (goOn()) {
       const dueIn = this.start + (this.started * 1000) / this.perSecond - performance.now();
-      if (dueIn > 0) await this.rig.wait(Math.min(dueIn, 20));
+      if (dueIn > 0) await this.sandbox.wait(Math.min(dueIn, 20));
       else if (this.inFlight.size >= MOST_WRITES_IN_FLIGHT) await Promise.race(this.inFlight);
       else this.write();
     }
@@ -36,7 +36,7 @@ class Load {
   }
 
   private write(): void {
-    const write = this.rig
+    const write = this.sandbox
       .put(`peak-${this.started++}`)
       .catch(() => this.failed++)
       .finally(() => this.inFlight.delete(write));
@@ -45,17 +45,17 @@ class Load {
 }
 
 /** Writes at the peak through an outage, and on through the recovery, into a target held to the drain rate. */
-export function peakAcrossOutage(server: RigOptions, inputs: CapacityInputs) {
+export function peakAcrossOutage(server: SandboxOptions, inputs: CapacityInputs) {
   const { peakRate, drainRate, maxOutage, queueLimit } = inputs;
   const { timeToDrainMs } = planCapacity({ ...inputs, storage: undefined });
-  return Rig.run({ ...server, queueLimit }, async (rig) => {
-    const { target } = rig;
+  return Sandbox.run({ ...server, queueLimit }, async (sandbox) => {
+    const { target } = sandbox;
     target.answer = 'down';
-    const load = new Load(rig, peakRate);
+    const load = new Load(sandbox, peakRate);
     const downAt = performance.now();
     const goesOn = (until: number) => !server.signal?.aborted && performance.now() < until;
     await load.runWhile(() => goesOn(downAt + maxOutage));
-    const backlog = await rig.queued();
+    const backlog = await sandbox.queued();
 
     const pace = pacer(drainRate);
     target.answer = drainRate > 0 ? () => pace().then(() => 200) : 'down';
@@ -70,7 +70,7 @@ export function peakAcrossOutage(server: RigOptions, inputs: CapacityInputs) {
     const writeRate = (written * 1000) / (performance.now() - downAt);
 
     target.answer = accept;
-    await rig.drain();
+    await sandbox.drain();
     const lost = Math.max(0, written - target.delivered.size);
     const reachedPeak = writeRate >= peakRate * LEAST_SHARE_OF_PEAK;
     const holds = reachedPeak && lost === 0 && drainedAfterMs !== null;
@@ -91,35 +91,35 @@ export function peakAcrossOutage(server: RigOptions, inputs: CapacityInputs) {
 
 const WRITERS = 8;
 
-async function putMany(rig: Rig, prefix: string, amount: number): Promise<void> {
+async function putMany(sandbox: Sandbox, prefix: string, amount: number): Promise<void> {
   let next = 0;
   const writer = async () => {
-    while (next < amount) await rig.put(`${prefix}-${next++}`);
+    while (next < amount) await sandbox.put(`${prefix}-${next++}`);
   };
   await Promise.all(Array.from({ length: WRITERS }, writer));
 }
 
 /** Takes the target down and queues `amount` events. Gives the number that reached the queue. */
-async function buildBacklog(rig: Rig, amount: number): Promise<number> {
-  rig.target.answer = 'down';
-  await putMany(rig, 'first', amount);
-  return rig.reach(amount, () => rig.queued());
+async function buildBacklog(sandbox: Sandbox, amount: number): Promise<number> {
+  sandbox.target.answer = 'down';
+  await putMany(sandbox, 'first', amount);
+  return sandbox.reach(amount, () => sandbox.queued());
 }
 
 /** Fills the queue, writes half as much again, then lets it drain into a target that answers at once. */
-export function fillAndDrain(server: RigOptions, queueLimit: number) {
-  return Rig.run({ ...server, queueLimit }, async (rig) => {
-    await buildBacklog(rig, queueLimit);
+export function fillAndDrain(server: SandboxOptions, queueLimit: number) {
+  return Sandbox.run({ ...server, queueLimit }, async (sandbox) => {
+    await buildBacklog(sandbox, queueLimit);
     const beyondLimit = Math.ceil(queueLimit / 2);
-    await putMany(rig, 'beyond', beyondLimit);
+    await putMany(sandbox, 'beyond', beyondLimit);
     // In asynchronous mode nothing tells when the last event has been dropped.
-    await rig.wait(500);
-    const queued = await rig.queued();
-    const size = await rig.queueSize();
+    await sandbox.wait(500);
+    const queued = await sandbox.queued();
+    const size = await sandbox.queueSize();
 
-    rig.target.answer = accept;
-    await rig.drain();
-    const { delivered } = rig.target;
+    sandbox.target.answer = accept;
+    await sandbox.drain();
+    const { delivered } = sandbox.target;
     const times = [...delivered.values()];
     const drainMs = Math.round((times.at(-1) ?? 0) - (times[0] ?? 0));
     const written = queueLimit + beyondLimit;
@@ -130,15 +130,15 @@ export function fillAndDrain(server: RigOptions, queueLimit: number) {
 }
 
 /** Kills the server with a backlog on disk, starts it again, and only then brings the target back. */
-export function restartWithBacklog(server: RigOptions, queueLimit: number) {
-  return Rig.run({ ...server, queueLimit }, async (rig) => {
-    const queued = await buildBacklog(rig, queueLimit);
+export function restartWithBacklog(server: SandboxOptions, queueLimit: number) {
+  return Sandbox.run({ ...server, queueLimit }, async (sandbox) => {
+    const queued = await buildBacklog(sandbox, queueLimit);
     const killedAt = performance.now();
-    await rig.restart();
+    await sandbox.restart();
     const restartMs = Math.round(performance.now() - killedAt);
-    rig.target.answer = accept;
-    await rig.drain();
-    const lost = queueLimit - rig.target.delivered.size;
+    sandbox.target.answer = accept;
+    await sandbox.drain();
+    const lost = queueLimit - sandbox.target.delivered.size;
     return { holds: lost === 0, queued, restartMs, lost };
   });
 }
@@ -160,17 +160,17 @@ export interface PutSample {
 
 /** Runs `script`, in which each `sample` times some PUTs, one after another. */
 function samplePuts(
-  options: RigOptions,
-  script: (rig: Rig, sample: (situation: string) => Promise<void>) => Promise<void>,
+  options: SandboxOptions,
+  script: (sandbox: Sandbox, sample: (situation: string) => Promise<void>) => Promise<void>,
 ) {
-  return Rig.run({ ...options, synchronous: true }, async (rig): Promise<PutSample[]> => {
+  return Sandbox.run({ ...options, synchronous: true }, async (sandbox): Promise<PutSample[]> => {
     const samples: Omit<PutSample, 'delivered' | 'queueDir'>[] = [];
-    await script(rig, async (situation) => {
+    await script(sandbox, async (situation) => {
       const times = [];
       let succeeded = 0;
       for (let index = 0; index < SAMPLES; index++) {
         const start = performance.now();
-        succeeded += await rig.put(`sample${samples.length}-${index}`).then(
+        succeeded += await sandbox.put(`sample${samples.length}-${index}`).then(
           () => 1,
           () => 0,
         );
@@ -186,7 +186,7 @@ function samplePuts(
       });
     });
     options.signal?.throwIfAborted();
-    const keys = [...rig.target.delivered.keys()];
+    const keys = [...sandbox.target.delivered.keys()];
     return samples.map((sample, index) => ({
       queueDir: options.queueLimit !== undefined,
       ...sample,
@@ -196,29 +196,29 @@ function samplePuts(
 }
 
 /** What a writer sees in synchronous mode, with `queue_dir` and without. */
-export async function synchronousPuts(server: RigOptions): Promise<PutSample[]> {
+export async function synchronousPuts(server: SandboxOptions): Promise<PutSample[]> {
   const queueLimit = BACKLOG + SAMPLES;
-  const withQueue = await samplePuts({ ...server, queueLimit }, async (rig, sample) => {
+  const withQueue = await samplePuts({ ...server, queueLimit }, async (sandbox, sample) => {
     await sample('target up');
-    await rig.drain();
-    await buildBacklog(rig, BACKLOG);
+    await sandbox.drain();
+    await buildBacklog(sandbox, BACKLOG);
     await sample('target down');
     await sample('queue full');
     // The target takes half of the backlog and then slows down, so that the rest outlasts the sample.
-    const half = rig.target.delivered.size + queueLimit / 2;
-    rig.target.answer = async () => {
-      if (rig.target.delivered.size >= half) await rig.wait(SLOW_TARGET_MS);
+    const half = sandbox.target.delivered.size + queueLimit / 2;
+    sandbox.target.answer = async () => {
+      if (sandbox.target.delivered.size >= half) await sandbox.wait(SLOW_TARGET_MS);
       return 200;
     };
-    await rig.reach(half, () => Math.min(half, rig.target.delivered.size));
+    await sandbox.reach(half, () => Math.min(half, sandbox.target.delivered.size));
     await sample('during recovery');
-    rig.target.answer = accept;
-    await rig.drain();
+    sandbox.target.answer = accept;
+    await sandbox.drain();
   });
-  const without = await samplePuts(server, async (rig, sample) => {
-    rig.target.answer = 'down';
+  const without = await samplePuts(server, async (sandbox, sample) => {
+    sandbox.target.answer = 'down';
     await sample('target down');
-    rig.target.answer = () => rig.wait(SLOW_TARGET_MS).then(() => 200);
+    sandbox.target.answer = () => sandbox.wait(SLOW_TARGET_MS).then(() => 200);
     await sample(`target back, taking ${SLOW_TARGET_MS}ms`);
   });
   return [...withQueue, ...without];

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
 import { setPaused } from '../../lib/db/brakes.js';
+import { useEngineFixtures } from './engine-fixture.js';
 import { stateAfter, stateOnArrival } from './ordering-consumer.js';
-import { useRigs } from './rig.js';
 import { faultyStore, storeError } from './store-faults.js';
 import { useTappedMinio } from './tapped-minio.js';
 
@@ -10,14 +10,14 @@ export const NOT_FOUND = storeError(404, 'NoSuchKey');
 export const etagOf = (record) => record.s3.object.eTag;
 
 /** Pipelines with removals, behind a proxy that can lie, and with a consumer that remembers all that it heard. */
-export function useHeardSites() {
-  const rig = useRigs();
+export function useConsumerFixtures() {
+  const engineFixture = useEngineFixtures();
   const tappedBucket = useTappedMinio();
   return async function setUp(keys: string[], settings = {}) {
-    const site = await tappedBucket();
-    const front = await faultyStore(site.endpoint);
+    const source = await tappedBucket();
+    const front = await faultyStore(source.endpoint);
     onTestFinished(front.stop);
-    const made = await rig({ ...site, endpoint: front.url }, { events: 'created,removed', ...settings });
+    const made = await engineFixture({ ...source, endpoint: front.url }, { events: 'created,removed', ...settings });
     /** All that reached the consumer, in that order. */
     const heard = [];
     const accept = ({ body }) => heard.push(...JSON.parse(body).Records) && {};
@@ -26,9 +26,9 @@ export function useHeardSites() {
       heard.push(...records);
       for (const record of records) await made.deliver(record);
     }
-    for (const key of keys) await hear(await site.put(key));
+    for (const key of keys) await hear(await source.put(key));
     return {
-      ...site,
+      ...source,
       ...made,
       heard,
       hear,

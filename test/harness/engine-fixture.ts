@@ -15,9 +15,9 @@ import { createDatabase } from '../services/postgres.js';
 import { markFed } from './fed.js';
 
 export type Settings = Record<string, string | number | boolean>;
-export type Rig = Awaited<ReturnType<ReturnType<typeof useRigs>>>;
+export type EngineFixture = Awaited<ReturnType<ReturnType<typeof useEngineFixtures>>>;
 
-export interface Site {
+export interface BucketAccess {
   endpoint: string;
   accessKey: string;
   secretKey: string;
@@ -28,7 +28,7 @@ export interface Site {
  * Call once in a test file. Gives a function that registers a pipeline with no grace and a webhook for its sink, and
  * runs it inside this process, which is far quicker than the binary. The file's pipelines share one database.
  */
-export function useRigs({ fed = true } = {}) {
+export function useEngineFixtures({ fed = true } = {}) {
   let database: Awaited<ReturnType<typeof createDatabase>>;
   let db: Database;
   const sinks: Gateway[] = [];
@@ -39,7 +39,7 @@ export function useRigs({ fed = true } = {}) {
   });
   afterAll(() => Promise.all([db.destroy(), ...sinks.map((sink) => sink.stop())]));
 
-  return async function rig({ endpoint, accessKey, secretKey, bucket }: Site, given: Settings = {}) {
+  return async function engineFixture({ endpoint, accessKey, secretKey, bucket }: BucketAccess, given: Settings = {}) {
     const sink = await startGateway();
     sinks.push(sink);
     const place = { databaseUrl: database.url, endpoint, accessKey, secretKey, bucket, webhookUrl: sink.url };

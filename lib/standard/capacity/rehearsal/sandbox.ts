@@ -136,7 +136,7 @@ const BUCKET = 'rehearsal';
 /** Several of MinIO's retry intervals: what has not moved for this long is not going to. */
 const PATIENCE_MS = 15_000;
 
-export interface RigOptions {
+export interface SandboxOptions {
   binary: string;
   /** Without it there is no `queue_dir`. */
   queueLimit?: number;
@@ -145,7 +145,7 @@ export interface RigOptions {
 }
 
 /** A disposable MinIO whose one bucket notifies a target of ours. */
-export class Rig {
+export class Sandbox {
   readonly target = new Target();
   private readonly credentials = { accessKey: 'rehearsal', secretKey: randomUUID() };
   private minio?: MinioProcess;
@@ -153,27 +153,27 @@ export class Rig {
   private targetUrl = '';
 
   private constructor(
-    private readonly options: RigOptions,
+    private readonly options: SandboxOptions,
     private readonly directory: string,
   ) {}
 
   /** Whatever `use` does, the server ends and its files go. */
-  static async run<T>(options: RigOptions, use: (rig: Rig) => Promise<T>): Promise<T> {
-    const rig = new Rig(options, await mkdtemp(join(tmpdir(), 'bucket-reconciler-rehearsal-')));
+  static async run<T>(options: SandboxOptions, use: (sandbox: Sandbox) => Promise<T>): Promise<T> {
+    const sandbox = new Sandbox(options, await mkdtemp(join(tmpdir(), 'bucket-reconciler-rehearsal-')));
     try {
-      rig.targetUrl = await rig.target.listen();
-      await rig.restart();
-      await rig.client.makeBucket(BUCKET);
+      sandbox.targetUrl = await sandbox.target.listen();
+      await sandbox.restart();
+      await sandbox.client.makeBucket(BUCKET);
       const queue = new QueueConfig('arn:minio:sqs::rehearsal:webhook');
       queue.addEvent('s3:ObjectCreated:*');
       const rules = new NotificationConfig();
       rules.add(queue);
-      await rig.client.setBucketNotification(BUCKET, rules);
-      return await use(rig);
+      await sandbox.client.setBucketNotification(BUCKET, rules);
+      return await use(sandbox);
     } finally {
-      await rig.minio?.kill();
-      rig.target.close();
-      await rm(rig.directory, { recursive: true, force: true });
+      await sandbox.minio?.kill();
+      sandbox.target.close();
+      await rm(sandbox.directory, { recursive: true, force: true });
     }
   }
 

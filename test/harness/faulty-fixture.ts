@@ -1,22 +1,22 @@
 import pLimit from 'p-limit';
 import { onTestFinished } from 'vitest';
 import { sharedMinio } from '../services/minio.js';
-import { type Settings, useRigs } from './rig.js';
+import { type Settings, useEngineFixtures } from './engine-fixture.js';
 import { faultyStore } from './store-faults.js';
 import { nextMillisecond } from './tapped-minio.js';
 
 export const keyIn = (body: string) => decodeURIComponent(JSON.parse(body).Records[0].s3.object.key);
 
 /** Call once in a test file. Gives a function that makes a pipeline on real MinIO, all of whose events are lost. */
-export function useBadDays() {
-  const rig = useRigs();
-  return async function badDay(settings: Settings = {}, { store = sharedMinio(), versioned = false } = {}) {
+export function useFaultyFixtures() {
+  const engineFixture = useEngineFixtures();
+  return async function faultyFixture(settings: Settings = {}, { store = sharedMinio(), versioned = false } = {}) {
     const [bucket, front] = await Promise.all([
       store.createBucket(undefined, { versioned }),
       faultyStore(store.endpoint),
     ]);
     onTestFinished(front.stop);
-    const made = await rig({ ...store, endpoint: front.url, bucket }, settings);
+    const made = await engineFixture({ ...store, endpoint: front.url, bucket }, settings);
     const accepted: string[] = [];
     /** `answer` may give the sink's answer for a key. Otherwise the message is accepted. */
     const meddleWithSink = (answer?: (key: string) => { status: number } | 'hang' | undefined) =>

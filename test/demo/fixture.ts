@@ -3,7 +3,7 @@ import type { Environment } from '../services/process.js';
 export const BUCKET = 'invoices';
 
 /** A store that sends each event to a webhook once, and two databases. */
-export interface Stage {
+export interface Fixture {
   /** What runs, for the reader. */
   description: string;
   /** The product's settings for the store and the ledger. */

@@ -10,7 +10,7 @@ import { measure } from './measure.js';
 import { BUCKETS, seed, startSeededMinio } from './seed.js';
 
 type Env = Record<string, string>;
-export type Stage = Awaited<ReturnType<typeof startStage>>;
+export type Fixture = Awaited<ReturnType<typeof startFixture>>;
 
 /** Turns adopted rows into those of MinIO's own events, which are longer and take more work to compare. */
 const AS_EVENTS = `UPDATE reconciler.ledger SET from_listing = false, source = 'sink',
@@ -33,7 +33,7 @@ async function startProxy(upstream: string, delayMs: number) {
   return { url: `http://127.0.0.1:${port}`, listings };
 }
 
-export async function startStage() {
+export async function startFixture() {
   const [minio, postgres, sqs] = await Promise.all([
     startSeededMinio(),
     startPostgres({ settings: { fsync: 'on', full_page_writes: 'on' } }),

@@ -7,9 +7,9 @@ import { markFed } from './fed.js';
 
 type Env = Record<string, string | undefined>;
 
-export type Scene = Awaited<ReturnType<ReturnType<typeof useScenes>>>;
+export type CliFixture = Awaited<ReturnType<ReturnType<typeof useCliFixtures>>>;
 
-export interface SceneOptions {
+export interface CliFixtureOptions {
   store?: Store;
   db?: Database;
   versioned?: boolean;
@@ -21,20 +21,20 @@ export interface SceneOptions {
 }
 
 /** Call once in a test file. Gives a function that sets up a bucket, a database and a queue, with no grace. */
-export function useScenes() {
+export function useCliFixtures() {
   let sqs: Sqs;
   beforeAll(async () => {
     sqs = await startSqs();
   });
   afterAll(() => sqs.stop());
 
-  return async function scene({
+  return async function cliFixture({
     store = sharedMinio(),
     versioned = false,
     register = true,
     fed = register,
     ...options
-  }: SceneOptions = {}) {
+  }: CliFixtureOptions = {}) {
     const [db, bucket, queue] = await Promise.all([
       options.db ?? createDatabase(),
       store.createBucket(undefined, { versioned }),

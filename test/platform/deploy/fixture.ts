@@ -6,7 +6,7 @@ import { startPostgres } from '../../services/postgres.js';
 import { startSqs } from '../../services/sqs.js';
 import { mcFor } from '../../standard/audit/mc.js';
 
-export type Site = Awaited<ReturnType<typeof startSite>>;
+export type Fixture = Awaited<ReturnType<typeof startFixture>>;
 
 /** The bucket that the shipped policies name. */
 export const BUCKET = 'uploads';
@@ -17,7 +17,7 @@ export type Policy = (typeof POLICIES)[number];
 export const keysOf = (policy: Policy) => ({ S3_ACCESS_KEY: policy, S3_SECRET_KEY: `${policy}-secret` });
 
 /** A MinIO with the shipped policies, a Postgres with the shipped roles and no schema yet, and a queue. */
-export async function startSite() {
+export async function startFixture() {
   const [store, postgres, sqs] = await Promise.all([startMinio(), startPostgres(), startSqs()]);
   const [db, queue, { mc }] = await Promise.all([createRoleDatabase(postgres), sqs.createQueue(), mcFor(store)]);
   await db.installRoles();

@@ -19,7 +19,7 @@ interface Parts {
   job(): RunningProcess | undefined;
 }
 
-export interface Stage {
+export interface Fixture {
   nodes: Minio[];
   /** Those to which a load balancer would send the job. */
   nodesUp(): Minio[];
@@ -27,12 +27,12 @@ export interface Stage {
   stop(): Promise<unknown>;
 }
 
-export interface StagePlan {
+export interface FixturePlan {
   /** Where the nodes can reach the relay. */
   relayAddress: string;
   /** The replicas of `watch`, each on a node of its own. */
   watchers: number;
-  start(target: MinioOptions): Promise<Stage>;
+  start(target: MinioOptions): Promise<Fixture>;
 }
 
 const POSTGRES_CRASHES = 'Postgres crashes';
@@ -78,7 +78,7 @@ function faultsAround(minio: Minio, { store, route, postgres, feeder, job }: Par
 }
 
 /** One MinIO on loopback, where everything breaks. */
-export const ONE_NODE: StagePlan = {
+export const ONE_NODE: FixturePlan = {
   relayAddress: '127.0.0.1',
   watchers: 0,
   async start(target) {
@@ -88,7 +88,7 @@ export const ONE_NODE: StagePlan = {
 };
 
 /** A node on each host, of which one at a time is away. */
-export const nodesOn = (hosts: Host[]): StagePlan => ({
+export const nodesOn = (hosts: Host[]): FixturePlan => ({
   relayAddress: BRIDGE_ADDRESS,
   watchers: 2,
   async start({ webhook }) {
