@@ -53,7 +53,8 @@ async function forget(options: Options, config: Config, deleting: Deleting): Pro
 /** A pipeline whose store is down does not stop the others. */
 async function trim(options: Options, config: Config, deleting: Deleting, bounds: Bounds): Promise<void> {
   const { db, dryRun } = deleting;
-  const [pipelines, lines]: [object[], string[]] = [[], []];
+  const pipelines: object[] = [];
+  const lines: string[] = [];
   const members = await registeredMembers(db, allPipelines(config));
   const live = members.flatMap(({ pipeline, isDeleted }) => (isDeleted ? [] : pipeline.bucket));
   for (const pipeline of membersAmong(config.pipelines, live)) {

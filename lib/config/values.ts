@@ -56,7 +56,7 @@ export function listOf<T>(item: z.ZodType<T, string>) {
 }
 
 /** What shells and env files leave in a filter by mistake. Each would match no key, in silence. */
-const FILTER_SLIPS: [RegExp, string][] = [
+const FILTER_MISTAKES: [RegExp, string][] = [
   [/\r/, 'it holds a carriage return: save the file that sets it with Unix line ends'],
   [/\p{Cc}/u, 'it holds a control character: take that out, or write * in its place'],
   [/^["'“‘].*["'”’]$/, 'it has quotes, which "docker run --env-file" keeps: leave them out, or write * in their place'],
@@ -64,7 +64,7 @@ const FILTER_SLIPS: [RegExp, string][] = [
 ];
 
 function refuseSlips(value: string, context: z.RefinementCtx): void {
-  const slip = FILTER_SLIPS.find(([sign]) => sign.test(value));
+  const slip = FILTER_MISTAKES.find(([sign]) => sign.test(value));
   if (slip) context.addIssue(slip[1]);
 }
 

@@ -315,7 +315,7 @@ export async function readFirstEvents(db: Database, pipelineIds: number[]): Prom
   return Object.fromEntries(firsts.map(({ kind, time }) => [kind, time]));
 }
 
-/** Null when no consumer has recorded anything after `since`. */
+/** Null when no consumer, import or table has recorded anything after `since`. */
 export async function lastRecordByConsumer(db: Database, pipelineId: number, since: Date): Promise<number | null> {
   const { last } = await db
     .selectFrom('reconciler.ledger')

@@ -8,7 +8,7 @@ import { keyInSpan, keyMatchesAny, keyMatchesFilter, millis, timestamp, writeRow
 import { mayHaveArrivedLast } from './key-history.js';
 import type { Run } from './runs.js';
 
-export interface Sighting {
+export interface ListedPage {
   /** A span that was listed completely. */
   span: KeySpan;
   filter: KeyFilter;
@@ -22,26 +22,26 @@ export interface Sighting {
   listedBefore: number | null;
 }
 
-const isInSight = (pipelineId: number, { span, filter, announced }: Sighting) => sql`pipeline_id = ${pipelineId}
+const isInSight = (pipelineId: number, { span, filter, announced }: ListedPage) => sql`pipeline_id = ${pipelineId}
   AND ${keyInSpan(span)} AND ${keyMatchesFilter(filter)} AND ${announced ? keyMatchesAny(announced) : sql`true`}`;
 
-const isUnlisted = (pipelineId: number, sighting: Sighting) =>
-  sql`${isInSight(pipelineId, sighting)} AND key NOT IN (SELECT key FROM listed)`;
+const isUnlisted = (pipelineId: number, page: ListedPage) =>
+  sql`${isInSight(pipelineId, page)} AND key NOT IN (SELECT key FROM listed)`;
 
-const listedKeys = ({ listed }: Sighting) =>
+const listedKeys = ({ listed }: ListedPage) =>
   sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) given (key)`;
 
 /** A key that was created and deleted between two runs was never listed, but the consumer has had its creation. */
-const deliveredButNeverListed = (pipelineId: number, sighting: Sighting) => sql`
+const deliveredButNeverListed = (pipelineId: number, page: ListedPage) => sql`
   SELECT key FROM reconciler.ledger
-  WHERE ${isUnlisted(pipelineId, sighting)} AND version_id = ''
-    AND greatest(event_time, CASE WHEN from_listing AND sequencer <> '' THEN recorded_at END) >= ${timestamp(sighting.since)}
+  WHERE ${isUnlisted(pipelineId, page)} AND version_id = ''
+    AND greatest(event_time, CASE WHEN from_listing AND sequencer <> '' THEN recorded_at END) >= ${timestamp(page.since)}
   GROUP BY key
   -- Which order counts depends on the store and the consumer, so any makes a candidate.
   HAVING 'created' IN ((array_agg(kind ORDER BY event_time DESC, sequencer DESC))[1],
     (array_agg(kind ORDER BY length(sequencer) DESC, sequencer DESC))[1]) OR ${mayHaveArrivedLast(sql`kind = 'created'`)}`;
 
-interface News {
+interface LiveKeyChanges {
   /** Listed objects that are new, or that differ from their `live_key` row. */
   changed: Write[];
   /** Some key that was live is not listed. */
@@ -49,18 +49,22 @@ interface News {
 }
 
 /** How a span differs from what is on record. Undefined when it does not, which is so for most pages. */
-export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting: Sighting): Promise<News | undefined> {
-  const { listed } = sighting;
+export async function liveKeyChanges(
+  db: Database,
+  pipelineId: number,
+  page: ListedPage,
+): Promise<LiveKeyChanges | undefined> {
+  const { listed } = page;
   // Reading one row more than the number of listed keys is enough to show that some live key is not listed.
   const { live, hasNeverListed } = await row(
     db,
     sql<{ live: string[] | null; hasNeverListed: boolean }>`
-      WITH listed AS (${listedKeys(sighting)})
+      WITH listed AS (${listedKeys(page)})
       SELECT json_agg(key || ' ' || etag || ' ' || ${millis('written_at')}::bigint) AS live,
-        EXISTS (${deliveredButNeverListed(pipelineId, sighting)}) AS "hasNeverListed"
+        EXISTS (${deliveredButNeverListed(pipelineId, page)}) AS "hasNeverListed"
       FROM (
         SELECT * FROM reconciler.live_key
-        WHERE ${isInSight(pipelineId, sighting)} AND NOT unlisted
+        WHERE ${isInSight(pipelineId, page)} AND NOT unlisted
         ORDER BY key LIMIT ${listed.length + 1}
       ) known`,
   );
@@ -71,34 +75,37 @@ export async function newsOfLiveKeys(db: Database, pipelineId: number, sighting:
 }
 
 /** Notes which keys of a span are live, and marks those that were seen live before but are not listed now. */
-export async function noteLiveKeys(tx: Database, pipelineId: number, sighting: Sighting, news: News): Promise<void> {
-  const marking = sql`, listed AS (${listedKeys(sighting)}), gone AS (
-      UPDATE reconciler.live_key SET unlisted = true, live_at = ${timestamp(sighting.listedBefore)}
-      WHERE ${isUnlisted(pipelineId, sighting)} AND NOT unlisted
+export async function noteLiveKeys(
+  tx: Database,
+  pipelineId: number,
+  page: ListedPage,
+  changes: LiveKeyChanges,
+): Promise<void> {
+  const marking = sql`, listed AS (${listedKeys(page)}), gone AS (
+      UPDATE reconciler.live_key SET unlisted = true, live_at = ${timestamp(page.listedBefore)}
+      WHERE ${isUnlisted(pipelineId, page)} AND NOT unlisted
     )
     INSERT INTO reconciler.live_key (pipeline_id, key, unlisted)
-    SELECT ${pipelineId}, key, true FROM (${deliveredButNeverListed(pipelineId, sighting)}) unlisted
+    SELECT ${pipelineId}, key, true FROM (${deliveredButNeverListed(pipelineId, page)}) unlisted
     ON CONFLICT DO NOTHING`;
   await sql`
     WITH seen AS (
       INSERT INTO reconciler.live_key (pipeline_id, key, etag, written_at)
-      SELECT DISTINCT ON (key) ${pipelineId}, key, etag, written_at FROM ${writeRows(news.changed)}
+      SELECT DISTINCT ON (key) ${pipelineId}, key, etag, written_at FROM ${writeRows(changes.changed)}
       ON CONFLICT (pipeline_id, key) DO UPDATE
       SET etag = excluded.etag, written_at = excluded.written_at, unlisted = false, live_at = NULL, absent_since = NULL,
         error = NULL, failing_since = NULL
-    ) ${news.hasUnlisted ? marking : sql`SELECT`}`.execute(tx);
+    ) ${changes.hasUnlisted ? marking : sql`SELECT`}`.execute(tx);
 }
 
 /**
  * For a bucket whose versioning was switched on. A listed key needs no more tracking, since its deletion will leave a
  * marker. An unlisted key was deleted before versioning began.
  */
-export async function noteUnversionedRemovals(tx: Database, pipelineId: number, sighting: Sighting): Promise<void> {
-  await noteLiveKeys(tx, pipelineId, sighting, { changed: [], hasUnlisted: true });
+export async function noteUnversionedRemovals(tx: Database, pipelineId: number, page: ListedPage): Promise<void> {
+  await noteLiveKeys(tx, pipelineId, page, { changed: [], hasUnlisted: true });
   await sql`
-    DELETE FROM reconciler.live_key WHERE ${isInSight(pipelineId, sighting)} AND key IN (${listedKeys(sighting)})`.execute(
-    tx,
-  );
+    DELETE FROM reconciler.live_key WHERE ${isInSight(pipelineId, page)} AND key IN (${listedKeys(page)})`.execute(tx);
 }
 
 /** Stops watching the keys that match none of these, unless their removal is being decided. */

@@ -64,7 +64,7 @@ export interface Withholding {
   withheld: Withheld | null;
 }
 
-interface Setback {
+interface FailedSend {
   id: number;
   error: string;
   /** The sink turned down this very message. */
@@ -77,7 +77,7 @@ export interface Settlement {
   sent: Pick<Due, 'id' | 'usesAttempt'>[];
   closed: Closing[];
   withheld: Withholding[];
-  failed: Setback[];
+  failed: FailedSend[];
 }
 
 export interface Outbox {

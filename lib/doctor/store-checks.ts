@@ -37,8 +37,8 @@ const SAMPLE_SIZE = 100;
 
 async function checkReading(store: Store, sample: Write | undefined): Promise<Check> {
   if (!sample) return check(READ, 'unverified', 'there is no object to try a HEAD on: put one, and run this again');
-  const { stands } = await lookUpWrite(store, sample);
-  if (stands) return check(READ, 'pass', `HEAD of ${sample.key} agrees with the listing`);
+  const { exists } = await lookUpWrite(store, sample);
+  if (exists) return check(READ, 'pass', `HEAD of ${sample.key} agrees with the listing`);
   return check(
     READ,
     'warn',

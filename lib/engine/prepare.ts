@@ -11,7 +11,7 @@ import { announcedIn, eventNamesOf } from '../model/rules.js';
 import type { StoreType } from '../model/traits.js';
 import type { LedgerEvent, ObjectDetails, Receipt, Write } from '../model/types.js';
 import { HEADER_PRECISION_MS } from '../store/client.js';
-import { asListed, confirmWrite, isStillGone, lookUpLimit, type Sight } from '../store/head.js';
+import { asListed, confirmWrite, isStillGone, type LookUp, lookUpLimit } from '../store/head.js';
 import { relister } from '../store/minio/relist.js';
 import { batched } from '../support/concurrency.js';
 import type { Job } from './job.js';
@@ -101,9 +101,9 @@ async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<K
 const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
   !inferred && (message === null || state !== 'sent' || hasTable(job));
 
-function verdictOn({ store, pipeline }: Job, due: Due, { stands, details, replica }: Sight): Verdict {
+function verdictOn({ store, pipeline }: Job, due: Due, { exists, details, replica }: LookUp): Verdict {
   const { id } = due;
-  if (!stands) return { id, state: 'superseded' };
+  if (!exists) return { id, state: 'superseded' };
   // MinIO announces no replica. But it does announce a copy of one, which is marked alike.
   const mayBeReplica = replica && !store.traits.announcesReplicas && !due.corrects && !due.announced;
   if (!mayBeReplica || pipeline.replicas === 'emit') return { due, details };
@@ -171,9 +171,9 @@ export function verifier(job: Job, replayId: number | undefined) {
     if (due.inferred)
       return (await isStillGone(store, key, versionId || undefined)) ? { due } : { id, state: 'superseded' };
     if (!needsLookUp(job, due)) return { due };
-    const sight = await confirmWrite(store, due, due.reopened);
-    const moved = sight.instead && (await moveOn(due, ledger, sight.instead));
-    return moved ? verdictOn(job, moved, { ...sight, stands: true }) : verdictOn(job, due, sight);
+    const lookUp = await confirmWrite(store, due, due.reopened);
+    const moved = lookUp.replacedBy && (await moveOn(due, ledger, lookUp.replacedBy));
+    return moved ? verdictOn(job, moved, { ...lookUp, exists: true }) : verdictOn(job, due, lookUp);
   }
 
   /** Of the names that a creation's event may have had, the likeliest that the bucket's rule announces. */

@@ -3,7 +3,7 @@ import { hold, readBrakes, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
-import { newsOfLiveKeys, noteLiveKeys, noteUnversionedRemovals, type Sighting } from '../db/live-keys.js';
+import { type ListedPage, liveKeyChanges, noteLiveKeys, noteUnversionedRemovals } from '../db/live-keys.js';
 import { insertNote } from '../db/preexisting.js';
 import { addToRun, type Found, foundSoFar, type Run } from '../db/runs.js';
 import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
@@ -78,7 +78,8 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
   }
 
   const { missing } = await compareWithLedger(job, settled);
-  const [due, older]: [Write[], Write[]] = [[], []];
+  const due: Write[] = [];
+  const older: Write[] = [];
   for (const write of missing) (place(write) === 'due' ? due : older).push(write);
   const { noted, appeared, unseen } = await sortOlder(job, scope, older);
   let young = await silentAmong(db, pipelineId, recent, scope.precision);
@@ -203,10 +204,10 @@ async function watchLiveKeys(job: Job, run: ScheduledRun, span: KeySpan, writes:
   const removals = job.infersRemovals && removalScope(job, run);
   if (!removals) return undefined;
   const listed = writes.filter(({ key }) => removals.takes(key));
-  const sighting: Sighting = { ...removals, span, listed, listedBefore: run.plan.listedBefore };
-  if (store.versioning !== 'off') return (tx) => noteUnversionedRemovals(tx, pipelineId, sighting);
-  const news = await newsOfLiveKeys(db, pipelineId, sighting);
-  return news && ((tx) => noteLiveKeys(tx, pipelineId, sighting, news));
+  const page: ListedPage = { ...removals, span, listed, listedBefore: run.plan.listedBefore };
+  if (store.versioning !== 'off') return (tx) => noteUnversionedRemovals(tx, pipelineId, page);
+  const changes = await liveKeyChanges(db, pipelineId, page);
+  return changes && ((tx) => noteLiveKeys(tx, pipelineId, page, changes));
 }
 
 /** Each page's gaps are committed with its last key, so a run that is cut short loses only the page in flight. */

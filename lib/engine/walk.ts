@@ -44,7 +44,7 @@ async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit,
   const { signal, spareListers, meter } = job;
   const workers = new TaskGroup(job.abort);
   let started = 0;
-  let standIns = 0;
+  let extraWorkers = 0;
   let allAreTaken = false;
 
   async function readPartition(claim: Claim): Promise<void> {
@@ -73,9 +73,9 @@ async function walk(job: Lister, read: Reader, claimNext: Claimer, visit: Visit,
   function watchForStall(): () => void {
     let isStalled = true;
     const timer = setTimeout(() => {
-      if (allAreTaken || standIns >= STAND_INS_PER_LISTER * job.pipeline.listConcurrency) return;
-      standIns++;
-      workers.add(work(() => isStalled).finally(() => standIns--));
+      if (allAreTaken || extraWorkers >= STAND_INS_PER_LISTER * job.pipeline.listConcurrency) return;
+      extraWorkers++;
+      workers.add(work(() => isStalled).finally(() => extraWorkers--));
     }, job.patienceMs);
     return () => {
       isStalled = false;

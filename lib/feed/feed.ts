@@ -153,7 +153,7 @@ export class Feed {
       registered = plan;
       this.#hasWorked = true;
       this.refusal = undefined;
-      const pipelines = await this.#persist(() => this.#shared.report({ ...self, watermark: readUntil }));
+      const pipelines = await this.#withRetries(() => this.#shared.report({ ...self, watermark: readUntil }));
       if (pipelines === null || pipelines < plan.pipelines.length)
         throw new LeaseLost('another process has taken over, or the database no longer knows this feed');
     };
@@ -174,7 +174,7 @@ export class Feed {
       try {
         do {
           const plan = this.plan;
-          const began = await this.#persist(() => now());
+          const began = await this.#withRetries(() => now());
           if (registered && plan !== registered) refuseAmbiguous(plan);
           await reader.catchUp(take, position);
           position.watermark = began;
@@ -193,7 +193,7 @@ export class Feed {
   }
 
   #register(plan: FeedPlan, { reader, lease }: FeedReport): Promise<void> {
-    return this.#persist(async (db) => {
+    return this.#withRetries(async (db) => {
       const known = await fenced(db, lease, (tx) => registerFeed(tx, scopeOf(plan, this.#shared.entries), reader));
       if (known < plan.pipelines.length) throw new Unregistered('the database does not have every pipeline');
     });
@@ -201,14 +201,14 @@ export class Feed {
 
   async #record(plan: FeedPlan, bodies: Uint8Array[]): Promise<void> {
     const { totals } = this.#shared;
-    const added = await this.#persist((db) => recordMessages(db, plan, bodies));
+    const added = await this.#withRetries((db) => recordMessages(db, plan, bodies));
     for (const name of ['recorded', 'skipped', 'quarantined'] as const) totals[name] += added[name];
   }
 
   /**
    * A standing reader stays open while Postgres is down, since releasing its messages could lose or dead-letter them.
    */
-  async #persist<T>(work: (db: Database) => Promise<T>): Promise<T> {
+  async #withRetries<T>(work: (db: Database) => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await this.#use(work);

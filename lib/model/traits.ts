@@ -2,7 +2,7 @@ import type { Dialect } from './types.js';
 
 export type StoreType = 'minio' | 'aws' | 'ceph' | 'rustfs' | 'other';
 
-/** Everything that differs between stores. Other code checks these traits instead of the store's type. */
+/** What differs between stores. Prefer a trait to a test of the store's type. */
 export interface Traits {
   /** How far a listed time may be from the true one, in milliseconds. */
   precision: number;
@@ -16,7 +16,7 @@ export interface Traits {
    */
   keepsDirectories: boolean;
   /** The store's replies carry a request id, so a 404 without an id came from a proxy and is not trusted. */
-  signsReplies: boolean;
+  hasRequestIds: boolean;
   /** The store sends an event for an object that replication wrote. */
   announcesReplicas: boolean;
   /** The prefixes and suffixes of its notification rules are form-encoded. */
@@ -39,7 +39,7 @@ const OTHER: Traits = {
   sequencers: 'opaque',
   listsInOrder: false,
   keepsDirectories: false,
-  signsReplies: false,
+  hasRequestIds: false,
   announcesReplicas: true,
   encodesRules: false,
   globsRules: true,
@@ -56,7 +56,7 @@ export const TRAITS: Record<StoreType, Traits> = {
     sequencers: 'time',
     listsInOrder: true,
     keepsDirectories: true,
-    signsReplies: true,
+    hasRequestIds: true,
     announcesReplicas: false,
     encodesRules: false,
     globsRules: true,
@@ -71,7 +71,7 @@ export const TRAITS: Record<StoreType, Traits> = {
     sequencers: 'ordered',
     listsInOrder: true,
     keepsDirectories: false,
-    signsReplies: true,
+    hasRequestIds: true,
     announcesReplicas: true,
     encodesRules: true,
     globsRules: false,

@@ -141,7 +141,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
     named = headers['x-amz-bucket-region']?.toString() || (status >= 300 && textOf(body.toString(), 'Region')) || named;
   }
 
-  async function persist<T>(
+  async function requestWithRetries<T>(
     { action, key }: Pick<StoreRequest, 'action' | 'key'>,
     attempt: (attempted: Attempted, keys: Credentials) => Promise<T>,
   ): Promise<T> {
@@ -169,7 +169,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
     const { method, streamsWithin } = wanted;
     const limits = { timeoutMs: streamsWithin ?? pipeline.storeTimeout, streams: streamsWithin !== undefined };
     const unsigned = { method, path: encodeTarget(wanted), headers, ...limits };
-    return persist(wanted, async (attempted, keys) => {
+    return requestWithRetries(wanted, async (attempted, keys) => {
       for (let redirects = 0; ; redirects++) {
         const signedAt = clock.now();
         const signedFor = region();
@@ -184,7 +184,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
 
   const viaMinio: StoreHttp['viaMinio'] = async (about, call) => {
     const { callMinio } = await import('./minio/package.js');
-    return persist(about, (attempted, keys) =>
+    return requestWithRetries(about, (attempted, keys) =>
       callMinio(
         { url, agent: client.agent, keys, region: region(), timeoutMs: pipeline.storeTimeout, attempted },
         call,

@@ -68,7 +68,7 @@ async function headObject(store: Store, key: string, versionId?: string): Promis
   const { headers, status } = reply;
   if (status >= 300) {
     const code = errorCodeOf(reply);
-    const fromStore = !store.traits.signsReplies || headers['x-amz-request-id'];
+    const fromStore = !store.traits.hasRequestIds || headers['x-amz-request-id'];
     if (fromStore && code !== 'NoSuchBucket') return undefined;
     throw refusal(status, code, { endpoint: store.http.endpoint, bucket: store.bucket, action, key });
   }
@@ -89,7 +89,7 @@ async function headObject(store: Store, key: string, versionId?: string): Promis
 /** Whether a key has no object, or lacks a version. Throws while the store is degraded, since its 404 may be wrong. */
 export async function isGone(store: Store, key: string, versionId?: string): Promise<boolean> {
   if (await headObject(store, key, versionId)) return false;
-  await store.requireSound(key);
+  await store.requireHealthy(key);
   return true;
 }
 
@@ -99,11 +99,11 @@ async function isStillListed(store: Store, write: Write): Promise<boolean> {
 }
 
 /** Whether HEAD can never show the object: SSE-C encryption gives 400, and a control character in metadata breaks HTTP. */
-const defeatsHead = (error: unknown) =>
+const isHeadUnusable = (error: unknown) =>
   error instanceof StoreError && (error.status === 400 || error.code === UNPARSABLE);
 
-export interface Sight {
-  stands: boolean;
+export interface LookUp {
+  exists: boolean;
   /** Set only for a creation. */
   details?: ObjectDetails;
   replica?: boolean;
@@ -111,22 +111,22 @@ export interface Sight {
    * The write that has replaced the one looked up, with its time in whole seconds. `details` then describe the new
    * write.
    */
-  instead?: Write;
+  replacedBy?: Write;
 }
 
 /**
  * Confirms a write by a listing, for an object that HEAD can never show. If the key is not listed either, this throws,
  * because the key may be hidden and not gone.
  */
-async function confirmByListing(store: Store, write: Write, headFailure: unknown): Promise<Sight> {
+async function confirmByListing(store: Store, write: Write, headFailure: unknown): Promise<LookUp> {
   let isListed = false;
   for await (const listed of listVersions(store, write.key)) {
     if (isSameWrite(listed, write))
-      return { stands: true, details: { size: listed.size ?? 0, contentType: undefined, userMetadata: {} } };
+      return { exists: true, details: { size: listed.size ?? 0, contentType: undefined, userMetadata: {} } };
     isListed = true;
   }
   if (!isListed) throw headFailure;
-  return { stands: false };
+  return { exists: false };
 }
 
 /** True only when HEAD proves a delete marker, which spares a listing of all the key's versions. */
@@ -145,50 +145,50 @@ async function isMarker({ http, bucket }: Store, { key, versionId }: Write): Pro
 }
 
 /** Whether a listed write is still there. */
-export async function lookUpWrite(store: Store, write: Write): Promise<Sight> {
+export async function lookUpWrite(store: Store, write: Write): Promise<LookUp> {
   if (write.kind === 'removed')
-    return { stands: (await isMarker(store, write)) || (await isStillListed(store, write)) };
+    return { exists: (await isMarker(store, write)) || (await isStillListed(store, write)) };
   let head: Head | undefined;
   try {
     head = await headObject(store, write.key, headVersion(store, write.versionId));
   } catch (error) {
-    if (defeatsHead(error)) return confirmByListing(store, write, error);
+    if (isHeadUnusable(error)) return confirmByListing(store, write, error);
     throw error;
   }
-  if (!head) return { stands: false };
+  if (!head) return { exists: false };
   const found = { details: head, replica: head.replica };
   // A real version cannot change, so its presence is enough.
-  if (write.versionId) return { stands: true, ...found };
+  if (write.versionId) return { exists: true, ...found };
   const sameEtag = head.etag === write.etag;
   const sameTime = Math.abs(Math.floor(write.writtenAt / 1000) * 1000 - head.modifiedAt) <= store.traits.precision;
   // If only the etag or only the time differs, a listing decides. A store or proxy may give either differently in HEAD
   // than in listings, and every gap would then be superseded.
-  const stands = sameEtag === sameTime ? sameEtag : await isStillListed(store, write);
-  return stands
-    ? { stands, ...found }
-    : { stands, ...found, instead: { ...write, etag: head.etag, writtenAt: head.modifiedAt } };
+  const exists = sameEtag === sameTime ? sameEtag : await isStillListed(store, write);
+  return exists
+    ? { exists, ...found }
+    : { exists, ...found, replacedBy: { ...write, etag: head.etag, writtenAt: head.modifiedAt } };
 }
 
 /**
  * Like `lookUpWrite`, for a write that will be given up if it is gone, so this throws when its absence is in doubt.
  * A HEAD that shows another write is believed the first time, since most such objects were just overwritten.
  */
-export async function confirmWrite(store: Store, write: Write, wasDeniedBefore: boolean): Promise<Sight> {
+export async function confirmWrite(store: Store, write: Write, wasDeniedBefore: boolean): Promise<LookUp> {
   const { key, kind } = write;
-  const sight = await lookUpWrite(store, write);
-  if (sight.stands) return sight;
-  if (kind === 'created' && (!sight.details || wasDeniedBefore) && (await isStillListed(store, write))) {
+  const lookUp = await lookUpWrite(store, write);
+  if (lookUp.exists) return lookUp;
+  if (kind === 'created' && (!lookUp.details || wasDeniedBefore) && (await isStillListed(store, write))) {
     // A delete that MinIO refused can leave an object on half of its drives, and HEAD then finds it by chance.
-    for (let asked = 0; asked < REPEATS && !sight.details; asked++) {
+    for (let asked = 0; asked < REPEATS && !lookUp.details; asked++) {
       const again = await lookUpWrite(store, write);
-      if (again.stands) return again;
+      if (again.exists) return again;
     }
     throw new StoreError(
       `the store lists ${JSON.stringify(key)}, but its HEAD does not show that write: check the object, the store's drives, and any cache before the store`,
     );
   }
-  if (!sight.details) await store.requireSound(key);
-  return sight;
+  if (!lookUp.details) await store.requireHealthy(key);
+  return lookUp;
 }
 
 /** The store's ways to say that no object can have such a name. */

@@ -2,7 +2,7 @@ import { XMLParser } from 'fast-xml-parser';
 import { formDecode, formEncode } from '../model/keys.js';
 import type { NotificationRule } from '../model/rules.js';
 import type { Store } from './store.js';
-import { unlessClosed } from './store-error.js';
+import { ignoreRefusal } from './store-error.js';
 import { decodeEntities } from './xml.js';
 
 interface RuleXml {
@@ -60,7 +60,7 @@ const EVENT_BRIDGE: NotificationRule = {
 export async function readNotificationRules({ http, bucket, traits }: Store): Promise<NotificationRule[] | undefined> {
   const reply = await http
     .request({ method: 'GET', path: `/${bucket}`, query: { notification: '' }, action: 's3:GetBucketNotification' })
-    .catch(unlessClosed);
+    .catch(ignoreRefusal);
   if (!reply?.body.includes('<NotificationConfiguration')) return undefined;
   const configuration: Record<string, RuleXml[]> = parser.parse(reply.body).NotificationConfiguration || {};
   const rules = RULE_ELEMENTS.flatMap((element) => configuration[element] ?? [])

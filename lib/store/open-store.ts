@@ -9,7 +9,7 @@ import { openStoreHttp, type Stopping, type StoreHttp } from './client.js';
 import { parseListing, requestListing } from './listing-page.js';
 import { tagOf } from './minio/paging.js';
 import { canStartWith, type Store } from './store.js';
-import { StoreError, unlessClosed } from './store-error.js';
+import { ignoreRefusal, StoreError } from './store-error.js';
 import { textOf } from './xml.js';
 
 const ONE_DAY_NANOS = 86_400e9;
@@ -52,7 +52,7 @@ function regionFinder(http: StoreHttp, bucket: string, { namesRegion }: Traits):
   return async () => {
     const named = http.namedRegion();
     if (named || namesRegion) return named ?? '';
-    located ??= http.request(request).catch(unlessClosed);
+    located ??= http.request(request).catch(ignoreRefusal);
     return /<LocationConstraint[^>]*>([\w.-]+)</.exec(String((await located)?.body))?.[1] ?? '';
   };
 }
@@ -70,13 +70,13 @@ function versioningOf(reply: Reply, endpoint: string): Store['versioning'] {
   return status === 'Enabled' ? 'enabled' : status === 'Suspended' ? 'suspended' : 'off';
 }
 
-/** Builds the health check `requireSound`. Without a quorum, MinIO reports existing objects as missing. */
-function soundness(http: StoreHttp, { hasAdminApi }: Traits): Store['requireSound'] {
+/** Builds the health check `requireHealthy`. Without a quorum, MinIO reports existing objects as missing. */
+function healthCheck(http: StoreHttp, { hasAdminApi }: Traits): Store['requireHealthy'] {
   const path = '/minio/health/cluster';
   const statusOf = batched(async (keys: string[]) => {
     const reply = await http
       .request({ method: 'GET', path, action: `a GET of ${path}`, accept: [503] })
-      .catch(unlessClosed);
+      .catch(ignoreRefusal);
     return keys.map(() => reply?.status);
   });
   return async (key) => {
@@ -116,7 +116,7 @@ export async function openStore(pipeline: Pipeline, knownType?: StoreType | null
       region: regionFinder(http, pipeline.bucket, traits),
       versioning: versioningOf(reply, http.endpoint),
       paceListing: () => pace(1, http.closed),
-      requireSound: soundness(http, traits),
+      requireHealthy: healthCheck(http, traits),
       close: http.close,
     };
     if (told === type || (told === undefined && (await listsAsItsType(store, reply, fixedPrefix(pipeline)))))

@@ -36,7 +36,7 @@ export const isObjectsFault = (error: unknown) =>
  * Ignores a refusal such as 403, which only means that the credentials or a proxy do not allow the route. Any other
  * error is thrown again.
  */
-export function unlessClosed(error: unknown): undefined {
+export function ignoreRefusal(error: unknown): undefined {
   const isRefusal = error instanceof StoreError && error.status > 0 && !isUnanswered(error);
   if (isRefusal && (error.status < 500 || error.status === 501)) return undefined;
   throw error;

@@ -13,7 +13,7 @@ export interface Store {
   /** Waits until `listRate` allows another request. */
   paceListing(): Promise<void>;
   /** Throws while the store reports that it is degraded. `key` is the key that the store has just reported missing. */
-  requireSound(key: string): Promise<void>;
+  requireHealthy(key: string): Promise<void>;
   close(): void;
 }
 

@@ -39,7 +39,7 @@ import { count } from '../support/text.js';
 
 const BATCH = 5000;
 
-interface Sweep {
+interface Pruning {
   job: Job;
   cutoffs: Cutoffs;
   dryRun: boolean;
@@ -79,12 +79,12 @@ interface KeyState {
  * still exist. A key's history may fill many batches, but the key's state is loaded only once.
  */
 function judgeOf<Item extends Subject>(
-  sweep: Sweep,
+  pruning: Pruning,
   listed: Map<string, Write[]>,
   needless: (group: Group<Item>, live: LiveWrite[]) => Item[],
   isDoubtful: (item: Item, use: KeyInUse | undefined) => boolean,
 ): (groups: Group<Item>[]) => Promise<Item[]> {
-  const { job, cutoffs } = sweep;
+  const { job, cutoffs } = pruning;
   const liveOf = (key: string, lacking?: Set<Write>) =>
     (listed.get(key) ?? []).map((write) => ({ ...write, covered: !lacking?.has(write) }));
   let states = new Map<string, KeyState>();
@@ -124,7 +124,7 @@ function judgeOf<Item extends Subject>(
     await loadStates(suspects.map(({ key }) => key));
     const limit = pLimit(HEAD_CONCURRENCY);
     const doomed = (await limit.map(suspects, doomedOf).finally(limit.clearQueue)).flat();
-    return withoutDoubtful(sweep, doomed, (item) => isDoubtful(item, states.get(item.key)?.use));
+    return withoutDoubtful(pruning, doomed, (item) => isDoubtful(item, states.get(item.key)?.use));
   };
 }
 
@@ -136,7 +136,7 @@ const nameOf = ({ key, versionId }: Subject) => `${versionId}\n${key}`;
  * again.
  */
 async function withoutDoubtful<Item extends Subject>(
-  { job, cutoffs, dryRun }: Sweep,
+  { job, cutoffs, dryRun }: Pruning,
   doomed: Item[],
   isDoubtful: (item: Item) => boolean,
 ): Promise<Item[]> {
@@ -144,7 +144,7 @@ async function withoutDoubtful<Item extends Subject>(
   if (doubtful.size === 0) return doomed;
   const believed = new Set(await goneSince(job.db, job.pipelineId, [...doubtful], cutoffs.absence));
   // If the store reports that it is degraded, this throws, and no absence is believed.
-  await job.store.requireSound([...doubtful][0]?.key ?? '');
+  await job.store.requireHealthy([...doubtful][0]?.key ?? '');
   if (!dryRun)
     await noteAbsences(
       job.db,
@@ -155,22 +155,22 @@ async function withoutDoubtful<Item extends Subject>(
 }
 
 /** Frees the old rows and gaps of a span whose `writes` were listed after the cutoffs, and counts them. */
-async function sweepSpan(sweep: Sweep, span: KeySpan, writes: readonly Write[]) {
-  const { job, cutoffs, dryRun } = sweep;
+async function pruneSpan(pruning: Pruning, span: KeySpan, writes: readonly Write[]) {
+  const { job, cutoffs, dryRun } = pruning;
   const { db, signal } = job;
   const store = job.store.type;
   const listed = byKey(writes);
   const listedVersions = new Set(writes.map(nameOf));
   const freed = { ledgerRows: 0, gaps: 0 };
   const judgeGaps = judgeOf<ClosedGap>(
-    sweep,
+    pruning,
     listed,
     ({ items }, live) => needlessGaps(items, live, store),
     // A dismissed gap is all that keeps its write from being sent.
     (gap) => gap.state === 'dismissed' && !listedVersions.has(nameOf(gap)),
   );
   const judgeRows = judgeOf<LedgerRow>(
-    sweep,
+    pruning,
     listed,
     ({ items, isWhole }, live) => needlessRows(items, live, { store, isWhole }),
     (row, use) => !listedVersions.has(nameOf(row)) && !use?.endedVersions.has(row.versionId),
@@ -223,7 +223,7 @@ export async function prunePipeline(job: Job, retention: Retention, dryRun: bool
     const writes = [...(carried.get(span.after) ?? []), ...page.writes];
     carried.delete(span.after);
     if (page.rest) carried.set(span.until, writes.splice(writes.findLastIndex(({ key }) => key === span.until) + 1));
-    const { ledgerRows, gaps } = await sweepSpan({ job, cutoffs, dryRun }, span, writes);
+    const { ledgerRows, gaps } = await pruneSpan({ job, cutoffs, dryRun }, span, writes);
     freed.ledgerRows += ledgerRows;
     freed.gaps += gaps;
   });

@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { nextCommand } from '../../jobs/cli/context.js';
+import { useCliFixtures } from '../harness/cli-fixture.js';
 import { startMonitor } from '../harness/monitor.js';
 import { printedCommand } from '../harness/on-call.js';
 import { commandsOn } from '../harness/pages.js';
-import { useScenes } from '../harness/scene.js';
 
-const scene = useScenes();
+const cliFixture = useCliFixtures();
 
 test.each([
   [['endpoint=http://app:SECRET@host:9000'], ' --set endpoint=http://host:9000'],
@@ -18,7 +18,7 @@ test.each([
 });
 
 test('the hints of commands and of the page hold no password, and run as printed', async () => {
-  const { cli, env, put, queue } = await scene({ env: { QUEUE_URL: undefined, RECONCILER_HOLD_ABOVE: '1' } });
+  const { cli, env, put, queue } = await cliFixture({ env: { QUEUE_URL: undefined, RECONCILER_HOLD_ABOVE: '1' } });
   const flags = ['--set', `queueUrl=${queue.url.replace('//', '//app:SECRET@')}`];
   await Promise.all([put('a'), put('b')]);
   const held = await cli(['reconcile', ...flags]);

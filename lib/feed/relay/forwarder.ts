@@ -16,7 +16,7 @@ import type { RelayMetrics } from './relay-metrics.js';
 import { endsKey, resendFromRelay } from './unsent.js';
 
 /** MinIO sends a message again every 3 seconds, so this is about half a minute. */
-const PATIENCE = 10;
+const MAX_REFUSALS = 10;
 const MESSAGES_REMEMBERED = 1000;
 
 const isRefusal = (error: unknown) => error instanceof SinkError && error.refused;
@@ -33,7 +33,7 @@ class Refusals {
     const id = sha256(body);
     const refusals = (this.#counts.get(id) ?? 0) + 1;
     this.#counts.delete(id);
-    if (refusals >= PATIENCE) return true;
+    if (refusals >= MAX_REFUSALS) return true;
     if (this.#counts.size >= MESSAGES_REMEMBERED) this.#counts.clear();
     this.#counts.set(id, refusals);
     return false;
@@ -46,7 +46,7 @@ const STRAGGLER_MS = 1000;
 const HEAD_OF_LINE_MS = 10_000;
 const MOST_IN_BACKGROUND = 1000;
 
-interface Outlet {
+interface SinkState {
   sink: Sink;
   /** Undefined unless its last send failed. */
   failingSince?: number | undefined;
@@ -56,7 +56,7 @@ interface Outlet {
 
 /** One event on its way to one pipeline's sink. */
 interface Delivery extends Routed {
-  outlet: Outlet;
+  outlet: SinkState;
   ended: Promise<void>;
   result: 'pending' | 'accepted' | { error: unknown };
 }
@@ -72,7 +72,7 @@ interface Forwarded {
  * meanwhile. So when a retry would affect another sink, the failing sink's event is stored and sent later.
  */
 export class Forwarder {
-  readonly #outlets = new Map<Pipeline, Outlet>();
+  readonly #outlets = new Map<Pipeline, SinkState>();
   readonly #ledger: RelayLedger;
   readonly #metrics: RelayMetrics;
   readonly #refusals = new Refusals();
@@ -101,18 +101,18 @@ export class Forwarder {
   async forward(routing: Routing, body: Buffer, fed: readonly Configured[]): Promise<Forwarded> {
     for (const { pipeline } of routing.routed) if (pipeline.pattern) await this.admit(pipeline);
     const deliveries = routing.routed.flatMap((routed) => this.#begin(routed) ?? []);
-    const mayLeave = (delivery: Delivery) => this.#mayLeave(delivery, deliveries, fed);
+    const mayDefer = (delivery: Delivery) => this.#mayDefer(delivery, deliveries, fed);
     const pending = () => deliveries.filter(({ result }) => result === 'pending');
-    while (!pending().every(mayLeave)) await Promise.race(pending().map(({ ended }) => ended));
+    while (!pending().every(mayDefer)) await Promise.race(pending().map(({ ended }) => ended));
     const promising = pending().filter(({ outlet }) => outlet.failingSince === undefined && outlet.inBackground === 0);
     if (promising.length > 0) await endsWithin(STRAGGLER_MS, Promise.all(promising.map(({ ended }) => ended)));
 
     const unsent = deliveries.filter(({ result }) => result !== 'accepted');
     const failures = unsent.flatMap((each) =>
-      typeof each.result === 'string' || mayLeave(each) ? [] : [each.result.error],
+      typeof each.result === 'string' || mayDefer(each) ? [] : [each.result.error],
     );
     if (failures.length > 0 && !this.#refusals.isHopeless(body, failures)) throw failures[0];
-    if (failures.length === 0) await Promise.all(unsent.map((delivery) => this.#leave(delivery)));
+    if (failures.length === 0) await Promise.all(unsent.map((delivery) => this.#defer(delivery)));
     return {
       forwarded: deliveries.length - unsent.length,
       quarantined: failures.length > 0 ? describeError(failures[0]) : reasonToQuarantine(routing),
@@ -146,7 +146,7 @@ export class Forwarder {
     return delivery;
   }
 
-  async #send(routed: Routed, outlet: Outlet): Promise<void> {
+  async #send(routed: Routed, outlet: SinkState): Promise<void> {
     const { pipeline, event } = routed;
     const labels = labelsOf(pipeline);
     const began = performance.now();
@@ -170,7 +170,7 @@ export class Forwarder {
     if (pipeline.confirm === 'sink' && event.kind !== null) await this.#ledger.record(pipeline, forwarded);
   }
 
-  #mayLeave({ pipeline, outlet }: Delivery, all: Delivery[], fed: readonly Configured[]): boolean {
+  #mayDefer({ pipeline, outlet }: Delivery, all: Delivery[], fed: readonly Configured[]): boolean {
     if (all.some((other) => other.pipeline !== pipeline && other.result === 'accepted')) return true;
     if (performance.now() - (outlet.failingSince ?? Infinity) < HEAD_OF_LINE_MS) return false;
     const isFed = new Set<Configured | undefined>(fed);
@@ -183,7 +183,7 @@ export class Forwarder {
   }
 
   /** Stores the event for that pipeline alone. If that fails, MinIO must keep the message. */
-  async #leave(delivery: Delivery): Promise<void> {
+  async #defer(delivery: Delivery): Promise<void> {
     const { pipeline, event, outlet } = delivery;
     const unsent = { key: event.key, endsKey: endsKey(event), record: JSON.stringify(event.record) };
     const id = await this.#ledger.store((db) => storeUnsent(db, pipeline, unsent));

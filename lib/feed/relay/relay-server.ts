@@ -113,7 +113,7 @@ async function takeMessage(
 const UPKEEP_EVERY_MS = 2000;
 
 /** Admits registered members, so that those with no event yet have metrics too, and resends stored events. */
-async function keepUp({ config, ledger, forwarder }: Relay, signal: AbortSignal): Promise<void> {
+async function runUpkeep({ config, ledger, forwarder }: Relay, signal: AbortSignal): Promise<void> {
   for (; !signal.aborted; await pause(UPKEEP_EVERY_MS, signal)) {
     const upkeep = ledger.use(async (db) => {
       for (const { pipeline } of await registeredMembers(db, config.pipelines)) await forwarder.admit(pipeline);
@@ -182,7 +182,7 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
       if (!(error instanceof DatabaseFailure)) throw error;
     });
     const relay = { config, named: new Map(), forwarder, ledger, metrics };
-    void keepUp(relay, end.signal);
+    void runUpkeep(relay, end.signal);
     await withHeartbeat(
       {
         role: 'relay',

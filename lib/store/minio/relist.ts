@@ -1,7 +1,7 @@
 import { compareKeys } from '../../model/keys.js';
 import { isSameWrite, type Write } from '../../model/types.js';
 import { batched, endsWithin } from '../../support/concurrency.js';
-import { type Sight, userMetadataOf } from '../head.js';
+import { type LookUp, userMetadataOf } from '../head.js';
 import { PAGE_SIZE, parseListing, requestListing, startAfter } from '../listing-page.js';
 import type { Store } from '../store.js';
 import { StoreError } from '../store-error.js';
@@ -24,15 +24,15 @@ const MOST_BATCHES_SKIPPED = 64;
  */
 const METADATA = /<UserMetadata>((?:<([\w.-]+)>[^<\ufffd]*<\/\2>)*)<\/UserMetadata>/;
 
-function sightOf({ kind, size = 0 }: Write, entry: string): Sight | undefined {
-  if (kind === 'removed') return { stands: true };
+function sightOf({ kind, size = 0 }: Write, entry: string): LookUp | undefined {
+  if (kind === 'removed') return { exists: true };
   const fields = METADATA.exec(entry)?.[1];
   if (fields === undefined) return undefined;
   const headers: Record<string, string> = {};
   for (const [, name = '', value = ''] of fields.matchAll(/<([\w.-]+)>([^<]*)/g))
     headers[name.toLowerCase()] = Buffer.from(decodeEntities(value)).toString('latin1');
   const details = { size, contentType: headers['content-type'], userMetadata: userMetadataOf(headers) };
-  return { stands: true, details, replica: headers['x-amz-replication-status'] === 'REPLICA' };
+  return { exists: true, details, replica: headers['x-amz-replication-status'] === 'REPLICA' };
 }
 
 const inListingOrder = (a: Write, b: Write) => compareKeys(a.key, b.key) || b.writtenAt - a.writtenAt;
@@ -42,7 +42,7 @@ const nameOf = ({ key, versionId }: Write) => `${versionId}\n${key}`;
  * Returns a function that looks for a write in a listing made after the call. It lists only when enough calls come
  * together, and otherwise gives undefined.
  */
-export function relister(store: Store, prefix: string): (write: Write) => Promise<Sight | undefined> {
+export function relister(store: Store, prefix: string): (write: Write) => Promise<LookUp | undefined> {
   let pageSize = FIRST_PAGE;
   let skips = 0;
   let penalty = 1;
@@ -51,7 +51,7 @@ export function relister(store: Store, prefix: string): (write: Write) => Promis
    * Lists a page that starts just after the first of `wanted`. Returns its last entry, or undefined if the page was too
    * slow or had too few wanted writes.
    */
-  async function listFrom(wanted: Write[], seen: Map<Write, Sight>): Promise<Write | undefined> {
+  async function listFrom(wanted: Write[], seen: Map<Write, LookUp>): Promise<Write | undefined> {
     const [{ key, versionId }] = wanted as [Write];
     const most = Math.min(pageSize, wanted.length - 1);
     const start = { ...startAfter(store, key), 'version-id-marker': versionId || undefined };
@@ -61,15 +61,15 @@ export function relister(store: Store, prefix: string): (write: Write) => Promis
     const before = seen.size;
     const { writes } = parseListing(await asking, (listed, entry) => {
       const write = byName.get(nameOf(listed));
-      const sight = write && isSameWrite(listed, write) && sightOf(listed, entry);
-      if (sight) seen.set(write, sight);
+      const lookUp = write && isSameWrite(listed, write) && sightOf(listed, entry);
+      if (lookUp) seen.set(write, lookUp);
     });
     return (seen.size - before) * MOST_ENTRIES_EACH >= writes.length ? writes.at(-1) : undefined;
   }
 
   return batched(async (writes: Write[]) => {
     if (!store.traits.listsMetadata || writes.length < LEAST_WRITES || skips-- > 0) return [];
-    const seen = new Map<Write, Sight>();
+    const seen = new Map<Write, LookUp>();
     for (let wanted = writes.toSorted(inListingOrder); wanted.length > FIRST_PAGE / 10; ) {
       const last = await listFrom(wanted, seen).catch((error) =>
         error instanceof StoreError ? undefined : Promise.reject(error),

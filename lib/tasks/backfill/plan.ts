@@ -17,7 +17,7 @@ import { formatDuration } from '../../support/duration.js';
 import { Failure, Stopped, UsageError } from '../../support/errors.js';
 import { formatTime } from '../../support/text.js';
 
-// Works out what a backfill is to send. Nothing here stores anything.
+// Works out what a backfill is to send. It opens no gap and sends nothing.
 
 interface BackfillRequest {
   from: number | undefined;

@@ -107,7 +107,7 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
     const absent = await Promise.all(page.map((row) => lookUp(() => isOrphan(row))));
     const gone = page.filter((_, at) => absent[at]);
     if (!gone[0]) continue;
-    await store.requireSound(gone[0].key);
+    await store.requireHealthy(gone[0].key);
     const now = rows.isLive ? await rows.rowsOf(gone.map(({ key }) => key)) : undefined;
     // A row that has changed since the scan indicates a new upload, so it is not reported.
     const orphans = gone.filter((row) => !now || now.get(row.key)?.some((each) => isDeepStrictEqual(each, row)));

@@ -105,12 +105,12 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const lookUp = lookUpLimit();
   let confirmed = 0;
   /** Whether the write still exists. If it was overwritten or deleted since the listing, its row has rightly changed. */
-  async function stillStands(write: Write): Promise<boolean> {
+  async function stillExists(write: Write): Promise<boolean> {
     const needsVersion = write.versionId !== '' && details.has('versionId');
     const versions = await lookUp(() => versionsOf(store, write.key, needsVersion ? Infinity : 1)).catch((error) =>
       isObjectsFault(error) ? [write] : Promise.reject(error),
     );
-    if (versions.length === 0) await store.requireSound(write.key);
+    if (versions.length === 0) await store.requireHealthy(write.key);
     return versions.some((each) => isSameWrite(each, write));
   }
 
@@ -121,7 +121,7 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
       const verdict = judgeByRows(write, rowsOf(write), precision);
       return passes(write, verdict) ? [] : { write, finding: verdict as 'missing' | 'changed' };
     });
-    const stand = await Promise.all(suspects.map(({ write }) => confirmed++ >= MOST_CONFIRMED || stillStands(write)));
+    const stand = await Promise.all(suspects.map(({ write }) => confirmed++ >= MOST_CONFIRMED || stillExists(write)));
     const findings = suspects.filter((_, at) => stand[at]);
     counts.young += suspects.length - findings.length;
     for (const { write, finding } of findings) {

@@ -96,7 +96,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
   const drain = new Drain(job, { outbox: scheduledOutbox(db, policy, listing), gate, count: countSends });
 
   /** A pipeline has one sender at a time. */
-  async function shift(work: (lease: Lease) => Promise<void>): Promise<void> {
+  async function withSenderLease(work: (lease: Lease) => Promise<void>): Promise<void> {
     const { open, sent, exhausted } = await countUnfinished(db, pipelineId);
     const settingsAreNew = changes !== undefined && !hasReviewed;
     const hasWork = open + sent > 0 || (exhausted > 0 && settingsAreNew);
@@ -154,7 +154,7 @@ export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSumma
     const both = new TaskGroup(job.abort);
     // The original events that the relay stored are sent first, since they make re-emits of their writes needless.
     const originals = sendUnsent(job);
-    both.add(originals.then(() => drain.run(shift)));
+    both.add(originals.then(() => drain.run(withSenderLease)));
     both.add(checkFilter(job));
     both.add(
       detection.run().finally(() => {
