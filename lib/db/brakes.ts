@@ -72,9 +72,7 @@ export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: re
     END`.execute(tx);
 }
 
-/**
- * For a pipeline that turns out to have no events to feed its ledger: its gaps so far are announcements, not losses.
- */
+/** For a pipeline that turns out to have no events to feed its ledger: its gaps so far are announcements, not losses. */
 export async function takeGapsAsAnnouncements(tx: Database, pipelineId: number): Promise<void> {
   await sql`
     WITH uncounted AS (UPDATE reconciler.pipeline SET unfed_gaps = 0 WHERE id = ${pipelineId})

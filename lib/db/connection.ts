@@ -81,8 +81,7 @@ function preferringTls() {
         connection.emit('sslconnect');
       };
       connection.requestSsl = () => {
-        // The driver's listener disconnects if the server declines TLS, though the protocol allows plain text to
-        // follow.
+        // The driver's listener disconnects if the server declines TLS, though the protocol allows plain text to follow.
         const [startTls] = socket.listeners('data');
         socket.removeAllListeners('data');
         if (this.host.startsWith('/') || performance.now() < plainUntil) return goOnInPlainText();

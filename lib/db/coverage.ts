@@ -44,9 +44,7 @@ export async function startCoverage(
     .execute();
 }
 
-/**
- * Starts the coverage of removals at the watermark, for a pipeline without `events` whose bucket's rule announces them.
- */
+/** Starts the coverage of removals at the watermark, for a pipeline without `events` whose bucket's rule announces them. */
 export async function coverRemovals(db: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   const { prefix, suffix, exclude_prefixes } = filterColumns(pipeline);
   await sql`
@@ -72,8 +70,7 @@ const SKEW_NOISE_MS = 2000;
 /**
  * Coverage starts on the database's clock but is compared with the store's, so the first contact corrects each start.
  * If the store's clock is set back later, the start moves back too, and a full run becomes due. The start moves before
- * its time on the database's clock only if it would otherwise be in the store's future, since older objects are then
- * sent.
+ * its time on the database's clock only if it would otherwise be in the store's future, since older objects are then sent.
  */
 export async function alignCoverage(db: Database, pipelineId: number, storeNow: number): Promise<void> {
   const now = timestamp(storeNow);

@@ -92,10 +92,7 @@ function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]):
   );
 }
 
-/**
- * For gaps that a run found before `watch` did. If the store announced a write, it is not a replica or an inferred
- * removal.
- */
+/** For gaps that a run found before `watch` did. If the store announced a write, it is not a replica or an inferred removal. */
 async function markAnnounced(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
   const wasInDoubt = sql`(withheld IN ('replicas_undecided', 'removals_undecided')) IS TRUE`;
   await sql`
@@ -163,10 +160,7 @@ export async function endDismissals(tx: Database, pipelineId: number, removals: 
     ))`.execute(tx);
 }
 
-/**
- * The state of each write's gap, or null. A gap dismissed as out of scope gives null, since finding it again reopens
- * it.
- */
+/** The state of each write's gap, or null. A gap dismissed as out of scope gives null, since finding it again reopens it. */
 export async function gapStatesOf(
   db: Database,
   pipelineId: number,
@@ -187,9 +181,7 @@ export async function gapStatesOf(
 
 const UNIQUE_VIOLATION = '23505';
 
-/**
- * Moves an open gap to a later write of its key. Returns false if that write already has a gap, or the gap is locked.
- */
+/** Moves an open gap to a later write of its key. Returns false if that write already has a gap, or the gap is locked. */
 export async function moveGap(db: Database, pipelineId: number, id: number, write: Write): Promise<boolean> {
   const moving = sql`
     UPDATE reconciler.gap SET etag = w.etag, written_at = w.written_at, message = NULL FROM ${writeRows([write])}

@@ -133,9 +133,7 @@ const selectDue = (policy: RetryPolicy) => sql`
     cardinality(g.sent_at) AS sends, g.state = 'open' OR ${consumerWasAlive(policy)} AS "usesAttempt"
   FROM reconciler.gap g WHERE g.pipeline_id = ${policy.pipelineId}`;
 
-/**
- * The unfinished gaps that no drain would reach: the held-back ones, or all. A running backfill's gaps are left to it.
- */
+/** The unfinished gaps that no drain would reach: the held-back ones, or all. A running backfill's gaps are left to it. */
 export async function* gapsToReview(
   db: Database,
   policy: RetryPolicy,
@@ -201,8 +199,7 @@ export function gapOutbox(
 
 /**
  * All of a pipeline's gaps except two kinds: those of an unfinished backfill, which sends them at its own rate, and
- * those found by a turn that is still listing, which may prove to be a flood. `listing` gives the runs that this turn
- * lists.
+ * those found by a turn that is still listing, which may prove to be a flood. `listing` gives the runs that this turn lists.
  */
 export function scheduledOutbox(db: Database, policy: RetryPolicy, listing: () => number[]): Outbox {
   return gapOutbox(db, policy, () => {

@@ -88,9 +88,7 @@ export function fenced<T>(db: Database, lease: Lease, work: (tx: Database) => Pr
   });
 }
 
-/**
- * Renews the lease until the returned function is called. That function releases the lease, unless `hasEnded` is set.
- */
+/** Renews the lease until the returned function is called. That function releases the lease, unless `hasEnded` is set. */
 export function keepLease(db: Database, lease: Lease): (hasEnded?: boolean) => Promise<void> {
   let isKept = true;
   // Failures need no handling here: the next fenced transaction meets them, and an unreleased lease expires.

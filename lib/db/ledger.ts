@@ -11,9 +11,7 @@ import { hidesReturns } from './feeds.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { registerPipeline } from './pipelines.js';
 
-/**
- * An event's time is never before its write's, except for clock skew between a store's nodes. This allows for the skew.
- */
+/** An event's time is never before its write's, except for clock skew between a store's nodes. This allows for the skew. */
 const SKEW_MS = 300_000;
 
 /** Later times have too many nanoseconds for a bigint. */

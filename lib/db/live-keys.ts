@@ -194,9 +194,7 @@ export async function forgetHeadErrors(db: Database, pipelineId: number): Promis
     .execute();
 }
 
-/**
- * Marks keys as absent whose deletion came in the live stream. A key stays live if a listing has seen a later write.
- */
+/** Marks keys as absent whose deletion came in the live stream. A key stays live if a listing has seen a later write. */
 export async function noteDeleted(tx: Database, pipelineId: number, deletions: readonly Write[]): Promise<void> {
   if (deletions.length === 0) return;
   await sql`

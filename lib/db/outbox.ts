@@ -85,9 +85,7 @@ export interface Outbox {
   replayId?: number;
   /** Each key's writes come oldest first. What has failed in this turn does not come again. */
   due(asking: Asking): Promise<Due[]>;
-  /**
-   * Returns the changed ids. If a prepared row already had a message, its id maps to that message, which must be sent.
-   */
+  /** Returns the changed ids. If a prepared row already had a message, its id maps to that message, which must be sent. */
   apply(tx: Database, changes: Settlement): Promise<Map<number, Prepared | null>>;
 }
 

@@ -43,10 +43,7 @@ export async function registeredMembers(db: Database, pipelines: readonly Config
   );
 }
 
-/**
- * For read-only commands: expands patterns into members. A pattern with no bucket is kept, as a pipeline that never
- * ran.
- */
+/** For read-only commands: expands patterns into members. A pattern with no bucket is kept, as a pipeline that never ran. */
 export async function withRegisteredMembers(db: Database, pipelines: readonly Configured[]): Promise<Configured[]> {
   const members = await registeredMembers(db, pipelines);
   return pipelines.flatMap((each) => {
@@ -83,8 +80,7 @@ export async function isBucketDeleted(db: Database, name: string): Promise<boole
 
 /**
  * Records that these members' buckets exist. A recreated bucket lost its objects without events, so their removals are
- * no longer inferred. Only on MinIO does a newer creation date alone prove this: on AWS a policy change also moves the
- * date.
+ * no longer inferred. Only on MinIO does a newer creation date alone prove this: on AWS a policy change also moves the date.
  */
 export async function noteBuckets(db: Database, found: { name: string; createdAt: number | null }[]): Promise<void> {
   await sql`

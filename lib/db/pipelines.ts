@@ -66,9 +66,7 @@ export async function confirmedByConsumer(db: Database, names: string[]): Promis
   );
 }
 
-/**
- * Pipeline names in the order in which a turn takes them: the stalest first, but those whose last run failed go last.
- */
+/** Pipeline names in the order in which a turn takes them: the stalest first, but those whose last run failed go last. */
 export async function orderOfTurn(db: Database): Promise<string[]> {
   const found = await db
     .selectFrom('reconciler.pipeline as p')
@@ -87,9 +85,7 @@ export async function orderOfTurn(db: Database): Promise<string[]> {
   return found.map(({ name }) => name);
 }
 
-/**
- * Finds a pipeline without registering it. Given a bucket, it throws if the pipeline is registered for another bucket.
- */
+/** Finds a pipeline without registering it. Given a bucket, it throws if the pipeline is registered for another bucket. */
 export async function findPipeline(
   db: Database,
   wanted: { name: string; bucket?: string },

@@ -8,9 +8,7 @@ export interface Note {
   firstKey: string;
   lastKey: string;
   hashes: number[];
-  /**
-   * The listing saw every write of the scope from `firstKey` through `listedUntil`. Both are null if that is unknown.
-   */
+  /** The listing saw every write of the scope from `firstKey` through `listedUntil`. Both are null if that is unknown. */
   scope: ListedScope | null;
   listedUntil: string | null;
 }

@@ -50,10 +50,7 @@ export function registerProcess(db: Database, process: Process, served: readonly
   });
 }
 
-/**
- * Call this when the job changes its sink, so that a stopped relay that used the old sink is not reported as a
- * mismatch.
- */
+/** Call this when the job changes its sink, so that a stopped relay that used the old sink is not reported as a mismatch. */
 export async function forgetEndedRelays(db: Database, pipeline: string, sink: string): Promise<void> {
   await sql`
     DELETE FROM reconciler.process_pipeline s USING reconciler.process r

@@ -76,8 +76,7 @@ export interface PageDone extends PageCounts {
 
 /**
  * Saves a page's progress in one statement, fenced by the range's lease. Call it in the same transaction as the page's
- * gaps, so that a resumed run neither skips nor repeats a page. Returns false if the lease is lost or the run has
- * ended.
+ * gaps, so that a resumed run neither skips nor repeats a page. Returns false if the lease is lost or the run has ended.
  */
 export async function advanceRange(
   db: Database,

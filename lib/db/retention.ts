@@ -193,9 +193,7 @@ export async function pruneRecords(deleting: Deleting, pipelineId: number | null
   };
 }
 
-/**
- * Call this after a whole listing. An absence that was not seen again means the version is back, or its rows are gone.
- */
+/** Call this after a whole listing. An absence that was not seen again means the version is back, or its rows are gone. */
 export async function forgetAbsences(deleting: Deleting, { pipelineId, now }: Cutoffs): Promise<void> {
   await deleteInBatches(deleting, 'absence', sql`pipeline_id = ${pipelineId} AND seen_at < ${timestamp(now)}`);
 }

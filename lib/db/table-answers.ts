@@ -94,9 +94,7 @@ export async function hasMatched(db: Database, pipelineId: number, pipeline: Pip
   return (await row(db, asking)).matched;
 }
 
-/**
- * Records that the query has matched. The ledger then counts as fed since the epoch, as a table also covers the past.
- */
+/** Records that the query has matched. The ledger then counts as fed since the epoch, as a table also covers the past. */
 export async function noteMatched(db: Database, pipelineId: number, pipeline: Pipeline): Promise<void> {
   await sql`
     INSERT INTO reconciler.first_event (pipeline_id, kind, event_time)

@@ -15,9 +15,7 @@ export interface YoungWrite {
   silentSince: number;
 }
 
-/**
- * The writes whose event is not in the ledger. A re-emit only moves `silentSince` forward to the re-emit's event time.
- */
+/** The writes whose event is not in the ledger. A re-emit only moves `silentSince` forward to the re-emit's event time. */
 export async function silentAmong(
   db: Database,
   pipelineId: number,

@@ -182,9 +182,7 @@ export class Drain {
     return taken;
   }
 
-  /**
-   * Repairs one write. A key's writes are verified concurrently, but handed in order to the sink, which keeps that order.
-   */
+  /** Repairs one write. A key's writes are verified concurrently, but handed in order to the sink, which keeps that order. */
   async #follow(due: Due, commit: Commit): Promise<void> {
     const { id, key, writtenAt } = due;
     const earlier = this.#lastOfKey.get(key);
@@ -207,8 +205,7 @@ export class Drain {
       const prepared = verdict.render(before);
       const committing = commit({ id, prepared: [prepared] });
       last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
-      // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed
-      // before.
+      // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed before.
       if (due.failedAt === null) letNextGo(last);
       const stored = await committing;
       if (stored) await this.#sending(() => this.#send(verdict.due, stored, commit));

@@ -148,9 +148,7 @@ export class Gate {
     this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(error, wasAnswered);
   }
 
-  /**
-   * Limits resends while the ledger is unfed. First sends were counted against the allowance when their gaps were found.
-   */
+  /** Limits resends while the ledger is unfed. First sends were counted against the allowance when their gaps were found. */
   async #withinUnfedAllowance(chunk: Due[]): Promise<Due[]> {
     const { db, pipelineId, fedSince } = this.#job;
     const resends =

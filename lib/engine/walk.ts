@@ -11,10 +11,7 @@ import { pause } from '../support/timing.js';
 import type { Job, Lister } from './job.js';
 import type { Page, Reader } from './sources.js';
 
-/**
- * Commits that a page is done, together with whatever `work` stores. Most pages need no `work`, and their commit is far
- * cheaper.
- */
+/** Commits that a page is done, together with whatever `work` stores. Most pages need no `work`, and their commit is far cheaper. */
 type Save = (done: Omit<PageDone, 'rest'>, work?: (tx: Database) => Promise<void>) => Promise<void>;
 
 /** Is called with each partition's pages in order. Different partitions are visited concurrently. */

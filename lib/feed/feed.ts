@@ -79,9 +79,7 @@ export class Feed {
     this.#source = sinkName(plan.source);
   }
 
-  /**
-   * Reads up to now. If another process holds the lease, waits at least until a dead holder's lease would have expired.
-   */
+  /** Reads up to now. If another process holds the lease, waits at least until a dead holder's lease would have expired. */
   async readOnce(patienceMs: number): Promise<void> {
     const askedAt = await databaseNow(this.#shared.db);
     const began = performance.now();
@@ -205,9 +203,7 @@ export class Feed {
     for (const name of ['recorded', 'skipped', 'quarantined'] as const) totals[name] += added[name];
   }
 
-  /**
-   * A standing reader stays open while Postgres is down, since releasing its messages could lose or dead-letter them.
-   */
+  /** A standing reader stays open while Postgres is down, since releasing its messages could lose or dead-letter them. */
   async #withRetries<T>(work: (db: Database) => Promise<T>): Promise<T> {
     for (;;) {
       try {

@@ -17,10 +17,7 @@ interface Flags {
 const brokerIn = (sink: SinkSettings | undefined) =>
   sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka' ? sink : undefined;
 
-/**
- * The source that a flag names. It uses the access settings of the pipeline whose sink it is, or else of the first
- * pipeline.
- */
+/** The source that a flag names. It uses the access settings of the pipeline whose sink it is, or else of the first pipeline. */
 function namedSource(config: Config, { queue, stream }: Flags): Source | undefined {
   const access = accessOf(allPipelines(config)[0] as Configured);
   if (queue) {
@@ -34,9 +31,7 @@ function namedSource(config: Config, { queue, stream }: Flags): Source | undefin
   return { ...(own ? accessOf(own) : access), kind: 'kinesis', streamName: stream };
 }
 
-/**
- * Without --queue or --stream, the source is each pipeline's own broker. If `feed` names a source, only that is read.
- */
+/** Without --queue or --stream, the source is each pipeline's own broker. If `feed` names a source, only that is read. */
 export function selectSources(config: Config, flags: Flags): Selection {
   const named = namedSource(config, flags);
   const chosen = new Set<Configured | undefined>(config.pipelines);

@@ -17,10 +17,7 @@ export const configuredSource: SourceOf = (entry) => placesOf(entry).feedSource;
 /** One source, with all that is fed from it. */
 export interface FeedPlan {
   source: Source;
-  /**
-   * Includes any pattern with one source for all its buckets, so that a new bucket's events are taken before it is
-   * listed.
-   */
+  /** Includes any pattern with one source for all its buckets, so that a new bucket's events are taken before it is listed. */
   routes: Configured[];
   /** The known pipelines, whose runs wait for this source. */
   pipelines: Pipeline[];
@@ -70,9 +67,7 @@ export function attributionOf({ source, routes }: FeedPlan): Attribution {
   return routes.every(isOwn) ? 'all' : 'one';
 }
 
-/**
- * Refuses a source whose events could not be attributed, given that an event names neither its store nor its pipeline.
- */
+/** Refuses a source whose events could not be attributed, given that an event names neither its store nor its pipeline. */
 export function refuseAmbiguous(plan: FeedPlan): void {
   const { source, routes } = plan;
   const storeOf = (entry: Configured) => labelsOf(entry).minio_instance;

@@ -27,9 +27,7 @@ export interface Selection extends ReadingOptions {
 
 const namesIn = ({ pipelines }: FeedPlan) => String(pipelines.map(({ name }) => name));
 
-/**
- * The feeds of a standing reader or `watch`. They follow the buckets of patterns, and each feed fails independently.
- */
+/** The feeds of a standing reader or `watch`. They follow the buckets of patterns, and each feed fails independently. */
 export class StandingFeeds {
   readonly #shared: Shared;
   readonly #selection: Selection;

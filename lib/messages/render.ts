@@ -20,10 +20,7 @@ type Fields = Record<string, unknown>;
 type Addressed = Pick<ObjectEvent, 'bucket' | 'key' | 'record'>;
 
 export const DEFAULT_REGION = 'us-east-1';
-/**
- * The `eventTime` that older Ceph gives a multipart upload. It is read as the epoch, too early to cover a write by
- * time.
- */
+/** The `eventTime` that older Ceph gives a multipart upload. It is read as the epoch, too early to cover a write by time. */
 export const NO_TIME = '0.000000';
 
 /** With `raw`, no key is escaped, whatever the dialect. */

@@ -19,10 +19,7 @@ export interface LiveWrite extends Write {
   covered: boolean;
 }
 
-/**
- * The row with the highest sequencer, which a re-emit must exceed, and the latest row, which shows whether the key was
- * removed.
- */
+/** The row with the highest sequencer, which a re-emit must exceed, and the latest row, which shows whether the key was removed. */
 function lastRows(rows: readonly LedgerRow[], store: StoreType): LedgerRow[] {
   const rank = ({ sequencer }: LedgerRow) => sequencerValue(sequencer) ?? -1n;
   return [

@@ -107,10 +107,7 @@ export interface LookUp {
   /** Set only for a creation. */
   details?: ObjectDetails;
   replica?: boolean;
-  /**
-   * The write that has replaced the one looked up, with its time in whole seconds. `details` then describe the new
-   * write.
-   */
+  /** The write that has replaced the one looked up, with its time in whole seconds. `details` then describe the new write. */
   replacedBy?: Write;
 }
 

@@ -132,8 +132,7 @@ const nameOf = ({ key, versionId }: Subject) => `${versionId}\n${key}`;
 
 /**
  * Spares items that are needless only because the store does not show their version, until that has lasted `keepLedger`.
- * A degraded MinIO can deny live objects while it reports itself healthy, and without their rows they would be sent
- * again.
+ * A degraded MinIO can deny live objects while it reports itself healthy, and without their rows they would be sent again.
  */
 async function withoutDoubtful<Item extends Subject>(
   { job, cutoffs, dryRun }: Pruning,

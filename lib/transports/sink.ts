@@ -8,10 +8,7 @@ export interface Message {
   /** With `key`, the object that the message is about. An object's messages keep their order where the sink can. */
   bucket: string;
   key: string;
-  /**
-   * With the body, this identifies one send. A transport retry reuses the id; a resend, replay or new write has a new
-   * id.
-   */
+  /** With the body, this identifies one send. A transport retry reuses the id; a resend, replay or new write has a new id. */
   sendId: string;
 }
 

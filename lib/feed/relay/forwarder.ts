@@ -21,9 +21,7 @@ const MESSAGES_REMEMBERED = 1000;
 
 const isRefusal = (error: unknown) => error instanceof SinkError && error.refused;
 
-/**
- * Distinguishes a temporary failure from a message that the sink will never accept, which would block MinIO's queue.
- */
+/** Distinguishes a temporary failure from a message that the sink will never accept, which would block MinIO's queue. */
 class Refusals {
   readonly #counts = new Map<string, number>();
 

@@ -56,10 +56,7 @@ async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): P
   return behind.some(({ kind, etag }) => kind === 'created' && etag === newest.etag) ? undefined : newest;
 }
 
-/**
- * Whether the sink has since received the opposite event, so that sending this one would misstate whether the key
- * exists.
- */
+/** Whether the sink has since received the opposite event, so that sending this one would misstate whether the key exists. */
 async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): Promise<boolean> {
   const wasFollowedBy = (kind: Kind) => hasEventAfter(sender.db, sender.pipeline.name, { ...event, kind });
   if (unsent.endsKey) return (await newerObject(sender, unsent)) !== undefined || wasFollowedBy('created');

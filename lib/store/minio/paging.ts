@@ -171,8 +171,7 @@ export async function* minioBatches(
     ]);
     if (!isWhole(listing, isNear)) {
       tag = NEW_WALK;
-      // A walk from the start uses the prefix as its marker, which would skip the versions of a key equal to the
-      // prefix.
+      // A walk from the start uses the prefix as its marker, which would skip the versions of a key equal to the prefix.
       if (key === undefined && store.versioning !== 'off') version = NO_SUCH_VERSION;
       listing = corrected(listing, await askWith(tag));
     } else if (!tag && tagOf(listing)) listing = withoutLateKeys(listing);

@@ -10,10 +10,7 @@ import { openManagement } from './management.js';
 import { checkRoute } from './route-check.js';
 
 const PREFETCH = 1000;
-/**
- * Keeps our queue from filling the broker while Postgres is down. The oldest events are dropped, and re-emitted as
- * gaps.
- */
+/** Keeps our queue from filling the broker while Postgres is down. The oldest events are dropped, and re-emitted as gaps. */
 const MAX_QUEUED = 1_000_000;
 const CHECK_EVERY_MS = 1000;
 /** If two checks are further apart than this, as after a process pause, they prove nothing about the time between. */

@@ -19,10 +19,7 @@ function refuseUnfit({ name, type, arguments: given, policy }: Exchange, policie
     throw refusal(`exchange ${name} has an alternate exchange, whose messages another queue would take`);
 }
 
-/**
- * A queue reports its policy only seconds later, so policies are matched here. At equal priority, any of them may
- * apply.
- */
+/** A queue reports its policy only seconds later, so policies are matched here. At equal priority, any of them may apply. */
 function policiesOf({ name, type }: Queue, policies: Policy[]): Policy[] {
   const kinds = ['all', 'queues', type === 'stream' ? 'streams' : `${type}_queues`];
   const fits = ({ pattern }: Policy) => {

@@ -32,10 +32,7 @@ const FETCH_FIELDS = [
 ] as const;
 const BATCH_HEADER_BYTES = 61;
 
-/**
- * The offset after a fetch's first batch. Compaction can leave a batch empty, and then only its header gives this
- * offset.
- */
+/** The offset after a fetch's first batch. Compaction can leave a batch empty, and then only its header gives this offset. */
 function endOfFirstBatch(bytes: Buffer, version: number, topic: string): number | undefined {
   const start = FETCH_FIELDS.reduce((sum, [since, size]) => sum + (version >= since ? size : 0), topic.length);
   const batch = bytes.subarray(start);

@@ -144,9 +144,7 @@ export interface KeepingStream extends StreamInfo {
   keepsSince: number;
 }
 
-/**
- * Finds the subject's stream. Throws if the stream would acknowledge a message without keeping it for an application.
- */
+/** Finds the subject's stream. Throws if the stream would acknowledge a message without keeping it for an application. */
 export async function findKeepingStream(nats: Nats, subject: string): Promise<KeepingStream> {
   const name = await nats.manager.streams.find(subject).catch(unlessCode(STREAM_NOT_FOUND));
   if (!name) throw noStream(subject);

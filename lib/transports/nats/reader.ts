@@ -63,9 +63,7 @@ export async function natsReader(
     return stream;
   }
 
-  /**
-   * Recreates a consumer that the server deleted as inactive. It starts near the watermark, not at the stream's start.
-   */
+  /** Recreates a consumer that the server deleted as inactive. It starts near the watermark, not at the stream's start. */
   async function findConsumer(
     { manager }: Nats,
     stream: StreamConfig,

@@ -63,10 +63,7 @@ export async function queueReader(settings: SqsSettings, { signal, flag = 'feedQ
     );
   }
 
-  /**
-   * Returns whether the queue may hold more messages older than `began`. A cutoff is needed: a busy queue never
-   * empties.
-   */
+  /** Returns whether the queue may hold more messages older than `began`. A cutoff is needed: a busy queue never empties. */
   async function poll(take: Take, began: number): Promise<boolean> {
     const messages = await receive();
     if (messages.length === 0) return false;
