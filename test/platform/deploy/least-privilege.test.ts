@@ -121,6 +121,12 @@ test('the commands that look run as the monitor', async () => {
     expect((await fetch(monitor + path)).status).toBe(200);
 });
 
+test('check needs only a role that may select, and a store that it can only read', async () => {
+  const env = { RECONCILER_FEED_QUERY: "select key from reconciler.deliveries where key = 'lost'" };
+  const { code, stdout } = await launch('reader', 'store-read', 'check --csv', { env }).exited;
+  expect({ code, stdout }).toEqual({ code: 3, stdout: expect.stringContaining('missing,old,') });
+});
+
 test('audit sees the server only with its own policy', async () => {
   const report = async (policy: Policy) =>
     (await launch('monitor', policy, `audit ${CONTRACT} --report`).exited).stdout;
@@ -213,7 +219,8 @@ test('with no migration on start, every command takes an empty database for an e
     audit: `${CONTRACT} --report`,
     capacity: CONTRACT,
   };
-  const names = COMMANDS.map(({ name }) => name).filter((name) => !['migrate', 'monitor'].includes(name));
+  // `check` uses no ledger.
+  const names = COMMANDS.map(({ name }) => name).filter((name) => !['migrate', 'monitor', 'check'].includes(name));
   for (const name of names) {
     const policy = name === 'watch' ? 'minio-watch' : 'store-read';
     const { code, stdout, stderr } = await launch('writer', policy, `${name} ${needs[name] ?? ''}`.trim(), {
