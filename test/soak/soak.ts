@@ -101,6 +101,9 @@ export async function soak(
     await run(['migrate'], { env });
     await startFeeder();
     await route.subscribe(nodes[0], bucket);
+    // A first fault that outlasts the writes would leave the ledger unfed, and the pipeline would rightly be held.
+    await nodes[0].client.putObject(bucket, 'first', 'x');
+    await waitFor(async () => (await db.query('SELECT FROM reconciler.deliveries')).length > 0);
     for (const { endpoint } of nodes.slice(0, plan.watchers))
       watchers.push(await startWatch([], { ...env, S3_ENDPOINT: endpoint }));
     const endsAt = performance.now() + seconds * 1000;
