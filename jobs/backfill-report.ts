@@ -3,10 +3,11 @@ import type { Tally } from '../lib/engine/tally.js';
 import { describeFilter } from '../lib/model/filter.js';
 import { backfillSteps } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
+import { describeProblem } from '../lib/support/problem-text.js';
 import { count, formatTime, grouped, stepOf } from '../lib/support/text.js';
 import { type BackfillOutcome, type BackfillRun, BackfillWork } from '../lib/tasks/backfill/backfill.js';
 import type { BackfillPlan, Preview } from '../lib/tasks/backfill/plan.js';
-import { type CommonOptions, type OperatorOptions, stepLines } from './cli/context.js';
+import { type CommonOptions, commandFormat, type OperatorOptions, stepLines } from './cli/context.js';
 import type { SpanOptions } from './cli/filters.js';
 import { printError, printNote, printResult } from './cli/output.js';
 import { clearProgress, type Status, withProgress } from './cli/progress.js';
@@ -191,13 +192,16 @@ export async function sendAndReport(
   printNote(`Backfill ${started.id} is running. If it is interrupted:`);
   for (const line of stepLines(options, backfillSteps(name, started.id))) printNote(line);
 
-  const work = new BackfillWork(job, started, rate, (key, error) => {
+  const work = new BackfillWork(job, started, rate, (key, problem) => {
     clearProgress();
-    printNote(`Not replayed: ${key}: ${error}`);
+    printNote(`Not replayed: ${key}: ${describeProblem(problem)}`);
   });
   const outcome = await withProgress(statusOf(started, work), work.run(), PROGRESS_EVERY_MS);
-  const { id, state, sent } = outcome.run;
-  const error = state === 'cancelled' ? 'it was cancelled' : (outcome.stoppedBecause ?? outcome.run.error);
+  const { id, state, sent, problem } = outcome.run;
+  const error =
+    state === 'cancelled'
+      ? 'it was cancelled'
+      : (outcome.stoppedBecause ?? (problem && describeProblem(problem, commandFormat(options))));
   if (error) printError(`backfill ${id} did not finish: ${error}`);
   const result = { pipeline: name, ...more, runId: id, state, sent, error };
   printResult(options, result, describe(options, job, outcome, work.tally, started.plan.force));

@@ -16,6 +16,7 @@ import type { Write } from '../lib/model/types.js';
 import { readManifest } from '../lib/store/inventory/manifest.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
+import { describeProblem } from '../lib/support/problem-text.js';
 import { count, grouped } from '../lib/support/text.js';
 import { type BackfillRun, startBackfill } from '../lib/tasks/backfill/backfill.js';
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill/plan.js';
@@ -23,7 +24,7 @@ import { openSink } from '../lib/transports/destinations.js';
 import { type Given, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
 import { type Options, PROGRESS_EVERY_MS, previewAsJson, previewLines, sendAndReport } from './backfill-report.js';
 import { confirm } from './cli/confirm.js';
-import { configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
+import { commandFormat, configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
 import { jsonArray, printNote, printResult, streamLines } from './cli/output.js';
 import { clearProgress, withProgress } from './cli/progress.js';
@@ -58,7 +59,7 @@ async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Pre
 
 async function requireGoAhead(options: Options, job: Job, { toSend }: Preview): Promise<void> {
   const brake = (await findPipeline(job.db, job.pipeline)) && (await currentBrake(job));
-  if (brake) throw new Failure(`nothing was sent, because ${brake.reason}`);
+  if (brake) throw new Failure(`nothing was sent, because ${describeProblem(brake.problem, commandFormat(options))}`);
   await confirm(options, `Send ${count(toSend, 'event')}?`, 'nothing was sent', job.signal);
 }
 

@@ -1,11 +1,8 @@
-import { bucketsOf } from '../lib/config/patterns.js';
-import type { Config } from '../lib/config/pipeline.js';
 import type { Check } from '../lib/doctor/check.js';
 import { examine } from '../lib/doctor/examine.js';
 import { groupByCause, isFleet } from '../lib/status/fleet.js';
-import { completeCommands } from '../lib/status/problems.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
-import { type CommonOptions, configOf, nextCommand } from './cli/context.js';
+import { type CommonOptions, commandFormat, configOf } from './cli/context.js';
 import { groupHeading, paragraphs, printResult } from './cli/output.js';
 
 /** The worst first. */
@@ -25,13 +22,16 @@ function tally(pipelines: Examined): string {
 }
 
 /** Leaves out the checks that passed. */
-function sharedFindings(pipelines: Examined, config: Config): string[][] {
-  const buckets = new Map(config.pipelines.map((entry) => [entry.name, bucketsOf(entry)]));
+function sharedFindings(pipelines: Examined): string[][] {
   const concerns = Object.keys(CONCERNS).flatMap((wanted) =>
     pipelines.flatMap(({ pipeline, checks }) =>
       checks
         .filter(({ result }) => result === wanted)
-        .map((check) => ({ pipeline, bucket: buckets.get(pipeline), text: lineOf(check) })),
+        .map((check) => ({
+          pipeline,
+          causeId: JSON.stringify([check.name, check.result, check.causeId ?? check.detail]),
+          text: lineOf(check),
+        })),
     ),
   );
   return groupByCause(concerns).map((group) => [
@@ -40,9 +40,11 @@ function sharedFindings(pipelines: Examined, config: Config): string[][] {
   ]);
 }
 
+const asJson = (checks: Check[]) => checks.map(({ name, result, detail }) => ({ name, result, detail }));
+
 export default async function doctor(options: CommonOptions): Promise<void> {
   const config = await configOf(options);
-  const { checks, pipelines } = await examine(config);
+  const { checks, pipelines } = await examine(config, commandFormat(options));
   const all = [...checks, ...pipelines.flatMap((each) => each.checks)];
   const concerns = Object.entries(CONCERNS).flatMap(([result, label]) => {
     const names = new Set(all.filter((each) => each.result === result).map(({ name }) => name));
@@ -52,14 +54,14 @@ export default async function doctor(options: CommonOptions): Promise<void> {
   const postgres = ['Postgres', ...checks.map(lineOf)];
   const lines = paragraphs([
     ...(isFleet(pipelines)
-      ? [[tally(pipelines)], postgres, ...sharedFindings(pipelines, config)]
+      ? [[tally(pipelines)], postgres, ...sharedFindings(pipelines)]
       : [postgres, ...pipelines.map((each) => [`Pipeline ${each.pipeline}`, ...each.checks.map(lineOf)])]),
     [...(result === 'fail' ? [] : ['No check failed.']), ...concerns.map(({ line }) => line)],
   ]);
   printResult(
     options,
-    { result, checks, pipelines },
-    lines.map((line) => completeCommands(line, (args) => nextCommand(options, args))),
+    { result, checks: asJson(checks), pipelines: pipelines.map((each) => ({ ...each, checks: asJson(each.checks) })) },
+    lines,
   );
   if (result === 'fail') process.exitCode = CHECK_FAILED;
 }

@@ -3,7 +3,7 @@ import { hasSchema } from '../lib/db/migrations.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { describeFeed } from '../lib/status/feed-problems.js';
 import { isFleet } from '../lib/status/fleet.js';
-import { completeCommands, describeWatch, type Wording } from '../lib/status/problems.js';
+import { describeWatch, type Wording } from '../lib/status/problems.js';
 import { describeScope } from '../lib/status/setup-problems.js';
 import {
   areHealthy,
@@ -22,7 +22,7 @@ import {
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
 import { formatTime, grouped } from '../lib/support/text.js';
-import { type CommonOptions, configOf, nextCommand, stepLines, stepsAsJson } from './cli/context.js';
+import { type CommonOptions, commandFormat, configOf, stepLines, stepsAsJson } from './cli/context.js';
 import { groupHeading, paragraphs, printResult } from './cli/output.js';
 
 function gapsLine(pipelines: PipelineHealth[]): string {
@@ -49,8 +49,7 @@ function factLines(health: PipelineHealth): string[] {
 }
 
 function tell(options: CommonOptions, label: string, { cause, next }: Wording, indent = ''): string[] {
-  const text = completeCommands(cause, (args) => nextCommand(options, args));
-  return [`${indent}${label}: ${text}`, ...stepLines(options, next, `${indent}  `)];
+  return [`${indent}${label}: ${cause}`, ...stepLines(options, next, `${indent}  `)];
 }
 
 const tellPoints = (options: CommonOptions, points: Point[]) =>
@@ -89,11 +88,11 @@ function describe(options: CommonOptions, { statuses, remarks }: Status): string
 }
 
 function asJson(options: CommonOptions, { pipeline, state, health, problems, remarks }: PipelineStatus) {
-  const withCommands = (each: Wording) => ({ ...each, next: stepsAsJson(options, each.next) });
+  const withCommands = ({ cause, next }: Wording) => ({ cause, next: stepsAsJson(options, next) });
   return {
     pipeline,
     healthy: state === 'healthy',
-    problems: problems.map(withCommands),
+    problems: problems.map((each) => ({ problem: each.problem, ...withCommands(each) })),
     notes: remarks.map(withCommands),
     watermark: health?.watermark ? new Date(health.watermark) : null,
     unfinished: health ? { open: health.openGaps, sent: health.sentGaps, exhausted: health.exhaustedGaps } : null,
@@ -104,7 +103,7 @@ function asJson(options: CommonOptions, { pipeline, state, health, problems, rem
 export default async function status(options: CommonOptions): Promise<void> {
   const config = await configOf(options);
   const status = await withDatabase(config, async (db) =>
-    (await hasSchema(db)) ? readStatus(db, config, options.pipeline) : blankStatus(config),
+    (await hasSchema(db)) ? readStatus(db, config, options.pipeline, commandFormat(options)) : blankStatus(config),
   );
   const { statuses, quarantined } = status;
   const healthy = areHealthy(statuses);

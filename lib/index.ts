@@ -22,9 +22,11 @@ export async function reconcile({
   ...options
 }: ReconcileOptions = {}): Promise<RunSummary[]> {
   // Loaded here, so that a consumer that only records pays for none of it.
-  const [{ loadConfig }, { reconcileAll }] = await Promise.all([
+  const [{ loadConfig }, { reconcileAll }, { summaryOf }] = await Promise.all([
     import('./config/load.js'),
     import('./tasks/reconcile/reconcile.js'),
+    import('./tasks/reconcile/summary.js'),
   ]);
-  return reconcileAll(await loadConfig({ file: config, env: process.env, overrides: settings, pipeline }), options);
+  const loaded = await loadConfig({ file: config, env: process.env, overrides: settings, pipeline });
+  return (await reconcileAll(loaded, options)).map(summaryOf);
 }

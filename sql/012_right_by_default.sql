@@ -86,16 +86,19 @@ ALTER TABLE reconciler.pipeline
   ADD COLUMN filter_mismatch text,
   -- The offset from UTC that the dates in recent keys have, while it is not that of `timeZone`.
   ADD COLUMN key_offset_minutes integer,
-  -- Why inferred removals are held, while they are.
-  ADD COLUMN removals_held text,
+  -- Why all gaps are held, and why inferred removals are. Each is a code with its parameters, and with the same in words as `text`.
+  ADD COLUMN hold jsonb,
+  ADD COLUMN removals_hold jsonb,
   -- The gaps that were found or resent before the ledger had any event of the store's own.
   ADD COLUMN unfed_gaps bigint NOT NULL DEFAULT 0,
   -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
   ADD COLUMN infers_removals boolean NOT NULL DEFAULT true,
   ADD COLUMN feed text NOT NULL DEFAULT 'push' CHECK (feed IN ('push', 'sink', 'queue', 'table', 'none'));
 
-UPDATE reconciler.pipeline SET removals_held = pause_reason, held = false, paused_at = NULL, pause_reason = NULL
-WHERE held AND pause_reason LIKE '%(maxRemovals)%' AND pause_reason NOT LIKE '%(holdAbove)%';
+UPDATE reconciler.pipeline SET hold = jsonb_build_object('code', 'error', 'text', pause_reason), pause_reason = NULL WHERE held;
+UPDATE reconciler.pipeline SET removals_hold = hold, hold = NULL, paused_at = NULL
+WHERE hold ->> 'text' LIKE '%(maxRemovals)%' AND hold ->> 'text' NOT LIKE '%(holdAbove)%';
+ALTER TABLE reconciler.pipeline DROP COLUMN held;
 UPDATE reconciler.pipeline p
 SET unfed_gaps = (SELECT coalesce(sum(gaps), 0) FROM reconciler.gap_total WHERE pipeline_id = p.id AND origin = 'scheduled')
 WHERE NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id);
@@ -136,11 +139,9 @@ WHERE kind = 'backfill' AND state = 'running' AND plan ? 'filter';
 DROP FUNCTION reconciler.happened_at(reconciler.gap);
 
 ALTER TABLE reconciler.gap
-  -- Why it is open, and waits for an operator.
-  ADD COLUMN withheld text CHECK (withheld IN ('ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided')),
   -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
   ADD COLUMN dismissal text CHECK (dismissal IN ('replica', 'unannounced', 'outside_filter')),
-  -- `watch` heard the store announce it, whoever found it first.
+  -- `watch` saw its event in the store's live stream, whoever found it first.
   ADD COLUMN announced boolean NOT NULL DEFAULT false,
   -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   ADD COLUMN is_announcement boolean NOT NULL DEFAULT false;
@@ -153,22 +154,6 @@ WHERE state = 'dismissed' AND reason = 'replica' AND NOT EXISTS (
   SELECT FROM reconciler.operator_action a
   WHERE a.pipeline_id = g.pipeline_id AND a.action = 'gaps dismiss' AND a.acted_at = g.closed_at
 );
-UPDATE reconciler.gap SET announced = true WHERE heard AND state IN ('open', 'sent', 'exhausted');
-UPDATE reconciler.gap SET withheld = 'ledger_unfed'
-WHERE state = 'open' AND origin = 'scheduled' AND pipeline_id IN (SELECT id FROM reconciler.pipeline WHERE unfed_gaps > 20);
-
--- From here on a sequencer, and not a message, tells that a gap which was given up may have reached the sink.
-UPDATE reconciler.gap SET sequencer = NULL WHERE state IN ('superseded', 'dismissed') AND message IS NULL AND sequencer IS NOT NULL;
-UPDATE reconciler.gap SET message = NULL
-WHERE message IS NOT NULL AND (closed_at IS NOT NULL OR message LIKE '%"eventSource":"aws:s3"%"userMetadata"%');
-
--- It holds all that gap_stats and a report read, since a gap's row is wide with its message. No look-up of a key meets
--- its condition, so a planner without statistics cannot mistake it for a way to find one.
-CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('1 hour', coalesce(happened_at, written_at), to_timestamp(0)))
-  INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin,
-    backfill_covered, state, corrects, is_announcement)
-  -- As the function is_owed has it.
-  WHERE origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
 ALTER TABLE reconciler.migration
   -- On the latest row: the checksum of the files in functions/ and views/, as they were last applied.

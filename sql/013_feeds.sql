@@ -66,19 +66,3 @@ FROM reconciler.stream_reader r
 JOIN reconciler.pipeline p ON EXISTS (SELECT FROM unnest(r.pipelines) entry WHERE p.name LIKE replace(replace(entry, '_', '\_'), '*', '%'))
 ON CONFLICT DO NOTHING;
 ALTER TABLE reconciler.stream_reader ALTER reader SET NOT NULL, DROP COLUMN stream, DROP COLUMN pipelines;
-
--- The store's own events that the relay has answered for, and that the pipeline's sink has not accepted yet.
-CREATE TABLE reconciler.unsent_event (
-  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  pipeline_id integer NOT NULL REFERENCES reconciler.pipeline ON DELETE CASCADE,
-  key text COLLATE "C" NOT NULL,
-  -- It says that the key has no object, which must not follow a newer creation.
-  ends_key boolean NOT NULL,
-  -- The event's record, as JSON.
-  record text NOT NULL,
-  stored_at timestamptz NOT NULL DEFAULT now(),
-  refusals integer NOT NULL DEFAULT 0,
-  last_error text
-);
-CREATE INDEX unsent_event_order ON reconciler.unsent_event (pipeline_id, id);
-CREATE INDEX unsent_event_key ON reconciler.unsent_event (pipeline_id, key, id);

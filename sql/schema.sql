@@ -36,8 +36,6 @@ CREATE TABLE reconciler.pipeline (
   last_full_at timestamptz,
   paused_at timestamptz,
   pause_reason text,
-  -- Paused by a brake, and not by a person.
-  held boolean NOT NULL DEFAULT false,
   -- The setting `eventKeys`, for record_delivery.
   event_keys text NOT NULL DEFAULT 'encoded',
   -- As the job last had them; empty for none. A sink is its kind and name.
@@ -48,9 +46,6 @@ CREATE TABLE reconciler.pipeline (
   bucket_deleted_at timestamptz,
   -- While the store will not list its buckets, and so a new one would go unchecked.
   buckets_error text,
-  heard_since timestamptz,
-  heard_gaps bigint NOT NULL DEFAULT 0,
-  heard_removals bigint NOT NULL DEFAULT 0,
   -- Gaps of earlier writes may have been deleted.
   pruned_before timestamptz,
   exclude_prefixes text[] NOT NULL DEFAULT '{}'::text[],
@@ -67,8 +62,9 @@ CREATE TABLE reconciler.pipeline (
   filter_mismatch text,
   -- The offset from UTC that the dates in recent keys have, while it is not that of `timeZone`.
   key_offset_minutes integer,
-  -- Why inferred removals are held, while they are.
-  removals_held text,
+  -- Why all gaps are held, and why inferred removals are. Each is a code with its parameters, and with the same in words as `text`.
+  hold jsonb,
+  removals_hold jsonb,
   -- The gaps that were found or resent before the ledger had any event of the store's own.
   unfed_gaps bigint NOT NULL DEFAULT 0,
   -- A key may have been deleted without a marker, and that is not settled yet. It outlasts the start of versioning.
@@ -155,13 +151,12 @@ CREATE TABLE reconciler.run (
   removals bigint NOT NULL DEFAULT 0,
   sent bigint NOT NULL DEFAULT 0,
   worst_latency interval,
-  error text,
-  -- When the turn that leads the run, or last led it, began.
-  turn_began_at timestamptz,
-  -- The last unlisted key that the run has asked the store about.
-  removals_after text COLLATE "C",
   -- Writes that a replay has given up.
   given_up bigint NOT NULL DEFAULT 0,
+  -- Why it failed, or was cancelled.
+  problem jsonb,
+  -- When a process last left it unfinished. What it had found by then may be sent, and its window counts as old.
+  interrupted_at timestamptz,
   PRIMARY KEY (id),
   FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
   CHECK (kind = ANY (ARRAY['window', 'full', 'backfill'])),
@@ -182,12 +177,16 @@ CREATE TABLE reconciler.key_range (
   "position" bigint NOT NULL DEFAULT 0,
   -- When it was last taken up, or failed. The longest ago goes first.
   tried_at timestamptz,
-  -- Why it did not get on. Its next page clears this.
-  error text,
   -- They join the run's own counts when it ends, so that the pods of a run share no row for each page.
   listed bigint NOT NULL DEFAULT 0,
   checked bigint NOT NULL DEFAULT 0,
   before_coverage bigint NOT NULL DEFAULT 0,
+  -- The lowest is taken first: 0 for a run that checks recent writes and for a backfill, and 1 for a sweep.
+  priority smallint NOT NULL DEFAULT 0,
+  -- A scheduled run's last range can be taken once the others are done. It covers the keys that they did not list.
+  is_last boolean NOT NULL DEFAULT false,
+  -- Why it made no progress. Its next page clears this.
+  problem jsonb,
   PRIMARY KEY (run_id, number),
   FOREIGN KEY (run_id) REFERENCES reconciler.run(id) ON DELETE CASCADE
 );
@@ -209,8 +208,6 @@ CREATE TABLE reconciler.split_point (
 CREATE TABLE reconciler.gap (
   id bigint GENERATED ALWAYS AS IDENTITY,
   pipeline_id integer NOT NULL,
-  -- The run that answers for it. It may have been pruned.
-  run_id bigint,
   key text COLLATE "C" NOT NULL,
   version_id text COLLATE "C" NOT NULL,
   kind text NOT NULL,
@@ -219,7 +216,7 @@ CREATE TABLE reconciler.gap (
   written_at timestamptz NOT NULL,
   inferred boolean NOT NULL DEFAULT false,
   was_current boolean NOT NULL DEFAULT true,
-  origin text NOT NULL,
+  found_by text NOT NULL,
   state text NOT NULL DEFAULT 'open',
   detected_at timestamptz NOT NULL DEFAULT now(),
   detection_latency interval NOT NULL,
@@ -229,53 +226,42 @@ CREATE TABLE reconciler.gap (
   -- Why it was dismissed.
   reason text,
   original_seen_at timestamptz,
-  message text,
   sequencer text COLLATE "C",
   -- Each time the sink accepted it. Sends during an outage of the consumer use up no attempt.
   sent_at timestamptz[] NOT NULL DEFAULT '{}'::timestamptz[],
   attempts integer NOT NULL DEFAULT 0,
-  -- How often the wait for the consumer's record has doubled.
-  doublings smallint NOT NULL DEFAULT 0,
   last_error text,
   -- When a run found it again after it was closed unsent.
   reopened_at timestamptz,
-  -- When it last could not be verified or sent. It is then at the back of the line.
-  failed_at timestamptz,
-  -- Backfills that found it open, and send it though it is not theirs.
-  wanted_by bigint[] NOT NULL DEFAULT '{}'::bigint[],
   -- It puts right a false last word on a key, so it is sent although the ledger covers its write.
   corrects boolean NOT NULL DEFAULT false,
-  -- `watch` found it. Such a gap has no run, unless one opens it again.
-  heard boolean NOT NULL DEFAULT false,
   -- When the loss happened, where `written_at` may not say.
   happened_at timestamptz,
   -- A backfill found it, and scheduled runs answered for it.
   backfill_covered boolean NOT NULL DEFAULT false,
-  -- Why it is open, and waits for an operator.
-  withheld text,
   -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
   dismissal text,
-  -- `watch` heard the store announce it, whoever found it first.
+  -- `watch` saw its event in the store's live stream, whoever found it first.
   announced boolean NOT NULL DEFAULT false,
   -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   is_announcement boolean NOT NULL DEFAULT false,
   UNIQUE (pipeline_id, key, version_id, kind, etag, written_at),
   PRIMARY KEY (id),
   CHECK (dismissal = ANY (ARRAY['replica', 'unannounced', 'outside_filter'])),
+  CHECK (found_by = ANY (ARRAY['scheduled', 'watch', 'backfill', 'drill'])),
   CHECK (kind = ANY (ARRAY['created', 'removed'])),
-  CHECK (origin = ANY (ARRAY['scheduled', 'backfill', 'drill'])),
-  CHECK (state = ANY (ARRAY['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed'])),
-  CHECK (withheld = ANY (ARRAY['ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided']))
+  CHECK (state = ANY (ARRAY['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed']))
 );
 -- Without these, a search for what is rare would read every gap. A gap that is found in time and repaired enters neither.
 CREATE INDEX gap_breached ON reconciler.gap (id) WHERE detection_latency > max_interval;
--- It holds all that gap_stats and a report read, since a gap's row is wide with its message. No look-up of a key meets
--- its condition, so a planner without statistics cannot mistake it for a way to find one.
-CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('01:00:00'::interval, COALESCE(happened_at, written_at), to_timestamp(0::double precision))) INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, origin, backfill_covered, state, corrects, is_announcement) WHERE origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+-- It holds all that gap_stats and a report read. No look-up of a key meets its condition, so a planner without statistics
+-- cannot mistake it for a way to find one.
+CREATE INDEX gap_by_hour ON reconciler.gap (pipeline_id, date_bin('01:00:00'::interval, COALESCE(happened_at, written_at), to_timestamp(0::double precision))) INCLUDE (happened_at, written_at, detected_at, closed_at, detection_latency, max_interval, latency_is_bound, found_by, backfill_covered, state, corrects, is_announcement) WHERE found_by <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+-- For the brakes, which count what `watch` has found lately.
+CREATE INDEX gap_by_watch ON reconciler.gap (pipeline_id, inferred, detected_at) WHERE found_by = 'watch';
 CREATE INDEX gap_closed_unsent ON reconciler.gap (state, id) WHERE state = ANY (ARRAY['late', 'superseded', 'dismissed']);
 CREATE INDEX gap_detected ON reconciler.gap (detected_at);
-CREATE INDEX gap_failed ON reconciler.gap (pipeline_id, failed_at, written_at, id) WHERE failed_at IS NOT NULL AND (state = ANY (ARRAY['open', 'sent']));
-CREATE INDEX gap_unfinished ON reconciler.gap (pipeline_id, state, COALESCE(run_id, 0::bigint), key, written_at, id) WHERE state = ANY (ARRAY['open', 'sent', 'exhausted']);
+CREATE INDEX gap_unfinished ON reconciler.gap (pipeline_id, state, id) WHERE state = ANY (ARRAY['open', 'sent', 'exhausted']);
 -- A B-tree could be chosen to find one write, which is slow when many share a time.
 CREATE INDEX gap_written ON reconciler.gap USING brin (COALESCE(
 CASE
@@ -418,24 +404,6 @@ CREATE TABLE reconciler.run_total (
   PRIMARY KEY (pipeline_id, kind, result)
 );
 
--- The outbox of a forced backfill. A row goes when its write is sent or given up.
-CREATE TABLE reconciler.replay (
-  id bigint GENERATED ALWAYS AS IDENTITY,
-  run_id bigint NOT NULL,
-  key text COLLATE "C" NOT NULL,
-  version_id text COLLATE "C" NOT NULL,
-  kind text NOT NULL,
-  etag text COLLATE "C" NOT NULL,
-  written_at timestamptz NOT NULL,
-  was_current boolean NOT NULL,
-  failed_at timestamptz,
-  PRIMARY KEY (id),
-  FOREIGN KEY (run_id) REFERENCES reconciler.run(id) ON DELETE CASCADE,
-  CHECK (kind = ANY (ARRAY['created', 'removed']))
-);
-CREATE INDEX replay_due ON reconciler.replay (COALESCE(run_id, 0::bigint), key, written_at, id) WHERE failed_at IS NULL;
-CREATE INDEX replay_failed ON reconciler.replay (run_id, failed_at, written_at, id);
-
 -- When a pattern of buckets was first registered with a filter. Its members' coverage starts then.
 CREATE TABLE reconciler.pattern (
   name text NOT NULL,
@@ -577,48 +545,106 @@ CREATE TABLE reconciler.process_pipeline (
 );
 CREATE INDEX process_pipeline_process ON reconciler.process_pipeline (process_id);
 
--- The store's own events that the relay has answered for, and that the pipeline's sink has not accepted yet.
-CREATE TABLE reconciler.unsent_event (
+-- All that is still to be sent. A row goes when its message has been delivered or given up.
+-- There is no foreign key, whose check would lock a gap's or a pipeline's row on every insert.
+CREATE TABLE reconciler.outbox (
   id bigint GENERATED ALWAYS AS IDENTITY,
   pipeline_id integer NOT NULL,
+  -- The re-emit of a gap, of a backfill's gap, or of a forced backfill's write. Or the store's own event, which the relay has
+  -- answered for while the sink was failing.
+  purpose text NOT NULL,
+  -- Each unfinished gap has one row here, with the same state. The trigger `sync_outbox` keeps that so.
+  gap_id bigint,
+  state text NOT NULL DEFAULT 'open',
+  -- The run or backfill that queued it, or 0 for none. That run may have been pruned.
+  run_id bigint NOT NULL DEFAULT 0,
+  -- Other backfills that found it open, and so send it too.
+  wanted_by bigint[] NOT NULL DEFAULT '{}'::bigint[],
+  queued_at timestamptz NOT NULL DEFAULT now(),
   key text COLLATE "C" NOT NULL,
-  -- It says that the key has no object, which must not follow a newer creation.
-  ends_key boolean NOT NULL,
-  -- The event's record, as JSON.
-  record text NOT NULL,
-  stored_at timestamptz NOT NULL DEFAULT now(),
+  version_id text COLLATE "C" NOT NULL,
+  -- Null for an original that neither creates nor removes, such as that of tagging.
+  kind text,
+  etag text COLLATE "C" NOT NULL,
+  -- Of an original, when it was stored.
+  written_at timestamptz NOT NULL,
+  -- Whether the write was its key's newest. Of an original removal, whether it left the key without an object.
+  was_current boolean NOT NULL,
+  -- Committed before the first send, so that every attempt is the same. It holds the object's metadata.
+  message text,
+  sequencer text COLLATE "C",
+  -- Why it waits for an operator.
+  withheld text,
+  -- How often the wait for the consumer's record has doubled.
+  doublings smallint NOT NULL DEFAULT 0,
+  -- When it last could not be verified or sent. It is then at the back of the line.
+  failed_at timestamptz,
+  -- Of an original. A gap keeps its own attempts and error, since they outlast this row.
   refusals integer NOT NULL DEFAULT 0,
   last_error text,
+  UNIQUE (gap_id),
   PRIMARY KEY (id),
-  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
+  CHECK (kind = ANY (ARRAY['created', 'removed'])),
+  CHECK (purpose = ANY (ARRAY['repair', 'backfill', 'replay', 'original'])),
+  CHECK (state = ANY (ARRAY['open', 'sent', 'exhausted'])),
+  CHECK (withheld = ANY (ARRAY['ledger_unfed', 'target_ambiguous', 'removals_undecided', 'replicas_undecided']))
 );
-CREATE INDEX unsent_event_key ON reconciler.unsent_event (pipeline_id, key, id);
-CREATE INDEX unsent_event_order ON reconciler.unsent_event (pipeline_id, id);
+-- In the order of sending: a run's keys are adjacent in the store, and a key's writes go oldest first.
+CREATE INDEX outbox_due ON reconciler.outbox (pipeline_id, state, purpose, run_id, key, written_at, id);
+CREATE INDEX outbox_failed ON reconciler.outbox (pipeline_id, failed_at, written_at, id) WHERE failed_at IS NOT NULL;
+CREATE INDEX outbox_failed_key ON reconciler.outbox (key, written_at) WHERE failed_at IS NOT NULL;
+CREATE INDEX outbox_original ON reconciler.outbox (pipeline_id, id) WHERE purpose = 'original';
+CREATE INDEX outbox_withheld ON reconciler.outbox (pipeline_id, withheld) WHERE withheld IS NOT NULL;
 
--- A message holds the object's metadata, which must not outlive its use.
-CREATE OR REPLACE FUNCTION reconciler.close_gap() RETURNS trigger
-LANGUAGE plpgsql
+-- A turn that failed before it had a run, or that left its run unfinished. The view `runs` shows it as a failed run.
+CREATE TABLE reconciler.failed_attempt (
+  -- From the sequence of the table `run`.
+  id bigint NOT NULL,
+  pipeline_id integer NOT NULL,
+  failed_at timestamptz NOT NULL DEFAULT now(),
+  -- Those of the run, if there was one.
+  kind text NOT NULL DEFAULT 'window',
+  window_start timestamptz,
+  window_end timestamptz,
+  -- A problem is a code with its parameters. Its field `text` says the same in words, for the views.
+  problem jsonb NOT NULL,
+  PRIMARY KEY (id),
+  FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
+  CHECK (kind = ANY (ARRAY['window', 'full']))
+);
+CREATE INDEX failed_attempt_latest ON reconciler.failed_attempt (pipeline_id, failed_at);
+
+-- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
+CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-  NEW.message := NULL;
-  NEW.withheld := NULL;
+  NEW.id := nextval('reconciler.run_id_seq');
+  INSERT INTO reconciler.run_total AS total VALUES (NEW.pipeline_id, NEW.kind, 'failed', 1)
+  ON CONFLICT (pipeline_id, kind, result) DO UPDATE SET runs = total.runs + 1;
   RETURN NEW;
 END
 $$;
 
-CREATE OR REPLACE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
-WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
-EXECUTE FUNCTION reconciler.close_gap();
+REVOKE ALL ON FUNCTION reconciler.count_failed_attempt FROM PUBLIC;
 
--- The promise holds for what a run finds, and for what a backfill finds within coverage.
-CREATE OR REPLACE FUNCTION reconciler.is_promised(origin text, backfill_covered boolean) RETURNS boolean
+CREATE OR REPLACE TRIGGER count_failed_attempt BEFORE INSERT ON reconciler.failed_attempt
+FOR EACH ROW EXECUTE FUNCTION reconciler.count_failed_attempt();
+
+-- The views and the metrics count what `watch` finds together with what scheduled runs find.
+CREATE OR REPLACE FUNCTION reconciler.origin_of(found_by text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin = 'scheduled' OR backfill_covered;
+RETURN CASE found_by WHEN 'watch' THEN 'scheduled' ELSE found_by END;
+
+-- The promise holds for what a run or `watch` finds, and for what a backfill finds within coverage.
+CREATE OR REPLACE FUNCTION reconciler.is_promised(found_by text, backfill_covered boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN found_by IN ('scheduled', 'watch') OR backfill_covered;
 
 -- Of a loss. A bound over the limit proves nothing either way.
-CREATE OR REPLACE FUNCTION reconciler.is_breach(origin text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
+CREATE OR REPLACE FUNCTION reconciler.is_breach(found_by text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(origin, backfill_covered);
+RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(found_by, backfill_covered);
 
 -- In seconds.
 CREATE OR REPLACE FUNCTION reconciler.latency_buckets() RETURNS float8[]
@@ -641,8 +667,8 @@ BEGIN
   FROM (
     SELECT * FROM earlier
     UNION ALL
-    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
-      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE reconciler.origin_of(found_by) END, latency_is_bound,
+      reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval),
       (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
     FROM added, date_part('epoch', detection_latency) seconds
   ) counted
@@ -756,9 +782,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
 -- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
-CREATE OR REPLACE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
+CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+RETURN found_by <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
 -- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
 CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
@@ -767,12 +793,12 @@ AS $$
 DECLARE
   earliest timestamptz := NEW.detected_at - NEW.detection_latency;
 BEGIN
-  IF NEW.origin = 'backfill' THEN
+  IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
-  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+  ELSIF NEW.found_by <> 'drill' AND NEW.latency_is_bound THEN
     -- A time from before coverage cannot be when the write appeared.
     NEW.happened_at := CASE
-      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      WHEN NEW.inferred OR NEW.corrects OR NEW.found_by = 'watch' OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
       THEN date_trunc('milliseconds', earliest)
       ELSE NEW.detected_at
     END;
@@ -783,7 +809,7 @@ BEGIN
       ORDER BY l.until LIMIT 1),
     (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
     NEW.max_interval);
-  NEW.is_announcement := NEW.origin <> 'drill'
+  NEW.is_announcement := NEW.found_by <> 'drill'
     AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
   RETURN NEW;
 END
@@ -1075,6 +1101,34 @@ $$;
 
 REVOKE ALL ON FUNCTION reconciler.record_delivery FROM PUBLIC;
 
+-- Gives a gap a row in the outbox for as long as it is unfinished, whoever changes its state.
+CREATE OR REPLACE FUNCTION reconciler.sync_outbox() RETURNS trigger
+LANGUAGE plpgsql SET enable_seqscan = off
+AS $$
+DECLARE
+  last_sequencer text;
+BEGIN
+  IF NEW.state NOT IN ('open', 'sent', 'exhausted') THEN
+    DELETE FROM reconciler.outbox WHERE gap_id = NEW.id RETURNING sequencer INTO last_sequencer;
+    -- The message may have reached the sink, so later messages of its key must sort after it.
+    NEW.sequencer := coalesce(last_sequencer, NEW.sequencer);
+  ELSIF OLD.state NOT IN ('open', 'sent', 'exhausted') THEN
+    INSERT INTO reconciler.outbox (pipeline_id, purpose, gap_id, state, key, version_id, kind, etag, written_at, was_current)
+    VALUES (NEW.pipeline_id, CASE NEW.found_by WHEN 'backfill' THEN 'backfill' ELSE 'repair' END, NEW.id, NEW.state,
+      NEW.key, NEW.version_id, NEW.kind, NEW.etag, NEW.written_at, NEW.was_current);
+  ELSE
+    -- A gap that is set back to open starts afresh.
+    UPDATE reconciler.outbox SET state = NEW.state, doublings = CASE WHEN NEW.state = 'open' THEN 0 ELSE doublings END,
+      failed_at = CASE WHEN NEW.state <> 'open' THEN failed_at END
+    WHERE gap_id = NEW.id AND state <> NEW.state;
+  END IF;
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER sync_outbox BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
+WHEN (NEW.state <> OLD.state) EXECUTE FUNCTION reconciler.sync_outbox();
+
 -- How many gaps are sent before the ledger has had any event of the store's own.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -1131,14 +1185,14 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
     count(*) FILTER (
-      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+      WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))
       FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
   FROM reconciler.gap g
-  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal) AND reconciler.is_promised(g.found_by, g.backfill_covered)
     AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
 ) l;
 
@@ -1182,12 +1236,12 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE is_announcement) AS announcements
   FROM (
     SELECT date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) AS hour,
-      g.origin = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
-      reconciler.is_promised(g.origin, g.backfill_covered) AS promised,
-      reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
+      reconciler.origin_of(g.found_by) = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
+      reconciler.is_promised(g.found_by, g.backfill_covered) AS promised,
+      reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
       g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
     FROM reconciler.gap g
-    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal)
+    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal)
     UNION ALL
     SELECT hour, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
     FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour
@@ -1202,14 +1256,14 @@ CROSS JOIN LATERAL (
 CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;
 
 CREATE OR REPLACE VIEW reconciler.gaps AS
-SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, g.origin,
+SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, reconciler.origin_of(g.found_by) AS origin,
   coalesce(CASE WHEN g.inferred THEN g.happened_at END, g.written_at) AS written_at,
   g.detected_at, g.closed_at, g.original_seen_at, g.attempts, g.last_error, g.reason,
   g.detection_latency, g.latency_is_bound, g.max_interval,
-  reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
-    AND reconciler.is_owed(g.origin, g.dismissal) AS breached,
-  CASE WHEN g.heard THEN 'watch' WHEN g.origin = 'backfill' THEN 'backfill' ELSE 'reconcile' END AS found_by,
-  g.withheld, g.is_announcement
+  reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    AND reconciler.is_owed(g.found_by, g.dismissal) AS breached,
+  CASE WHEN g.found_by IN ('watch', 'backfill') THEN g.found_by ELSE 'reconcile' END AS found_by,
+  (SELECT o.withheld FROM reconciler.outbox o WHERE o.gap_id = g.id) AS withheld, g.is_announcement
 FROM reconciler.gap g
 JOIN reconciler.pipeline p ON p.id = g.pipeline_id;
 
@@ -1225,9 +1279,12 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
   (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
   p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
   unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
-  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.held OR hold.reason IS NOT NULL AS held,
-  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
-    AS last_run_id,
+  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.hold IS NOT NULL OR hold.reason IS NOT NULL AS held,
+  (SELECT id FROM (
+    (SELECT id, started_at FROM reconciler.run WHERE pipeline_id = p.id AND kind <> 'backfill' ORDER BY started_at DESC LIMIT 1)
+    UNION ALL
+    (SELECT id, failed_at FROM reconciler.failed_attempt WHERE pipeline_id = p.id ORDER BY failed_at DESC LIMIT 1)
+  ) latest ORDER BY started_at DESC LIMIT 1) AS last_run_id,
   p.bucket_deleted_at,
   feeds.lag AS feed_lag, p.feed, unsent.events AS unsent_events
 FROM reconciler.pipeline p
@@ -1242,38 +1299,41 @@ CROSS JOIN LATERAL (
   FROM reconciler.feed f WHERE f.pipeline_id = p.id
 ) feeds
 CROSS JOIN LATERAL (
-  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
-  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+  SELECT count(*) AS events, CASE WHEN now() - min(e.queued_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.outbox e WHERE e.pipeline_id = p.id AND e.purpose = 'original'
 ) unsent
 CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
 CROSS JOIN LATERAL (
   SELECT count(*) FILTER (WHERE g.state = 'open') AS open_gaps,
     count(*) FILTER (WHERE g.state = 'sent') AS sent_gaps,
     count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
-    array_agg(DISTINCT g.withheld) FILTER (WHERE g.withheld IS NOT NULL) AS withheld,
-    bool_or(g.corrects AND g.failed_at IS NOT NULL) AS fails_to_correct,
+    bool_or(g.corrects AND EXISTS (SELECT FROM reconciler.outbox o WHERE o.gap_id = g.id AND o.failed_at IS NOT NULL OFFSET 0))
+      AS fails_to_correct,
     -- A last word that has become false again has waited only since then.
     min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
   FROM reconciler.gap g
   WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
 ) unfinished
 CROSS JOIN LATERAL (
+  SELECT array_agg(DISTINCT o.withheld) AS causes FROM reconciler.outbox o WHERE o.pipeline_id = p.id AND o.withheld IS NOT NULL
+) withheld
+CROSS JOIN LATERAL (
   SELECT p.rules ->> 'state' = 'unsubscribed' AND NOT p.sends_unsubscribed AS is_unsubscribed,
     p.unfed_gaps > reconciler.unfed_allowance() AND NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id) AS is_unfed
 ) setup
 CROSS JOIN LATERAL (
   SELECT nullif(concat_ws(', and ',
-    CASE WHEN p.held THEN p.pause_reason END,
-    p.removals_held,
+    p.hold ->> 'text',
+    p.removals_hold ->> 'text',
     CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
     CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
-    CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
+    CASE WHEN 'ledger_unfed' = ANY (withheld.causes) THEN 'gaps were found before the ledger had any event' END
   ), '') AS reason
 ) hold
 CROSS JOIN LATERAL (
-  SELECT min(k.error) AS error
+  SELECT count(k.problem) > 0 AS is_failing
   FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
-  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full'
+  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full' AND NOT k.is_last
 ) sweep
 -- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
 CROSS JOIN LATERAL (
@@ -1289,14 +1349,14 @@ CROSS JOIN LATERAL (
   SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
     CASE WHEN p.watermark IS NULL THEN 'never_run' END,
     CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
-    CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
+    CASE WHEN p.hold IS NOT NULL OR hold.reason IS NOT NULL THEN 'held' END,
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
     -- A full run falls due after full_every, and then has as long as any other run.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
       >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
-    CASE WHEN p.watermark IS NOT NULL AND sweep.error IS NOT NULL THEN 'full_run_failing' END,
+    CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
     ) THEN 'removals_unchecked' END,
@@ -1309,9 +1369,9 @@ CROSS JOIN LATERAL (
     unsent.problem,
     CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
     CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
-    CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,
-    CASE WHEN 'removals_undecided' = ANY (unfinished.withheld) THEN 'removals_undecided' END,
-    CASE WHEN 'replicas_undecided' = ANY (unfinished.withheld) THEN 'replicas_undecided' END,
+    CASE WHEN 'target_ambiguous' = ANY (withheld.causes) THEN 'target_ambiguous' END,
+    CASE WHEN 'removals_undecided' = ANY (withheld.causes) THEN 'removals_undecided' END,
+    CASE WHEN 'replicas_undecided' = ANY (withheld.causes) THEN 'replicas_undecided' END,
     CASE WHEN unfinished.fails_to_correct THEN 'correction_failing' END
   ], NULL) END AS problems
 ) health;
@@ -1320,6 +1380,11 @@ CREATE OR REPLACE VIEW reconciler.runs AS
 SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_start, r.window_end, r.window_checked, r.started_at, r.finished_at,
   r.listed + coalesce((SELECT sum(listed)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS listed,
   r.checked + coalesce((SELECT sum(checked)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS checked,
-  r.gaps, r.sent, r.worst_latency, r.error
+  r.gaps, r.sent, r.worst_latency, r.problem ->> 'text' AS error
 FROM reconciler.run r
-JOIN reconciler.pipeline p ON p.id = r.pipeline_id;
+JOIN reconciler.pipeline p ON p.id = r.pipeline_id
+UNION ALL
+SELECT a.id, p.name, a.kind, 'failed', a.window_start, a.window_end, false, a.failed_at, a.failed_at, 0::bigint, 0::bigint,
+  0::bigint, 0::bigint, NULL::interval, a.problem ->> 'text'
+FROM reconciler.failed_attempt a
+JOIN reconciler.pipeline p ON p.id = a.pipeline_id;

@@ -11,6 +11,7 @@ import { findPipeline, type PipelineState, registerPipeline } from '../../lib/db
 import { registeredPipelines } from '../../lib/pipelines/visible.js';
 import { controllerUnder } from '../../lib/support/concurrency.js';
 import { Stopped, UsageError } from '../../lib/support/errors.js';
+import type { FormatCommand } from '../../lib/support/text.js';
 import { commandLine, type Step } from '../../lib/support/text.js';
 
 /** The flags that every command has. */
@@ -107,6 +108,11 @@ export function nextCommand({ config, set = [] }: CommonOptions, args: readonly 
   });
   return commandLine(args, [...(config ? ['--config', config] : []), ...flags]);
 }
+
+export const commandFormat =
+  (options: CommonOptions): FormatCommand =>
+  (args) =>
+    nextCommand(options, args);
 
 /** Each command has a line of its own, so that it can be copied whole. */
 export function stepLines(options: CommonOptions, steps: readonly Step[], indent = '  '): string[] {

@@ -14,7 +14,11 @@ import { type CaFile, connectorFor } from './connection.js';
 // Runs the user's query on the application's database. Every statement is in a read-only transaction of its own.
 
 /** The table could not be asked, so nothing is known of the writes in question. */
-export class TableFailure extends Failure {}
+export class TableFailure extends Failure {
+  constructor(reason: string) {
+    super({ code: 'table_failed', reason });
+  }
+}
 
 /** The query itself is at fault. */
 export class QueryError extends TableFailure {

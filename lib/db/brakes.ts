@@ -1,7 +1,9 @@
 import { type RawBuilder, sql } from 'kysely';
-import { IN_OUTBOX, type Withheld } from '../model/gap-states.js';
+import { SENDABLE, type Withheld } from '../model/gap-states.js';
+import type { Hold, Problem } from '../support/problem.js';
+import { describeProblem } from '../support/problem-text.js';
 import { type Database, row, rows, transaction } from './database.js';
-import { NOW, stateIn } from './fragments.js';
+import { interval, NOW, problemJson, stateIn } from './fragments.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { updatePipeline } from './pipelines.js';
 
@@ -11,16 +13,15 @@ export interface Brakes {
   /** Who paused the pipeline, and why. */
   pause: string | null;
   /** Why all gaps are held. */
-  flood: string | null;
+  flood: Problem | null;
   /** Why inferred removals are held. */
-  removals: string | null;
+  removals: Problem | null;
   /** An operator has allowed the pipeline to send, although the bucket has no rule for its target. */
   sendsUnsubscribed: boolean;
 }
 
 export const brakesOf = (pipelineId: RawBuilder<unknown> | number) => sql<Brakes>`(
-  SELECT json_build_object('pause', CASE WHEN NOT held THEN pause_reason END, 'flood', CASE WHEN held THEN pause_reason END,
-    'removals', removals_held, 'sendsUnsubscribed', sends_unsubscribed)
+  SELECT json_build_object('pause', pause_reason, 'flood', hold, 'removals', removals_hold, 'sendsUnsubscribed', sends_unsubscribed)
   FROM reconciler.pipeline WHERE id = ${pipelineId}
 )`;
 
@@ -32,8 +33,8 @@ export type WithheldCounts = Partial<Record<Withheld, number>>;
 
 export const withheldCountsOf = (pipelineId: RawBuilder<unknown> | number) => sql<WithheldCounts>`(
   SELECT coalesce(json_object_agg(withheld, gaps), '{}') FROM (
-    SELECT withheld, count(*) AS gaps FROM reconciler.gap
-    WHERE pipeline_id = ${pipelineId} AND ${stateIn('state', IN_OUTBOX)} AND withheld IS NOT NULL GROUP BY withheld
+    SELECT withheld, count(*) AS gaps FROM reconciler.outbox
+    WHERE pipeline_id = ${pipelineId} AND ${stateIn('state', SENDABLE)} AND withheld IS NOT NULL GROUP BY withheld
   ) counted
 )`;
 
@@ -41,9 +42,9 @@ export async function countWithheld(db: Database, pipelineId: number): Promise<W
   return (await row(db, sql<{ counts: WithheldCounts }>`SELECT ${withheldCountsOf(pipelineId)} AS counts`)).counts;
 }
 
-/** The gap `g` waits for an operator, whatever the other gaps of its pipeline do. */
-export const isHeldBack = (pipelineId: number) => sql<boolean>`(g.withheld IS NOT NULL
-  OR (g.inferred AND (SELECT removals_held IS NOT NULL FROM reconciler.pipeline WHERE id = ${pipelineId})))`;
+/** The row `o` of the outbox, whose gap is `g`, waits for an operator, whatever the other gaps of its pipeline do. */
+export const isHeldBack = (pipelineId: number) => sql<boolean>`(o.withheld IS NOT NULL
+  OR (g.inferred IS TRUE AND (SELECT removals_hold IS NOT NULL FROM reconciler.pipeline WHERE id = ${pipelineId})))`;
 
 const fedSince = (pipelineId: number) =>
   sql`(SELECT min(event_time) FROM reconciler.first_event WHERE pipeline_id = ${pipelineId})`;
@@ -63,11 +64,11 @@ export async function withholdUnfed(tx: Database, pipelineId: number, gapIds: re
       UPDATE reconciler.pipeline SET unfed_gaps = unfed_gaps + ${gapIds.length} FROM fed
       WHERE id = ${pipelineId} AND fed.since IS NULL RETURNING unfed_gaps - ${gapIds.length} AS before
     )
-    UPDATE reconciler.gap g SET withheld = 'ledger_unfed'
+    UPDATE reconciler.outbox o SET withheld = 'ledger_unfed'
     FROM fed, unnest(${gapIds}::bigint[]) WITH ORDINALITY AS added (id, place)
-    WHERE g.id = added.id AND g.id = ANY (${gapIds}::bigint[]) AND CASE
+    WHERE o.gap_id = added.id AND o.gap_id = ANY (${gapIds}::bigint[]) AND CASE
       WHEN fed.since IS NULL THEN (SELECT before FROM counted) + place > reconciler.unfed_allowance()
-      ELSE g.written_at < fed.since AND NOT g.latency_is_bound
+      ELSE o.written_at < fed.since AND NOT (SELECT latency_is_bound FROM reconciler.gap WHERE id = o.gap_id)
         AND (SELECT unfed_gaps > reconciler.unfed_allowance() FROM reconciler.pipeline WHERE id = ${pipelineId})
     END`.execute(tx);
 }
@@ -77,7 +78,7 @@ export async function takeGapsAsAnnouncements(tx: Database, pipelineId: number):
   await sql`
     WITH uncounted AS (UPDATE reconciler.pipeline SET unfed_gaps = 0 WHERE id = ${pipelineId})
     UPDATE reconciler.gap SET is_announcement = true WHERE id IN (
-      SELECT id FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND origin <> 'drill' AND ${fedSince(pipelineId)} IS NULL
+      SELECT id FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND found_by <> 'drill' AND ${fedSince(pipelineId)} IS NULL
       FOR UPDATE SKIP LOCKED
     )`.execute(tx);
 }
@@ -93,16 +94,58 @@ export async function allowUnfedResends(db: Database, pipelineId: number, wanted
   return counted?.room ?? wanted;
 }
 
+/** What the brakes count. `removals` are those of the gaps that are inferred removals. */
+export interface Found {
+  gaps: number;
+  removals: number;
+}
+
+/** Until the transaction ends, no other finder can count what the pipeline has found, and so none can add to it. */
+async function lockCounts(tx: Database, pipelineId: number): Promise<void> {
+  await sql`SELECT pg_advisory_xact_lock(hashtextextended('reconciler.brake', ${pipelineId}))`.execute(tx);
+}
+
+/** What the pipeline's unfinished scheduled runs have found. */
+export async function foundByRuns(tx: Database, pipelineId: number): Promise<Found> {
+  await lockCounts(tx, pipelineId);
+  return row(
+    tx,
+    sql<Found>`
+      SELECT coalesce(sum(gaps), 0)::bigint AS gaps, coalesce(sum(removals), 0)::bigint AS removals FROM reconciler.run
+      WHERE pipeline_id = ${pipelineId} AND state = 'running' AND kind <> 'backfill'`,
+  );
+}
+
+/** What `watch` has found within the last `spanMs`. Each count stops at `most`, so that a flood does not make it slow. */
+export async function foundByWatch(tx: Database, pipelineId: number, spanMs: number, most: number): Promise<Found> {
+  await lockCounts(tx, pipelineId);
+  const counted = (inferred: boolean) => sql`(
+    SELECT count(*) FROM (
+      SELECT FROM reconciler.gap
+      WHERE pipeline_id = ${pipelineId} AND found_by = 'watch' AND inferred = ${inferred} AND detected_at > now() - ${interval(spanMs)}
+      LIMIT ${most}
+    ) recent
+  )`;
+  const { others, removals } = await row(
+    tx,
+    sql<{ others: number; removals: number }>`SELECT ${counted(false)} AS others, ${counted(true)} AS removals`,
+  );
+  return { gaps: others + removals, removals };
+}
+
 /** A hold on all gaps replaces an operator's pause, so that the hold raises an alert. */
-export async function hold(tx: Database, pipelineId: number, gaps: 'all' | 'inferred removals', reason: string) {
+export async function hold(tx: Database, pipelineId: number, gaps: 'all' | 'inferred removals', why: Hold) {
   const holding =
     gaps === 'all'
       ? updatePipeline(tx, pipelineId)
-          .set({ paused_at: NOW, pause_reason: reason, held: true })
-          .where('held', '=', false)
-      : updatePipeline(tx, pipelineId).set({ removals_held: reason }).where('removals_held', 'is', null);
+          .set({ paused_at: NOW, pause_reason: null, hold: problemJson(why) })
+          .where('hold', 'is', null)
+      : updatePipeline(tx, pipelineId)
+          .set({ removals_hold: problemJson(why) })
+          .where('removals_hold', 'is', null);
   const { numUpdatedRows } = await holding.executeTakeFirstOrThrow();
-  if (numUpdatedRows > 0) await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason });
+  if (numUpdatedRows > 0)
+    await logAction(tx, pipelineId, 'hold', { actor: 'bucket-reconciler', reason: describeProblem(why) });
 }
 
 async function pause(tx: Database, pipelineId: number, { actor, reason }: Operator): Promise<boolean> {
@@ -116,16 +159,16 @@ async function pause(tx: Database, pipelineId: number, { actor, reason }: Operat
 /** Ends a pause and every hold. A gap that waits for a setting goes on waiting. */
 async function resume(tx: Database, pipelineId: number): Promise<boolean> {
   const gaps = await tx
-    .updateTable('reconciler.gap')
+    .updateTable('reconciler.outbox')
     .set({ withheld: null })
-    .where((gap) => gap.and({ pipeline_id: pipelineId, withheld: 'ledger_unfed' }))
+    .where((queued) => queued.and({ pipeline_id: pipelineId, withheld: 'ledger_unfed' }))
     .where(stateIn('state', ['open']))
     .executeTakeFirstOrThrow();
   const isUnsubscribed = sql<boolean>`(rules ->> 'state' = 'unsubscribed') IS TRUE`;
   const pipeline = await updatePipeline(tx, pipelineId)
-    .set({ paused_at: null, pause_reason: null, held: false, removals_held: null, sends_unsubscribed: isUnsubscribed })
+    .set({ paused_at: null, pause_reason: null, hold: null, removals_hold: null, sends_unsubscribed: isUnsubscribed })
     .where(
-      sql<boolean>`(paused_at IS NOT NULL OR removals_held IS NOT NULL OR (${isUnsubscribed} AND NOT sends_unsubscribed))`,
+      sql<boolean>`(paused_at IS NOT NULL OR removals_hold IS NOT NULL OR (${isUnsubscribed} AND NOT sends_unsubscribed))`,
     )
     .executeTakeFirstOrThrow();
   return gaps.numUpdatedRows + pipeline.numUpdatedRows > 0;

@@ -73,7 +73,8 @@ export interface DrillTarget {
 export function readDrillTarget(db: Database, pipelineId: number): Promise<DrillTarget> {
   return db
     .selectFrom('reconciler.pipeline')
-    .select(['id', 'prefix', 'suffix', 'events', 'mode', 'pause_reason as pauseReason'])
+    .select(['id', 'prefix', 'suffix', 'events', 'mode'])
+    .select(sql<string | null>`coalesce(hold ->> 'text', pause_reason)`.as('pauseReason'))
     .select(['exclude_prefixes as excludePrefixes', PUBLISHED_RULES.as('rules')])
     .select(millis('max_interval').as('maxInterval'))
     .where('id', '=', pipelineId)
@@ -94,10 +95,10 @@ export async function findCanaryGap(db: Database, pipelineId: number, key: strin
   const [gap] = await rows(
     db,
     sql<CanaryGap>`
-      SELECT g.state, g.origin = 'drill' AND r.kind IS DISTINCT FROM 'backfill' AS scheduled,
+      SELECT g.state, g.found_by = 'drill' AS scheduled,
         ${millis('g.detection_latency')} AS "detectionMs", g.last_error AS "lastError",
         CASE WHEN g.state = 'repaired' THEN ${millis('g.detection_latency + (g.closed_at - g.detected_at)')} END AS "repairMs"
-      FROM reconciler.gap g LEFT JOIN reconciler.run r ON r.id = g.run_id
+      FROM reconciler.gap g
       WHERE g.pipeline_id = ${pipelineId} AND g.key = ${key} AND g.kind = 'created'
       ORDER BY g.state = 'repaired' DESC, g.id DESC LIMIT 1`,
   );

@@ -153,7 +153,7 @@ export const limitIdleTime = (ms: number) =>
 
 /**
  * So that none deadlocks, every transaction locks rows in this order of tables: lease, key_range, split_point,
- * young_write, live_key, replay, gap, ledger, run, feed, pipeline, process. A consumer's transaction may hold gaps for long, so those are skipped.
+ * young_write, live_key, gap, outbox, ledger, run, feed, pipeline, process. A consumer's transaction may hold gaps for long, so those are skipped.
  */
 export function transaction<T>(db: Database, work: (tx: Database) => Promise<T>, idleMs = 30_000): Promise<T> {
   return db.transaction().execute(async (tx) => {

@@ -15,8 +15,8 @@ export function noteDeployment(db: Database, name: string, deploymentId: string)
         WHERE name = ${name} AND ${deploymentId} <> ALL (deployment_ids)
         RETURNING id, cardinality(deployment_ids) AS deployments`,
     );
-    const why = `its feed has events of this bucket's name from a second MinIO deployment, ${deploymentId}, whose objects may only be elsewhere`;
-    if (noted && noted.deployments > 1) await hold(tx, noted.id, 'inferred removals', why);
+    if (noted && noted.deployments > 1)
+      await hold(tx, noted.id, 'inferred removals', { code: 'second_deployment', deploymentId });
   });
 }
 
@@ -35,6 +35,5 @@ export async function checkDeployment(tx: Database, pipelineId: number): Promise
         WHERE k.pipeline_id = p.id AND k.written_at IS NOT NULL AND l.source = 'import' AND NOT l.from_listing
       ) AS "isOurs"`,
   );
-  const why = "no event of its feed matches an object that the store lists, so they may be another store's";
-  if (checked?.isOurs === false) await hold(tx, pipelineId, 'inferred removals', why);
+  if (checked?.isOurs === false) await hold(tx, pipelineId, 'inferred removals', { code: 'foreign_events' });
 }

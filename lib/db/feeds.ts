@@ -1,6 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Pipeline } from '../config/pipeline.js';
 import { needsStandingReader, readerFlagOf, sinkName } from '../config/sinks.js';
+import type { Problem } from '../support/problem.js';
 import { type Database, row, rows } from './database.js';
 import { millis } from './fragments.js';
 import type { Lease } from './leases.js';
@@ -217,12 +218,9 @@ export function deleteFeeds(tx: Database, pipelines: string[]) {
 /** Whether the feed cannot catch up without help: reading fails, or nothing reads it. */
 export const isStalled = ({ isPulled, reader, error }: FeedState) => error !== null || !(isPulled || reader);
 
-/** Why the ledger cannot be judged, in words for an operator. */
-export function describeStall({ source, isPulled, reader, error }: FeedState): string {
-  if (!isPulled && !reader)
-    return `nothing reads ${source}, or its reader cannot reach Postgres: start "record ${readerFlagOf(source)}"`;
-  if (error) return `${source} cannot be read: ${error}`;
-  return reader
-    ? `the backlog of ${source} is still being read`
-    : `no turn has read ${source} yet: run "reconcile", with --set mode=observe to send nothing`;
+/** Why the ledger cannot be judged. */
+export function stallOf({ source, isPulled, reader, error }: FeedState): Problem {
+  if (!isPulled && !reader) return { code: 'feed_without_reader', source, flag: readerFlagOf(source) };
+  if (error) return { code: 'feed_unreadable', source, reason: error };
+  return { code: reader ? 'feed_behind' : 'feed_never_read', source };
 }

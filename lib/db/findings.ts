@@ -1,13 +1,13 @@
 import { sql } from 'kysely';
-import { type GapOrigin, type GapState, REOPENABLE } from '../model/gap-states.js';
+import { type FoundBy, type GapState, REOPENABLE, UNFINISHED } from '../model/gap-states.js';
 import type { Write } from '../model/types.js';
 import { errorCode } from '../support/errors.js';
 import { type Database, rows } from './database.js';
-import { gapOfWrite, millis, stateIn, timestamp, writeRows } from './fragments.js';
+import { COUNT, gapOfWrite, isAnyOf, millis, stateIn, timestamp, writeRows } from './fragments.js';
 
 /** A write that must be announced, as a run or `watch` found it. */
 export interface Finding extends Write {
-  origin: GapOrigin;
+  foundBy: FoundBy;
   inferred: boolean;
   latency: number;
   latencyIsBound: boolean;
@@ -18,23 +18,22 @@ export interface Finding extends Write {
 }
 
 /** The fields are copied one by one: a flood creates very many findings, and object spread is ten times slower. */
-export function findingOf(write: Write, origin: GapOrigin, latency: number, latencyIsBound: boolean): Finding {
+export function findingOf(write: Write, foundBy: FoundBy, latency: number, latencyIsBound: boolean): Finding {
   const { key, versionId, kind, etag, writtenAt, current } = write;
-  return { key, versionId, kind, etag, writtenAt, current, origin, inferred: false, latency, latencyIsBound };
+  return { key, versionId, kind, etag, writtenAt, current, foundBy, inferred: false, latency, latencyIsBound };
 }
 
 export type FoundGap = Pick<
   Finding,
-  'origin' | 'inferred' | 'writtenAt' | 'latency' | 'latencyIsBound' | 'isAnnouncement'
+  'foundBy' | 'inferred' | 'writtenAt' | 'latency' | 'latencyIsBound' | 'isAnnouncement'
 > & {
   id: number;
 };
 
 export interface Finder {
   pipelineId: number;
-  runId: number | null;
-  /** The writes were found by `watch`, from the store's own events. */
-  byWatch?: boolean;
+  /** Absent for `watch`, whose gaps belong to no run. */
+  runId?: number;
   /** On the database's clock, before the ledger was read. */
   turnBeganAt: number;
 }
@@ -43,9 +42,9 @@ export interface Finder {
 function findingRows(findings: readonly Finding[]) {
   const column = (name: keyof Finding) => findings.map((finding) => finding[name] ?? null);
   return sql`${writeRows(findings)}
-    JOIN unnest(${column('origin')}::text[], ${column('inferred')}::boolean[], ${column('latency')}::float8[],
+    JOIN unnest(${column('foundBy')}::text[], ${column('inferred')}::boolean[], ${column('latency')}::float8[],
       ${column('latencyIsBound')}::boolean[], ${column('wrongSince')}::float8[], ${column('isAnnouncement')}::boolean[])
-      WITH ORDINALITY AS f (origin, inferred, latency, is_bound, wrong_since, is_announcement, place) USING (place)`;
+      WITH ORDINALITY AS f (found_by, inferred, latency, is_bound, wrong_since, is_announcement, place) USING (place)`;
 }
 
 /** The gap `g` was dismissed for settings or a rule that may have changed again. */
@@ -56,77 +55,99 @@ const reopens = (turnBeganAt: number) => sql`(${stateIn('g.state', REOPENABLE)} 
   OR (g.state = 'repaired' AND (f.inferred OR f.wrong_since IS NOT NULL) AND g.closed_at < ${timestamp(turnBeganAt)})
   OR (g.state = 'dismissed' AND g.closed_at < to_timestamp(f.wrong_since / 1000)))`;
 
-/** Gives the gaps that it opens again. */
-function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
-  const { pipelineId, runId } = finder;
+const FOUND_GAP = sql`g.id, g.found_by AS "foundBy", g.inferred, ${millis('g.written_at')} AS "writtenAt",
+  ${millis('g.detection_latency')} AS latency, g.is_announcement AS "isAnnouncement"`;
+
+/** For findings that already have a gap. Gives the gaps that it opens again. */
+async function reopenGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
+  const { pipelineId, runId = 0 } = finder;
   // A scheduled run takes gaps over from an unfinished backfill, so that a slow or stopped backfill delays no repair.
   // The run must not lock other open gaps, since its own drain would skip them. A backfill also sends any open gap.
-  const scheduled = findings.some(({ origin }) => origin !== 'backfill');
-  const concernsUs = scheduled
-    ? sql`(SELECT kind = 'backfill' AND state = 'running' FROM reconciler.run WHERE id = g.run_id)`
-    : sql`g.run_id IS DISTINCT FROM ${runId} AND ${runId} <> ALL (g.wanted_by)`;
+  const isBackfill = findings.every(({ foundBy }) => foundBy === 'backfill');
+  const concernsUs = isBackfill
+    ? sql`o.run_id <> ${runId} AND ${runId} <> ALL (o.wanted_by)`
+    : sql`(SELECT kind = 'backfill' AND state = 'running' FROM reconciler.run WHERE id = o.run_id)`;
   // The gap must be marked as a correction, or the write's own event would close it.
   const nowCorrects = sql`(f.wrong_since IS NOT NULL AND NOT g.corrects)`;
-  return rows(
+  const reopened = await rows(
     db,
     sql<FoundGap>`
       WITH known AS (
         SELECT g.*, f.wrong_since IS NOT NULL AS corrects FROM ${findingRows(findings)} CROSS JOIN LATERAL (
           SELECT g.id, g.state FROM reconciler.gap g
-          WHERE ${gapOfWrite(pipelineId)} AND (${reopens(finder.turnBeganAt)} OR (g.state = 'open' AND (${concernsUs} OR ${nowCorrects})))
+          WHERE ${gapOfWrite(pipelineId)} AND (${reopens(finder.turnBeganAt)} OR (g.state = 'open' AND (
+            ${nowCorrects} OR (SELECT ${concernsUs} FROM reconciler.outbox o WHERE o.gap_id = g.id)
+          )))
           FOR UPDATE SKIP LOCKED
         ) g
+      ), corrected AS (
+        UPDATE reconciler.gap SET corrects = true WHERE id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open' AND corrects))
       ), shared AS (
-        UPDATE reconciler.gap SET ${scheduled ? sql`run_id = ${runId}` : sql`wanted_by = wanted_by || ${runId}::bigint`},
-          corrects = corrects OR id = ANY (ARRAY(SELECT id FROM known WHERE corrects))
-        WHERE id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open'))
+        UPDATE reconciler.outbox SET ${isBackfill ? sql`wanted_by = wanted_by || ${runId}::bigint` : sql`run_id = ${runId}`}
+        WHERE gap_id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open'))
       )
       UPDATE reconciler.gap g
-      SET state = 'open', closed_at = NULL, reopened_at = now(), run_id = ${runId}, corrects = known.corrects,
-        attempts = 0, doublings = 0, reason = NULL, dismissal = NULL, failed_at = NULL, message = NULL,
+      SET state = 'open', closed_at = NULL, reopened_at = now(), corrects = known.corrects, attempts = 0, reason = NULL, dismissal = NULL,
         -- The ledger has the sequencer of a message that was delivered.
         sequencer = CASE WHEN g.state <> 'repaired' THEN g.sequencer END
       FROM known WHERE g.id = known.id AND g.id = ANY (ARRAY(SELECT id FROM known WHERE state <> 'open'))
-      RETURNING g.id, g.origin, g.inferred, ${millis('g.written_at')} AS "writtenAt",
-        ${millis('g.detection_latency')} AS latency, true AS "latencyIsBound", g.is_announcement AS "isAnnouncement"`,
+      RETURNING ${FOUND_GAP}, true AS "latencyIsBound"`,
   );
+  // The trigger `sync_outbox` has queued them for no run.
+  const ids = reopened.map(({ id }) => id);
+  if (ids.length > 0 && runId)
+    await db.updateTable('reconciler.outbox').set({ run_id: runId }).where(isAnyOf('gap_id', ids)).execute();
+  return reopened;
 }
 
 /** For gaps that a run found before `watch` did. If the store announced a write, it is not a replica or an inferred removal. */
 async function markAnnounced(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
-  const wasInDoubt = sql`(withheld IN ('replicas_undecided', 'removals_undecided')) IS TRUE`;
   await sql`
-    UPDATE reconciler.gap
-    SET announced = true, withheld = CASE WHEN NOT ${wasInDoubt} THEN withheld END, run_id = CASE WHEN NOT ${wasInDoubt} THEN run_id END,
-      state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
-    WHERE id = ANY (ARRAY(
-      SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
-        SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.announced FOR UPDATE SKIP LOCKED
-      ) known
-    ))`.execute(db);
+    WITH marked AS (
+      UPDATE reconciler.gap SET announced = true, state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
+      WHERE id = ANY (ARRAY(
+        SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
+          SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.announced FOR UPDATE SKIP LOCKED
+        ) known
+      ))
+      RETURNING id
+    )
+    UPDATE reconciler.outbox SET withheld = NULL, run_id = 0, purpose = 'repair'
+    WHERE gap_id = ANY (ARRAY(SELECT id FROM marked)) AND (withheld IN ('replicas_undecided', 'removals_undecided')) IS TRUE`.execute(
+    db,
+  );
 }
 
-/** Commits findings as gaps, and gives those that are new or open again. The trigger `judge_gap` gives each its limit. */
+/**
+ * Stores findings as gaps, queues them in the outbox, and gives those that are new or open again. The trigger `judge_gap`
+ * gives each its limit.
+ */
 export async function openGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
   if (findings.length === 0) return [];
-  const { pipelineId, runId, byWatch = false } = finder;
+  const { pipelineId, runId = 0 } = finder;
   const added = await rows(
     db,
     sql<FoundGap>`
-      INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, was_current,
-        origin, inferred, corrects, detection_latency, latency_is_bound, heard, announced, is_announcement)
-      SELECT ${pipelineId}, ${runId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.origin, f.inferred,
-        f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, ${byWatch}, ${byWatch},
-        f.is_announcement IS TRUE
-      FROM ${findingRows(findings)}
-      WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
-      ORDER BY place
-      ON CONFLICT DO NOTHING
-      RETURNING id, origin, inferred, ${millis('written_at')} AS "writtenAt",
-        ${millis('detection_latency')} AS latency, latency_is_bound AS "latencyIsBound", is_announcement AS "isAnnouncement"`,
+      WITH added AS (
+        INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, was_current,
+          found_by, inferred, corrects, detection_latency, latency_is_bound, announced, is_announcement)
+        SELECT ${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.found_by, f.inferred,
+          f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, f.found_by = 'watch', f.is_announcement IS TRUE
+        FROM ${findingRows(findings)}
+        WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
+        ORDER BY place
+        ON CONFLICT DO NOTHING
+        RETURNING *
+      ), queued AS (
+        INSERT INTO reconciler.outbox (pipeline_id, purpose, gap_id, run_id, key, version_id, kind, etag, written_at, was_current)
+        SELECT pipeline_id, CASE found_by WHEN 'backfill' THEN 'backfill' ELSE 'repair' END, id, ${runId},
+          key, version_id, kind, etag, written_at, was_current
+        FROM added
+      )
+      SELECT ${FOUND_GAP}, g.latency_is_bound AS "latencyIsBound" FROM added g`,
   );
   if (added.length === findings.length) return added;
-  if (byWatch) await markAnnounced(db, pipelineId, findings);
+  if (findings.some(({ foundBy }) => foundBy === 'watch')) await markAnnounced(db, pipelineId, findings);
   return [...added, ...(await reopenGaps(db, finder, findings))];
 }
 
@@ -171,7 +192,8 @@ export async function gapStatesOf(
     db,
     sql<{ state: GapState | 'withheld' | null }>`
       SELECT (
-        SELECT CASE WHEN g.withheld IS NOT NULL THEN 'withheld' WHEN (${WAS_OUT_OF_SCOPE}) IS NOT TRUE THEN g.state END
+        SELECT CASE WHEN (SELECT withheld IS NOT NULL FROM reconciler.outbox WHERE gap_id = g.id) THEN 'withheld'
+          WHEN (${WAS_OUT_OF_SCOPE}) IS NOT TRUE THEN g.state END
         FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)}
       ) AS state
       FROM ${writeRows(writes)} ORDER BY w.place`,
@@ -184,13 +206,35 @@ const UNIQUE_VIOLATION = '23505';
 /** Moves an open gap to a later write of its key. Returns false if that write already has a gap, or the gap is locked. */
 export async function moveGap(db: Database, pipelineId: number, id: number, write: Write): Promise<boolean> {
   const moving = sql`
-    UPDATE reconciler.gap SET etag = w.etag, written_at = w.written_at, message = NULL FROM ${writeRows([write])}
-    WHERE id = (SELECT id FROM reconciler.gap WHERE id = ${id} AND (state = 'open') IS TRUE FOR UPDATE SKIP LOCKED)
-      AND NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)})`;
+    WITH moved AS (
+      UPDATE reconciler.gap SET etag = w.etag, written_at = w.written_at FROM ${writeRows([write])}
+      WHERE id = (SELECT id FROM reconciler.gap WHERE id = ${id} AND (state = 'open') IS TRUE FOR UPDATE SKIP LOCKED)
+        AND NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)})
+      RETURNING id, w.etag, w.written_at
+    )
+    UPDATE reconciler.outbox SET etag = moved.etag, written_at = moved.written_at, message = NULL FROM moved WHERE gap_id = ${id}`;
   try {
     return Boolean((await moving.execute(db)).numAffectedRows);
   } catch (error) {
     if (errorCode(error) === UNIQUE_VIOLATION) return false;
     throw error;
   }
+}
+
+type Unfinished = Record<(typeof UNFINISHED)[number], number>;
+
+/** Only the states that are asked for are counted; the others are 0. */
+export async function countUnfinished(
+  db: Database,
+  pipelineId: number,
+  states: readonly (keyof Unfinished)[] = UNFINISHED,
+): Promise<Unfinished> {
+  const counted = await db
+    .selectFrom('reconciler.gap')
+    .select(['state', COUNT])
+    .where('pipeline_id', '=', pipelineId)
+    .where(stateIn('state', states))
+    .groupBy('state')
+    .execute();
+  return { open: 0, sent: 0, exhausted: 0, ...Object.fromEntries(counted.map(({ state, count }) => [state, count])) };
 }

@@ -4,6 +4,8 @@ import type { GapState } from '../model/gap-states.js';
 import { endOfPrefix, type KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
 import { ANY_CHARACTER, type Glob } from '../support/glob.js';
+import type { Problem } from '../support/problem.js';
+import { describeProblem } from '../support/problem-text.js';
 
 // The code keeps times and durations as milliseconds; the database as timestamptz and interval.
 
@@ -18,6 +20,15 @@ export function interval(ms: number | null | undefined): RawBuilder<unknown> {
 /** A timestamp or interval column, or SQL text that gives one, in milliseconds. */
 export function millis<Value extends number | null = number>(expression: string): RawBuilder<Value> {
   return sql`round(date_part('epoch', ${sql.raw(expression)}) * 1000)`;
+}
+
+/** Postgres refuses a NUL or half of a surrogate pair in JSON, and a server's reply may hold either. */
+const storable = (_name: string, value: unknown) =>
+  typeof value === 'string' ? Buffer.from(value).toString().replaceAll('\0', '') : value;
+
+/** A problem as it is stored: with its words in `text`, which the views show. */
+export function problemJson(problem: Problem | undefined): string | null {
+  return problem ? JSON.stringify({ ...problem, text: describeProblem(problem) }, storable) : null;
 }
 
 export const NOW = sql<Date>`now()`;

@@ -16,9 +16,9 @@ export class LeaseLost extends Failure {}
 const lost = ({ name }: Lease) => new LeaseLost(`this process stalled past its lease, and another took over (${name})`);
 
 /** Held only while a process starts a scheduled run. */
-export const plannerLease = (pipelineId: number) => `lead ${pipelineId}`;
+export const plannerLease = (pipelineId: number) => `plan ${pipelineId}`;
 export const senderLease = (pipelineId: number) => `send ${pipelineId}`;
-/** Held by the one process that leads a run or a backfill, and alone may end it. */
+/** Held by the one process that will end a run: that which closed its window, or which works on the backfill. */
 export const runLease = (runId: number) => `run ${runId}`;
 
 /** How often a process that waits for another's work looks again. */
@@ -27,9 +27,6 @@ export const LEASE_POLL_MS = 250;
 export function isLeased(name: RawBuilder<unknown> | string): RawBuilder<boolean> {
   return sql`EXISTS (SELECT FROM reconciler.lease WHERE name = ${name} AND expires_at > clock_timestamp())`;
 }
-
-/** A living process leads the run whose id is in this column. */
-export const isLed = (idColumn: string) => isLeased(sql`'run ' || ${sql.ref(idColumn)}`);
 
 const expiry = (durationMs: number) => sql<Date>`clock_timestamp() + ${interval(durationMs)}`;
 

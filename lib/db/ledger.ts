@@ -129,7 +129,8 @@ export async function highestSequencers<Own extends Write>(
         FROM (SELECT DISTINCT key AS name FROM asked) keys CROSS JOIN LATERAL (
           SELECT sequencer, event_time FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
           UNION ALL
-          SELECT sequencer, written_at FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
+          SELECT coalesce((SELECT o.sequencer FROM reconciler.outbox o WHERE o.gap_id = gap.id), sequencer), written_at
+          FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
           OFFSET 0
         ) known
         WHERE sequencer ~ '^[0-9A-F]+$'
@@ -237,7 +238,9 @@ export async function recordUnlocked(
     }
     // Consumers lock only rows, so wait for any lock on a whole table to end before skipping the event.
     await transaction(db, (tx) =>
-      sql`LOCK reconciler.pipeline, reconciler.gap, reconciler.ledger IN ROW EXCLUSIVE MODE`.execute(tx),
+      sql`LOCK reconciler.pipeline, reconciler.gap, reconciler.outbox, reconciler.ledger IN ROW EXCLUSIVE MODE`.execute(
+        tx,
+      ),
     );
     return (await attempt(some, 1)) ?? 0;
   }
@@ -339,7 +342,7 @@ export function recentCreations(db: Database, pipelineId: number): Promise<Dated
         ORDER BY recorded_at DESC LIMIT ${MOST_RECENT_KEYS}
       ) UNION ALL (
         SELECT key, kind, ${millis('written_at')} FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND state = 'open'
-        ORDER BY coalesce(run_id, 0) DESC LIMIT ${MOST_RECENT_KEYS}
+        ORDER BY id DESC LIMIT ${MOST_RECENT_KEYS}
       )`,
   );
 }

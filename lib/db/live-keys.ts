@@ -140,7 +140,7 @@ export function unlistedKeys(
 ): Promise<UnlistedKey[]> {
   const isOurs = sql<boolean>`(
     NOT EXISTS (SELECT FROM reconciler.run WHERE pipeline_id = ${pipelineId} AND state = 'running' AND kind = 'full')
-    OR key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id}))
+    OR key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id} AND NOT is_last))
   )`;
   return db
     .selectFrom('reconciler.live_key')

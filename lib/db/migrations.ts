@@ -40,10 +40,8 @@ export async function hasSchema(db: Database): Promise<boolean> {
 /** For commands that may not migrate: an empty database must not pass for a fresh and healthy one. */
 export async function requireSchema(db: Database): Promise<void> {
   const { empty, pending } = await schemaState(db);
-  if (empty)
-    throw new Failure('the database has no reconciler schema: check DATABASE_URL, or run "bucket-reconciler migrate"');
-  if (pending.length > 0)
-    throw new Failure(`the database lacks ${pending.join(', ')}: run "bucket-reconciler migrate"`);
+  if (empty) throw new Failure({ code: 'no_schema' });
+  if (pending.length > 0) throw new Failure({ code: 'schema_outdated', migrations: pending });
 }
 
 /** Writers queue behind a migration that waits for a lock, so it waits only so long, and then lets them through. */

@@ -57,21 +57,13 @@ export function actOnGaps(
       .set(
         action === 'dismiss'
           ? { state: 'dismissed', closed_at: NOW, reason: operator.reason ?? null }
-          : {
-              state: 'open',
-              closed_at: null,
-              reason: null,
-              dismissal: null,
-              attempts: 0,
-              doublings: 0,
-              failed_at: null,
-            },
+          : { state: 'open', closed_at: null, reason: null, dismissal: null, attempts: 0 },
       )
       .where('id', 'in', chosen)
       .executeTakeFirstOrThrow();
     const gaps = Number(numUpdatedRows);
-    const [from, to] = [filter.from, filter.to].map((time) => (time === undefined ? undefined : new Date(time)));
-    const detail = { gaps, ...filter, pipelines: undefined, from, to };
+    const dateOf = (time: number | undefined) => (time === undefined ? undefined : new Date(time));
+    const detail = { gaps, ...filter, pipelines: undefined, from: dateOf(filter.from), to: dateOf(filter.to) };
     if (gaps > 0) await logAction(tx, pipelineId, `gaps ${action}`, operator, detail);
     return gaps;
   });

@@ -13,6 +13,7 @@ import { type Database, transaction } from './database.js';
 import { declareFeed, inheritFeeds } from './feeds.js';
 import { filterColumns, interval, millis } from './fragments.js';
 import { registerPattern } from './patterns.js';
+import { latestRuns } from './runs.js';
 import { forgetOtherQuery } from './table-answers.js';
 
 export interface PipelineState {
@@ -73,10 +74,7 @@ export async function orderOfTurn(db: Database): Promise<string[]> {
     .select('name')
     .orderBy(
       // Among the pipelines whose last run failed, the one that was tried longest ago goes first.
-      sql`(
-        SELECT CASE WHEN state = 'failed' THEN started_at END FROM reconciler.run
-        WHERE pipeline_id = p.id AND kind <> 'backfill' ORDER BY started_at DESC LIMIT 1
-      )`,
+      sql`(SELECT CASE WHEN state = 'failed' THEN started_at END FROM ${latestRuns(sql`p.id`, { limit: 1 })} r)`,
       (order) => order.asc().nullsFirst(),
     )
     .orderBy('watermark_by_database', (order) => order.asc().nullsFirst())

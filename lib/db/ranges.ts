@@ -1,8 +1,9 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { KeySpan } from '../model/keys.js';
+import type { Problem } from '../support/problem.js';
 import { type Database, limitIdleTime, rows } from './database.js';
-import { hasPrefix, keyInSpan, NOW, timestamp } from './fragments.js';
-import { idleLimitOf, isLeased, type Lease, revokeLease, takingLease, usingLease } from './leases.js';
+import { hasPrefix, keyInSpan, NOW, problemJson, timestamp } from './fragments.js';
+import { idleLimitOf, type Lease, revokeLease, takingLease, usingLease } from './leases.js';
 
 /** A part of a source that can be read by itself. Of a listing, a span of keys. */
 export interface Partition extends KeySpan {
@@ -12,49 +13,114 @@ export interface Partition extends KeySpan {
   position: number;
 }
 
-const LEASE_NAME = sql<string>`'range ' || run_id || '/' || number`;
+/** The lower is taken first. A backfill has a queue of its own, so the priority of its ranges decides nothing. */
+export const PRIORITIES = { recent: 0, sweep: 1 } as const;
+export type Priority = keyof typeof PRIORITIES;
 
-const rangesOf = (db: Database, runId: number) => db.selectFrom('reconciler.key_range').where('run_id', '=', runId);
+/** The ranges that a process takes from: those of a pipeline's scheduled runs down to a priority, or those of one backfill. */
+export type Queue = { pipelineId: number; downTo: Priority } | { runId: number };
+
+// In the conditions below, `k` is a row of `key_range`.
+
+export const RANGE_LEASE = sql<string>`'range ' || k.run_id || '/' || k.number`;
+
+/** An expired lease counts too, until `rescueRanges` has ended it. */
+const HAS_LEASE = sql`EXISTS (SELECT FROM reconciler.lease WHERE name = ${RANGE_LEASE})`;
+
+const IS_READY = sql`NOT (k.is_last AND EXISTS (
+  SELECT FROM reconciler.key_range other WHERE other.run_id = k.run_id AND NOT other.done AND NOT other.is_last OFFSET 0
+))`;
 
 /** A range that has failed is tried once in a turn. */
-const isUntried = (turnBeganAt: number) => sql<boolean>`(error IS NULL OR tried_at < ${timestamp(turnBeganAt)})`;
+const isUntried = (turnBeganAt: number) => sql<boolean>`(k.problem IS NULL OR k.tried_at < ${timestamp(turnBeganAt)})`;
 
-export async function insertRanges(db: Database, runId: number, spans: readonly KeySpan[]): Promise<void> {
-  const column = (name: keyof KeySpan) => spans.map((span) => span[name] ?? null);
-  await sql`
-    INSERT INTO reconciler.key_range (run_id, prefix, after_key, until, number)
-    SELECT ${runId}, * FROM unnest(${column('prefix')}::text[], ${column('after')}::text[], ${column('until')}::text[]) WITH ORDINALITY
-  `.execute(db);
+function isIn(queue: Queue): RawBuilder<boolean> {
+  if ('runId' in queue) return sql`k.run_id = ${queue.runId} AND NOT k.done`;
+  return sql`k.priority <= ${PRIORITIES[queue.downTo]} AND NOT k.done AND k.run_id = ANY (ARRAY(
+    SELECT id FROM reconciler.run WHERE pipeline_id = ${queue.pipelineId} AND state = 'running' AND kind <> 'backfill'
+  ))`;
 }
 
-/** Leases the range that has waited longest, of those that no living process works on. */
+/** Queues a run's ranges. With a priority the run is a scheduled one, and also gets its last range. */
+export async function insertRanges(db: Database, runId: number, spans: readonly KeySpan[], priority?: Priority) {
+  const column = (name: keyof KeySpan) => spans.map((span) => span[name] ?? null);
+  await sql`
+    INSERT INTO reconciler.key_range (run_id, priority, prefix, after_key, until, number, is_last)
+    SELECT ${runId}, ${PRIORITIES[priority ?? 'recent']}, *, number = 0 FROM (
+      SELECT * FROM unnest(${column('prefix')}::text[], ${column('after')}::text[], ${column('until')}::text[])
+        WITH ORDINALITY AS span (prefix, after_key, until, number)
+      UNION ALL
+      SELECT '', NULL, NULL, 0 WHERE ${priority !== undefined}
+    ) ranges`.execute(db);
+}
+
+/** Gives a run's ranges the priority of a sweep. */
+export async function deferRanges(db: Database, runId: number): Promise<void> {
+  await sql`
+    UPDATE reconciler.key_range SET priority = ${PRIORITIES.sweep} WHERE (run_id, number) IN (
+      SELECT run_id, number FROM reconciler.key_range WHERE run_id = ${runId} AND priority < ${PRIORITIES.sweep} FOR UPDATE SKIP LOCKED
+    )`.execute(db);
+}
+
+export interface ClaimedRange {
+  runId: number;
+  isLast: boolean;
+  partition: Partition;
+  lease: Lease;
+}
+
+/** Leases the queue's next range. Within a priority, older runs go first, and ranges that have failed go last. */
 export async function claimRange(
   db: Database,
-  runId: number,
+  queue: Queue,
   { turnBeganAt, leaseMs }: { turnBeganAt: number; leaseMs: number },
-): Promise<{ partition: Partition; lease: Lease } | undefined> {
-  type Claimed = Omit<Partition, 'after' | 'until'> &
+): Promise<ClaimedRange | undefined> {
+  type Row = Pick<ClaimedRange, 'runId' | 'isLast'> &
+    Omit<Partition, 'after' | 'until'> &
     Record<'after' | 'until', string | null> & { name: string; fence: number | null };
-  const isLeft = sql`run_id = ${runId} AND NOT done AND ${isUntried(turnBeganAt)}`;
-  const claim = sql<Claimed>`
+  const claim = sql<Row>`
     WITH next AS (
-      SELECT number AS wanted, ${LEASE_NAME} AS name FROM reconciler.key_range WHERE ${isLeft} AND NOT ${isLeased(LEASE_NAME)}
-      ORDER BY tried_at NULLS FIRST, number LIMIT 1
+      SELECT k.run_id, k.number, ${RANGE_LEASE} AS name FROM reconciler.key_range k
+      WHERE ${isIn(queue)} AND ${isUntried(turnBeganAt)} AND ${IS_READY} AND NOT ${HAS_LEASE}
+      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id, k.tried_at NULLS FIRST, k.number LIMIT 1
     ), won AS (${takingLease(sql`next`, leaseMs)}), taken AS (
-      UPDATE reconciler.key_range SET tried_at = now() FROM next, won WHERE number = wanted AND ${isLeft}
-      RETURNING number, prefix, after_key AS after, until, position
+      UPDATE reconciler.key_range k SET tried_at = now() FROM next, won
+      WHERE (k.run_id, k.number) = (next.run_id, next.number) AND NOT k.done AND ${isUntried(turnBeganAt)}
+      RETURNING k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until, position
     )
     SELECT name, fence, taken.* FROM next LEFT JOIN won ON true LEFT JOIN taken ON true`;
   // Between selecting a range and leasing it, another process may take the range, or even finish it.
   for (;;) {
     const [next] = await rows(db, claim);
     if (!next) return undefined;
-    const { name, fence, after, until, ...range } = next;
+    const { name, fence, runId, isLast, after, until, ...range } = next;
     if (fence === null) continue;
     const partition = { ...range, after: after ?? undefined, until: until ?? undefined };
-    if (range.number) return { lease: { name, fence, durationMs: leaseMs }, partition };
+    if (runId) return { runId, isLast, partition, lease: { name, fence, durationMs: leaseMs } };
     await revokeLease(db, name);
   }
+}
+
+/**
+ * Frees the ranges of processes that have died, and says whether there were any. Their runs count as interrupted when this
+ * turn began, so that the earlier findings may be sent while this turn's own still wait.
+ */
+export async function rescueRanges(db: Database, queue: Queue, turnBeganAt: number): Promise<boolean> {
+  const rescued = await rows(
+    db,
+    sql`
+      WITH queued AS (SELECT k.run_id, ${RANGE_LEASE} AS name FROM reconciler.key_range k WHERE ${isIn(queue)}),
+      expired AS (
+        DELETE FROM reconciler.lease WHERE name IN (
+          SELECT name FROM reconciler.lease WHERE name IN (SELECT name FROM queued) AND expires_at <= clock_timestamp()
+          FOR UPDATE SKIP LOCKED
+        )
+        RETURNING name
+      )
+      UPDATE reconciler.run SET interrupted_at = greatest(interrupted_at, ${timestamp(turnBeganAt)})
+      WHERE id = ANY (ARRAY(SELECT run_id FROM queued JOIN expired USING (name))) RETURNING id`,
+  );
+  return rescued.length > 0;
 }
 
 const updateRange = (db: Database, runId: number, number: number) =>
@@ -89,7 +155,7 @@ export async function advanceRange(
     sql`
       WITH held AS (${usingLease(lease, !rest)}), advanced AS (
         UPDATE reconciler.key_range
-        SET ${place}, error = NULL, listed = listed + ${listed}, checked = checked + ${checked},
+        SET ${place}, problem = NULL, listed = listed + ${listed}, checked = checked + ${checked},
           before_coverage = before_coverage + ${beforeCoverage}
         WHERE run_id = ${runId} AND number = ${number} AND EXISTS (SELECT FROM held)
         RETURNING number
@@ -99,34 +165,39 @@ export async function advanceRange(
   return advanced.length > 0;
 }
 
-export async function failRange(tx: Database, runId: number, number: number, error: string): Promise<void> {
-  await updateRange(tx, runId, number).set({ error, tried_at: NOW }).execute();
+export async function failRange(tx: Database, runId: number, number: number, problem: Problem): Promise<void> {
+  await updateRange(tx, runId, number)
+    .set({ problem: problemJson(problem), tried_at: NOW })
+    .execute();
 }
 
-interface RangesLeft {
-  left: number;
-  /** Those that a process lists, or that this turn has yet to try. */
+/** What a queue has left of one run. */
+export interface RangesLeft {
+  runId: number;
+  isSweep: boolean;
+  /** How many a process works on, or this turn has yet to try. */
   pending: number;
-  /** Those that have not failed since their last page. */
+  /** How many, apart from the last range, have not failed since their last page. */
   sound: number;
-  /** The error of a range that failed in this turn. */
-  error: string | null;
+  /** It changes whenever one of them makes progress. */
+  progress: string;
+  /** That of a range that failed in this turn. */
+  problem: Problem | null;
 }
 
-export function rangesLeft(db: Database, runId: number, turnBeganAt: number): Promise<RangesLeft> {
+/** Oldest run first. */
+export function rangesLeft(db: Database, queue: Queue, turnBeganAt: number): Promise<RangesLeft[]> {
   const untried = isUntried(turnBeganAt);
-  return rangesOf(db, runId)
-    .select(({ fn, or, not }) => [
-      fn.countAll<number>().as('left'),
-      fn
-        .countAll<number>()
-        .filterWhere(or([untried, isLeased(LEASE_NAME)]))
-        .as('pending'),
-      fn.countAll<number>().filterWhere('error', 'is', null).as('sound'),
-      fn.min('error').filterWhere(not(untried)).as('error'),
-    ])
-    .where('done', '=', false)
-    .executeTakeFirstOrThrow();
+  return rows(
+    db,
+    sql<RangesLeft>`
+      SELECT k.run_id AS "runId", min(k.priority) = ${PRIORITIES.sweep} AS "isSweep",
+        count(*) FILTER (WHERE ${IS_READY} AND (${untried} OR ${HAS_LEASE})) AS pending,
+        count(*) FILTER (WHERE k.problem IS NULL AND NOT k.is_last) AS sound,
+        count(*) || ' ' || sum(k.listed + k.position) AS progress,
+        (array_agg(k.problem ORDER BY k.number) FILTER (WHERE NOT ${untried}))[1] AS problem
+      FROM reconciler.key_range k WHERE ${isIn(queue)} GROUP BY k.run_id ORDER BY k.run_id`,
+  );
 }
 
 /** A listed key, with a summary of the writes between the previous split point and this one. */

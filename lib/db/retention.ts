@@ -6,7 +6,7 @@ import { type Database, row, rows, transaction } from './database.js';
 import { isAnyOf, keyInSpan, millis, stateIn, timestamp } from './fragments.js';
 import { isLeased, senderLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
-import { hasLedRun } from './runs.js';
+import { hasLiveRun, latestRuns } from './runs.js';
 import type { DB } from './schema.js';
 import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
 import { quarantineUnsent } from './unsent-events.js';
@@ -173,13 +173,15 @@ export async function pruneRecords(deleting: Deleting, pipelineId: number | null
     deleting.db,
     sql<{ mayTrimLog: boolean }>`SELECT has_table_privilege('reconciler.operator_action', 'DELETE') AS "mayTrimLog"`,
   );
+  const latestId = sql`(SELECT id FROM ${latestRuns(sql`${pipelineId}::integer`, { limit: 1 })} latest)`;
+  const isOld = (column: string) => sql`${ours} AND ${sql.ref(column)} < ${cutoff} AND id IS DISTINCT FROM ${latestId}`;
+  const runs = await deleteInBatches(
+    deleting,
+    'run',
+    sql`${isOld('finished_at')} AND state NOT IN ('running', 'sending')`,
+  );
   return {
-    runs: await deleteInBatches(
-      deleting,
-      'run',
-      sql`${ours} AND state NOT IN ('running', 'sending') AND finished_at < ${cutoff}
-        AND id IS DISTINCT FROM (SELECT max(id) FROM reconciler.run WHERE ${ours} AND kind <> 'backfill')`,
-    ),
+    runs: runs + (await deleteInBatches(deleting, 'failed_attempt', isOld('failed_at'))),
     checkResults: await deleteInBatches(
       deleting,
       'check_result',
@@ -215,10 +217,10 @@ export async function pruneShared(deleting: Deleting, before: number) {
   };
 }
 
-/** Whether a process leads, sends or backfills for the pipeline just now. */
+/** Whether a process lists, sends or backfills for the pipeline just now. */
 export async function isAtWork({ db }: Deleting, id: number): Promise<boolean> {
   const { sending } = await row(db, sql<{ sending: boolean }>`SELECT ${isLeased(senderLease(id))} AS sending`);
-  return sending || hasLedRun(db, id);
+  return sending || hasLiveRun(db, id);
 }
 
 /** Deletes all that is known of a pipeline. Its own row goes last, so that an interrupted call can be repeated. */
@@ -228,11 +230,17 @@ export async function deletePipeline(
   operator: Operator,
 ) {
   const from = (table: Table) => deleteInBatches(deleting, table, sql`pipeline_id = ${id}`);
-  const deleted = { ledgerRows: await from('ledger'), gaps: await from('gap'), runs: await from('run') };
+  await deleteInBatches(deleting, 'outbox', sql`pipeline_id = ${id} AND purpose <> 'original'`);
+  const deleted = {
+    ledgerRows: await from('ledger'),
+    gaps: await from('gap'),
+    runs: (await from('run')) + (await from('failed_attempt')),
+  };
   for (const table of ['live_key', 'absence', 'first_event', 'gap_total', 'run_total'] as const) await from(table);
   if (deleting.dryRun || deleting.signal.aborted) return deleted;
   await transaction(deleting.db, async (tx) => {
     await quarantineUnsent(tx, id, `the relay had stored it for pipeline ${name}, which was forgotten`);
+    await tx.deleteFrom('reconciler.outbox').where('pipeline_id', '=', id).execute();
     await tx.deleteFrom('reconciler.pipeline').where('id', '=', id).execute();
     await forgetUnusedCheckpoints(tx);
     await logAction(tx, null, 'forget', operator, { pipeline: name, bucket, ...deleted });

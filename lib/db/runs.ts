@@ -1,11 +1,12 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Window } from '../model/window.js';
-import { type Database, rows, transaction } from './database.js';
-import { interval, isAnyOf, millis, NOW, timestamp } from './fragments.js';
-import { acquireLease, fenced, isLed, type Lease, runLease } from './leases.js';
-import type { PageCounts } from './ranges.js';
+import type { Problem } from '../support/problem.js';
+import { type Database, row, rows } from './database.js';
+import { interval, isAnyOf, millis, problemJson, timestamp } from './fragments.js';
+import { acquireLease, fenced, isLeased, type Lease, revokeLease, runLease } from './leases.js';
+import { type PageCounts, RANGE_LEASE } from './ranges.js';
 
-// A scheduled run is `running` until its window is checked, over as many turns as that takes, and then `sending` until
+// A scheduled run is `running` until its last range is done, over as many turns as that takes, and then `sending` until
 // the end of that turn. Whatever ends a run takes a lease, and so cannot be done by a process that has stalled.
 
 export interface RunCounts {
@@ -24,12 +25,11 @@ export interface Run<Plan = unknown> extends RunCounts, PageCounts, Window {
   state: 'running' | 'sending' | 'succeeded' | 'failed' | 'cancelled';
   plan: Plan;
   windowChecked: boolean;
-  error: string | null;
+  problem: Problem | null;
   /** On the database's clock. */
   startedAt: number;
-  /** The run has been led by a later turn than the one that started it. */
-  inherited: boolean;
-  removalsAfter: string | null;
+  /** A process has left it unfinished, so it may have waited for a later turn. */
+  wasInterrupted: boolean;
 }
 
 const withRanges = (column: string) =>
@@ -38,16 +38,15 @@ const withRanges = (column: string) =>
 const selectRuns = <Plan>(db: Database) =>
   db
     .selectFrom('reconciler.run')
-    .select(['id', 'kind', 'state', 'gaps', 'removals', 'sent', 'error'])
+    .select(['id', 'kind', 'state', 'gaps', 'removals', 'sent', 'problem'])
     .select([
       'window_checked as windowChecked',
       withRanges('listed').as('listed'),
       withRanges('checked').as('checked'),
       withRanges('before_coverage').as('beforeCoverage'),
       'given_up as givenUp',
-      'removals_after as removalsAfter',
       sql<Plan>`plan`.as('plan'),
-      sql<boolean>`coalesce(turn_began_at > started_at, true)`.as('inherited'),
+      sql<boolean>`interrupted_at IS NOT NULL`.as('wasInterrupted'),
       millis<number | null>('window_start').as('from'),
       millis('window_end').as('to'),
       millis('started_at').as('startedAt'),
@@ -60,13 +59,23 @@ export async function readRun<Plan>(db: Database, id: number): Promise<Run<Plan>
   return (await selectRuns<Plan>(db).where('id', '=', id).executeTakeFirstOrThrow()) as Run<Plan>;
 }
 
-/** A pipeline's scheduled runs that are unfinished, or that started since a time. Oldest first. */
-export async function scheduledRuns<Plan>(db: Database, pipelineId: number, since: number): Promise<Run<Plan>[]> {
+/** A pipeline's scheduled runs that are unfinished, that started since a time, or that are among `ids`. Oldest first. */
+export async function scheduledRuns<Plan>(
+  db: Database,
+  pipelineId: number,
+  since: number,
+  ids: number[],
+): Promise<Run<Plan>[]> {
   const query = selectRuns<Plan>(db)
     .where('pipeline_id', '=', pipelineId)
     .where('kind', '<>', 'backfill')
-    .where((run) => run.or([sql<boolean>`state IN ('running', 'sending')`, run('started_at', '>=', timestamp(since))]))
-    .where(sql<boolean>`plan ? 'filter'`);
+    .where((run) =>
+      run.or([
+        sql<boolean>`state IN ('running', 'sending')`,
+        run('started_at', '>=', timestamp(since)),
+        isAnyOf('id', ids),
+      ]),
+    );
   return (await query.execute()) as Run<Plan>[];
 }
 
@@ -84,47 +93,44 @@ export async function insertRun<Plan>(
   return readRun(db, id);
 }
 
-/** Records a turn's failure as a separate row, because the affected run, if there is one, is not finished. */
-export async function insertFailure(
+/** Logs a turn that failed before it had a run, or that leaves `run` unfinished. */
+export async function logFailedAttempt(
   db: Database,
   pipelineId: number,
-  error: string,
+  problem: Problem,
   run?: Pick<Run, 'kind' | 'from' | 'to'>,
 ): Promise<void> {
-  const window = { window_start: timestamp(run?.from), window_end: timestamp(run?.to) };
-  await db
-    .insertInto('reconciler.run')
-    .values({
-      pipeline_id: pipelineId,
-      kind: run?.kind ?? 'window',
-      state: 'failed',
-      ...window,
-      error,
-      finished_at: NOW,
-    })
-    .execute();
+  await sql`
+    INSERT INTO reconciler.failed_attempt (pipeline_id, kind, window_start, window_end, problem)
+    VALUES (${pipelineId}, ${run?.kind ?? 'window'}, ${timestamp(run?.from)}, ${timestamp(run?.to)}, ${problemJson(problem)})`.execute(
+    db,
+  );
+}
+
+/** A pipeline's latest runs, with its failed attempts among them as the view `runs` has them. */
+export function latestRuns(
+  pipelineId: RawBuilder<unknown>,
+  { limit, withBackfills = false }: { limit: number; withBackfills?: boolean },
+): RawBuilder<unknown> {
+  return sql`(
+    (
+      SELECT id, kind, state, window_checked, started_at, finished_at, ${withRanges('listed')} AS listed, gaps, sent, problem,
+        plan ? 'sweep' AS is_sweep
+      FROM reconciler.run WHERE pipeline_id = ${pipelineId} AND (${withBackfills} OR kind <> 'backfill')
+      ORDER BY started_at DESC LIMIT ${limit}
+    ) UNION ALL (
+      SELECT id, kind, 'failed', false, failed_at, failed_at, 0, 0, 0, problem, false
+      FROM reconciler.failed_attempt WHERE pipeline_id = ${pipelineId} ORDER BY failed_at DESC LIMIT ${limit}
+    )
+    ORDER BY started_at DESC LIMIT ${limit}
+  )`;
 }
 
 const updateRun = (db: Database, id: number) => db.updateTable('reconciler.run').where('id', '=', id);
 
-/**
- * Takes the lead of a scheduled run, unless a live process has it. Other senders then hold back the gaps that the run
- * finds in this turn.
- */
-export function leadRun(db: Database, id: number, turnBeganAt: number, leaseMs: number): Promise<Lease | undefined> {
-  return transaction(db, async (tx) => {
-    const lease = await acquireLease(tx, runLease(id), leaseMs);
-    if (lease)
-      await updateRun(tx, id)
-        .where('state', '=', 'running')
-        .set({ turn_began_at: timestamp(turnBeganAt) })
-        .execute();
-    return lease;
-  });
-}
-
-export async function noteRemovalsAfter(tx: Database, id: number, key: string): Promise<void> {
-  await updateRun(tx, id).set({ removals_after: key }).execute();
+/** Call this on leaving a run unfinished. What it has found so far may then be sent. */
+export async function interruptRun(db: Database, id: number): Promise<void> {
+  await updateRun(db, id).where('state', '=', 'running').set({ interrupted_at: sql`now()` }).execute();
 }
 
 /** Adds to a run's counts, and gives the totals. */
@@ -159,21 +165,21 @@ export async function dropRanges(tx: Database, ids: readonly number[]) {
         coalesce(sum(before_coverage), 0) AS before_coverage
       FROM unnest(${ids}::bigint[]) id LEFT JOIN dropped ON run_id = id GROUP BY id`,
   );
-  return async function markEnded(state: 'succeeded' | 'failed' | 'cancelled', error?: string): Promise<void> {
+  return async function markEnded(state: 'succeeded' | 'failed' | 'cancelled', problem?: Problem): Promise<void> {
     await sql`
       UPDATE reconciler.run r
-      SET state = ${state}, error = ${error ?? null}, finished_at = now(), listed = r.listed + k.listed,
+      SET state = ${state}, problem = ${problemJson(problem)}, finished_at = now(), listed = r.listed + k.listed,
         checked = r.checked + k.checked, before_coverage = r.before_coverage + k.before_coverage
       FROM json_to_recordset(${JSON.stringify(counts)}) k (id bigint, listed bigint, checked bigint, before_coverage bigint)
       WHERE r.id = k.id AND ${isAnyOf('r.id', ids)} AND r.state IN ('running', 'sending')`.execute(tx);
   };
 }
 
-/** Ends the run whose lease this is. With an error it has failed. */
-export function finishRun(db: Database, lease: Lease, id: number, error?: string): Promise<void> {
+/** Ends the run whose lease this is. With a problem it has failed. */
+export function finishRun(db: Database, lease: Lease, id: number, problem?: Problem): Promise<void> {
   return fenced(db, lease, async (tx) => {
     const markEnded = await dropRanges(tx, [id]);
-    await markEnded(error ? 'failed' : 'succeeded', error);
+    await markEnded(problem ? 'failed' : 'succeeded', problem);
   });
 }
 
@@ -181,31 +187,32 @@ export function finishRun(db: Database, lease: Lease, id: number, error?: string
 export async function supersedeRuns(tx: Database, ids: readonly number[]): Promise<void> {
   if (ids.length === 0) return;
   const markEnded = await dropRanges(tx, ids);
-  await markEnded('cancelled', 'a later run took its place');
+  await markEnded('cancelled', { code: 'error', text: 'a later run took its place' });
 }
 
 /**
- * If every range of the run was listed to its end, raises the watermark and cancels the older runs that this run makes
- * redundant. The watermark does not cover keys outside the last full run's filter, so under a new filter only a full
- * run raises it.
+ * Call this under the lease of a run's last range. It raises the watermark, cancels the older runs that this run makes
+ * redundant, and gives the lease under which the run is ended. Undefined if the run was cancelled meanwhile.
+ * The watermark does not cover keys outside the last full run's filter, so under a new filter only a full run raises it.
  */
-export function completeWindow(
+export function closeWindow(
   db: Database,
-  lease: Lease,
+  rangeLease: Lease,
   pipelineId: number,
   { id, kind, plan }: Run<{ filter: unknown; startedAt: number }>,
-): Promise<void> {
+): Promise<Lease | undefined> {
   const filter = JSON.stringify(plan.filter);
-  const isListed = sql`id = ${id} AND state = 'running'
-    AND NOT EXISTS (SELECT FROM reconciler.key_range WHERE run_id = ${id} AND NOT done)`;
-  return fenced(db, lease, async (tx) => {
+  return fenced(db, rangeLease, async (tx) => {
+    const lease = await acquireLease(tx, runLease(id), rangeLease.durationMs);
+    const closing = sql`UPDATE reconciler.key_range SET done = true, problem = NULL WHERE run_id = ${id} AND is_last RETURNING run_id`;
+    if (!lease) return undefined;
+    if ((await rows(tx, closing)).length === 0) return void (await revokeLease(tx, lease.name));
     const outdone = await tx
       .selectFrom('reconciler.run')
       .select('id')
       .where('pipeline_id', '=', pipelineId)
       .where(sql<boolean>`state = 'running' AND id < ${id} AND plan -> 'filter' = ${filter}`)
       .where('kind', 'in', ['window', kind])
-      .where(sql<boolean>`EXISTS (SELECT FROM reconciler.run WHERE ${isListed})`)
       .execute();
     await supersedeRuns(
       tx,
@@ -215,7 +222,7 @@ export function completeWindow(
     await sql`
       WITH checked AS (
         UPDATE reconciler.run SET state = 'sending', window_checked = true
-        WHERE ${isListed}
+        WHERE id = ${id} AND state = 'running'
         RETURNING *
       )
       UPDATE reconciler.pipeline p
@@ -228,26 +235,17 @@ export function completeWindow(
         checked_filter = ${filter}
       FROM checked r
       WHERE p.id = r.pipeline_id AND (r.kind = 'full' OR coalesce(p.checked_filter = ${filter}, true))`.execute(tx);
+    return lease;
   });
 }
 
-/** Whether a living process leads any run or backfill of the pipeline. */
-export async function hasLedRun(db: Database, pipelineId: number): Promise<boolean> {
-  const led = db.selectFrom('reconciler.run').select('id').where('pipeline_id', '=', pipelineId);
-  return (await led.where(sql<boolean>`state IN ('running', 'sending')`).where(isLed('id')).execute()).length > 0;
-}
-
-/** What the brakes count. */
-export type Found = Pick<Run, 'gaps' | 'removals'>;
-
-/** What the pipeline's running scheduled runs have found so far. Until the transaction ends, no other call adds to it. */
-export async function foundSoFar(tx: Database, pipelineId: number): Promise<Found> {
-  await sql`SELECT pg_advisory_xact_lock(hashtextextended('reconciler.brake', ${pipelineId}))`.execute(tx);
-  const total = (column: string) => sql<number>`coalesce(sum(${sql.ref(column)}), 0)::bigint`;
-  return tx
-    .selectFrom('reconciler.run')
-    .select([total('gaps').as('gaps'), total('removals').as('removals')])
-    .where('pipeline_id', '=', pipelineId)
-    .where(sql<boolean>`state = 'running' AND kind <> 'backfill'`)
-    .executeTakeFirstOrThrow();
+/** Whether a living process works on any run or backfill of the pipeline. */
+export async function hasLiveRun(db: Database, pipelineId: number): Promise<boolean> {
+  const asking = sql<{ isLive: boolean }>`
+    SELECT EXISTS (
+      SELECT FROM reconciler.run r WHERE pipeline_id = ${pipelineId} AND state IN ('running', 'sending') AND (
+        ${isLeased(sql`'run ' || r.id`)} OR EXISTS (SELECT FROM reconciler.key_range k WHERE run_id = r.id AND ${isLeased(RANGE_LEASE)})
+      )
+    ) AS "isLive"`;
+  return (await row(db, asking)).isLive;
 }

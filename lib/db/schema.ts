@@ -42,6 +42,16 @@ export interface ReconcilerCoverage {
   suffix: string;
 }
 
+export interface ReconcilerFailedAttempt {
+  failed_at: Generated<Date>;
+  id: number;
+  kind: Generated<"window" | "full">;
+  pipeline_id: number;
+  problem: unknown;
+  window_end: Date | null;
+  window_start: Date | null;
+}
+
 export interface ReconcilerFeed {
   error: string | null;
   of_sink: Generated<boolean>;
@@ -68,11 +78,9 @@ export interface ReconcilerGap {
   detected_at: Generated<Date>;
   detection_latency: unknown;
   dismissal: "replica" | "unannounced" | "outside_filter" | null;
-  doublings: Generated<number>;
   etag: string;
-  failed_at: Date | null;
+  found_by: "scheduled" | "watch" | "backfill" | "drill";
   happened_at: Date | null;
-  heard: Generated<boolean>;
   id: Generated<number>;
   inferred: Generated<boolean>;
   is_announcement: Generated<boolean>;
@@ -81,20 +89,15 @@ export interface ReconcilerGap {
   last_error: string | null;
   latency_is_bound: boolean;
   max_interval: unknown;
-  message: string | null;
-  origin: "scheduled" | "backfill" | "drill";
   original_seen_at: Date | null;
   pipeline_id: number;
   reason: string | null;
   reopened_at: Date | null;
-  run_id: number | null;
   sent_at: Generated<ArrayType<Date>>;
   sequencer: string | null;
   state: Generated<"open" | "sent" | "repaired" | "late" | "superseded" | "exhausted" | "dismissed">;
   version_id: string;
-  wanted_by: Generated<ArrayType<number>>;
   was_current: Generated<boolean>;
-  withheld: "ledger_unfed" | "target_ambiguous" | "removals_undecided" | "replicas_undecided" | null;
   written_at: Date;
 }
 
@@ -140,11 +143,13 @@ export interface ReconcilerKeyRange {
   before_coverage: Generated<number>;
   checked: Generated<number>;
   done: Generated<boolean>;
-  error: string | null;
+  is_last: Generated<boolean>;
   listed: Generated<number>;
   number: number;
   position: Generated<number>;
   prefix: string;
+  priority: Generated<number>;
+  problem: unknown | null;
   run_id: number;
   tried_at: Date | null;
   until: string | null;
@@ -206,6 +211,30 @@ export interface ReconcilerOperatorAction {
   reason: string | null;
 }
 
+export interface ReconcilerOutbox {
+  doublings: Generated<number>;
+  etag: string;
+  failed_at: Date | null;
+  gap_id: number | null;
+  id: Generated<number>;
+  key: string;
+  kind: "created" | "removed" | null;
+  last_error: string | null;
+  message: string | null;
+  pipeline_id: number;
+  purpose: "repair" | "backfill" | "replay" | "original";
+  queued_at: Generated<Date>;
+  refusals: Generated<number>;
+  run_id: Generated<number>;
+  sequencer: string | null;
+  state: Generated<"open" | "sent" | "exhausted">;
+  version_id: string;
+  wanted_by: Generated<ArrayType<number>>;
+  was_current: boolean;
+  withheld: "ledger_unfed" | "target_ambiguous" | "removals_undecided" | "replicas_undecided" | null;
+  written_at: Date;
+}
+
 export interface ReconcilerPastLimit {
   max_interval: unknown;
   pipeline_id: number;
@@ -239,10 +268,7 @@ export interface ReconcilerPipeline {
   filter_mismatch: string | null;
   full_every: unknown;
   has_successor: Generated<boolean>;
-  heard_gaps: Generated<number>;
-  heard_removals: Generated<number>;
-  heard_since: Date | null;
-  held: Generated<boolean>;
+  hold: unknown | null;
   id: Generated<number>;
   infers_removals: Generated<boolean>;
   key_offset_minutes: number | null;
@@ -261,7 +287,7 @@ export interface ReconcilerPipeline {
   pulls_feed: Generated<boolean>;
   query_mismatch: string | null;
   registered_at: Generated<Date>;
-  removals_held: string | null;
+  removals_hold: unknown | null;
   rules: unknown | null;
   sends_unsubscribed: Generated<boolean>;
   shared_settings: unknown | null;
@@ -340,18 +366,6 @@ export interface ReconcilerQuarantinedMessage {
   received_at: Generated<Date>;
 }
 
-export interface ReconcilerReplay {
-  etag: string;
-  failed_at: Date | null;
-  id: Generated<number>;
-  key: string;
-  kind: "created" | "removed";
-  run_id: number;
-  version_id: string;
-  was_current: boolean;
-  written_at: Date;
-}
-
 export interface ReconcilerRuleReading {
   first_seen: Date;
   id: Generated<number>;
@@ -364,21 +378,20 @@ export interface ReconcilerRuleReading {
 export interface ReconcilerRun {
   before_coverage: Generated<number>;
   checked: Generated<number>;
-  error: string | null;
   finished_at: Date | null;
   gaps: Generated<number>;
   given_up: Generated<number>;
   id: Generated<number>;
+  interrupted_at: Date | null;
   kind: "window" | "full" | "backfill";
   listed: Generated<number>;
   pipeline_id: number;
   plan: Generated<unknown>;
+  problem: unknown | null;
   removals: Generated<number>;
-  removals_after: string | null;
   sent: Generated<number>;
   started_at: Generated<Date>;
   state: "running" | "sending" | "succeeded" | "failed" | "cancelled";
-  turn_began_at: Date | null;
   window_checked: Generated<boolean>;
   window_end: Date | null;
   window_start: Date | null;
@@ -418,17 +431,6 @@ export interface ReconcilerStreamReader {
   retention: unknown | null;
 }
 
-export interface ReconcilerUnsentEvent {
-  ends_key: boolean;
-  id: Generated<number>;
-  key: string;
-  last_error: string | null;
-  pipeline_id: number;
-  record: string;
-  refusals: Generated<number>;
-  stored_at: Generated<Date>;
-}
-
 export interface ReconcilerYoungWrite {
   key: string;
   pipeline_id: number;
@@ -440,6 +442,7 @@ export interface DB {
   "reconciler.absence": ReconcilerAbsence;
   "reconciler.check_result": ReconcilerCheckResult;
   "reconciler.coverage": ReconcilerCoverage;
+  "reconciler.failed_attempt": ReconcilerFailedAttempt;
   "reconciler.feed": ReconcilerFeed;
   "reconciler.first_event": ReconcilerFirstEvent;
   "reconciler.gap": ReconcilerGap;
@@ -452,6 +455,7 @@ export interface DB {
   "reconciler.live_key": ReconcilerLiveKey;
   "reconciler.migration": ReconcilerMigration;
   "reconciler.operator_action": ReconcilerOperatorAction;
+  "reconciler.outbox": ReconcilerOutbox;
   "reconciler.past_limit": ReconcilerPastLimit;
   "reconciler.pattern": ReconcilerPattern;
   "reconciler.pipeline": ReconcilerPipeline;
@@ -460,13 +464,11 @@ export interface DB {
   "reconciler.process": ReconcilerProcess;
   "reconciler.process_pipeline": ReconcilerProcessPipeline;
   "reconciler.quarantined_message": ReconcilerQuarantinedMessage;
-  "reconciler.replay": ReconcilerReplay;
   "reconciler.rule_reading": ReconcilerRuleReading;
   "reconciler.run": ReconcilerRun;
   "reconciler.run_total": ReconcilerRunTotal;
   "reconciler.split_point": ReconcilerSplitPoint;
   "reconciler.stream_checkpoint": ReconcilerStreamCheckpoint;
   "reconciler.stream_reader": ReconcilerStreamReader;
-  "reconciler.unsent_event": ReconcilerUnsentEvent;
   "reconciler.young_write": ReconcilerYoungWrite;
 }

@@ -2,7 +2,8 @@ import { sql } from 'kysely';
 import { pipelineNamed } from '../config/patterns.js';
 import { type Configured, labelsOf, type Pipeline } from '../config/pipeline.js';
 import { filterContains, filtersOverlap, type KeyFilter } from '../model/filter.js';
-import { type Database, transaction } from './database.js';
+import { type Database, rows, transaction } from './database.js';
+import { problemJson } from './fragments.js';
 import { moveUnsent } from './unsent-events.js';
 
 // A pipeline that was renamed, or whose bucket a pattern took over, goes on where the former ones stopped.
@@ -42,15 +43,14 @@ async function predecessorsOf(db: Database, { pipeline, id, sink, configured }: 
  * unsent events are moved, as they are for the same sink. Call this before the successor's first run.
  */
 export async function takeOver(db: Database, successor: Successor): Promise<void> {
-  const [{ id, pipeline }, formerIds] = [successor, await predecessorsOf(db, successor)];
+  const { id, pipeline } = successor;
+  const formerIds = await predecessorsOf(db, successor);
   if (formerIds.length === 0) return;
   await transaction(db, async (tx) => {
     const { numAffectedRows } = await sql`
       UPDATE reconciler.pipeline p SET predecessor_ids = ${formerIds}
       WHERE id = ${id} AND predecessor_ids = '{}'
-        AND NOT EXISTS (SELECT FROM reconciler.run WHERE pipeline_id = p.id AND kind <> 'backfill' AND plan ? 'filter')`.execute(
-      tx,
-    );
+        AND NOT EXISTS (SELECT FROM reconciler.run WHERE pipeline_id = p.id AND kind <> 'backfill')`.execute(tx);
     if (!numAffectedRows) return;
     await sql`UPDATE reconciler.pipeline SET has_successor = true WHERE id = ANY (${formerIds})`.execute(tx);
     for (const former of formerIds) await copyState(tx, former, id);
@@ -110,17 +110,22 @@ async function copyRules(tx: Database, former: number, id: number): Promise<void
  * gaps that were held or paused.
  */
 async function copyState(tx: Database, former: number, id: number): Promise<void> {
+  const [unfed] = await rows(
+    tx,
+    sql<{ name: string }>`
+      SELECT name FROM reconciler.pipeline p WHERE id = ${former}
+        AND EXISTS (SELECT FROM reconciler.outbox WHERE pipeline_id = p.id AND state = 'open' AND withheld = 'ledger_unfed')`,
+  );
+  const hold = problemJson(unfed && { code: 'predecessor_unfed', predecessor: unfed.name });
   await sql`
     WITH former AS (
-      SELECT *, CASE WHEN EXISTS (
-        SELECT FROM reconciler.gap WHERE pipeline_id = ${former} AND state = 'open' AND withheld = 'ledger_unfed'
-      ) THEN 'gaps were found before the ledger of ' || name || ' had any event' END AS unfed
-      FROM reconciler.pipeline WHERE id = ${former}
+      SELECT *, coalesce(hold, ${hold}::jsonb) AS any_hold FROM reconciler.pipeline WHERE id = ${former}
     ), braked AS (
       UPDATE reconciler.pipeline p
-      SET paused_at = coalesce(p.paused_at, f.paused_at, CASE WHEN f.unfed IS NOT NULL THEN now() END),
-        pause_reason = coalesce(p.pause_reason, f.pause_reason, f.unfed), held = p.held OR f.held OR f.unfed IS NOT NULL,
-        removals_held = coalesce(p.removals_held, f.removals_held), sends_unsubscribed = p.sends_unsubscribed OR f.sends_unsubscribed,
+      SET paused_at = coalesce(p.paused_at, f.paused_at, CASE WHEN f.any_hold IS NOT NULL THEN now() END),
+        pause_reason = CASE WHEN coalesce(p.hold, f.any_hold) IS NULL THEN coalesce(p.pause_reason, f.pause_reason) END,
+        hold = coalesce(p.hold, f.any_hold), removals_hold = coalesce(p.removals_hold, f.removals_hold),
+        sends_unsubscribed = p.sends_unsubscribed OR f.sends_unsubscribed,
         deployment_ids = ARRAY(SELECT DISTINCT unnest(p.deployment_ids || f.deployment_ids)),
         deployment_checked = p.deployment_checked OR f.deployment_checked
       FROM former f WHERE p.id = ${id}

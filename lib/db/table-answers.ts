@@ -1,12 +1,12 @@
 import { sql } from 'kysely';
 import type { Pipeline } from '../config/pipeline.js';
 import { queryOf } from '../config/shared-settings.js';
+import type { GapState } from '../model/gap-states.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { reemitSequencer } from '../model/order.js';
 import type { Write } from '../model/types.js';
 import { type Database, row, rows } from './database.js';
 import { gapOfWrite, millis, stateIn, writeRows } from './fragments.js';
-import { type Due, inKeyOrder, WRITE_COLUMNS } from './outbox.js';
 
 // What our own database keeps of the application's table.
 
@@ -35,7 +35,7 @@ export async function recordProcessed(
     WITH closed AS (
       UPDATE reconciler.gap SET state = CASE WHEN cardinality(sent_at) > 0 THEN 'repaired' ELSE 'late' END,
         original_seen_at = coalesce(original_seen_at, CASE WHEN cardinality(sent_at) = 0 THEN now() END),
-        closed_at = now(), failed_at = NULL
+        closed_at = now()
       WHERE id = ANY (ARRAY(
         SELECT known.id FROM ${writeRows(writes)} CROSS JOIN LATERAL (
           SELECT g.id FROM reconciler.gap g
@@ -64,22 +64,23 @@ export async function knownKeys(db: Database, pipelineIds: number[], keys: reado
   return new Set(known.map(({ name }) => name));
 }
 
-export type SentGap = Write & Pick<Due, 'id' | 'state'>;
+export type SentGap = Write & { id: number; state: GapState };
 
 /** The gaps that were sent and wait for the consumer, or have waited in vain. */
 export async function* unconfirmedGaps(db: Database, pipelineId: number): AsyncGenerator<SentGap[]> {
   for (const state of ['sent', 'exhausted'] as const) {
-    for (let after: Due | undefined; ; ) {
-      const next = inKeyOrder({ after, except: [], limit: 1000 });
+    for (let after = 0; ; ) {
       const gaps = await rows(
         db,
-        sql<Due>`
-          SELECT ${WRITE_COLUMNS}, g.state FROM reconciler.gap g
-          WHERE g.pipeline_id = ${pipelineId} AND g.state = ${sql.lit(state)} AND cardinality(g.sent_at) > 0 AND ${next}`,
+        sql<SentGap>`
+          SELECT id, state, key, version_id AS "versionId", kind, etag, ${millis('written_at')} AS "writtenAt", was_current AS current
+          FROM reconciler.gap
+          WHERE pipeline_id = ${pipelineId} AND state = ${sql.lit(state)} AND cardinality(sent_at) > 0 AND id > ${after}
+          ORDER BY id LIMIT 1000`,
       );
       if (gaps.length === 0) break;
       yield gaps;
-      after = gaps.at(-1);
+      after = gaps.at(-1)?.id ?? after;
     }
   }
 }

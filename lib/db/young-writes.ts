@@ -60,7 +60,7 @@ export async function forgetAgedWrites(db: Database, pipelineId: number, run: { 
     DELETE FROM reconciler.young_write WHERE ctid = ANY (ARRAY(
       SELECT ctid FROM reconciler.young_write
       WHERE pipeline_id = ${pipelineId} AND seen_at < ${timestamp(run.startedAt)}
-        AND key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id}))
+        AND key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id} AND NOT is_last))
       FOR UPDATE SKIP LOCKED
     ))`.execute(db);
 }

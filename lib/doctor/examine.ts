@@ -19,8 +19,9 @@ import { listMembers } from '../pipelines/discover.js';
 import { diagnose } from '../status/problems.js';
 import { patientLimit } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
-import { describeError } from '../support/errors.js';
-import { count } from '../support/text.js';
+import { problemOf } from '../support/errors.js';
+import { describeProblem } from '../support/problem-text.js';
+import { commandLine, count, type FormatCommand } from '../support/text.js';
 import { openSink } from '../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
 import { feedChecker } from './feed-check.js';
@@ -47,7 +48,7 @@ export function checkClocks(leads: { store: number | undefined; database: number
       return `the ${name}'s is ${amount} ${lead < 0 ? 'behind' : 'ahead'}`;
     });
     const detail = `against this machine's clock, ${each.join(' and ')}: synchronise them with NTP`;
-    return check('clocks', spread >= SKEW_FAILURE_MS ? 'fail' : 'warn', detail);
+    return check('clocks', spread >= SKEW_FAILURE_MS ? 'fail' : 'warn', detail, 'skew');
   }
   if (read.length < 2) return check('clocks', 'unverified', 'not tested: it needs the store and the database');
   return check(
@@ -84,8 +85,9 @@ export function checkTiming({ grace, maxInterval }: Pipeline, runs: readonly Run
       'timing',
       'fail',
       `${sum}, over ${limit}: run more often, shorten the grace or the run, or raise the limit`,
+      basis,
     );
-  return check('timing', schedule && durations.length > 0 ? 'pass' : 'unverified', `${sum}, within ${limit}`);
+  return check('timing', schedule && durations.length > 0 ? 'pass' : 'unverified', `${sum}, within ${limit}`, basis);
 }
 
 interface DatabaseReport {
@@ -114,22 +116,23 @@ async function checkRights(db: Database, { role, readOnly }: ServerFacts): Promi
 }
 
 /** An empty database is no failure if the first run may set it up. */
-async function schemaProblem(db: Database, { migrate }: Config, facts: ServerFacts, error: unknown): Promise<Check> {
+async function schemaProblem(db: Database, { migrate }: Config, facts: ServerFacts, problem: string): Promise<Check> {
   const empty = !(await hasSchema(db).catch(() => true));
   const mendsItself = empty && migrate && facts.mayCreateSchema && !facts.readOnly;
-  if (!mendsItself) return failed('schema')(error);
-  return check('schema', 'warn', `${describeError(error)}; the first run would also create it`);
+  if (!mendsItself) return check('schema', 'fail', problem);
+  return check('schema', 'warn', `${problem}; the first run would also create it`);
 }
 
-async function checkDatabase(db: Database, config: Config): Promise<DatabaseReport> {
+async function checkDatabase(db: Database, config: Config, formatCommand: FormatCommand): Promise<DatabaseReport> {
   const facts = await readServerFacts(db);
   const connected = check('database', 'pass', `Postgres ${facts.version}, as ${facts.role}`);
   try {
     await requireSchema(db);
   } catch (error) {
+    const problem = describeProblem(problemOf(error), formatCommand);
     return {
       facts,
-      checks: [connected, await schemaProblem(db, config, facts, error), ...untested([RIGHTS], 'the schema')],
+      checks: [connected, await schemaProblem(db, config, facts, problem), ...untested([RIGHTS], 'the schema')],
     };
   }
   const checks = [connected, check('schema', 'pass', 'up to date'), await checkRights(db, facts)];
@@ -175,12 +178,18 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
   const health = await healthOf(known.name);
   const unfed =
     health &&
-    diagnose(health).find(({ problem }) =>
+    diagnose(health, commandLine).find(({ problem }) =>
       ['ledger_unfed', 'sink_mismatch', 'settings_mismatch', 'feed_stalled'].includes(problem),
     );
-  if (unfed) return check('ledger', 'fail', `${unfed.problem}: ${unfed.cause}`);
+  if (unfed)
+    return check('ledger', 'fail', `${unfed.problem}: ${unfed.cause}`, JSON.stringify([unfed.problem, unfed.variant]));
   if (health?.pauseReason)
-    return check('ledger', 'warn', `the pipeline is ${health.held ? 'held' : 'paused'}: ${health.pauseReason}`);
+    return check(
+      'ledger',
+      'warn',
+      `the pipeline is ${health.held ? 'held' : 'paused'}: ${health.pauseReason}`,
+      health.held ? 'held' : health.pauseReason,
+    );
   return check('ledger', 'pass', `registered for bucket ${known.bucket}`);
 }
 
@@ -223,14 +232,14 @@ async function findMembers(pipeline: Configured): Promise<{ members: Pipeline[];
 }
 
 /** Tests all that a run needs. It changes and sends nothing, and one failure hides no other. */
-export async function examine(config: Config): Promise<Examination> {
+export async function examine(config: Config, formatCommand: FormatCommand = commandLine): Promise<Examination> {
   const found = await Promise.all(allPipelines(config).map(findMembers));
   const all = found.flatMap(({ members }) => members);
   let db: Database | undefined;
   let database: DatabaseReport;
   try {
     db = await openDatabase(config, { connectTimeoutMs: PATIENCE_MS, queryTimeoutMs: PATIENCE_MS });
-    database = await checkDatabase(db, config);
+    database = await checkDatabase(db, config, formatCommand);
   } catch (error) {
     database = databaseIsDown(error);
   }

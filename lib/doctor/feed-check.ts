@@ -28,11 +28,11 @@ async function checkTable(pipeline: Pipeline, settings: TableSettings): Promise<
   const store = await openStore(pipeline).catch(() => undefined);
   if (!store) return [...untested([FEED], 'the store'), index];
   const fit = await judgeFit(table, store, fixedPrefix(pipeline)).finally(store.close);
-  if (fit.state === 'wrong') return [check(FEED, 'fail', fit.why), index];
+  if (fit.state === 'wrong') return [check(FEED, 'fail', fit.why, 'wrong rows'), index];
   if (fit.state === 'untested')
     return [
       fit.hasObjects
-        ? check(FEED, 'fail', noRows(table.name, store.bucket))
+        ? check(FEED, 'fail', noRows(table.name, store.bucket), 'no rows')
         : check(FEED, 'unverified', 'the query runs, but there is no object to compare its rows with'),
       index,
     ];
@@ -57,7 +57,7 @@ export function feedChecker(entries: readonly Configured[], pipelines: readonly 
         : 'each turn';
       return check(FEED, 'pass', `${sinkName(source)} is read by ${readBy}`);
     } catch (error) {
-      return check(FEED, 'fail', `${sinkName(source)} cannot be read: ${describeError(error)}`);
+      return check(FEED, 'fail', `${sinkName(source)} cannot be read: ${describeError(error)}`, describeError(error));
     }
   }
 

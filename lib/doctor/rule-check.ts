@@ -73,6 +73,7 @@ function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { n
       RULES,
       'fail',
       `a rule for ${misspelt.target} is not URL-encoded, and so matches no key: ${misspelt.misspelt}`,
+      'misspelt',
     );
   if (new Set(targets.map(withoutTarget)).size > 1) {
     const names = targets.map(([rule]) => targetIdOf(rule?.target ?? '')).join(' and ');
@@ -101,9 +102,10 @@ export function checkRules(
       RULES,
       'unverified',
       `the store does not tell them, so runs go by the last known rule or the settings: ${remedy}`,
+      'unreadable',
     );
   }
   const targets = history.state === 'known' && history.periods.at(-1)?.targets;
-  if (!targets) return check(RULES, 'fail', describeLackOfRules(pipeline, history.state));
+  if (!targets) return check(RULES, 'fail', describeLackOfRules(pipeline, history.state), history.state);
   return checkTargets(pipeline, targets, all, traits);
 }

@@ -12,7 +12,8 @@ import { listPages } from '../store/list.js';
 import { liveLines } from '../store/listen.js';
 import { openStore } from '../store/open-store.js';
 import type { Store } from '../store/store.js';
-import { describeError } from '../support/errors.js';
+import { describeError, problemOf } from '../support/errors.js';
+import { causeIdOf } from '../support/problem.js';
 import { targetHints } from '../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
 import { checkRules, RULES } from './rule-check.js';
@@ -28,7 +29,7 @@ async function checkScope(store: Store, pipeline: Pipeline, all: Pipeline[], { r
   const found = hasEvents
     ? checkRules(pipeline, answer && rules, all, store.traits)
     : check(RULES, 'pass', 'none is needed: the feed is none, so the job announces every write');
-  return mismatch ? [found, check(FILTER, 'fail', mismatch)] : [found];
+  return mismatch ? [found, check(FILTER, 'fail', mismatch, 'mismatch')] : [found];
 }
 
 const LIST = 'list objects';
@@ -43,6 +44,7 @@ async function checkReading(store: Store, sample: Write | undefined): Promise<Ch
     READ,
     'warn',
     `HEAD of ${sample.key} differs from the listing: unless it just changed, look for a cache`,
+    'differs',
   );
 }
 
@@ -60,7 +62,7 @@ async function checkObjects(store: Store, pipeline: Pipeline): Promise<Check[]> 
   const place = `${store.bucket}/${prefix}`;
   const listing =
     writes.length === 0 && prefix
-      ? check(LIST, 'warn', `${place} can be listed, but is empty: check the prefix`)
+      ? check(LIST, 'warn', `${place} can be listed, but is empty: check the prefix`, 'empty')
       : check(LIST, 'pass', `${place} can be listed`);
   const sample = writes.find(({ key }) => matchesFilter(key, pipeline)) ?? writes[0];
   return [listing, await checkReading(store, sample).catch(failed(READ))];
@@ -84,7 +86,7 @@ async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: 
   } catch (error) {
     if (isWatched) return failed(LIVE)(error);
     const result = store.traits.hasAdminApi ? 'warn' : 'unverified';
-    return check(LIVE, result, `only "watch" needs it, but ${describeError(error)}`);
+    return check(LIVE, result, `only "watch" needs it, but ${describeError(error)}`, causeIdOf(problemOf(error)));
   }
 }
 
@@ -100,7 +102,7 @@ async function checkDates(store: Store, pipeline: Pipeline, template: string, { 
     if (++pages === PAGES_SAMPLED) break;
   }
   const misfit = keys.misfit(template);
-  if (misfit) return check(DATES, 'fail', describeMisfit(misfit, template));
+  if (misfit) return check(DATES, 'fail', describeMisfit(misfit, template), `offset ${misfit.offsetMinutes}`);
   if (misfit === null) return check(DATES, 'pass', `recent keys fit ${template}`);
   return check(DATES, 'unverified', 'too few keys of the last day were found to tell');
 }

@@ -3,11 +3,13 @@ import { TableFailure } from '../db/application-table.js';
 import type { Database } from '../db/database.js';
 import { fenced, type Lease } from '../db/leases.js';
 import { type Recordable, recordEvents } from '../db/ledger.js';
-import { type Due, LANES, type Lane, type Outbox, type Prepared, type Settlement } from '../db/outbox.js';
+import { type Due, LANES, type Lane, type Outbox } from '../db/outbox.js';
+import { type Closing, type Outcome, type Prepared, type Step, settle, type Withholding } from '../db/settlement.js';
 import type { Receipt } from '../model/types.js';
 import { isUnanswered, StoreError } from '../store/store-error.js';
 import { abortAfter, batched, Changes, endsWithin, TaskGroup } from '../support/concurrency.js';
-import { describeError } from '../support/errors.js';
+import { problemOf } from '../support/errors.js';
+import type { Problem } from '../support/problem.js';
 import { openSink } from '../transports/destinations.js';
 import { type Sink, SinkError } from '../transports/sink.js';
 import type { Gate } from './gate.js';
@@ -27,15 +29,18 @@ interface DrainParts {
   outbox: Outbox;
   gate: Gate;
   /** Called last in each commit in which a write was sent, refused or withheld. */
-  count(tx: Database, settled: { sent: number; refused: number }): Promise<unknown>;
-  onFailure?(key: string, error: string): void;
+  count?(tx: Database, settled: { sent: number; refused: number }): Promise<unknown>;
+  onFailure?(key: string, problem: Problem): void;
 }
 
-/** One write's share of a commit. `accepted` is the event of a message that the sink took. */
-type Step = Partial<Settlement> & { id: number; accepted?: Recordable };
+/** `accepted` is the event of a message that the sink took. */
+type DrainStep = Step & { accepted?: Recordable };
 
 /** Gives the message to send, for a step that prepared one. */
-type Commit = (step: Step) => Promise<Prepared | undefined>;
+type Commit = (step: DrainStep) => Promise<Prepared | undefined>;
+
+const outcomeOf = (verdict: Closing | Withholding): Outcome =>
+  'state' in verdict ? { is: 'closed', ...verdict } : { is: 'withheld', ...verdict };
 
 /**
  * Verifies, renders, sends and settles the writes that are due in an outbox. A write waits only for earlier writes of its
@@ -64,7 +69,7 @@ export class Drain {
   constructor(job: Job, parts: DrainParts) {
     this.#job = job;
     this.#parts = parts;
-    this.#verify = verifier(job, parts.outbox.replayId);
+    this.#verify = verifier(job);
     job.signal.addEventListener('abort', () => this.#changes.announce());
   }
 
@@ -115,16 +120,16 @@ export class Drain {
    * Reviews gaps without sending them: closes those that are no longer needed, and decides again whether each of the
    * others is withheld.
    */
-  async review(lease: Lease, batches: AsyncIterable<Due[]>): Promise<void> {
-    for await (const gaps of batches) {
+  async review(lease: Lease, which: 'held back' | 'all'): Promise<void> {
+    for await (const gaps of this.#parts.outbox.toReview(which)) {
       if (this.#job.signal.aborted) return;
       const judged = await judgeByLedger(this.#job, gaps);
-      const steps = gaps.flatMap((gap, index): Step[] => {
-        const { id } = gap;
+      const steps = gaps.flatMap((due, index): Step[] => {
         const state = judged[index]?.closing;
-        const verdict = state ? { id, state } : (objectionTo(this.#job, gap) ?? { id, withheld: null });
-        if ('state' in verdict) return [{ id, closed: [verdict] }];
-        return verdict.withheld === gap.withheld || gap.state === 'exhausted' ? [] : [{ id, withheld: [verdict] }];
+        const verdict = state ? { state } : (objectionTo(this.#job, due) ?? { withheld: null });
+        const changesNothing =
+          'withheld' in verdict && (verdict.withheld === due.withheld || due.state === 'exhausted');
+        return changesNothing ? [] : [{ due, outcome: outcomeOf(verdict) }];
       });
       if (steps.length > 0) await this.#commit(lease, steps);
     }
@@ -134,7 +139,7 @@ export class Drain {
     const { gate } = this.#parts;
     const { signal, abort } = this.#job;
     const work = new TaskGroup(abort);
-    const commit = batched((steps: Step[]) => this.#commit(lease, steps));
+    const commit = batched((steps: DrainStep[]) => this.#commit(lease, steps));
     const passes = async () => {
       for (let again = true; again && !signal.aborted; ) {
         const wasBusy = this.#moving.size > 0;
@@ -166,7 +171,7 @@ export class Drain {
         await this.#changes.until(() => this.#moving.size <= window - limit || this.#woken || signal.aborted);
         if (!mayGoOn(lane)) break;
         const except = [...this.#moving, ...this.#unsettled];
-        const due = await outbox.due({ lane, after, except, limit });
+        const due = await outbox.due(lane, { after, except, limit });
         if (due.length === 0) break;
         after = due.at(-1);
         if (lane !== 'retries') due.sort((a, b) => a.writtenAt - b.writtenAt);
@@ -197,13 +202,14 @@ export class Drain {
       const verdict = await this.#verdictOn(due, commit);
       const before = await earlier;
       if (!verdict) return;
-      if ('state' in verdict) return void (await commit({ id, closed: [verdict] }));
-      if ('withheld' in verdict) {
-        this.#parts.onFailure?.(key, `it waits for a setting (${verdict.withheld})`);
-        return void (await commit({ id, withheld: [verdict] }));
+      if (!('render' in verdict)) {
+        if ('withheld' in verdict)
+          this.#parts.onFailure?.(key, { code: 'error', text: `it waits for a setting (${verdict.withheld})` });
+        await commit({ due, outcome: outcomeOf(verdict) });
+        return;
       }
       const prepared = verdict.render(before);
-      const committing = commit({ id, prepared: [prepared] });
+      const committing = commit({ due, outcome: { is: 'prepared', ...prepared } });
       last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
       // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed before.
       if (due.failedAt === null) letNextGo(last);
@@ -242,7 +248,7 @@ export class Drain {
   }
 
   async #send(due: Due, { message: body, sequencer }: Prepared, commit: Commit): Promise<void> {
-    const { id, key, sends, usesAttempt } = due;
+    const { id, key, sends } = due;
     const message = { body, bucket: this.#job.store.bucket, key, sendId: `${id}/${sends}` };
     if (!this.#isWanted(due)) return;
     let receipt: Receipt;
@@ -255,45 +261,40 @@ export class Drain {
       return;
     }
     this.#parts.gate.noteAccepted();
-    const accepted = eventOf(due, sequencer, receipt, this.#parts.outbox.replayId);
-    await commit({ id, accepted, sent: [{ id, usesAttempt }] });
+    await commit({ due, outcome: { is: 'sent' }, accepted: eventOf(due, sequencer, receipt) });
   }
 
   async #fail(due: Due, cause: unknown, wasAnswered: boolean, commit: Commit): Promise<void> {
-    const { id, key } = due;
-    const error = describeError(cause);
+    const { key } = due;
+    const problem = problemOf(cause);
     const refused = cause instanceof SinkError && cause.refused;
-    this.#parts.gate.noteFailure(due, error, wasAnswered);
+    this.#parts.gate.noteFailure(due, problem, wasAnswered);
     if (due.failedAt === null) this.#stalledKeys.add(key);
-    this.#parts.onFailure?.(key, error);
-    await commit({ id, failed: [{ id, error, refused }] });
+    this.#parts.onFailure?.(key, problem);
+    await commit({ due, outcome: { is: 'failed', problem, refused } });
   }
 
   /** One fenced transaction for all steps that are ready. Gives the message to send for each that was prepared. */
-  async #commit(lease: Lease, steps: Step[]): Promise<(Prepared | undefined)[]> {
+  async #commit(lease: Lease, steps: DrainStep[]): Promise<(Prepared | undefined)[]> {
     const { db, pipeline, pipelineId, meter } = this.#job;
     const { outbox, count } = this.#parts;
-    const all: Settlement = {
-      prepared: steps.flatMap((step) => step.prepared ?? []),
-      sent: steps.flatMap((step) => step.sent ?? []),
-      closed: steps.flatMap((step) => step.closed ?? []),
-      withheld: steps.flatMap((step) => step.withheld ?? []),
-      failed: steps.flatMap((step) => step.failed ?? []),
-    };
-    const sent = all.sent.length;
-    const refused = all.failed.filter((each) => each.refused).length + all.withheld.length;
+    const outcomes = steps.map(({ outcome }) => outcome);
+    const sent = outcomes.filter(({ is }) => is === 'sent').length;
+    const refused = outcomes.filter((each) => each.is === 'withheld' || (each.is === 'failed' && each.refused)).length;
     const changed = await fenced(db, lease, async (tx) => {
-      const applied = await outbox.apply(tx, all);
+      const settled = await settle(tx, steps, outbox.policy);
       // A gap that was not updated is locked by a consumer that is recording it. Waiting could deadlock that consumer.
-      const events = steps.flatMap(({ id, accepted }) => (accepted && applied.has(id) ? accepted : []));
+      const events = steps.flatMap(({ due, accepted }) => (accepted && settled.has(due.id) ? accepted : []));
       if (events.length > 0 && pipeline.confirm === 'sink') await recordEvents(tx, pipelineId, 'sink', events);
-      if (sent + refused > 0) await count(tx, { sent, refused });
-      return applied;
+      if (sent + refused > 0) await count?.(tx, { sent, refused });
+      return settled;
     });
 
     meter.sent += sent;
-    this.tally.add(all);
-    for (const { id } of steps) if (!changed.has(id)) this.#unsettled.add(id);
-    return steps.map(({ id, prepared }) => (changed.has(id) ? (changed.get(id) ?? prepared?.[0]) : undefined));
+    return steps.map(({ due, outcome }) => {
+      this.tally.add(outcome);
+      if (!changed.has(due.id)) this.#unsettled.add(due.id);
+      return changed.has(due.id) && outcome.is === 'prepared' ? (changed.get(due.id) ?? outcome) : undefined;
+    });
   }
 }

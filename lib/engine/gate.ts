@@ -1,8 +1,10 @@
 import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
 import { cannotSeeReturns } from '../db/feeds.js';
-import { countUnfinished } from '../db/gap-outbox.js';
+import { countUnfinished } from '../db/findings.js';
 import type { Due } from '../db/outbox.js';
+import { isScheduled } from '../model/gap-states.js';
 import { Outage } from '../model/outage.js';
+import type { Problem } from '../support/problem.js';
 import { type Pacer, pacer } from '../support/timing.js';
 import type { Job } from './job.js';
 
@@ -14,50 +16,29 @@ const MAX_CHUNK = 500;
 interface Halt {
   /** A `pause` is a person's choice, or waits for one, and so fails no run. */
   kind: 'pause' | 'hold' | 'outage' | 'no room';
-  /** The cause, and what the operator can do about it. */
-  reason: string;
-}
-
-const commandFor = ({ pipeline }: Job, command: string) => `"bucket-reconciler ${command} --pipeline ${pipeline.name}"`;
-
-function heldBecause(job: Job, subject: string, why: string): Halt {
-  const reason = `${subject} held because ${why}: look at "bucket-reconciler gaps", then run ${commandFor(job, 'resume')}`;
-  return { kind: 'hold', reason };
+  problem: Problem;
 }
 
 /** The brake that stops all sending just now, if one does. No brake stops detection. */
-export async function currentBrake(job: Job): Promise<Halt | undefined> {
-  const { db, pipeline, pipelineId, scope } = job;
+export async function currentBrake({ db, pipeline, pipelineId, scope }: Job): Promise<Halt | undefined> {
   const { pause, flood, sendsUnsubscribed } = await readBrakes(db, pipelineId);
-  if (flood !== null) return heldBecause(job, 'the pipeline is', flood);
-  if (scope.rules.state === 'unsubscribed' && !sendsUnsubscribed)
-    return heldBecause(job, 'the pipeline is', 'the bucket has no notification rule for this pipeline');
-  if (await cannotSeeReturns(db, pipeline))
-    return {
-      kind: 'hold',
-      reason:
-        "the feed's own queue would hide that no queue of the application takes a re-emit: set amqpManagementUrl here too",
-    };
-  if (pause !== null)
-    return { kind: 'pause', reason: `the pipeline is paused (${pause}): run ${commandFor(job, 'resume')} to send` };
-  if (pipeline.mode === 'observe') return { kind: 'pause', reason: 'mode is observe: set it to repair to send' };
+  const lacksRule = scope.rules.state === 'unsubscribed' && !sendsUnsubscribed;
+  const because = flood ?? (lacksRule ? { code: 'no_rule' } : undefined);
+  if (because)
+    return { kind: 'hold', problem: { code: 'held', pipeline: pipeline.name, onlyRemovals: false, because } };
+  if (await cannotSeeReturns(db, pipeline)) return { kind: 'hold', problem: { code: 'returns_hidden' } };
+  if (pause !== null) return { kind: 'pause', problem: { code: 'paused', pipeline: pipeline.name, pause } };
+  if (pipeline.mode === 'observe') return { kind: 'pause', problem: { code: 'observing' } };
   return undefined;
 }
 
 /** What keeps some gaps from being sent while the others go, if anything does. */
-export async function partialHold(job: Job): Promise<Halt | undefined> {
-  const { db, pipelineId } = job;
+export async function partialHold({ db, pipeline: { name: pipeline }, pipelineId }: Job): Promise<Halt | undefined> {
   const { removals } = await readBrakes(db, pipelineId);
-  if (removals !== null) return heldBecause(job, 'inferred removals are', removals);
+  if (removals) return { kind: 'hold', problem: { code: 'held', pipeline, onlyRemovals: true, because: removals } };
   const withheld = await countWithheld(db, pipelineId);
-  const status = commandFor(job, 'status');
-  if (withheld.ledger_unfed)
-    return {
-      kind: 'hold',
-      reason: `the pipeline is held because gaps were found before the ledger had any event: run ${status}`,
-    };
-  if (Object.keys(withheld).length === 0) return undefined;
-  return { kind: 'pause', reason: `a setting has to say what becomes of them: run ${status}` };
+  if (withheld.ledger_unfed) return { kind: 'hold', problem: { code: 'held_unfed', pipeline } };
+  return Object.keys(withheld).length > 0 ? { kind: 'pause', problem: { code: 'undecided', pipeline } } : undefined;
 }
 
 interface Allowance {
@@ -92,10 +73,9 @@ export class Gate {
   get halt(): Halt | undefined {
     if (this.#brake) return this.#brake;
     const { cause } = this.#outages.fresh;
-    if (cause) return { kind: 'outage', reason: cause };
+    if (cause) return { kind: 'outage', problem: cause };
     if (!this.#lacksRoom) return undefined;
-    const reason = `${this.#maxUnconfirmed} re-emits wait for the consumer's record (maxUnconfirmed): check the consumer`;
-    return { kind: 'no room', reason };
+    return { kind: 'no room', problem: { code: 'too_many_unconfirmed', limit: this.#maxUnconfirmed ?? 0 } };
   }
 
   /** Call this before each pass over the outbox. It clears "no room" and reads the brakes again. */
@@ -144,15 +124,15 @@ export class Gate {
   }
 
   /** Counts a failure of the store or of the sink towards an outage. */
-  noteFailure({ failedAt }: Due, error: string, wasAnswered: boolean): void {
-    this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(error, wasAnswered);
+  noteFailure({ failedAt }: Due, problem: Problem, wasAnswered: boolean): void {
+    this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(problem, wasAnswered);
   }
 
   /** Limits resends while the ledger is unfed. First sends were counted against the allowance when their gaps were found. */
   async #withinUnfedAllowance(chunk: Due[]): Promise<Due[]> {
     const { db, pipelineId, fedSince } = this.#job;
     const resends =
-      fedSince < Infinity ? [] : chunk.filter(({ state, origin }) => state === 'sent' && origin === 'scheduled');
+      fedSince < Infinity ? [] : chunk.filter(({ state, foundBy }) => state === 'sent' && isScheduled(foundBy));
     if (resends.length === 0) return chunk;
     const refused = new Set(resends.slice(Math.max(0, await allowUnfedResends(db, pipelineId, resends.length))));
     return chunk.filter((due) => !refused.has(due));

@@ -1,10 +1,12 @@
 import { moveGap } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
 import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
-import type { Closing, Due, Prepared, Withholding } from '../db/outbox.js';
+import type { Due } from '../db/outbox.js';
+import type { Closing, Prepared, Withholding } from '../db/settlement.js';
 import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
 import { isCovered } from '../model/cover.js';
 import { fixedPrefix } from '../model/filter.js';
+import { isScheduled } from '../model/gap-states.js';
 import { type KeyEvent, unendedCreation, wrongLastEvent } from '../model/last-word.js';
 import { reemitSequencer, removalSequencer } from '../model/order.js';
 import { announcedIn, eventNamesOf } from '../model/rules.js';
@@ -56,7 +58,7 @@ function closingOf(
 
 async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing['state']>> {
   // A correction makes up for a message that we sent. The table's rows cannot show that, so the table is not asked.
-  const asked = gaps.filter(({ corrects }) => !corrects);
+  const asked = gaps.filter(({ corrects, purpose }) => !corrects && purpose !== 'replay');
   const answers = hasTable(job) ? await askTable(job, asked) : [];
   const closings = { processed: 'late', outdated: 'superseded' } as Partial<Record<Answer, Closing['state']>>;
   return new Map(
@@ -65,12 +67,12 @@ async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing[
 }
 
 /** Decides for each gap whether it is closed by what has reached the application since the gap was found. */
-export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Promise<Judged[]> {
+export async function judgeByLedger(job: Job, gaps: Due[]): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
   const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), historiesOf(db, pipelineId, keys)]);
   const historyByKey = new Map(keys.map((key, index) => [key, histories[index]]));
-  const byTable = await closingsByTable(job, asksTable ? gaps : []);
+  const byTable = await closingsByTable(job, gaps);
   return gaps.map((gap, index) => {
     const events = allEvents[index] ?? [];
     return { events, closing: closingOf(gap, events, historyByKey.get(gap.key) ?? [], store.type) ?? byTable.get(gap) };
@@ -78,13 +80,13 @@ export async function judgeByLedger(job: Job, gaps: Due[], asksTable = true): Pr
 }
 
 /** Call this before asking the store, so that every event read here is older than the state that the store confirms. */
-async function readLedger(job: Job, writes: Due[], isReplay: boolean): Promise<Known[]> {
+async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
   const { db, pipelineId, store } = job;
   const { sequencers, precision } = store.traits;
   // Where sequencers are not timestamps, the re-emit of an old version must not sort after the versions that followed.
   const bounded = sequencers !== 'time' && store.versioning !== 'off';
   const [judged, highest] = await Promise.all([
-    judgeByLedger(job, writes, !isReplay),
+    judgeByLedger(job, writes),
     highestSequencers(db, pipelineId, writes, {
       unversionedOnly: sequencers === 'time',
       until: ({ writtenAt, current, corrects }) =>
@@ -102,12 +104,11 @@ const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
   !inferred && (message === null || state !== 'sent' || hasTable(job));
 
 function verdictOn({ store, pipeline }: Job, due: Due, { exists, details, replica }: LookUp): Verdict {
-  const { id } = due;
-  if (!exists) return { id, state: 'superseded' };
+  if (!exists) return { state: 'superseded' };
   // MinIO announces no replica. But it does announce a copy of one, which is marked alike.
   const mayBeReplica = replica && !store.traits.announcesReplicas && !due.corrects && !due.announced;
   if (!mayBeReplica || pipeline.replicas === 'emit') return { due, details };
-  return pipeline.replicas ? { id, state: 'dismissed', dismissal: 'replica' } : { id, withheld: 'replicas_undecided' };
+  return pipeline.replicas ? { state: 'dismissed', dismissal: 'replica' } : { withheld: 'replicas_undecided' };
 }
 
 /**
@@ -119,29 +120,29 @@ function gapMover(job: Job) {
   const graceEnd = store.http.clock.now() - pipeline.grace;
   const movedTo = new Map<string, number>();
   return async (due: Due, { events }: Known, current: Write): Promise<Due | undefined> => {
-    const { id, key, writtenAt } = due;
+    const { gapId, key, writtenAt } = due;
     const wasAnnouncedSince =
       events.some(({ eventTime }) => eventTime >= writtenAt) || (movedTo.get(key) ?? -Infinity) >= writtenAt;
-    if (due.origin !== 'scheduled' || due.state !== 'open' || due.versionId || wasAnnouncedSince) return undefined;
+    if (gapId === null || !isScheduled(due.foundBy) || due.state !== 'open' || due.versionId || wasAnnouncedSince)
+      return undefined;
     if (current.writtenAt + HEADER_PRECISION_MS < graceEnd) return undefined;
     movedTo.set(key, current.writtenAt + HEADER_PRECISION_MS);
     const write = await asListed(store, current);
     // A current write that is already past its grace is left for this turn's run to find.
     if (write !== current && write.writtenAt < graceEnd) return undefined;
     movedTo.set(key, Math.max(write.writtenAt, writtenAt));
-    if (!(await moveGap(db, pipelineId, id, write))) return undefined;
+    if (!(await moveGap(db, pipelineId, gapId, write))) return undefined;
     return { ...due, etag: write.etag, writtenAt: write.writtenAt, message: null };
   };
 }
 
 /** What is recorded of a write's message that the sink has taken. */
 export function eventOf(
-  { key, versionId, kind, etag, writtenAt }: Due,
+  { key, versionId, kind, etag, writtenAt, purpose, runId }: Due,
   sequencer: string,
   receipt: Receipt,
-  replayId?: number,
 ): Recordable {
-  const ours = { eventTime: writtenAt, fromListing: true, replayId: String(replayId ?? '') };
+  const ours = { eventTime: writtenAt, fromListing: true, replayId: purpose === 'replay' ? String(runId) : '' };
   return { key, versionId, kind, etag: kind === 'removed' ? '' : etag, sequencer, receipt, ...ours };
 }
 
@@ -156,20 +157,20 @@ interface Verified {
  * Returns a function that reads the ledger again, and then the object, to decide whether a write must still be sent. That
  * function throws a StoreError if the store gives no usable answer, and returns undefined once `isWanted` is false.
  */
-export function verifier(job: Job, replayId: number | undefined) {
+export function verifier(job: Job) {
   const { pipeline, store } = job;
   const dialect = pipeline.dialect ?? store.traits.dialect;
   const versioningSuspended = store.versioning === 'suspended';
-  const known = batched((writes: Due[]) => readLedger(job, writes, replayId !== undefined));
+  const known = batched((writes: Due[]) => readLedger(job, writes));
   const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
   const moveOn = gapMover(job);
 
   async function askStore(due: Due, ledger: Known): Promise<Verdict> {
-    const { id, key, versionId } = due;
+    const { key, versionId } = due;
     // A removal is checked before every send, because a stale one could destroy a consumer's data.
     if (due.inferred)
-      return (await isStillGone(store, key, versionId || undefined)) ? { due } : { id, state: 'superseded' };
+      return (await isStillGone(store, key, versionId || undefined)) ? { due } : { state: 'superseded' };
     if (!needsLookUp(job, due)) return { due };
     const lookUp = await confirmWrite(store, due, due.reopened);
     const moved = lookUp.replacedBy && (await moveOn(due, ledger, lookUp.replacedBy));
@@ -201,18 +202,18 @@ export function verifier(job: Job, replayId: number | undefined) {
     return (await store.region()) || (dialect !== 'minio' && pipeline.region) || '';
   }
 
-  function markersOf({ id, inferred, etag }: Due): Record<string, string> {
-    if (replayId !== undefined) return { [REPLAY_MARKER]: String(replayId) };
-    return { [GAP_MARKER]: String(id), ...(inferred && etag && { [ENDS_MARKER]: etag }) };
+  function markersOf({ gapId, runId, inferred, etag }: Due): Record<string, string> {
+    if (gapId === null) return { [REPLAY_MARKER]: String(runId) };
+    return { [GAP_MARKER]: String(gapId), ...(inferred && etag && { [ENDS_MARKER]: etag }) };
   }
 
   return async function verify(
     due: Due,
     isWanted: () => boolean,
   ): Promise<Closing | Withholding | Verified | undefined> {
-    const { id, inferred } = due;
+    const { inferred } = due;
     const ledger = await known(due);
-    if (ledger.closing && replayId === undefined) return { id, state: ledger.closing };
+    if (ledger.closing && due.purpose !== 'replay') return { state: ledger.closing };
     const objection = objectionTo(job, due);
     if (objection) return objection;
     // The time is taken before the HEAD. The grace allows for clock skew between the store's nodes and its Date header.
@@ -231,7 +232,7 @@ export function verifier(job: Job, replayId: number | undefined) {
         const eventName = eventNameOf(write);
         const markers = markersOf(write);
         const reemit = { bucket: store.bucket, write, details, inferred, eventName, sequencer, markers };
-        return { id, sequencer, message: renderReemit(reemit, rendering) };
+        return { sequencer, message: renderReemit(reemit, rendering) };
       },
     };
   };

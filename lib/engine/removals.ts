@@ -1,9 +1,7 @@
 import { checkDeployment } from '../db/deployments.js';
 import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
-import { fenced, type Lease } from '../db/leases.js';
 import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
-import { noteRemovalsAfter } from '../db/runs.js';
 import { isUnfinished } from '../model/gap-states.js';
 import { isCanary } from '../model/keys.js';
 import { unendedCreation } from '../model/last-word.js';
@@ -15,8 +13,11 @@ import type { Store } from '../store/store.js';
 import { isUnanswered, StoreError, UNREACHABLE } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
+import { Failure, problemOf } from '../support/errors.js';
+import type { Problem } from '../support/problem.js';
 import type { Job } from './job.js';
-import { commitFindings, RunEnded, removalScope, type ScheduledRun } from './scheduled-run.js';
+import type { LeasedRange } from './range-queue.js';
+import { commitFindings, removalScope, type ScheduledRun } from './scheduled-run.js';
 import { unprocessed } from './table/ask.js';
 
 const BATCH = 500;
@@ -70,7 +71,7 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
     }
     suspects.push({
       ...removal,
-      origin: 'scheduled',
+      foundBy: 'scheduled',
       latency: now - wasLiveAt,
       latencyIsBound: true,
       error,
@@ -116,10 +117,12 @@ async function isSteadilyGone(store: Store, { key, absentSince, error }: Suspect
   return gone;
 }
 
+type Answer = HeadResult & { problem?: Problem };
+
 /** Checks the suspects in order. After a stop or an outage, the results end before the first unchecked suspect. */
-async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outage): Promise<HeadResult[]> {
+async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outage): Promise<Answer[]> {
   const { store, signal, patienceMs } = job;
-  async function ask(suspect: Suspect): Promise<HeadResult | undefined> {
+  async function ask(suspect: Suspect): Promise<Answer | undefined> {
     const { key, absentSince } = suspect;
     if (outage.cause) return undefined;
     try {
@@ -135,37 +138,41 @@ async function askStore(job: Job, suspects: Suspect[], at: number, outage: Outag
     } catch (error) {
       if (signal.aborted && error === signal.reason) return undefined;
       if (!(error instanceof StoreError)) throw error;
-      outage.noteFailure(error.message, !isUnanswered(error));
-      return { key, present: null, absentSince, error: error.message };
+      outage.noteFailure(problemOf(error), !isUnanswered(error));
+      return { key, present: null, absentSince, error: error.message, problem: problemOf(error) };
     }
   }
   const limit = lookUpLimit();
   const results = await Promise.all(suspects.map((suspect) => limit(() => ask(suspect))));
   const firstUnasked = results.indexOf(undefined);
-  return results.slice(0, firstUnasked < 0 ? undefined : firstUnasked) as HeadResult[];
+  return results.slice(0, firstUnasked < 0 ? undefined : firstUnasked) as Answer[];
 }
 
 /**
- * Turns unlisted keys into gaps, once the run has listed everything. A false removal can destroy a consumer's data, and
- * MinIO does not list `a/b` while `a` exists. So HEAD must find the key absent, in two runs one grace apart. If HEAD
- * fails for a key, the error is stored with that key, and the other keys go on.
+ * The work of a run's last range: it turns the keys that the listing lacked into gaps. A false removal can destroy a
+ * consumer's data, and MinIO does not list `a/b` while `a` exists. So HEAD must find the key absent, in two runs one grace
+ * apart. If HEAD fails for a key, the error is stored with that key, and the other keys go on. Returns the first such
+ * problem, and throws if it could not go through all keys.
  */
 export async function inferRemovals(
   job: Job,
   run: ScheduledRun,
-  lease: Lease,
+  range: LeasedRange,
   turnBeganAt: number,
-): Promise<{ isWhole: boolean; error: string | null }> {
+): Promise<Problem | undefined> {
   const { db, pipelineId, store } = job;
   if (!job.infersRemovals || !removalScope(job, run)) {
     if (run.kind === 'full' || !job.infersRemovals) await forgetHeadErrors(db, pipelineId);
-    return { isWhole: true, error: null };
+    return undefined;
   }
   const outage = new Outage();
-  let error: string | null = null;
-  for (let after = run.removalsAfter ?? ''; ; ) {
+  let problem: Problem | undefined;
+  for (let rest = range.partition; ; ) {
+    const after = rest.after ?? '';
     const unlisted = await unlistedKeys(db, pipelineId, run, after, BATCH);
-    if (unlisted.length === 0 || job.signal.aborted || outage.cause) return { isWhole: unlisted.length === 0, error };
+    if (unlisted.length === 0) return problem;
+    if (problem && (job.signal.aborted || outage.cause)) throw new Failure(problem);
+    job.signal.throwIfAborted();
     const { settled, seenSince, suspects } = await suspectRemovals(job, run, unlisted);
     const at = store.http.clock.now();
     const results = await askStore(job, suspects, at, outage);
@@ -175,21 +182,14 @@ export async function inferRemovals(
     const left = await unprocessed(job, gone);
     settled.push(...gone.flatMap((suspect) => (left.has(suspect) ? [] : suspect.key)));
     const confirmed = [...left.keys()].filter(({ absentSince }) => absentSince !== null && absentSince <= absentBy);
-    error ??= results.find((result) => result.error)?.error ?? null;
+    problem ??= results.find((result) => result.problem)?.problem;
     const through = (results.length < suspects.length ? results : unlisted).at(-1)?.key ?? after;
-    const committing = fenced(db, lease, async (tx) => {
+    rest = { ...rest, after: through, position: rest.position + unlisted.length };
+    await range.save({ listed: 0, checked: 0, beforeCoverage: 0, rest }, async (tx) => {
       await noteHeadResults(tx, pipelineId, { at, results, settled });
       await endDismissals(tx, pipelineId, seenSince);
       if (confirmed.some(({ wasListed }) => !wasListed)) await checkDeployment(tx, pipelineId);
       await commitFindings(tx, job, { runId: run.id, turnBeganAt }, confirmed);
-      await noteRemovalsAfter(tx, run.id, through);
     });
-    try {
-      await committing;
-    } catch (failure) {
-      if (failure instanceof RunEnded) return { isWhole: false, error: null };
-      throw failure;
-    }
-    after = through;
   }
 }

@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { hold, readBrakes, withholdUnfed } from '../db/brakes.js';
+import { type Found, foundByRuns, hold, readBrakes, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
 import { type ListedPage, liveKeyChanges, noteLiveKeys, noteUnversionedRemovals } from '../db/live-keys.js';
 import { insertNote } from '../db/preexisting.js';
-import { addToRun, type Found, foundSoFar, type Run } from '../db/runs.js';
+import { addToRun, type Run } from '../db/runs.js';
 import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
 import { filterOf, matchesFilter } from '../model/filter.js';
+import { isScheduled } from '../model/gap-states.js';
 import { isCanary, type KeySpan } from '../model/keys.js';
 import { endedVersions } from '../model/rows.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
@@ -15,12 +16,13 @@ import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from 
 import type { Write } from '../model/types.js';
 import { isWithinGrace, lastListedAt, type Plan, type PlannedRun, rulesSince } from '../model/window.js';
 import { matchesGlob } from '../support/glob.js';
+import type { Counter } from '../support/problem.js';
 import { compareWithLedger, contradictions } from './compare.js';
 import { noteOf, sortOlder } from './first-listing.js';
 import type { Job } from './job.js';
+import type { Visit } from './range-queue.js';
 import { hasTable, unprocessed } from './table/ask.js';
 import { refuseMisspelt } from './table/examine.js';
-import type { Visit } from './walk.js';
 
 // What a scheduled run does with each page.
 
@@ -46,15 +48,15 @@ export function removalScope(job: Job, run: PlannedRun) {
 
 function scheduledFinding(job: Job, write: Write, plan: Plan, storeNow: number): Finding {
   const { key, kind, writtenAt } = write;
-  const origin = isCanary(key) ? 'drill' : 'scheduled';
+  const foundBy = isCanary(key) ? 'drill' : 'scheduled';
   const { coverage, precision } = job.scope;
   const covered = coveredSince(key, kind, coverage);
   if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
-    return findingOf(write, origin, storeNow - writtenAt, false);
+    return findingOf(write, foundBy, storeNow - writtenAt, false);
   // The write's time does not show when it appeared, so latency is counted from the last run that would have found it.
   const stamped = writtenAt <= storeNow ? writtenAt : -Infinity;
   const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, covered, job.bucketCreatedAt ?? -Infinity);
-  return findingOf(write, origin, Math.max(0, storeNow - after), true);
+  return findingOf(write, foundBy, Math.max(0, storeNow - after), true);
 }
 
 /**
@@ -137,25 +139,20 @@ export class RunEnded extends LeaseLost {}
  * Sets a hold if `added` takes any count in `before` past a limit. Only crossing the limit does so, or the next page
  * would undo a `resume`. Call it in the findings' transaction, so that no crash can leave a flood without a hold.
  */
-export async function pullBrakes(tx: Database, job: Job, finder: string, before: Found[], added: FoundGap[]) {
+export async function pullBrakes(tx: Database, job: Job, counter: Counter, before: Found[], added: FoundGap[]) {
   const { pipeline, pipelineId } = job;
   const more = countFound(added);
   const crosses = (count: (found: Found) => number, limit: number) =>
     before.some((found) => count(found) <= limit && count(found) + count(more) > limit);
   const { maxRemovals, holdAbove } = pipeline;
   if (crosses(({ removals }) => removals, maxRemovals))
-    await hold(
-      tx,
-      pipelineId,
-      'inferred removals',
-      `${finder} inferred more than ${maxRemovals} removals (maxRemovals)`,
-    );
+    await hold(tx, pipelineId, 'inferred removals', { code: 'too_many_removals', counter, limit: maxRemovals });
   // Announcements alone never set a hold: they are not losses, and many of them only mean that the bucket is busy.
   if (
     added.some(({ isAnnouncement }) => !isAnnouncement) &&
     crosses(({ gaps, removals }) => gaps - removals, holdAbove)
   )
-    await hold(tx, pipelineId, 'all', `${finder} found more than ${holdAbove} gaps (holdAbove)`);
+    await hold(tx, pipelineId, 'all', { code: 'too_many_gaps', counter, limit: holdAbove });
   const doubtful = await mayBeDuplicates(tx, job, added);
   if (doubtful.length > 0) await withholdUnfed(tx, pipelineId, doubtful);
 }
@@ -164,7 +161,7 @@ export async function pullBrakes(tx: Database, job: Job, finder: string, before:
 async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, unfedFrom, scope }: Job, added: FoundGap[]) {
   const { state } = scope.rules;
   const early = added.filter(
-    ({ origin, writtenAt }) => origin === 'scheduled' && writtenAt < fedSince && writtenAt >= unfedFrom,
+    ({ foundBy, writtenAt }) => isScheduled(foundBy) && writtenAt < fedSince && writtenAt >= unfedFrom,
   );
   if (early.length > 0 && state === 'unsubscribed' && !(await readBrakes(tx, pipelineId)).sendsUnsubscribed) return [];
   return early.map(({ id }) => id);
@@ -172,7 +169,7 @@ async function mayBeDuplicates(tx: Database, { pipelineId, fedSince, unfedFrom, 
 
 /** A drill's gap is no loss, and must never pull a brake. */
 export function countFound(added: readonly FoundGap[]): Found {
-  const losses = added.filter(({ origin }) => origin !== 'drill');
+  const losses = added.filter(({ foundBy }) => foundBy !== 'drill');
   return { gaps: losses.length, removals: losses.filter(({ inferred }) => inferred).length };
 }
 
@@ -185,15 +182,15 @@ export async function commitFindings(
 ): Promise<void> {
   const { pipelineId } = job;
   const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
-  const exact = added.filter(({ origin, latencyIsBound }) => origin === 'scheduled' && !latencyIsBound);
+  const exact = added.filter(({ foundBy, latencyIsBound }) => isScheduled(foundBy) && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
   const more = countFound(added);
   // Overlapping runs may each find only part of a flood, so their combined count is checked against the limits too.
-  const together = more.gaps > 0 ? await foundSoFar(tx, pipelineId) : undefined;
+  const together = more.gaps > 0 ? await foundByRuns(tx, pipelineId) : undefined;
   const own = await addToRun(tx, runId, { ...more, worstLatency });
   if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);
   const ownBefore = { gaps: own.gaps - more.gaps, removals: own.removals - more.removals };
-  if (together) await pullBrakes(tx, job, `run ${runId}`, [ownBefore, together], added);
+  if (together) await pullBrakes(tx, job, { runId }, [ownBefore, together], added);
 }
 
 type Work = (tx: Database) => Promise<void>;

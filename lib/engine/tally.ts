@@ -1,4 +1,5 @@
-import type { Settlement } from '../db/outbox.js';
+import type { Outcome } from '../db/settlement.js';
+import type { Problem } from '../support/problem.js';
 
 /** What a drain has done. */
 export class Tally {
@@ -8,18 +9,19 @@ export class Tally {
   dismissed = 0;
   /** How many gaps wait for an operator's decision. */
   withheld = 0;
-  /** Could not be verified or sent; `error` says why the first one could not. */
+  /** Could not be verified or sent; `problem` says why the first one could not. */
   failed = 0;
-  error: string | undefined;
+  problem: Problem | undefined;
   /** How many of the failures may be transient, because they were not refusals by the sink. */
-  passing = 0;
+  transient = 0;
 
-  add({ sent, closed, withheld, failed }: Settlement): void {
-    this.sent += sent.length;
-    for (const { state } of closed) this[state]++;
-    this.withheld += withheld.filter((each) => each.withheld).length;
-    this.failed += failed.length;
-    this.passing += failed.filter(({ refused }) => !refused).length;
-    this.error ??= failed[0]?.error;
+  add(outcome: Outcome): void {
+    if (outcome.is === 'sent') this.sent++;
+    if (outcome.is === 'closed') this[outcome.state]++;
+    if (outcome.is === 'withheld' && outcome.withheld) this.withheld++;
+    if (outcome.is !== 'failed') return;
+    this.failed++;
+    if (!outcome.refused) this.transient++;
+    this.problem ??= outcome.problem;
   }
 }

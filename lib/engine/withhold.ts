@@ -1,4 +1,5 @@
-import type { Closing, Due, Withholding } from '../db/outbox.js';
+import type { Due } from '../db/outbox.js';
+import type { Closing, Withholding } from '../db/settlement.js';
 import { matchesFilter } from '../model/filter.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import type { Job } from './job.js';
@@ -13,17 +14,17 @@ export const periodsOf = ({ scope }: Job, { writtenAt, foundAt }: Due) =>
  */
 export function objectionTo(job: Job, gap: Due): Closing | Withholding | undefined {
   const { pipeline, scope, fedSince } = job;
-  const { id, key, kind, withheld, announced } = gap;
+  const { key, kind, withheld, announced } = gap;
   // A false removal that we sent is corrected even if the pipeline does not reconcile creations.
   const kindCounts = scope.filter.events.includes(kind) || (gap.corrects && scope.filter.events.includes('removed'));
-  if (!kindCounts || !matchesFilter(key, scope.filter)) return { id, state: 'dismissed', dismissal: 'outside_filter' };
+  if (!kindCounts || !matchesFilter(key, scope.filter)) return { state: 'dismissed', dismissal: 'outside_filter' };
   const announcedTo = announcedIn(periodsOf(job, gap), gap);
-  if (announcedTo === 'none') return { id, state: 'dismissed', dismissal: 'unannounced' };
+  if (announcedTo === 'none') return { state: 'dismissed', dismissal: 'unannounced' };
 
-  if (withheld === 'ledger_unfed' && Math.min(gap.writtenAt, gap.foundAt) < fedSince) return { id, withheld };
-  if (announcedTo === 'some') return { id, withheld: 'target_ambiguous' };
+  if (withheld === 'ledger_unfed' && Math.min(gap.writtenAt, gap.foundAt) < fedSince) return { withheld };
+  if (announcedTo === 'some') return { withheld: 'target_ambiguous' };
   if (announced) return undefined;
-  if (gap.inferred && !pipeline.events) return { id, withheld: 'removals_undecided' };
-  if (withheld === 'replicas_undecided' && !pipeline.replicas) return { id, withheld };
+  if (gap.inferred && !pipeline.events) return { withheld: 'removals_undecided' };
+  if (withheld === 'replicas_undecided' && !pipeline.replicas) return { withheld };
   return undefined;
 }

@@ -9,6 +9,7 @@ import { type Coverage, placer } from '../model/scope.js';
 import type { StoreType } from '../model/traits.js';
 import { isSameWrite, type Write } from '../model/types.js';
 import { describeRules, WITHHOLDINGS } from '../status/setup-problems.js';
+import { describeProblem } from '../support/problem-text.js';
 import { formatTime, type Step, stepOf } from '../support/text.js';
 
 /** One write of a key, with all that is known of it. */
@@ -151,7 +152,8 @@ function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement 
 /** Why a pause or a hold keeps this gap from being sent, if one does. */
 function brakeOn({ inferred }: GapHistory, { brakes, rules, pauseReason }: PipelineHealth): string | null {
   if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) return pauseReason;
-  return brakes.flood ?? brakes.pause ?? (inferred ? brakes.removals : null);
+  const hold = brakes.flood ?? (inferred && brakes.pause === null ? brakes.removals : null);
+  return hold ? describeProblem(hold) : brakes.pause;
 }
 
 function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
@@ -177,7 +179,7 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
       if (mode === 'observe') return lost(`${found}. The mode is observe, so it is not sent.`);
       return lost(
         `${found}, and is not yet sent${again}.${error}`,
-        gap.origin === 'backfill'
+        gap.foundBy === 'backfill'
           ? stepOf(pipeline, 'see whether the backfill that found it has stopped', 'status')
           : stepOf(pipeline, 'send it without waiting for the next run', 'reconcile'),
       );

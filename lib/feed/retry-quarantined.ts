@@ -4,10 +4,10 @@ import type { Database } from '../db/database.js';
 import { hasEventAfter, recordByName } from '../db/ledger.js';
 import type { Operator } from '../db/operator-actions.js';
 import { type Quarantined, quarantinedPages, releaseQuarantined } from '../db/quarantined.js';
+import { endsKey } from '../model/types.js';
 import { openSink } from '../transports/destinations.js';
 import { type Sink, SinkError } from '../transports/sink.js';
 import { recordRouted } from './record-file.js';
-import { endsKey } from './relay/unsent.js';
 import {
   forwardEvent,
   isDroppedForDrill,

@@ -1,9 +1,10 @@
 import type { Config, Pipeline } from '../config/pipeline.js';
 import { needsStandingReader, requireSink, type Source, sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
-import { describeStall, type FeedState, isStalled, noteFeedError, readFeeds } from '../db/feeds.js';
+import { type FeedState, isStalled, noteFeedError, readFeeds, stallOf } from '../db/feeds.js';
 import type { Bounds, Job } from '../engine/job.js';
-import { describeError, Failure } from '../support/errors.js';
+import { describeError, Failure, problemOf } from '../support/errors.js';
+import type { Problem } from '../support/problem.js';
 import { pause } from '../support/timing.js';
 
 const POLL_MS = 100;
@@ -11,7 +12,7 @@ const POLL_MS = 100;
 /** The ledger lacks what the source has delivered, so a comparison would take all of that for lost. */
 export class FeedStalled extends Failure {}
 
-const stalled = (why: string) => new FeedStalled(`nothing new is checked, because ${why}`);
+const stalled = (because: Problem) => new FeedStalled({ code: 'nothing_checked', because });
 
 /** Reads the source that a pipeline's `feed` names, up to now. */
 export type Pull = (pipeline: Pipeline, source: Source) => Promise<void>;
@@ -46,9 +47,9 @@ async function pullOwn({ db, pipeline, signal }: Job, source: Source, pull: Pull
     await pull(pipeline, source);
   } catch (error) {
     if (signal.aborted)
-      throw stalled(`${sinkName(source)} was still being read when the work ${describeError(signal.reason)}`);
+      throw stalled({ code: 'feed_interrupted', source: sinkName(source), because: problemOf(signal.reason) });
     await noteFeedError(db, sinkName(source), [pipeline.name], describeError(error));
-    throw stalled(`${sinkName(source)} cannot be read: ${describeError(error)}`);
+    throw stalled({ code: 'feed_unreadable', source: sinkName(source), reason: describeError(error) });
   }
 }
 
@@ -80,7 +81,7 @@ export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
       continue;
     }
     const stall = feeds.find((feed) => isStalled(feed) || feed.lagMs === null);
-    if (stall) throw stalled(describeStall(stall));
+    if (stall) throw stalled(stallOf(stall));
     return Math.floor(Math.min(...feeds.map(({ lagMs }) => storeNow - (lagMs ?? 0))));
   }
 }

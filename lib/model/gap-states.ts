@@ -1,13 +1,20 @@
 export const GAP_STATES = ['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed'] as const;
 export type GapState = (typeof GAP_STATES)[number];
 
-export type GapOrigin = 'scheduled' | 'backfill' | 'drill';
+/** `scheduled` is a scheduled run, and `drill` is such a run finding a drill's canary. */
+export type FoundBy = 'scheduled' | 'watch' | 'backfill' | 'drill';
+
+/** As the views have it, with what `watch` found under `scheduled`. */
+export type GapOrigin = Exclude<FoundBy, 'watch'>;
+
+/** Whether the gap was found in the ordinary course, and not by a backfill or for a drill. */
+export const isScheduled = (foundBy: FoundBy) => foundBy === 'scheduled' || foundBy === 'watch';
 
 /** In these states the consumer may still lack the event, so they count against the pipeline's health. */
 export const UNFINISHED = ['open', 'sent', 'exhausted'] as const satisfies GapState[];
 
 /** The states of the gaps that the drain works on. */
-export const IN_OUTBOX = ['open', 'sent'] as const satisfies GapState[];
+export const SENDABLE = ['open', 'sent'] as const satisfies GapState[];
 
 export const CLOSED = ['repaired', 'late', 'superseded', 'dismissed'] as const satisfies GapState[];
 

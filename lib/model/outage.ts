@@ -1,3 +1,5 @@
+import type { Problem } from '../support/problem.js';
+
 /** This many failures in a row mean an outage, and not a fault of single objects, messages or ranges. */
 const MOST_FAILURES = 1000;
 /** Lower, because an unanswered or throttled request takes long to fail and is stronger evidence of an outage. */
@@ -8,16 +10,16 @@ export class Outage {
   #failures = 0;
   #unanswered = 0;
   /** The failure that revealed the outage. Undefined while there is no outage. */
-  cause: string | undefined;
+  cause: Problem | undefined;
 
   noteSuccess(): void {
     this.#failures = 0;
     this.#unanswered = 0;
   }
 
-  noteFailure(error: string, wasAnswered: boolean): void {
+  noteFailure(problem: Problem, wasAnswered: boolean): void {
     this.#failures++;
     if (!wasAnswered) this.#unanswered++;
-    if (this.#failures >= MOST_FAILURES || this.#unanswered >= MOST_UNANSWERED) this.cause ??= error;
+    if (this.#failures >= MOST_FAILURES || this.#unanswered >= MOST_UNANSWERED) this.cause ??= problem;
   }
 }

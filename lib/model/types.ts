@@ -41,6 +41,11 @@ export interface ObjectEvent extends Omit<Subject & LedgerEvent, 'kind'> {
   record: Record<string, unknown>;
 }
 
+/** Whether the event says that its key has no object. The deletion of one version says nothing of the key's others. */
+export function endsKey({ kind, versionId, record }: ObjectEvent): boolean {
+  return kind === 'removed' && (versionId === '' || /DeleteMarkerCreated$/.test(String(record.eventName)));
+}
+
 /** Records who sent a message that the sink accepted, and when. */
 export interface Receipt {
   /** Identifies one open sink. A sink keeps each key's messages in the order in which they were sent. */

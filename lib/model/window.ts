@@ -117,7 +117,7 @@ export function datesOf({ datePrefix, timeZone }: Pipeline, { from, to }: Window
   return datePrefix && from !== null ? datePrefixes(datePrefix, timeZone, from, to) : undefined;
 }
 
-export interface Agenda {
+export interface DueRuns {
   /** The run that checks recent writes. A due full run takes this place, unless a windowed run would list fewer keys. */
   recent: PlannedRun;
   /** Whether full runs are sweeps, which come after the `recent` run and take the time that is left. */
@@ -126,7 +126,7 @@ export interface Agenda {
   sweep?: PlannedRun;
 }
 
-export function planRuns(pipeline: Pipeline, circumstances: Circumstances): Agenda {
+export function planRuns(pipeline: Pipeline, circumstances: Circumstances): DueRuns {
   const { state, scope, hadFirstListing, storeNow, forceFull, fullIsUnderWay } = circumstances;
   const { fullRunAge } = state;
   const watermark = trueWatermark(state, storeNow);

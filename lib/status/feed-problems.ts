@@ -1,8 +1,10 @@
 import type { SharedSettings } from '../config/shared-settings.js';
-import { describeStall, type FeedState, isStalled } from '../db/feeds.js';
+import { type FeedState, isStalled, stallOf } from '../db/feeds.js';
 import type { Role } from '../db/processes.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { formatDuration } from '../support/duration.js';
+import { causeIdOf } from '../support/problem.js';
+import { describeProblem } from '../support/problem-text.js';
 import { count, stepOf } from '../support/text.js';
 
 // The words for how the ledger is fed, and for the processes beside the job.
@@ -51,13 +53,16 @@ export const FEED_WORDINGS = {
   }),
   feed_stalled({ pipeline, feeds, tableError }: PipelineHealth) {
     const test = stepOf(pipeline, 'test the connections and settings', 'doctor');
-    if (tableError) return { cause: `Nothing new is checked or repaired, because ${tableError}.`, next: [test] };
+    if (tableError)
+      return { cause: `Nothing new is checked or repaired, because ${tableError}.`, next: [test], variant: tableError };
     const feed = feeds.find(isStalled) ?? feeds[0];
     const step =
       feed?.isPulled || feed?.reader
         ? test
         : stepOf(pipeline, 'only if something else feeds the ledger now', 'retire-feed');
-    return { cause: `Nothing new is checked or repaired, because ${feed && describeStall(feed)}.`, next: [step] };
+    const stall = feed && stallOf(feed);
+    const cause = `Nothing new is checked or repaired, because ${stall && describeProblem(stall)}.`;
+    return { cause, next: [step], variant: stall && causeIdOf(stall) };
   },
   sink_mismatch({ processes, sink }: PipelineHealth) {
     const other = processes.find((each) => each.sink && each.sink !== sink);
@@ -65,17 +70,20 @@ export const FEED_WORDINGS = {
       cause:
         `${SINK_USES[other?.role ?? 'relay']} ${other?.sink}, but the job repairs to ${sink}, so neither gets every event: ` +
         'give both the same sink, and replay what went astray with "backfill --force".',
+      variant: other?.role,
       next: [],
     };
   },
   settings_mismatch: (health: PipelineHealth) => ({
     cause: `${disagreements(health).join(' ')} Events can then be left out, or count as delivered too early: give all the same settings.`,
+    variant: disagreements(health),
     next: [stepOf(health.pipeline, "if it is the job's settings that have changed", 'reconcile')],
   }),
   events_unsent: ({ pipeline, unsent }: PipelineHealth) => ({
     cause:
       `The relay has stored ${count(unsent?.events ?? 0, 'event')} that the sink has not accepted, the oldest ` +
       `${formatDuration(unsent?.oldestAge ?? 0)} ago.${unsent?.error ? ` Last error: ${unsent.error}.` : ''}`,
+    variant: ['unsent', unsent?.error],
     next: [stepOf(pipeline, 'once the sink works, send them now', 'reconcile')],
   }),
 };

@@ -2,40 +2,56 @@ import type { Backfill } from '../db/backfills.js';
 import { watchAmong } from '../db/processes.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { formatDuration } from '../support/duration.js';
-import { count, type Step, stepOf } from '../support/text.js';
+import { causeIdOf, type Problem } from '../support/problem.js';
+import { describeProblem } from '../support/problem-text.js';
+import { count, type FormatCommand, type Step, stepOf } from '../support/text.js';
 import { FEED_WORDINGS } from './feed-problems.js';
 import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
 
 // The view `pipelines` decides what is a problem. This file only puts each one into words.
 
-export interface Diagnosis {
-  /** As the view names it. */
-  problem: string;
+export interface Wording {
   cause: string;
   next: Step[];
+  /** What tells this cause from the others that the same problem or note can have. Pipelines are grouped by it. */
+  variant?: unknown;
 }
 
-export type Wording = Omit<Diagnosis, 'problem'>;
-
-/** Formats the arguments of a command as a line that runs with the reader's configuration. */
-export type FormatCommand = (args: readonly string[]) => string;
-
-/** A message such as a brake's is written, and stored, where the reader's `--config` is not known. */
-export function completeCommands(text: string, formatCommand: FormatCommand): string {
-  return text.replace(
-    /"bucket-reconciler ([\w .,-]+)"/g,
-    (_quoted, args: string) => `"${formatCommand(args.split(' '))}"`,
-  );
+export interface Diagnosis extends Wording {
+  /** As the view names it. */
+  problem: string;
 }
 
-function lastRunStory({ lastRun, feeds: [feed], maxInterval }: PipelineHealth): string {
-  if (!lastRun) return 'No run has started: is the CronJob there, and not suspended?';
+/** Words one problem of a pipeline. */
+export type Worder = (health: PipelineHealth, formatCommand: FormatCommand) => Wording;
+
+/** The problems whose wording includes what became of the last run. */
+const TELL_OF_LAST_RUN = ['never_run', 'watermark_late', 'correction_failing'];
+
+function lastRunOf(health: PipelineHealth, formatCommand: FormatCommand): Omit<Wording, 'next'> {
+  const { lastRun, maxInterval } = health;
+  if (!lastRun) return { cause: 'No run has started: is the CronJob there, and not suspended?', variant: 'no run' };
+  const { problem, state } = lastRun;
   const run = `The last run, ${lastRun.id}, started ${formatDuration(lastRun.age)} ago`;
-  if (lastRun.error) return `${run} and failed: ${lastRun.error}.`;
-  if (feed?.reader && feed.lagMs && feed.lagMs > maxInterval / 2)
-    return `${run}, and runs wait for the reader of ${feed.source}, which is ${formatDuration(feed.lagMs)} behind.`;
-  if (lastRun.state === 'succeeded') return `${run} and succeeded: is the CronJob suspended, or its schedule too slow?`;
-  return `${run} and has not ended: it needs more turns, or its process died.`;
+  if (problem)
+    return { cause: `${run} and failed: ${describeProblem(problem, formatCommand)}.`, variant: causeIdOf(problem) };
+  const [feed] = health.feeds;
+  if (feed?.reader && feed.lagMs && feed.lagMs > maxInterval / 2) {
+    const cause = `${run}, and runs wait for the reader of ${feed.source}, which is ${formatDuration(feed.lagMs)} behind.`;
+    return { cause, variant: 'feed behind' };
+  }
+  if (state === 'succeeded')
+    return { cause: `${run} and succeeded: is the CronJob suspended, or its schedule too slow?`, variant: 'succeeded' };
+  return { cause: `${run} and has not ended: it needs more turns, or its process died.`, variant: 'not ended' };
+}
+
+/** Adds what became of the last run to a wording. */
+function withLastRun(word: (health: PipelineHealth) => Wording): Worder {
+  return (health, formatCommand) => {
+    const { cause, next } = word(health);
+    const lastRun = lastRunOf(health, formatCommand);
+    return { cause: `${cause} ${lastRun.cause}`, next, variant: lastRun.variant };
+  };
 }
 
 function getRunning(pipeline: string): Step[] {
@@ -47,60 +63,85 @@ function getRunning(pipeline: string): Step[] {
 
 /** For a configured pipeline that the database does not know. */
 export function diagnoseUnregistered(pipeline: string): Diagnosis {
-  const story = pipeline.includes('*')
+  const opening = pipeline.includes('*')
     ? 'No bucket that fits this pattern is being checked. Check the pattern,'
     : 'It has never run: this database does not know it. Check';
   return {
     problem: 'never_run',
-    cause: `${story} DATABASE_URL, and that the CronJob is there.`,
+    cause: `${opening} DATABASE_URL, and that the CronJob is there.`,
     next: getRunning(pipeline),
+    variant: pipeline.includes('*') ? 'no bucket' : 'unregistered',
   };
 }
 
-function unfinished(health: PipelineHealth): Wording {
-  const { pipeline, openGaps, sentGaps, brakes, lastRun } = health;
+function whyUnfinished({ openGaps, sentGaps, brakes, held, withheld, mode }: PipelineHealth) {
+  if (openGaps + sentGaps === 0) return 'exhausted';
+  if (brakes.pause !== null) return 'paused';
+  if (held) return 'held';
+  if (Object.values(withheld).reduce((total, gaps) => total + gaps, 0) === openGaps + sentGaps) return 'withheld';
+  if (mode === 'observe') return 'observing';
+  return openGaps === 0 ? 'unconfirmed' : 'unsent';
+}
+
+function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wording {
+  const { pipeline, openGaps, sentGaps, lastRun } = health;
   const overdue = `${health.feed === 'none' ? 'An announcement' : 'A gap'} has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
   const look = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
-  if (openGaps + sentGaps === 0) return { cause: `${overdue} Only exhausted gaps are left.`, next: [] };
-  if (brakes.pause !== null) {
-    const resume = stepOf(pipeline, 'let the next run send them', 'resume');
-    return { cause: `${overdue} The pipeline is paused, so nothing is sent.`, next: [look, resume] };
+  const reason = whyUnfinished(health);
+  const because = (text: string, ...next: Step[]) => ({ cause: `${overdue} ${text}`, next, variant: reason });
+  switch (reason) {
+    case 'exhausted':
+      return because('Only exhausted gaps are left.');
+    case 'paused':
+      return because(
+        'The pipeline is paused, so nothing is sent.',
+        look,
+        stepOf(pipeline, 'let the next run send them', 'resume'),
+      );
+    case 'held':
+      return because('Sending is held.');
+    case 'withheld':
+      return because('It waits for a setting.');
+    case 'observing':
+      return because('The mode is observe, so nothing is sent: set it to repair.', look);
+    case 'unconfirmed':
+      return because(
+        `The consumer has not recorded ${count(sentGaps, 're-emit')} that the sink accepted: check the consumer.`,
+        look,
+      );
+    case 'unsent': {
+      const problem = lastRun?.problem;
+      const why = problem ? ` The last run failed: ${describeProblem(problem, formatCommand)}.` : '';
+      const wording = because(`Not sent: ${count(openGaps, 'gap')}.${why}`, look, ...getRunning(pipeline));
+      return { ...wording, variant: problem && causeIdOf(problem) };
+    }
   }
-  if (health.held) return { cause: `${overdue} Sending is held.`, next: [] };
-  const withheld = Object.values(health.withheld).reduce((total, gaps) => total + gaps, 0);
-  if (withheld === openGaps + sentGaps) return { cause: `${overdue} It waits for a setting.`, next: [] };
-  if (health.mode === 'observe')
-    return { cause: `${overdue} The mode is observe, so nothing is sent: set it to repair.`, next: [look] };
-  if (openGaps === 0) {
-    const waiting = `The consumer has not recorded ${count(sentGaps, 're-emit')} that the sink accepted: check the consumer.`;
-    return { cause: `${overdue} ${waiting}`, next: [look] };
-  }
-  const why = lastRun?.error ? ` The last run failed: ${lastRun.error}.` : '';
-  return { cause: `${overdue} Not sent: ${count(openGaps, 'gap')}.${why}`, next: [look, ...getRunning(pipeline)] };
 }
 
 const UNSWEPT = 'a write under an old date of the prefix is not found';
 
-const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
+const WORDINGS: Record<string, Worder> = {
   ...SETUP_WORDINGS,
   ...FEED_WORDINGS,
-  never_run: (health) => ({
-    cause: `No run has ever checked a window to its end. ${lastRunStory(health)}`,
-    next: getRunning(health.pipeline),
-  }),
+  never_run: withLastRun(({ pipeline }) => ({
+    cause: 'No run has ever checked a window to its end.',
+    next: getRunning(pipeline),
+  })),
   held: (health) => {
     const { advice, next } = stepsForHold(health);
+    const { flood, removals } = health.brakes;
     return {
       cause: `Sending is held, with ${count(health.openGaps, 'open gap')}, because ${health.pauseReason}.${advice}`,
       next,
+      variant: [advice, flood && causeIdOf(flood), removals && causeIdOf(removals)],
     };
   },
-  watermark_late: (health) => ({
+  watermark_late: withLastRun((health) => ({
     cause:
       `The writes of the last ${formatDuration(health.watermarkAge ?? 0)} are not checked; ` +
-      `the limit is ${formatDuration(health.maxInterval)}. ${lastRunStory(health)}`,
+      `the limit is ${formatDuration(health.maxInterval)}.`,
     next: getRunning(health.pipeline),
-  }),
+  })),
   gaps_exhausted: ({ pipeline, exhaustedGaps }) => ({
     cause: `${count(exhaustedGaps, 'gap')} used up every attempt, and will not be sent again until you say so.`,
     next: [
@@ -115,29 +156,31 @@ const WORDINGS: Record<string, (health: PipelineHealth) => Wording> = {
       `and one is due every ${formatDuration(fullEvery)}. Until the next, ${UNSWEPT}.`,
     next: [stepOf(pipeline, 'make a full run now', 'reconcile --full')],
   }),
-  full_run_failing: ({ pipeline, fullRunError }) => ({
-    cause: `The full run cannot list some keys: ${fullRunError}. Until it ends, ${UNSWEPT}.`,
+  full_run_failing: ({ pipeline, fullRunProblem }) => ({
+    cause: `The full run cannot list some keys: ${fullRunProblem && describeProblem(fullRunProblem)}. Until it ends, ${UNSWEPT}.`,
+    variant: fullRunProblem && causeIdOf(fullRunProblem),
     next: getRunning(pipeline),
   }),
   removals_unchecked: ({ pipeline, removalError }) => ({
     cause: `A key is no longer listed, and HEAD will not say whether it was removed: ${removalError}.`,
     next: getRunning(pipeline),
   }),
-  correction_failing: (health) => ({
-    cause: `The consumer's last event of a stored object is false, and the event that corrects it cannot be sent. ${lastRunStory(health)}`,
-    next: [stepOf(health.pipeline, 'see the keys, and why', 'gaps --state open')],
-  }),
+  correction_failing: withLastRun(({ pipeline }) => ({
+    cause: "The consumer's last event of a stored object is false, and the event that corrects it cannot be sent.",
+    next: [stepOf(pipeline, 'see the keys, and why', 'gaps --state open')],
+  })),
   buckets_unlisted: ({ pipeline, bucketsError }) => ({
     cause: `A new bucket of its pattern would not be noticed: ${bucketsError}.`,
+    variant: bucketsError,
     next: getRunning(pipeline),
   }),
 };
 
 /** The cause of each of a pipeline's problems, and what to run next. Empty when it is healthy. */
-export function diagnose(health: PipelineHealth): Diagnosis[] {
+export function diagnose(health: PipelineHealth, formatCommand: FormatCommand): Diagnosis[] {
   return health.problems.map((problem) => ({
     problem,
-    ...(WORDINGS[problem]?.(health) ?? { cause: `${problem}.`, next: getRunning(health.pipeline) }),
+    ...(WORDINGS[problem]?.(health, formatCommand) ?? { cause: `${problem}.`, next: getRunning(health.pipeline) }),
   }));
 }
 
@@ -164,27 +207,48 @@ function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undef
   const trouble = watch.alive ? `does not hear the store: ${watch.problem}` : 'has died, or cannot reach Postgres';
   return {
     cause: `Losses wait for the next run, because "watch" ${trouble}.`,
+    variant: ['watch', watch.alive],
     next: [stepOf(pipeline, 'test the connections and settings', 'doctor')],
   };
 }
 
+/** Whether one of the pipeline's problems already says why its last run failed. */
+function isExplained(problem: Problem, health: PipelineHealth): boolean {
+  const has = (name: string) => health.problems.includes(name);
+  if (TELL_OF_LAST_RUN.some(has) || (has('gaps_unfinished') && whyUnfinished(health) === 'unsent')) return true;
+  if (problem.code === 'held' || problem.code === 'held_unfed') return has('held');
+  if (problem.code === 'nothing_checked' || problem.code === 'table_failed') return has('feed_stalled');
+  if (problem.code === 'query_mismatch') return has('query_mismatch');
+  if (has('removals_unchecked') && describeProblem(problem) === health.removalError) return true;
+  return (
+    has('full_run_failing') && health.fullRunProblem !== null && causeIdOf(health.fullRunProblem) === causeIdOf(problem)
+  );
+}
+
 /** What is no problem of health, but an operator should know. */
-export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]): Wording[] {
-  const { pipeline, brakes, held, lastRun } = health;
+export function remarksOn(
+  health: PipelineHealth,
+  backfills: readonly Backfill[],
+  formatCommand: FormatCommand,
+): Wording[] {
+  const { pipeline, brakes, lastRun } = health;
   if (health.bucketDeletedAt !== null && health.problems.length === 0) {
     const forget = stepOf(pipeline, 'once its history is of no use', 'prune --forget --reason', 'bucket deleted');
-    return [{ cause: 'Its bucket was deleted, so it is no longer checked.', next: [forget] }];
+    return [{ cause: 'Its bucket was deleted, so it is no longer checked.', next: [forget], variant: 'deleted' }];
   }
-  const error = lastRun?.error;
-  const isTold = (text: string) =>
-    (held && text.includes('held because ')) || diagnose(health).some(({ cause }) => cause.includes(text));
+  const failure = lastRun?.problem;
   return [
     brakes.pause !== null && {
       cause: `Paused ${brakes.pause}. Gaps are found, and none is sent.`,
       next: [stepOf(pipeline, 'send again', 'resume')],
+      variant: ['paused', brakes.pause],
     },
-    health.mode === 'observe' && { cause: 'The mode is observe. Gaps are found, and none is sent.', next: [] },
-    error && !isTold(error) && { cause: lastRunStory(health), next: getRunning(pipeline) },
+    health.mode === 'observe' && {
+      cause: 'The mode is observe. Gaps are found, and none is sent.',
+      next: [],
+      variant: 'observe',
+    },
+    failure && !isExplained(failure, health) && { ...lastRunOf(health, formatCommand), next: getRunning(pipeline) },
     remarkOnWatch(health),
     health.unsent && !health.problems.includes('events_unsent') && FEED_WORDINGS.events_unsent(health),
     ...backfills
@@ -192,6 +256,7 @@ export function remarksOn(health: PipelineHealth, backfills: readonly Backfill[]
       .map(({ id, alive, sent }) => ({
         cause: `Backfill ${id} ${alive ? 'is running' : 'has stopped before its end'}, with ${count(sent, 'event')} sent.`,
         next: alive ? [] : backfillSteps(pipeline, id),
+        variant: ['backfill', id],
       })),
   ].filter((remark) => typeof remark === 'object' && remark !== null);
 }

@@ -109,7 +109,10 @@ export function stepsForHold({ pipeline, withheld, brakes, rules, queryMismatch 
   return { advice, next: [look, resume('if the losses are real, let the next run send them')] };
 }
 
-export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause: string; next: Step[] }> = {
+export const SETUP_WORDINGS: Record<
+  string,
+  (health: PipelineHealth) => { cause: string; next: Step[]; variant?: unknown }
+> = {
   ledger_unfed: ({ feed }) => ({
     cause:
       feed === 'table'
@@ -118,6 +121,7 @@ export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause:
           'set feedQuery to ask the application\'s own table; make "relay" the target of the store\'s webhook; set feed to sink, or feedQueueUrl, so that each turn reads the events; ' +
           'or have the consumer record each event, with record_delivery or POST /deliveries. ' +
           'If the store sends no events at all, set feed to none. docs/feeds.md shows each.',
+    variant: feed === 'table',
     next: [],
   }),
   rule_missing: (health) => ({
@@ -133,6 +137,7 @@ export const SETUP_WORDINGS: Record<string, (health: PipelineHealth) => { cause:
   }),
   dates_mismatch: ({ pipeline, dates }) => ({
     cause: dates ? describeMisfit(dates.misfit, dates.template) : '',
+    variant: dates?.misfit.offsetMinutes,
     next: [stepOf(pipeline, 'once it is corrected', 'reconcile --full')],
   }),
   target_ambiguous: undecided('target_ambiguous', 'gap', (health) => {

@@ -4,7 +4,7 @@ import type { Database } from '../db/database.js';
 import { countQuarantined } from '../db/quarantined.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { visiblePipelines } from '../pipelines/visible.js';
-import { count, someNames } from '../support/text.js';
+import { count, type FormatCommand, someNames } from '../support/text.js';
 import { type Concern, type Group, groupByCause } from './fleet.js';
 import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn, type Wording } from './problems.js';
 
@@ -40,7 +40,12 @@ export function blankStatus({ pipelines }: Config): Status {
   return { statuses: pipelines.map(({ name }) => neverRun(name)), backfills: [], quarantined: 0, remarks: [] };
 }
 
-export async function readStatus(db: Database, config: Config, named: string | undefined): Promise<Status> {
+export async function readStatus(
+  db: Database,
+  config: Config,
+  named: string | undefined,
+  formatCommand: FormatCommand,
+): Promise<Status> {
   const { known, unregistered, unconfigured } = await visiblePipelines(db, config, named);
   const backfills = await unfinishedBackfills(db);
   const quarantined = await countQuarantined(db);
@@ -50,8 +55,8 @@ export async function readStatus(db: Database, config: Config, named: string | u
       pipeline: health.pipeline,
       state,
       health,
-      problems: diagnose(health),
-      remarks: remarksOn(health, backfills),
+      problems: diagnose(health, formatCommand),
+      remarks: remarksOn(health, backfills, formatCommand),
     };
   });
   const remarks: Wording[] = [];
@@ -96,15 +101,15 @@ export interface Point extends Concern, Wording {
   isProblem: boolean;
 }
 
-export function pointsOf({ pipeline, health, problems, remarks }: PipelineStatus): Point[] {
-  return [...problems, ...remarks].map(({ cause, next }, index) => ({
+export function pointsOf({ pipeline, problems, remarks }: PipelineStatus): Point[] {
+  const pointOf = ({ cause, next, variant }: Wording, problem?: string): Point => ({
     pipeline,
-    bucket: health?.bucket,
-    text: cause,
+    causeId: JSON.stringify([problem, variant]),
     cause,
     next,
-    isProblem: index < problems.length,
-  }));
+    isProblem: problem !== undefined,
+  });
+  return [...problems.map((each) => pointOf(each, each.problem)), ...remarks.map((each) => pointOf(each))];
 }
 
 /** A command is offered once, with the first point that it helps. */

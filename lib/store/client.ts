@@ -8,10 +8,11 @@ import { controllerUnder, unlessAborted } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, isCertificateError, Stopped, UsageError } from '../support/errors.js';
 import { httpClient, type Reply } from '../support/http-client.js';
+import type { AttemptedRequest } from '../support/problem.js';
 import { readCaFile } from '../support/text-file.js';
 import { type RetryLimit, retrying } from '../support/timing.js';
 import { type Credentials, signer } from './sign.js';
-import { type Attempted, refusal, StoreError, UNREACHABLE, unreachable } from './store-error.js';
+import { refusal, StoreError, UNREACHABLE, unreachable } from './store-error.js';
 import { textOf } from './xml.js';
 
 export const HEADER_PRECISION_MS = 1000;
@@ -96,7 +97,7 @@ const RETRIES = 3;
 /** A store that throttles us is alive, so it gets more retries. A request for one object does not: it can wait a turn. */
 const THROTTLED_RETRIES = 7;
 
-function retryLimitOf(error: unknown, { key }: Attempted): RetryLimit {
+function retryLimitOf(error: unknown, { key }: AttemptedRequest): RetryLimit {
   if (!(error instanceof StoreError)) return { retries: 0 };
   const { status, code, cause } = error;
   if (status === 429 || code.startsWith('SlowDown'))
@@ -143,7 +144,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
 
   async function requestWithRetries<T>(
     { action, key }: Pick<StoreRequest, 'action' | 'key'>,
-    attempt: (attempted: Attempted, keys: Credentials) => Promise<T>,
+    attempt: (attempted: AttemptedRequest, keys: Credentials) => Promise<T>,
   ): Promise<T> {
     const attempted = { endpoint: url.origin, bucket: bucketsOf(pipeline), action, key };
     const began = performance.now();

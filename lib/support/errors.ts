@@ -1,6 +1,16 @@
+import type { Problem } from './problem.js';
+import { describeProblem } from './problem-text.js';
+
 /** A failure that the user can act on. Its message is one line: what was found, and what to do. */
 export class Failure extends Error {
   readonly exitCode: number = 1;
+  /** Undefined for a failure that is only a message. */
+  readonly problem: Problem | undefined;
+
+  constructor(problem: Problem | string = '', options?: ErrorOptions) {
+    super(typeof problem === 'string' ? problem : describeProblem(problem), options);
+    this.problem = typeof problem === 'string' ? undefined : problem;
+  }
 }
 
 /** Wrong usage or configuration. */
@@ -19,6 +29,11 @@ export function describeError(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return describeError(error.errors[0]);
   const text = error instanceof Error ? error.message || error.name : String(error);
   return text.replace(/\s*\n\s*/g, ' ');
+}
+
+/** Any thrown value, as data. */
+export function problemOf(error: unknown): Problem {
+  return (error instanceof Failure && error.problem) || { code: 'error', text: describeError(error) };
 }
 
 /** The system or SQLSTATE code of an error, if it has one. */

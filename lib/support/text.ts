@@ -71,6 +71,9 @@ function quote(word: string): string {
   return `$'${[...word].map(escaped).join('')}'`;
 }
 
+/** Formats the arguments of a command as a line that runs with the reader's configuration. */
+export type FormatCommand = (args: readonly string[]) => string;
+
 /** A command line that can be pasted into a shell. `flags` are added after `args`, but before any `--`. */
 export function commandLine(args: readonly string[], flags: readonly string[] = []): string {
   const end = args.includes('--') ? args.indexOf('--') : args.length;

@@ -3,7 +3,7 @@ import { pipelineNamed } from '../config/patterns.js';
 import type { Config } from '../config/pipeline.js';
 import { goneSince, noteAbsences } from '../db/absences.js';
 import { databaseNow } from '../db/database.js';
-import { countUnfinished } from '../db/gap-outbox.js';
+import { countUnfinished } from '../db/findings.js';
 import type { Operator } from '../db/operator-actions.js';
 import { isBucketDeleted } from '../db/patterns.js';
 import { findPipeline, readPipeline } from '../db/pipelines.js';

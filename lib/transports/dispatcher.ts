@@ -198,7 +198,7 @@ export class Dispatcher<Entry> implements Sink {
   }
 
   private error(cause: string, kind: SinkError['kind']): SinkError {
-    return new SinkError(`cannot send to ${this.destination}: ${cause}`, kind);
+    return new SinkError(this.destination, cause, kind);
   }
 }
 

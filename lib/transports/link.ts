@@ -3,7 +3,7 @@ import type { SinkAccess } from '../config/settings.js';
 import { describeError, errorCode, UsageError } from '../support/errors.js';
 import { readCaFile, readTextFile } from '../support/text-file.js';
 import { limitsOf, networkRejection, within } from './network.js';
-import { Rejection, type SinkFinding } from './sink.js';
+import { Rejection, type SinkFinding, unusable } from './sink.js';
 
 // What the three brokers share, as sinks and as feeds.
 
@@ -98,9 +98,7 @@ export class Link<Connection> {
 
   /** For `Transport.inspect`. */
   inspect(destination: string, look: (connection: Connection) => Promise<SinkFinding[]>): Promise<SinkFinding[]> {
-    return this.ask(look).catch((error) => [
-      { name: 'broker', result: 'fail', detail: `${destination}: ${describeError(error)}` },
-    ]);
+    return this.ask(look).catch((error) => [unusable('broker', destination, describeError(error))]);
   }
 
   close(): void {

@@ -18,11 +18,12 @@ export class SinkError extends Failure {
   readonly refused: boolean;
 
   constructor(
-    message: string,
+    destination: string,
+    reason: string,
     /** `untried` says that no request carried it. */
     readonly kind: Rejection['kind'] | 'untried',
   ) {
-    super(message);
+    super({ code: 'sink_failed', destination, reason });
     this.refused = kind === 'refused';
   }
 }
@@ -31,7 +32,17 @@ export interface SinkFinding {
   name: string;
   result: 'pass' | 'warn' | 'fail' | 'unverified';
   detail: string;
+  /** What tells this finding's cause from others. It is needed only where `detail` names the pipeline's own things. */
+  causeId?: string | undefined;
 }
+
+/** The destination could not be inspected. */
+export const unusable = (name: string, destination: string, reason: string): SinkFinding => ({
+  name,
+  result: 'fail',
+  detail: `${destination}: ${reason}`,
+  causeId: reason,
+});
 
 export interface Sink {
   /** Where messages go, without secrets. */

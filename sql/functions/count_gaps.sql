@@ -14,8 +14,8 @@ BEGIN
   FROM (
     SELECT * FROM earlier
     UNION ALL
-    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
-      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE reconciler.origin_of(found_by) END, latency_is_bound,
+      reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval),
       (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
     FROM added, date_part('epoch', detection_latency) seconds
   ) counted

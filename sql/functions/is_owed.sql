@@ -1,4 +1,4 @@
 -- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
-CREATE OR REPLACE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
+CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+RETURN found_by <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');

@@ -5,12 +5,12 @@ AS $$
 DECLARE
   earliest timestamptz := NEW.detected_at - NEW.detection_latency;
 BEGIN
-  IF NEW.origin = 'backfill' THEN
+  IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
-  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+  ELSIF NEW.found_by <> 'drill' AND NEW.latency_is_bound THEN
     -- A time from before coverage cannot be when the write appeared.
     NEW.happened_at := CASE
-      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      WHEN NEW.inferred OR NEW.corrects OR NEW.found_by = 'watch' OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
       THEN date_trunc('milliseconds', earliest)
       ELSE NEW.detected_at
     END;
@@ -21,7 +21,7 @@ BEGIN
       ORDER BY l.until LIMIT 1),
     (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
     NEW.max_interval);
-  NEW.is_announcement := NEW.origin <> 'drill'
+  NEW.is_announcement := NEW.found_by <> 'drill'
     AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
   RETURN NEW;
 END

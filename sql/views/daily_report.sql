@@ -19,13 +19,13 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
     count(*) FILTER (
-      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+      WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))
       FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
   FROM reconciler.gap g
-  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal) AND reconciler.is_promised(g.found_by, g.backfill_covered)
     AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
 ) l;

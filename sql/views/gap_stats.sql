@@ -32,12 +32,12 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE is_announcement) AS announcements
   FROM (
     SELECT date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) AS hour,
-      g.origin = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
-      reconciler.is_promised(g.origin, g.backfill_covered) AS promised,
-      reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
+      reconciler.origin_of(g.found_by) = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
+      reconciler.is_promised(g.found_by, g.backfill_covered) AS promised,
+      reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
       g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
     FROM reconciler.gap g
-    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal)
+    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal)
     UNION ALL
     SELECT hour, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
     FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour

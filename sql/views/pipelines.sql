@@ -5,9 +5,12 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
   (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
   p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
   unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
-  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.held OR hold.reason IS NOT NULL AS held,
-  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
-    AS last_run_id,
+  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.hold IS NOT NULL OR hold.reason IS NOT NULL AS held,
+  (SELECT id FROM (
+    (SELECT id, started_at FROM reconciler.run WHERE pipeline_id = p.id AND kind <> 'backfill' ORDER BY started_at DESC LIMIT 1)
+    UNION ALL
+    (SELECT id, failed_at FROM reconciler.failed_attempt WHERE pipeline_id = p.id ORDER BY failed_at DESC LIMIT 1)
+  ) latest ORDER BY started_at DESC LIMIT 1) AS last_run_id,
   p.bucket_deleted_at,
   feeds.lag AS feed_lag, p.feed, unsent.events AS unsent_events
 FROM reconciler.pipeline p
@@ -22,38 +25,41 @@ CROSS JOIN LATERAL (
   FROM reconciler.feed f WHERE f.pipeline_id = p.id
 ) feeds
 CROSS JOIN LATERAL (
-  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
-  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+  SELECT count(*) AS events, CASE WHEN now() - min(e.queued_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.outbox e WHERE e.pipeline_id = p.id AND e.purpose = 'original'
 ) unsent
 CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
 CROSS JOIN LATERAL (
   SELECT count(*) FILTER (WHERE g.state = 'open') AS open_gaps,
     count(*) FILTER (WHERE g.state = 'sent') AS sent_gaps,
     count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
-    array_agg(DISTINCT g.withheld) FILTER (WHERE g.withheld IS NOT NULL) AS withheld,
-    bool_or(g.corrects AND g.failed_at IS NOT NULL) AS fails_to_correct,
+    bool_or(g.corrects AND EXISTS (SELECT FROM reconciler.outbox o WHERE o.gap_id = g.id AND o.failed_at IS NOT NULL OFFSET 0))
+      AS fails_to_correct,
     -- A last word that has become false again has waited only since then.
     min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
   FROM reconciler.gap g
   WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
 ) unfinished
 CROSS JOIN LATERAL (
+  SELECT array_agg(DISTINCT o.withheld) AS causes FROM reconciler.outbox o WHERE o.pipeline_id = p.id AND o.withheld IS NOT NULL
+) withheld
+CROSS JOIN LATERAL (
   SELECT p.rules ->> 'state' = 'unsubscribed' AND NOT p.sends_unsubscribed AS is_unsubscribed,
     p.unfed_gaps > reconciler.unfed_allowance() AND NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id) AS is_unfed
 ) setup
 CROSS JOIN LATERAL (
   SELECT nullif(concat_ws(', and ',
-    CASE WHEN p.held THEN p.pause_reason END,
-    p.removals_held,
+    p.hold ->> 'text',
+    p.removals_hold ->> 'text',
     CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
     CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
-    CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
+    CASE WHEN 'ledger_unfed' = ANY (withheld.causes) THEN 'gaps were found before the ledger had any event' END
   ), '') AS reason
 ) hold
 CROSS JOIN LATERAL (
-  SELECT min(k.error) AS error
+  SELECT count(k.problem) > 0 AS is_failing
   FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
-  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full'
+  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full' AND NOT k.is_last
 ) sweep
 -- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
 CROSS JOIN LATERAL (
@@ -69,14 +75,14 @@ CROSS JOIN LATERAL (
   SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
     CASE WHEN p.watermark IS NULL THEN 'never_run' END,
     CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
-    CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
+    CASE WHEN p.hold IS NOT NULL OR hold.reason IS NOT NULL THEN 'held' END,
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
     -- A full run falls due after full_every, and then has as long as any other run.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
       >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
-    CASE WHEN p.watermark IS NOT NULL AND sweep.error IS NOT NULL THEN 'full_run_failing' END,
+    CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
     ) THEN 'removals_unchecked' END,
@@ -89,9 +95,9 @@ CROSS JOIN LATERAL (
     unsent.problem,
     CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
     CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
-    CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,
-    CASE WHEN 'removals_undecided' = ANY (unfinished.withheld) THEN 'removals_undecided' END,
-    CASE WHEN 'replicas_undecided' = ANY (unfinished.withheld) THEN 'replicas_undecided' END,
+    CASE WHEN 'target_ambiguous' = ANY (withheld.causes) THEN 'target_ambiguous' END,
+    CASE WHEN 'removals_undecided' = ANY (withheld.causes) THEN 'removals_undecided' END,
+    CASE WHEN 'replicas_undecided' = ANY (withheld.causes) THEN 'replicas_undecided' END,
     CASE WHEN unfinished.fails_to_correct THEN 'correction_failing' END
   ], NULL) END AS problems
 ) health;

@@ -34,7 +34,10 @@ export async function* markers(fixture: Fixture): AsyncGenerator<Result> {
       }
     }
     const { db, fullRun } = await fixture.delivered(bucket, { RECONCILER_EVENTS: 'created,removed' });
-    return () => db.query('TRUNCATE reconciler.ledger, reconciler.gap').then(() => fullRun(versions, {}, versions));
+    return () =>
+      db
+        .query('TRUNCATE reconciler.ledger, reconciler.gap, reconciler.outbox')
+        .then(() => fullRun(versions, {}, versions));
   }
   const usual = await repairOf(sized(200, 2));
   yield growth(

@@ -11,7 +11,7 @@ test.each(['repaired', 'open'])('the time of a scrape with a million %s gaps', {
   const { db } = await cliFixture();
   await db.query(`
     INSERT INTO reconciler.gap
-      (pipeline_id, key, version_id, kind, etag, written_at, origin, state, detection_latency, latency_is_bound, max_interval)
+      (pipeline_id, key, version_id, kind, etag, written_at, found_by, state, detection_latency, latency_is_bound, max_interval)
     SELECT id, 'file-' || n, '', 'created', md5(n::text), now(), 'scheduled', '${state}', n * interval '1 ms', false, max_interval
     FROM reconciler.pipeline, generate_series(1, ${GAPS}) n`);
   await db.query('VACUUM ANALYZE reconciler.gap');

@@ -53,7 +53,7 @@ export async function* repair(fixture: Fixture): AsyncGenerator<Result> {
   };
   for (const [command, run] of Object.entries(repairs)) {
     async function repairAll() {
-      await db.query('TRUNCATE reconciler.ledger, reconciler.gap');
+      await db.query('TRUNCATE reconciler.ledger, reconciler.gap, reconciler.outbox');
       await fixture.sqs.client.send(new PurgeQueueCommand({ QueueUrl: queue.url }));
       await settle();
       const measured = await run();

@@ -44,10 +44,10 @@ test('percentiles are of exact latencies within coverage: bounds stand apart, an
   await addGaps(db, 'busy', [
     ...Array.from({ length: 100 }, (_, n) => ({ written_at, detection_latency: `${(n + 1) * 10} seconds` })),
     { written_at: at('02:30'), detection_latency: '9h', latency_is_bound: true },
-    { written_at, detection_latency: '5h', origin: 'backfill' },
-    { written_at: at('03:30'), detection_latency: '9h', origin: 'backfill' },
-    { written_at: at('04:30'), detection_latency: '9h', origin: 'backfill', latency_is_bound: true },
-    { written_at, detection_latency: '6h', origin: 'drill' },
+    { written_at, detection_latency: '5h', found_by: 'backfill' },
+    { written_at: at('03:30'), detection_latency: '9h', found_by: 'backfill' },
+    { written_at: at('04:30'), detection_latency: '9h', found_by: 'backfill', latency_is_bound: true },
+    { written_at, detection_latency: '6h', found_by: 'drill' },
     { written_at, detection_latency: '7h', state: 'dismissed', dismissal: 'replica' },
   ]);
   const hours = await stats('busy');

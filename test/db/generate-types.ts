@@ -1,18 +1,20 @@
 import { generate, PostgresDialect } from 'kysely-codegen';
 import { withDatabase } from '../../lib/db/database.js';
+import { WITHHELD } from '../../lib/model/gap-states.js';
 import { TRAITS } from '../../lib/model/traits.js';
 import { KINDS } from '../../lib/model/types.js';
 import type { Database } from '../services/postgres.js';
 
 /** The views that Kysely queries. Postgres calls each column of a view nullable, so these take after a table, or are named. */
 const VIEWS = {
-  gaps: { table: 'gap', required: ['pipeline', 'bucket', 'breached', 'found_by'] },
+  gaps: { table: 'gap', required: ['pipeline', 'bucket', 'breached', 'origin', 'found_by'] },
   pipelines: {
     table: 'pipeline',
     required: [
       'pipeline',
       'healthy',
       'problems',
+      'held',
       'coverage_start',
       'open_gaps',
       'sent_gaps',
@@ -28,6 +30,8 @@ const VALUES = {
   'pipeline.confirm': ['sink', 'consumer'],
   'pipeline.mode': ['repair', 'observe'],
   'pipeline.events': KINDS,
+  'gaps.origin': ['scheduled', 'backfill', 'drill'],
+  'gaps.withheld': WITHHELD,
   'gaps.found_by': ['reconcile', 'backfill', 'watch'],
 };
 

@@ -32,6 +32,8 @@ async function databaseAt(release: string): Promise<Database> {
     );
   }
   await db.query(frozen);
+  // The sample rows combine all values, but `watch` never finds a drill's canary.
+  if (release === '0.2.0.sql') await db.query("UPDATE reconciler.gap SET heard = false WHERE origin = 'drill'");
   return db;
 }
 

@@ -101,8 +101,8 @@ test("first attempts go before a backfill's gaps, and what has failed goes last"
   });
   await run({ mode: 'observe' });
   await query(`
-    UPDATE reconciler.gap SET failed_at = CASE key WHEN 'retry' THEN date_trunc('second', now()) END,
-      origin = CASE key WHEN 'backfill' THEN 'backfill' ELSE origin END
+    UPDATE reconciler.outbox SET failed_at = CASE key WHEN 'retry' THEN date_trunc('second', now()) END,
+      purpose = CASE key WHEN 'backfill' THEN 'backfill' ELSE purpose END
     WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)`);
   for (let runs = 0; runs < 3; runs++) {
     await tryRun();

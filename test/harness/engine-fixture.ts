@@ -9,7 +9,7 @@ import { boundsOf } from '../../lib/engine/job.js';
 import { withJob } from '../../lib/engine/open-job.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { reconcileAll } from '../../lib/tasks/reconcile/reconcile.js';
-import type { RunOptions } from '../../lib/tasks/reconcile/summary.js';
+import { type RunOptions, summaryOf } from '../../lib/tasks/reconcile/summary.js';
 import { type Gateway, startGateway } from '../services/gateway.js';
 import { createDatabase } from '../services/postgres.js';
 import { markFed } from './fed.js';
@@ -52,7 +52,7 @@ export function useEngineFixtures({ fed = true } = {}) {
     const query = async (text: string, ...values: unknown[]) =>
       (await db.executeQuery(CompiledQuery.raw(text, [pipeline.name, ...values]))).rows;
     const tryRun = async (more: Settings = {}, options: RunOptions = {}) =>
-      (await reconcileAll(await config(more), options))[0];
+      (await reconcileAll(await config(more), options)).map(summaryOf)[0];
     /** Every record that was posted to the sink. */
     const sent = () => sink.requests.flatMap(({ body }) => JSON.parse(body).Records);
 

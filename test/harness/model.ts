@@ -6,8 +6,9 @@ import { onePipeline } from '../../lib/config/load.js';
 import { boundsOf } from '../../lib/engine/job.js';
 import { withJob } from '../../lib/engine/open-job.js';
 import { parseNotification } from '../../lib/messages/parse.js';
+import { describeProblem } from '../../lib/support/problem-text.js';
 import { prunePipeline } from '../../lib/tasks/prune.js';
-import { describeFailure } from '../../lib/tasks/reconcile/summary.js';
+import { failureOf } from '../../lib/tasks/reconcile/summary.js';
 import { takeTurn } from '../../lib/tasks/reconcile/turn.js';
 import type { EngineFixture } from './engine-fixture.js';
 import { stateAfter } from './ordering-consumer.js';
@@ -82,9 +83,10 @@ async function crashingRun(fixture: EngineFixture, atQuery: number, isPoisoned: 
   });
   const pipeline = onePipeline(await fixture.config());
   const bounds = { ...boundsOf([pipeline], new AbortController().signal), register: true };
-  const { error } = await withJob(db, pipeline, bounds, (job) => takeTurn(job, { forceFull: false })).catch(
-    describeFailure,
+  const { problem } = await withJob(db, pipeline, bounds, (job) => takeTurn(job, { forceFull: false })).catch(
+    failureOf,
   );
+  const error = problem ? describeProblem(problem) : null;
   // A turn with fewer queries ends by itself, and then tells of a poisoned key.
   if (error && isPoisoned && queries < atQuery) expect(error).toMatch(/\b(403|500)\b/);
   else expect([null, 'crashed']).toContain(error);

@@ -9,10 +9,10 @@ INSERT INTO reconciler.coverage (pipeline_id, prefix, suffix, kind, since)
 SELECT id, prefix, suffix, 'created', now() - CASE name WHEN 'uploads' THEN interval '3 days' ELSE '15h' END
 FROM reconciler.pipeline;
 
-INSERT INTO reconciler.run (pipeline_id, kind, state, window_start, window_end, window_checked, started_at, finished_at, listed, error)
+INSERT INTO reconciler.run (pipeline_id, kind, state, window_start, window_end, window_checked, started_at, finished_at, listed, problem)
 SELECT p.id, 'window', CASE WHEN fails THEN 'failed' ELSE 'succeeded' END, at - interval '67m', at - interval '2m', NOT fails,
   at, at + interval '1ms' * (2100 + ago * 37 % 900), CASE WHEN fails THEN 0 ELSE 184000 / p.id - ago * 7 END,
-  CASE WHEN fails THEN 'the store refused to list bucket billing (AccessDenied)' END
+  CASE WHEN fails THEN '{"code": "error", "text": "the store refused to list bucket billing (AccessDenied)"}'::jsonb END
 FROM reconciler.pipeline p
 JOIN reconciler.coverage c ON c.pipeline_id = p.id,
   generate_series(1, 3 * 24 * 60, 5) ago,
@@ -24,9 +24,9 @@ UPDATE reconciler.pipeline p SET last_full_at = now() - interval '6h',
   watermark = (SELECT max(window_end) FROM reconciler.run WHERE pipeline_id = p.id AND window_checked);
 
 -- Each burst loses `amount` events, `apart` from each other. The first run whose window reaches a write finds it.
-INSERT INTO reconciler.gap (pipeline_id, run_id, key, version_id, kind, etag, written_at, origin, state, detected_at, closed_at,
+INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, state, detected_at, closed_at,
   detection_latency, latency_is_bound, max_interval, attempts, sent_at)
-SELECT p.id, r.id, p.prefix || to_char(at, 'YYYY/MM/DD/') || stem || left(md5(ago::text || n), 8) || ending, '', 'created',
+SELECT p.id, p.prefix || to_char(at, 'YYYY/MM/DD/') || stem || left(md5(ago::text || n), 8) || ending, '', 'created',
   md5(n::text), at, 'scheduled', 'repaired', r.started_at, r.finished_at, r.started_at - at, false, p.max_interval, 1,
   ARRAY[r.finished_at]
 FROM (VALUES
@@ -52,7 +52,8 @@ UPDATE reconciler.gap SET state = 'exhausted', closed_at = NULL, attempts = 5,
 WHERE id = (SELECT max(id) FROM reconciler.gap WHERE key LIKE 'invoices/%');
 
 UPDATE reconciler.run r SET (gaps, sent, worst_latency) = (
-  SELECT count(*), count(*) FILTER (WHERE attempts > 0), max(detection_latency) FROM reconciler.gap WHERE run_id = r.id
+  SELECT count(*), count(*) FILTER (WHERE attempts > 0), max(detection_latency) FROM reconciler.gap
+  WHERE pipeline_id = r.pipeline_id AND detected_at = r.started_at
 );
 
 INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, recorded_at, from_listing, source)

@@ -26,26 +26,25 @@ export interface GapValues {
   closed_at?: Date | string;
   detection_latency?: string;
   latency_is_bound?: boolean;
-  origin?: string;
+  found_by?: string;
   state?: string;
   reason?: string;
   last_error?: string;
 }
 
-/** Unless told otherwise, each is a repaired gap of five minutes ago, which took a minute to find. */
-export async function addGaps(db: Database, pipeline: string, gaps: GapValues[]): Promise<void> {
-  const usual = { detection_latency: '1m', latency_is_bound: false, origin: 'scheduled', state: 'repaired' };
+/** Unless told otherwise, each is a repaired gap of five minutes ago, which took a minute to find. `isOld` is for 0.1.0's schema. */
+export async function addGaps(db: Database, pipeline: string, gaps: GapValues[], isOld = false): Promise<void> {
+  const usual = { detection_latency: '1m', latency_is_bound: false, found_by: 'scheduled', state: 'repaired' };
   const written_at = new Date(Date.now() - 300_000);
-  // The schemas of earlier releases lack this column.
-  const dismissal = gaps.some((gap) => 'dismissal' in gap) ? ', dismissal' : '';
+  const values = gaps.map((gap) => ({ ...usual, key: randomUUID(), written_at, ...gap }));
   await db.query(
     `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, detected_at, detection_latency,
-      latency_is_bound, origin, state, reason, last_error, max_interval, inferred, closed_at${dismissal})
+      latency_is_bound, ${isOld ? 'origin' : 'found_by'}, state, reason, last_error, max_interval, inferred, closed_at${isOld ? '' : ', dismissal'})
     SELECT p.id, g.key, '', coalesce(g.kind, 'created'), md5(g.key), g.written_at,
       coalesce(g.detected_at, g.written_at + g.detection_latency), g.detection_latency,
-      g.latency_is_bound, g.origin, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE, g.closed_at${dismissal}
+      g.latency_is_bound, g.${isOld ? 'origin' : 'found_by'}, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE, g.closed_at${isOld ? '' : ', g.dismissal'}
     FROM reconciler.pipeline p, json_populate_recordset(NULL::reconciler.gap, $2) g WHERE p.name = $1`,
-    [pipeline, JSON.stringify(gaps.map((gap) => ({ ...usual, key: randomUUID(), written_at, ...gap })))],
+    [pipeline, JSON.stringify(values.map((gap) => ({ ...gap, origin: gap.found_by })))],
   );
 }
 

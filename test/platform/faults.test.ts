@@ -25,7 +25,7 @@ test('SIGKILL at random moments loses nothing, and each kill duplicates only wha
   const seed = Date.now();
   const moments = fc.sample(fc.noBias(fc.integer({ min: 1, max: 25 })), { seed, numRuns: 7 });
 
-  // First within 200 ms of taking the lead, when it lists; then at a request to the queue.
+  // First within 200 ms of its first lease, when it lists; then at a request to the queue.
   for (const moment of moments.slice(0, 3)) {
     const [{ before }] = await db.query('SELECT coalesce(max(fence), 0) AS before FROM reconciler.lease');
     const run = launch(['reconcile'], {
@@ -72,7 +72,7 @@ test('a run that is frozen past its lease while it sends is taken over, and comm
   await frozen.waitUntil(() => isFrozen);
   expect(await reconcile()).toMatchObject({ code: 0, unfinished: { open: 0 } });
   const snapshot = () =>
-    db.query('SELECT * FROM reconciler.gap g JOIN reconciler.run r ON r.id = g.run_id ORDER BY g.id');
+    Promise.all(['gap', 'outbox', 'run'].map((table) => db.query(`SELECT * FROM reconciler.${table} ORDER BY id`)));
   const before = await snapshot();
 
   frozen.signal('SIGCONT');

@@ -29,12 +29,12 @@ test('a breach is a loss within coverage that was surely found late, whoever fou
   const late = { written_at: hoursAgo(30), detection_latency: '29h' };
   await addGaps(db, 'kinds', [
     { key: 'by a run', ...late },
-    { key: 'by a backfill', ...late, origin: 'backfill' },
-    { key: 'in time', origin: 'backfill' },
-    { key: 'before coverage', ...late, written_at: hoursAgo(49), origin: 'backfill' },
-    { key: 'before removals were covered', ...late, kind: 'removed', origin: 'backfill' },
+    { key: 'by a backfill', ...late, found_by: 'backfill' },
+    { key: 'in time', found_by: 'backfill' },
+    { key: 'before coverage', ...late, written_at: hoursAgo(49), found_by: 'backfill' },
+    { key: 'before removals were covered', ...late, kind: 'removed', found_by: 'backfill' },
     { key: 'a bound', ...late, latency_is_bound: true },
-    { key: 'a drill', ...late, origin: 'drill' },
+    { key: 'a drill', ...late, found_by: 'drill' },
     { key: 'a replica', ...late, state: 'dismissed', dismissal: 'replica' },
   ]);
   expect(await breachesOf('kinds', { replicas: 1 })).toEqual(['by a backfill', 'by a run']);

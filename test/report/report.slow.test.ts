@@ -108,12 +108,17 @@ test('the history that 0.1.0 left is judged too: its outages, its limits, its ba
   }
   await addPipeline(db, 'old', hoursAgo(100), hoursAgo(0.1));
   await db.query("UPDATE reconciler.pipeline SET max_interval = '2h'");
-  await addGaps(db, 'old', [{ written_at: hoursAgo(45), detection_latency: '1h' }]);
+  await addGaps(db, 'old', [{ written_at: hoursAgo(45), detection_latency: '1h' }], true);
   await db.query("UPDATE reconciler.pipeline SET max_interval = '15m'");
-  await addGaps(db, 'old', [
-    { written_at: hoursAgo(30) },
-    { written_at: hoursAgo(20), detection_latency: '10h', origin: 'backfill', key: 'by a backfill' },
-  ]);
+  await addGaps(
+    db,
+    'old',
+    [
+      { written_at: hoursAgo(30) },
+      { written_at: hoursAgo(20), detection_latency: '10h', found_by: 'backfill', key: 'by a backfill' },
+    ],
+    true,
+  );
   // The oldest runs are pruned. They were hourly, and then every six minutes, but for an outage.
   await db.query(`
     INSERT INTO reconciler.run (pipeline_id, kind, state, window_checked, window_end, started_at, finished_at, plan)

@@ -39,12 +39,12 @@ async function dayOf(pipeline: string, day: number) {
 test('a loss belongs to the day of its write, whenever and by whom it was found', async () => {
   await addPipeline(db, 'days', at('10 12:00'), at('20 12:00'));
   await addGaps(db, 'days', [
-    { written_at: at('10 11:00'), origin: 'backfill', detection_latency: '5 days' },
+    { written_at: at('10 11:00'), found_by: 'backfill', detection_latency: '5 days' },
     { written_at: at('11 23:59'), detection_latency: '4m', closed_at: at('12 00:09') },
     { written_at: at('11 00:00'), detection_latency: '2m', state: 'exhausted' },
     { written_at: at('11 09:00'), detection_latency: '14m', latency_is_bound: true },
-    { written_at: at('11 09:00'), detection_latency: '1h', origin: 'drill' },
-    { written_at: at('12 00:00'), origin: 'backfill', detection_latency: '3 days', key: 'late' },
+    { written_at: at('11 09:00'), detection_latency: '1h', found_by: 'drill' },
+    { written_at: at('12 00:00'), found_by: 'backfill', detection_latency: '3 days', key: 'late' },
     { written_at: at('14 23:00'), detection_latency: '9h', latency_is_bound: true, key: 'slow upload' },
     { written_at: '2020-01-01Z', detected_at: at('16 08:00'), detection_latency: '6 years', latency_is_bound: true },
   ]);

@@ -24,7 +24,7 @@ test('a card has every problem, note and command that status gives', async () =>
   await addGaps(db, 'uploads', [{ state: 'exhausted' }]);
   await db.query(`
     UPDATE reconciler.pipeline SET paused_at = now(), pause_reason = 'by ann: an upgrade';
-    INSERT INTO reconciler.run (pipeline_id, kind, state, error) SELECT id, 'window', 'failed', 'the queue is gone' FROM reconciler.pipeline;
+    INSERT INTO reconciler.failed_attempt (pipeline_id, problem) SELECT id, '{"code": "error", "text": "the queue is gone"}' FROM reconciler.pipeline;
     INSERT INTO reconciler.run (pipeline_id, kind, state) SELECT id, 'backfill', 'running' FROM reconciler.pipeline;
     INSERT INTO reconciler.quarantined_message (purpose, reason, body) VALUES ('forward', 'no JSON', 'x')`);
   const { body } = await (await monitorOf(env)).get('/');

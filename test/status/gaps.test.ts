@@ -9,7 +9,7 @@ const cliFixture = useCliFixtures();
 async function withGaps(keys: string[]) {
   const fixture = await cliFixture();
   await fixture.db.query(
-    `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, origin, detection_latency,
+    `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, detection_latency,
        latency_is_bound, max_interval)
      SELECT p.id, key, '', 'created', 'e', '2026-03-01Z'::timestamptz + (n - 1) * interval '24h', 'scheduled',
        CASE n WHEN 1 THEN interval '1h' ELSE '3m' END, false, '15m'

@@ -1,9 +1,12 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { useCliFixtures } from '../harness/cli-fixture.js';
 import { faultyStore } from '../harness/store-faults.js';
 import { startGateway } from '../services/gateway.js';
 import { sharedMinio } from '../services/minio.js';
 import { startPostgres } from '../services/postgres.js';
+import { temporaryDirectory } from '../services/process.js';
 
 const cliFixture = useCliFixtures();
 const EVERY = ['reconcile', '--every', '100ms'];
@@ -63,6 +66,37 @@ test('a turn that outlasts the interval is not joined by another, and SIGTERM in
   front.meddle();
   expect(await reconcile()).toMatchObject({ code: 0 });
   expect(await queue.keys()).toEqual(['lost', 'later']);
+});
+
+test("one pipeline's emitRate delays no other pipeline's detection", async () => {
+  const { launch, cli, store, bucket, put, queue, db } = await cliFixture({ register: false });
+  const other = await store.createBucket();
+  const file = join(temporaryDirectory('config'), 'two.yaml');
+  writeFileSync(file, JSON.stringify({ pipelines: [{ bucket, emitRate: 0.001 }, { bucket: other }] }));
+  const env = { S3_BUCKET: undefined };
+  await cli(['reconcile', '--config', file], env);
+  for (const key of ['slow-1', 'slow-2']) await put(key);
+  const job = launch([...EVERY, '--config', file], env);
+  await job.waitUntil(async () => (await queue.keys()).length === 1);
+
+  for (const key of ['quick-1', 'quick-2']) {
+    await store.client.putObject(other, key, 'x');
+    await job.waitUntil(async () => (await queue.keys()).includes(key), `the repair of ${key}`);
+  }
+  const slowRuns = await db.query('SELECT state FROM reconciler.runs WHERE pipeline = $1 ORDER BY id', [bucket]);
+  expect(slowRuns).toEqual([{ state: 'succeeded' }, { state: 'sending' }]);
+  expect(await job.stop()).toMatchObject({ code: 0 });
+});
+
+test("a pipeline's own emitRate does not delay its detection beyond maxInterval", async () => {
+  const env = { RECONCILER_EMIT_RATE: '0.001', RECONCILER_MAX_INTERVAL: '6s' };
+  const { launch, put, queue, gaps } = await cliFixture({ env });
+  for (const key of ['a', 'b', 'c', 'd']) await put(key);
+  const job = launch(EVERY);
+  await job.waitUntil(async () => (await queue.keys()).length > 0);
+  await put('later');
+  await job.waitUntil(async () => (await gaps()).length === 5, 'the gap of the later write');
+  expect(job.stderr()).toContain('stopped at the time limit of 3s');
 });
 
 test.each([

@@ -33,7 +33,7 @@ test('a flood that two runs find between them is held, and a run that has ended 
   const { db, pipelineId, withJob, health, query, gaps } = await engineFixture(await startFakeAws(), { holdAbove: 3 });
   const start = () => insertRun(db, pipelineId, { kind: 'window', from: 0, to: 1, plan: {} });
   const write = { versionId: '', kind: 'created', etag: 'e', writtenAt: 0, current: true };
-  const finding = { ...write, origin: 'scheduled', inferred: false, latency: 0, latencyIsBound: false };
+  const finding = { ...write, foundBy: 'scheduled', inferred: false, latency: 0, latencyIsBound: false };
   const commit = ({ id }, keys: string[]) =>
     withJob((job) =>
       transaction(db, (tx) =>

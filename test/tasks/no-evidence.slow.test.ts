@@ -177,7 +177,10 @@ describe("an object's metadata", () => {
 
   test('does not stay in a gap that was closed', async () => {
     const { lose, tryRun, cli, sink, query } = await setUp();
-    const holding = () => query("SELECT key FROM reconciler.gap g, text($1) WHERE g::text LIKE '%Jo Doe%'");
+    const holding = () =>
+      query(
+        "SELECT key FROM (SELECT key, g::text FROM reconciler.gap g UNION SELECT key, o::text FROM reconciler.outbox o) stored, text($1) WHERE g LIKE '%Jo Doe%'",
+      );
     await lose('k', SECRET);
     sink.behave(() => ({ status: 500 }));
     await tryRun();

@@ -18,7 +18,7 @@ async function monitor(env: Record<string, string | undefined>) {
 }
 
 const insertGap = (key: string, origin: string, latency: string, isBound = false) => `
-  INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, origin, detection_latency, latency_is_bound, max_interval)
+  INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, detection_latency, latency_is_bound, max_interval)
   SELECT id, '${key}', '', 'created', 'e', now(), '${origin}', '${latency}', ${isBound}, max_interval FROM reconciler.pipeline;`;
 
 test("follows a pipeline from never run to repaired, with the job's labels and only a read-only DATABASE_URL", async () => {

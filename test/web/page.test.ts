@@ -77,8 +77,8 @@ test('a late backfill shows in the latency and a bound does not; drills and repl
   await addGaps(db, 'mixed', [
     { detection_latency: '3m' },
     { ...old, latency_is_bound: true },
-    { ...old, origin: 'backfill', detection_latency: '8h' },
-    { ...old, origin: 'drill' },
+    { ...old, found_by: 'backfill', detection_latency: '8h' },
+    { ...old, found_by: 'drill' },
     { ...old, state: 'dismissed', dismissal: 'replica' },
   ]);
   const text = textOf(await card('mixed'));

@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { type Database, row, rows } from '../database.js';
 import { interval, millis } from '../fragments.js';
+import { latestRuns } from '../runs.js';
 
 export interface ServerFacts {
   version: string;
@@ -55,21 +56,14 @@ export interface RunTiming {
 
 /** A pipeline's last scheduled runs, newest first. */
 export function recentRunTimings(db: Database, pipeline: string, limit: number): Promise<RunTiming[]> {
-  return (
-    db
-      .selectFrom('reconciler.run as r')
-      .innerJoin('reconciler.pipeline as p', 'p.id', 'r.pipeline_id')
-      .select([
-        millis('started_at').as('startedAt'),
-        millis<number | null>('CASE WHEN window_checked THEN finished_at - started_at END').as('duration'),
-      ])
-      .where('p.name', '=', pipeline)
-      .where('kind', '<>', 'backfill')
-      // A sweep that goes on beside windowed runs delays no detection.
-      .where(sql<boolean>`NOT (kind = 'full' AND plan @> '{"sweep": true}')`)
-      .orderBy('started_at', 'desc')
-      .limit(limit)
-      .execute()
+  const id = sql`(SELECT id FROM reconciler.pipeline WHERE name = ${pipeline})`;
+  return rows(
+    db,
+    sql<RunTiming>`
+      SELECT ${millis('started_at')} AS "startedAt", ${millis('CASE WHEN window_checked THEN finished_at - started_at END')} AS duration
+      FROM ${latestRuns(id, { limit })} r
+      -- A sweep that goes on beside windowed runs delays no detection.
+      WHERE NOT is_sweep ORDER BY started_at DESC`,
   );
 }
 

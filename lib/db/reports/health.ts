@@ -5,6 +5,7 @@ import { CLOSED, type GapOrigin, type GapState } from '../../model/gap-states.js
 import type { DateMisfit } from '../../model/recent-keys.js';
 import type { RuleHistory } from '../../model/rules.js';
 import type { Kind } from '../../model/types.js';
+import type { Problem } from '../../support/problem.js';
 import { type Brakes, brakesOf, type WithheldCounts, withheldCountsOf } from '../brakes.js';
 import type { DrillDetail } from '../check-results.js';
 import { type Database, row, rows } from '../database.js';
@@ -12,6 +13,7 @@ import { type FeedState, feedsOf } from '../feeds.js';
 import { millis, stateIn } from '../fragments.js';
 import { type ProcessState, processesOf } from '../processes.js';
 import { PUBLISHED_RULES } from '../rules.js';
+import { latestRuns } from '../runs.js';
 import { type UnsentState, unsentStateOf } from '../unsent-events.js';
 
 /** A row of the view `pipelines`, with its last scheduled run. Times and durations are in milliseconds. */
@@ -45,9 +47,9 @@ export interface PipelineHealth {
   held: boolean;
   brakes: Brakes;
   withheld: WithheldCounts;
-  lastRun: { id: number; state: string; age: number; error: string | null } | null;
+  lastRun: { id: number; state: string; age: number; problem: Problem | null } | null;
   /** Why a range of the unfinished full run fails, if one does. */
-  fullRunError: string | null;
+  fullRunProblem: Problem | null;
   /** Why HEAD will not say whether a key is gone, for the key that has waited longest. */
   removalError: string | null;
   /** The sink and the shared settings, as the scheduled job last stored them. */
@@ -100,13 +102,14 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
       millis<number | null>('now() - last_full_at').as('fullRunAge'),
       millis<number | null>('now() - oldest_unfinished_at').as('oldestUnfinishedAge'),
       sql<PipelineHealth['lastRun']>`(
-        SELECT json_build_object('id', id, 'state', state, 'age', ${millis('now() - started_at')}, 'error', error)
-        FROM reconciler.run WHERE id = p.last_run_id
+        SELECT json_build_object('id', id, 'state', state, 'age', ${millis('now() - started_at')}, 'problem', problem)
+        FROM ${latestRuns(id, { limit: 1 })} r
       )`.as('lastRun'),
-      sql<string | null>`(
-        SELECT min(k.error) FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
-        WHERE r.pipeline_id = ${id} AND r.state = 'running' AND r.kind = 'full'
-      )`.as('fullRunError'),
+      sql<Problem | null>`(
+        SELECT k.problem FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
+        WHERE r.pipeline_id = ${id} AND r.state = 'running' AND r.kind = 'full' AND k.problem IS NOT NULL AND NOT k.is_last
+        ORDER BY k.run_id, k.number LIMIT 1
+      )`.as('fullRunProblem'),
       sql<string | null>`(
         SELECT error FROM reconciler.live_key WHERE pipeline_id = ${id} AND failing_since IS NOT NULL
         ORDER BY failing_since LIMIT 1
@@ -193,7 +196,7 @@ export function countClosedGaps(db: Database): Promise<ClosedGaps[]> {
       SELECT p.name AS pipeline, state, gaps
       FROM (
         SELECT pipeline_id, state, count(*) AS gaps FROM reconciler.gap
-        WHERE origin <> 'drill' AND ${stateIn('state', CLOSED)} GROUP BY pipeline_id, state
+        WHERE found_by <> 'drill' AND ${stateIn('state', CLOSED)} GROUP BY pipeline_id, state
       ) counted JOIN reconciler.pipeline p ON p.id = counted.pipeline_id`,
   );
 }

@@ -1,10 +1,10 @@
 import { sql } from 'kysely';
-import type { Dismissal, GapOrigin, GapState } from '../../model/gap-states.js';
+import type { Dismissal, FoundBy, GapState } from '../../model/gap-states.js';
 import type { LedgerEvent, Write } from '../../model/types.js';
 import { type Database, rows } from '../database.js';
 import { interval, millis, timestamp } from '../fragments.js';
 import type { Recorder } from '../ledger.js';
-import type { Run } from '../runs.js';
+import { latestRuns, type Run } from '../runs.js';
 import type { GapRow } from './gap-search.js';
 
 /** The time since `from`, cut into slots that are `step` long. */
@@ -68,7 +68,7 @@ export function runSlots(db: Database, pipelines: string[], { from, step }: Slot
 }
 
 export interface RecentRun
-  extends Pick<Run, 'id' | 'kind' | 'state' | 'windowChecked' | 'listed' | 'gaps' | 'sent' | 'error'> {
+  extends Pick<Run, 'id' | 'kind' | 'state' | 'windowChecked' | 'listed' | 'gaps' | 'sent' | 'problem'> {
   pipeline: string;
   startedAt: number;
   took: number | null;
@@ -79,11 +79,9 @@ export function recentRuns(db: Database, pipelines: string[], each: number): Pro
   return rows(
     db,
     sql<RecentRun>`
-      SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_checked AS "windowChecked", r.listed, r.gaps, r.sent, r.error,
+      SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_checked AS "windowChecked", r.listed, r.gaps, r.sent, r.problem,
         ${millis('r.started_at')} AS "startedAt", ${millis('r.finished_at - r.started_at')} AS took
-      FROM reconciler.pipeline p
-      CROSS JOIN LATERAL (SELECT id FROM reconciler.run WHERE pipeline_id = p.id ORDER BY started_at DESC LIMIT ${each}) latest
-      JOIN reconciler.runs r ON r.id = latest.id
+      FROM reconciler.pipeline p CROSS JOIN LATERAL ${latestRuns(sql`p.id`, { limit: each, withBackfills: true })} r
       WHERE p.name = ANY (${pipelines}) ORDER BY r.started_at DESC, r.id DESC`,
   );
 }
@@ -96,10 +94,10 @@ export interface Delivery extends LedgerEvent {
   replayId: string;
 }
 
-export interface GapHistory extends Write, Pick<GapRow, 'foundBy' | 'breached' | 'withheld' | 'isAnnouncement'> {
+export interface GapHistory extends Write, Pick<GapRow, 'breached' | 'withheld' | 'isAnnouncement'> {
   id: number;
   state: GapState;
-  origin: GapOrigin;
+  foundBy: FoundBy;
   inferred: boolean;
   detectedAt: number;
   latency: number;
@@ -131,7 +129,7 @@ const judged = <Value>(column: string) =>
 export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: number): Promise<GapHistory[]> {
   return db
     .selectFrom('reconciler.gap')
-    .select(['id', 'key', 'version_id as versionId', 'kind', 'etag', 'was_current as current', 'state', 'origin'])
+    .select(['id', 'key', 'version_id as versionId', 'kind', 'etag', 'was_current as current', 'state'])
     .select([
       'inferred',
       'latency_is_bound as latencyIsBound',
@@ -139,7 +137,7 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       'last_error as lastError',
       'reason',
       'dismissal',
-      'withheld',
+      'found_by as foundBy',
       'is_announcement as isAnnouncement',
     ])
     .select([
@@ -148,7 +146,7 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       millis('detection_latency').as('latency'),
       millis('max_interval').as('limit'),
       millis<number | null>('closed_at').as('closedAt'),
-      judged<GapRow['foundBy']>('found_by').as('foundBy'),
+      judged<GapRow['withheld']>('withheld').as('withheld'),
       judged<boolean>('breached').as('breached'),
     ])
     .where((gap) => gap.and({ pipeline_id: pipelineId, key }))

@@ -43,13 +43,13 @@ export async function dueUntil(db: Database, pipeline: string): Promise<number> 
 }
 
 const LOST_AT = sql`coalesce(happened_at, written_at)`;
-const IS_PROMISED = sql`reconciler.is_promised(origin, backfill_covered)`;
-const IS_BREACH = sql`reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval)`;
+const IS_PROMISED = sql`reconciler.is_promised(found_by, backfill_covered)`;
+const IS_BREACH = sql`reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval)`;
 const IS_IN_DOUBT = sql`reconciler.is_in_doubt(latency_is_bound, detection_latency, max_interval)`;
 
 /** The condition on the hour is there for the index. */
 const lossesIn = (pipeline: string, { from, to }: Period) => sql`reconciler.gap
-  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_owed(origin, dismissal)
+  WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_owed(found_by, dismissal)
     AND date_bin('1 hour', ${LOST_AT}, to_timestamp(0)) BETWEEN ${timestamp(from - 3_600_000)} AND ${timestamp(to)}
     AND ${LOST_AT} >= ${timestamp(from)} AND ${LOST_AT} < ${timestamp(to)}`;
 

@@ -29,7 +29,7 @@ async function examine(job: Job): Promise<Fit | undefined> {
   return fit;
 }
 
-const held = (why: string) => new Failure(`nothing is checked or sent, because ${why}`);
+const held = (example: string) => new Failure({ code: 'query_mismatch', example });
 
 /** Throws if the table's rows are not this bucket's objects. Used by `watch` and by a dry run. */
 export async function requireFit(job: Job): Promise<void> {

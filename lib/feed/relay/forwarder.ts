@@ -13,7 +13,7 @@ import type { Routed } from '../route.js';
 import { forwardEvent, isDroppedForDrill, type Routing, reasonToQuarantine } from '../route.js';
 import type { RelayLedger } from './relay-ledger.js';
 import type { RelayMetrics } from './relay-metrics.js';
-import { endsKey, resendFromRelay } from './unsent.js';
+import { resendFromRelay } from './unsent.js';
 
 /** MinIO sends a message again every 3 seconds, so this is about half a minute. */
 const MAX_REFUSALS = 10;
@@ -151,10 +151,7 @@ export class Forwarder {
     let forwarded: Recordable;
     try {
       if (outlet.inBackground >= MOST_IN_BACKGROUND)
-        throw new SinkError(
-          `cannot send to ${outlet.sink.destination}: ${MOST_IN_BACKGROUND} events wait for it`,
-          'untried',
-        );
+        throw new SinkError(outlet.sink.destination, `${MOST_IN_BACKGROUND} events wait for it`, 'untried');
       forwarded = await forwardEvent(outlet.sink, routed);
     } catch (error) {
       this.#metrics.failed.inc(labels);
@@ -183,15 +180,15 @@ export class Forwarder {
   /** Stores the event for that pipeline alone. If that fails, MinIO must keep the message. */
   async #defer(delivery: Delivery): Promise<void> {
     const { pipeline, event, outlet } = delivery;
-    const unsent = { key: event.key, endsKey: endsKey(event), record: JSON.stringify(event.record) };
-    const id = await this.#ledger.store((db) => storeUnsent(db, pipeline, unsent));
+    const record = JSON.stringify(event.record);
+    const id = await this.#ledger.store((db) => storeUnsent(db, pipeline, event, record));
     const reason = () =>
       typeof delivery.result === 'string'
         ? `${outlet.sink.destination} was slow to answer`
         : describeError(delivery.result.error);
     const settle = async () => {
       if (id === undefined) return;
-      if (delivery.result === 'accepted') await this.#ledger.store((db) => deleteUnsent(db, [{ ...unsent, id }]));
+      if (delivery.result === 'accepted') await this.#ledger.store((db) => deleteUnsent(db, [{ id, record }]));
       else log.warn({ pipeline: pipeline.name, key: event.key, reason: reason() }, 'stored an event, to send it later');
     };
     if (delivery.result === 'pending') {

@@ -19,7 +19,8 @@ import { Outage } from '../../model/outage.js';
 import type { Kind, ObjectEvent, Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { isUnanswered, StoreError } from '../../store/store-error.js';
-import { count } from '../../support/text.js';
+import { problemOf } from '../../support/errors.js';
+import type { Problem } from '../../support/problem.js';
 import { openSink } from '../../transports/destinations.js';
 import { type Sink, SinkError } from '../../transports/sink.js';
 import { forwardEvent } from '../route.js';
@@ -29,11 +30,6 @@ import { forwardEvent } from '../route.js';
 const PAGE = 100;
 
 const leaseOf = ({ name }: Pipeline) => `unsent ${name}`;
-
-/** The deletion of one version says nothing of the key's others. */
-export function endsKey({ kind, versionId, record }: ObjectEvent): boolean {
-  return kind === 'removed' && (versionId === '' || /DeleteMarkerCreated$/.test(String(record.eventName)));
-}
 
 interface Sender {
   db: Database;
@@ -64,16 +60,19 @@ async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): 
 }
 
 /** Each key's events go in order, and wait behind one that fails. Gives the first failure. */
-async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined> {
+async function sendAll(sender: Sender, lease: Lease): Promise<Problem | undefined> {
   const { db, pipeline, sink, signal, lookUp } = sender;
   const outage = new Outage();
   const stalledKeys = new Set<string>();
   const limit = lookUpLimit();
-  let failure: string | undefined;
+  let failure: Problem | undefined;
 
   async function fail(unsent: Unsent, error: SinkError | StoreError): Promise<void> {
     const refused = error instanceof SinkError && error.refused;
-    outage.noteFailure(error.message, error instanceof SinkError ? error.kind !== 'unanswered' : !isUnanswered(error));
+    outage.noteFailure(
+      problemOf(error),
+      error instanceof SinkError ? error.kind !== 'unanswered' : !isUnanswered(error),
+    );
     if (refused && unsent.refusals + 1 >= pipeline.maxAttempts) {
       const body = Buffer.from(unsent.record);
       return transaction(db, async (tx) => {
@@ -81,7 +80,7 @@ async function sendAll(sender: Sender, lease: Lease): Promise<string | undefined
         await deleteUnsent(tx, [unsent]);
       });
     }
-    failure ??= error.message;
+    failure ??= problemOf(error);
     stalledKeys.add(unsent.key);
     await noteUnsentFailure(db, unsent.id, error.message, refused);
   }
@@ -137,7 +136,7 @@ export async function resendFromRelay(sender: Sender): Promise<void> {
 }
 
 /** Returns why some events remain unsent, if any do. */
-async function sendFromTurn(sender: Omit<Sender, 'sink'>): Promise<string | undefined> {
+async function sendFromTurn(sender: Omit<Sender, 'sink'>): Promise<Problem | undefined> {
   const { db, pipeline, signal } = sender;
   if (!pipeline.sink || (await countUnsent(db, pipeline.name)) === 0) return undefined;
   const lease = await awaitLease(db, leaseOf(pipeline), pipeline.lease, signal);
@@ -147,17 +146,14 @@ async function sendFromTurn(sender: Omit<Sender, 'sink'>): Promise<string | unde
     signal.addEventListener('abort', () => sink.close());
     return sendAll({ ...sender, sink }, lease).finally(() => sink.close());
   });
-  return (
-    failure &&
-    `${count(await countUnsent(db, pipeline.name), 'event')} that the relay has stored could not be sent: ${failure}`
-  );
+  return failure && { code: 'events_unsent', amount: await countUnsent(db, pipeline.name), because: failure };
 }
 
-export function sendUnsent({ db, pipeline, pipelineId, store, signal }: Job): Promise<string | undefined> {
+export function sendUnsent({ db, pipeline, pipelineId, store, signal }: Job): Promise<Problem | undefined> {
   async function announceAgain(write: Write) {
     const now = await databaseNow(db);
     const finding = { ...findingOf(write, 'scheduled', 0, true), wrongSince: now };
-    return openGaps(db, { pipelineId, runId: null, turnBeganAt: now }, [finding]);
+    return openGaps(db, { pipelineId, turnBeganAt: now }, [finding]);
   }
   const lookUp = async (key: string) => (await versionsOf(store, key, 1))[0];
   return sendFromTurn({ db, pipeline, signal, lookUp, onOvertaken: announceAgain });

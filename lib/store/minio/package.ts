@@ -3,8 +3,9 @@ import https from 'node:https';
 import { urlToHttpOptions } from 'node:url';
 import { Client } from 'minio';
 import { errorCode } from '../../support/errors.js';
+import type { AttemptedRequest } from '../../support/problem.js';
 import type { Credentials } from '../sign.js';
-import { type Attempted, refusal } from '../store-error.js';
+import { refusal } from '../store-error.js';
 
 // The `minio` package makes the calls that are off the hot path. It cannot list or read notification rules for us,
 // since it turns the text `007` into a number. It is slow to load, so this file is loaded only when it is needed.
@@ -15,7 +16,7 @@ interface Connection {
   keys: Credentials;
   region: string;
   timeoutMs: number;
-  attempted: Attempted;
+  attempted: AttemptedRequest;
 }
 
 /** Makes one attempt, without retries. An error reply from the store is thrown as a StoreError. */

@@ -1,23 +1,26 @@
 import pLimit from 'p-limit';
-import { backfillOutbox, countUnsent, queueReplay, replayOutbox } from '../../db/backfills.js';
+import { queueReplay } from '../../db/backfills.js';
 import { type Database, transaction } from '../../db/database.js';
 import { findingOf, openGaps } from '../../db/findings.js';
-import { retryPolicyOf } from '../../db/gap-outbox.js';
 import { awaitLease, fenced, holding, LEASE_POLL_MS, type Lease, renewLease, runLease } from '../../db/leases.js';
 import { logAction, type Operator } from '../../db/operator-actions.js';
+import { countUnsentOfBackfill, Outbox } from '../../db/outbox.js';
 import { insertRanges } from '../../db/ranges.js';
+import { retryPolicyOf } from '../../db/resends.js';
 import { addToRun, finishRun, insertRun, type Run, readRun } from '../../db/runs.js';
 import { Drain } from '../../engine/drain.js';
 import { Gate } from '../../engine/gate.js';
 import type { Job } from '../../engine/job.js';
+import { type Visit, workThrough } from '../../engine/range-queue.js';
 import { readerOf } from '../../engine/sources.js';
 import { confirmSentGaps } from '../../engine/table/ask.js';
 import type { Tally } from '../../engine/tally.js';
-import { type Visit, walkRun } from '../../engine/walk.js';
 import type { Write } from '../../model/types.js';
 import { TaskGroup } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
 import { Failure, Stopped } from '../../support/errors.js';
+import type { Problem } from '../../support/problem.js';
+import { describeProblem } from '../../support/problem-text.js';
 import { count } from '../../support/text.js';
 import { pause } from '../../support/timing.js';
 import { type BackfillPlan, type Preview, selectWrites } from './plan.js';
@@ -59,11 +62,16 @@ export class BackfillWork {
   readonly #run: BackfillRun;
   readonly #rate: number | undefined;
   /** A replay stores no gap, so this callback is the only report of a key that could not be sent. */
-  readonly #onFailure: (key: string, error: string) => void;
+  readonly #onFailure: (key: string, problem: Problem) => void;
   #drain: Drain | undefined;
   waitsForConsumer = false;
 
-  constructor(job: Job, run: BackfillRun, rate: number | undefined, onFailure: (key: string, error: string) => void) {
+  constructor(
+    job: Job,
+    run: BackfillRun,
+    rate: number | undefined,
+    onFailure: (key: string, problem: Problem) => void,
+  ) {
     this.#job = job;
     this.#run = run;
     this.#rate = rate ?? run.plan.rate;
@@ -83,7 +91,7 @@ export class BackfillWork {
       const lease = await awaitLease(db, runLease(id), pipeline.lease, signal, patience);
       signal.throwIfAborted();
       if (!lease) throw new Failure('another process is working on it');
-      await holding(db, lease, () => this.#workThrough(lease));
+      await holding(db, lease, () => this.#listAndSend(lease));
       return { run: await readRun(db, id) };
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
@@ -94,7 +102,7 @@ export class BackfillWork {
     }
   }
 
-  async #workThrough(lease: Lease): Promise<void> {
+  async #listAndSend(lease: Lease): Promise<void> {
     const job = this.#job;
     const { db, pipeline, pipelineId } = job;
     const { id, plan } = this.#run;
@@ -108,7 +116,7 @@ export class BackfillWork {
       maxUnconfirmed: waitsForRecord ? Math.ceil(pipeline.maxUnconfirmed / 2) : undefined,
     });
     const drain = new Drain(job, {
-      outbox: (plan.force ? replayOutbox : backfillOutbox)(db, policy, id),
+      outbox: new Outbox(db, policy, { role: plan.force ? 'replay' : 'backfill', runId: id }),
       gate,
       count: (tx, { sent, refused }) => addToRun(tx, id, { sent, givenUp: plan.force ? refused : 0 }),
       ...(plan.force && { onFailure: this.#onFailure }),
@@ -118,13 +126,14 @@ export class BackfillWork {
     const both = new TaskGroup(job.abort);
     const read = readerOf(job, plan.source, plan.filter);
     const { turnBeganAt } = policy;
-    const walking = walkRun(job, read, { runId: id, turnBeganAt }, this.#feeder(lease, drain, turnBeganAt));
+    const visit = this.#feeder(lease, drain, turnBeganAt);
+    const walking = workThrough(job, { runId: id }, { turnBeganAt, work: (range) => range.list(read, visit) });
     both.add(walking.finally(() => drain.close()));
     both.add(drain.run((work) => this.#sendOrHalt(lease, gate, work)));
     await both.ended();
     job.signal.throwIfAborted();
-    const { error } = await walking;
-    if (error) throw new Failure(error);
+    const [left] = await walking;
+    if (left?.problem) throw new Failure(left.problem);
     await finishRun(db, lease, id, await this.#shortfall(drain.tally));
   }
 
@@ -179,7 +188,7 @@ export class BackfillWork {
     const { db, pipeline, signal } = this.#job;
     let progress = { sent: -1, at: 0 };
     for (await work(lease); gate.halt && !signal.aborted; await work(lease)) {
-      if (gate.halt.kind !== 'no room') throw new Failure(gate.halt.reason);
+      if (gate.halt.kind !== 'no room') throw new Failure(gate.halt.problem);
       const { sent } = this.tally as Tally;
       if (sent > progress.sent) progress = { sent, at: performance.now() };
       if (performance.now() - progress.at > pipeline.confirmTimeout) {
@@ -196,21 +205,23 @@ export class BackfillWork {
   }
 
   /** What is left undone at the end, if anything. It throws when resuming is the way to get that done. */
-  async #shortfall({ sent, failed, passing, withheld, error }: Tally): Promise<string | undefined> {
+  async #shortfall({ sent, failed, transient, withheld, problem }: Tally): Promise<Problem | undefined> {
     const { db, pipelineId } = this.#job;
     const { id, plan } = this.#run;
-    const unsent = await countUnsent(db, pipelineId, id);
-    const why = error ? ` (${error})` : '';
+    const unsent = await countUnsentOfBackfill(db, pipelineId, id);
+    const why = problem ? ` (${describeProblem(problem)})` : '';
     // The scheduled job retries a few leftover gaps. But it cannot retry a replay, and should not inherit all the gaps of
     // an outage, so in those cases the backfill must be resumed.
-    if (unsent > 0 && (plan.force || (sent === 0 && passing > 0)))
+    if (unsent > 0 && (plan.force || (sent === 0 && transient > 0)))
       throw new Failure(`${count(unsent, 'write')} could not be sent${why}`);
     const { givenUp } = await readRun(db, id);
-    if (givenUp > 0) return `${count(givenUp, 'write')} could not be ${plan.force ? 'replayed' : 'read'}${why}`;
-    if (withheld > 0)
-      return `${count(withheld, 'gap')} must wait for a setting, which "bucket-reconciler status" names`;
-    return Math.max(unsent, failed) > 0
-      ? `${count(Math.max(unsent, failed), 'gap')} could not be sent${why}`
-      : undefined;
+    if (givenUp > 0)
+      return {
+        code: 'error',
+        text: `${count(givenUp, 'write')} could not be ${plan.force ? 'replayed' : 'read'}${why}`,
+      };
+    if (withheld > 0) return { code: 'gaps_undecided', amount: withheld };
+    const left = Math.max(unsent, failed);
+    return left > 0 ? { code: 'error', text: `${count(left, 'gap')} could not be sent${why}` } : undefined;
   }
 }

@@ -2,90 +2,24 @@ import { allPipelines } from '../../config/load.js';
 import { isPattern, isPipeline } from '../../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
 import { requireSink } from '../../config/sinks.js';
-import { type Database, databaseNow, withDatabase } from '../../db/database.js';
-import { unsentFindings } from '../../db/findings.js';
+import { type Database, withDatabase } from '../../db/database.js';
 import { ensureSchema } from '../../db/migrations.js';
 import { registeredMembers } from '../../db/patterns.js';
 import { endMembership, findPipeline, orderOfTurn } from '../../db/pipelines.js';
-import { hadFirstListing } from '../../db/preexisting.js';
-import { insertFailure } from '../../db/runs.js';
+import { logFailedAttempt } from '../../db/runs.js';
 import { pipelinesWithUnsent } from '../../db/unsent-events.js';
-import { boundsOf, type Job, type Meter, pipelineLimit, poolSize } from '../../engine/job.js';
+import { type Bounds, boundsOf, type Meter, pipelineLimit, poolSize } from '../../engine/job.js';
 import { type Opening, withJob } from '../../engine/open-job.js';
-import { planRanges } from '../../engine/partition.js';
-import { examinePage } from '../../engine/scheduled-run.js';
-import { LISTING, readerOf } from '../../engine/sources.js';
-import { requireFit } from '../../engine/table/examine.js';
-import { walkInMemory } from '../../engine/walk.js';
 import { sendUnsentOfDeleted } from '../../feed/relay/unsent.js';
-import { feedWatermark, type Pull, pullFor } from '../../feed/watermark.js';
-import { compareKeys } from '../../model/keys.js';
-import { announcedIn, periodsSince } from '../../model/rules.js';
-import { listedScopeOf } from '../../model/scope.js';
-import type { Write } from '../../model/types.js';
-import { planRuns } from '../../model/window.js';
+import { type Pull, pullFor } from '../../feed/watermark.js';
 import { discoverBuckets, provesDeleted } from '../../pipelines/discover.js';
 import { controllerUnder } from '../../support/concurrency.js';
 import { formatDuration } from '../../support/duration.js';
-import { describeError, Failure, Stopped } from '../../support/errors.js';
+import { Failure, problemOf, Stopped } from '../../support/errors.js';
 import { LONGEST_TIMER_MS } from '../../support/timing.js';
-import {
-  blankSummary,
-  describeFailure,
-  describeWindow,
-  type RunOptions,
-  type RunSummary,
-  TimeIsUp,
-} from './summary.js';
+import { dryRun } from './dry-run.js';
+import { blankOutcome, failureOf, type Outcome, type RunOptions, TimeIsUp } from './summary.js';
 import { takeTurn } from './turn.js';
-
-const SAMPLE_SIZE = 20;
-const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fullRunAge: null };
-
-/** Finds what a turn would send, and stores nothing. Inferring a removal takes two runs, so it shows none. */
-async function dryRun(job: Job, forceFull: boolean): Promise<RunSummary> {
-  const { db, pipeline, pipelineId, store, scope } = job;
-  await requireFit(job);
-  const turnBeganAt = await databaseNow(db);
-  const storeNow = store.http.clock.now();
-  const { recent, sweep } = planRuns(pipeline, {
-    state: (await findPipeline(db, pipeline)) ?? NEVER_RUN,
-    scope,
-    hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
-    storeNow,
-    feedWatermark: await feedWatermark(job),
-    forceFull,
-    fullIsUnderWay: false,
-  });
-  // A sweep finds all that the windowed run before it would.
-  const run = sweep ?? recent;
-  const summary = { ...blankSummary(pipeline, true), ...describeWindow(run) };
-
-  const isUndecided = (write: Write) =>
-    announcedIn(periodsSince(scope.rules.periods, write.writtenAt), write) !== 'all';
-
-  const failure = await walkInMemory(
-    job,
-    readerOf(job, LISTING, pipeline),
-    await planRanges(job, run),
-    async ({ writes }) => {
-      const { findings, counts } = await examinePage(job, run, turnBeganAt, writes);
-      const unsent = await unsentFindings(
-        db,
-        { pipelineId, turnBeganAt },
-        findings.filter((each) => !isUndecided(each)),
-      );
-      summary.listed += counts.listed;
-      summary.checked += counts.checked;
-      summary.beforeCoverage += counts.beforeCoverage;
-      for (const { key, latency, latencyIsBound } of unsent) {
-        if (!latencyIsBound) summary.worstLatencySeconds = Math.max(summary.worstLatencySeconds ?? 0, latency / 1000);
-        if (summary.gaps++ < SAMPLE_SIZE) summary.sampleKeys.push(key);
-      }
-    },
-  ).catch(describeFailure);
-  return { ...summary, sampleKeys: summary.sampleKeys.sort(compareKeys), ...(failure || {}) };
-}
 
 /**
  * Records a turn that failed before it had a run, so that dashboards show it. If Postgres is down and this write fails
@@ -95,7 +29,7 @@ async function noteEarlyFailure(db: Database, pipeline: Pipeline, error: unknown
   const known = await findPipeline(db, pipeline);
   if (!known) return;
   if (!pipeline.pattern) await endMembership(db, known.id);
-  await insertFailure(db, known.id, describeError(error));
+  await logFailedAttempt(db, known.id, problemOf(error));
 }
 
 async function reconcilePipeline(
@@ -104,7 +38,7 @@ async function reconcilePipeline(
   { full = false, dryRun: isDry = false }: RunOptions,
   bounds: Omit<Opening, 'register'>,
   pull: Pull,
-): Promise<RunSummary> {
+): Promise<Outcome> {
   try {
     bounds.signal.throwIfAborted();
     if (pipeline.feed === 'sink' || (!isDry && pipeline.mode === 'repair')) requireSink(pipeline.name, pipeline.sink);
@@ -113,12 +47,16 @@ async function reconcilePipeline(
     );
   } catch (error) {
     if (!isDry && !(error instanceof Stopped)) await noteEarlyFailure(db, pipeline, error).catch(() => {});
-    return { ...blankSummary(pipeline, isDry), ...describeFailure(error) };
+    return { ...blankOutcome(pipeline, isDry), ...failureOf(error) };
   }
 }
 
-/** Aborts when the caller asks, or at the time limit. */
-function endOfTurn({ timeLimit }: Config, { signal, dryRun: isDry }: RunOptions) {
+/** Runs `work` with a signal that aborts when the caller asks, or at the time limit. */
+export async function withTimeLimit<T>(
+  { timeLimit }: Config,
+  { signal, dryRun: isDry }: RunOptions,
+  work: (end: AbortSignal) => Promise<T>,
+): Promise<T> {
   const end = controllerUnder();
   const next = isDry ? 'nothing was stored' : 'the next run goes on from here';
   const stop = () => end.abort(new Stopped(`stopped by a signal; ${next}`));
@@ -130,75 +68,114 @@ function endOfTurn({ timeLimit }: Config, { signal, dryRun: isDry }: RunOptions)
     );
   if (signal?.aborted) stop();
   signal?.addEventListener('abort', stop);
-  return {
-    signal: end.signal,
-    forget() {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', stop);
-    },
-  };
+  try {
+    return await work(end.signal);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', stop);
+  }
 }
 
-/** One turn of every configured pipeline. One that fails or hangs delays no other: its summary says so. */
-export async function reconcileAll(config: Config, options: RunOptions, meter?: Meter): Promise<RunSummary[]> {
+/** What a process is working on. When its turns overlap, a later turn skips what an earlier one has not finished. */
+export class Busy {
+  readonly #names = new Set<string | symbol>();
+
+  /** Gives undefined, and does nothing, while earlier work of this name goes on. */
+  async unlessBusy<T>(name: string | symbol, work: () => Promise<T>): Promise<T | undefined> {
+    if (this.#names.has(name)) return undefined;
+    this.#names.add(name);
+    return work().finally(() => this.#names.delete(name));
+  }
+}
+
+const PREPARING = Symbol();
+const SENDING_OF_DELETED = Symbol();
+
+/** Sends what the relay has stored for the buckets that were deleted, and gives the failures. */
+async function finishDeleted(db: Database, config: Config, signal: AbortSignal): Promise<Outcome[]> {
+  const deleted = (await registeredMembers(db, allPipelines(config))).filter(({ isDeleted }) => isDeleted);
+  const waiting = deleted.length > 0 ? await pipelinesWithUnsent(db) : undefined;
+  const failures: Outcome[] = [];
+  for (const { pipeline } of deleted.filter((member) => waiting?.has(member.pipeline.name))) {
+    const problem = await sendUnsentOfDeleted(db, pipeline, signal);
+    if (problem) failures.push({ ...blankOutcome(pipeline, false), ...failureOf(new Failure(problem)) });
+  }
+  return failures;
+}
+
+type Shared = Pick<Bounds, 'signal'> & { busy: Busy; meter: Meter | undefined; spareListers?: Bounds['spareListers'] };
+
+/**
+ * One turn of every pipeline that is not busy. One that fails or hangs delays no other: its outcome says so. Undefined if
+ * all were busy.
+ */
+export async function takeTurns(
+  db: Database,
+  config: Config,
+  options: RunOptions,
+  { signal, meter, busy, spareListers }: Shared,
+): Promise<Outcome[] | undefined> {
   const configured = allPipelines(config);
-  const { signal, forget } = endOfTurn(config, options);
   const usual = boundsOf(configured, signal, meter);
   // A short time limit shortens the wait for a stuck step, so that each of the turn's steps still gets to start.
-  const bounds = { ...usual, patienceMs: Math.min(usual.patienceMs, (config.timeLimit ?? Infinity) / 8) };
-
+  const patienceMs = Math.min(usual.patienceMs, (config.timeLimit ?? Infinity) / 8);
+  const bounds = { ...usual, patienceMs, spareListers: spareListers ?? usual.spareListers };
   const isDry = options.dryRun ?? false;
-  const failures = [] as RunSummary[];
-  const doubted = new Set<Pattern>();
 
+  const order = await busy.unlessBusy(PREPARING, () => ensureSchema(db, config, isDry).then(() => orderOfTurn(db)));
+  if (!order) return undefined;
+  const places = new Map(order.map((name, place) => [name, place]));
+  const placeOf = ({ name }: Pipeline) => places.get(name) ?? -1;
+  const pull = pullFor(db, config, bounds);
+  const failures: Outcome[] = [];
+  const unlisted = new Set<Pattern>();
   const createdAt = new Map<Pipeline, number | undefined>();
 
-  async function membersOf(db: Database, pattern: Pattern): Promise<Pipeline[]> {
+  async function membersOf(pattern: Pattern): Promise<Pipeline[]> {
     const { members, buckets, error } = await discoverBuckets(db, pattern, bounds, isDry);
     for (const member of members) createdAt.set(member, buckets?.get(member.bucket) ?? undefined);
     if (error) {
-      failures.push({ ...blankSummary(pattern, isDry), ...describeFailure(error) });
-      doubted.add(pattern);
+      failures.push({ ...blankOutcome(pattern, isDry), ...failureOf(error) });
+      unlisted.add(pattern);
     }
     return members;
   }
 
-  /** A member whose bucket was deleted has no summary. */
-  async function reconcileOne(db: Database, pipeline: Pipeline, pull: Pull): Promise<RunSummary[]> {
+  /** A member whose bucket was deleted has no outcome. */
+  async function reconcileOne(pipeline: Pipeline): Promise<Outcome[]> {
     const opening = { ...bounds, configured: config.configured, bucketCreatedAt: createdAt.get(pipeline) };
-    const summary = await reconcilePipeline(db, pipeline, options, opening, pull);
-    if (summary.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || doubted.has(pipeline.pattern))
-      return [summary];
-    return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [summary];
+    const outcome = await reconcilePipeline(db, pipeline, options, opening, pull);
+    if (outcome.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || unlisted.has(pipeline.pattern))
+      return [outcome];
+    return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [outcome];
   }
 
-  async function finishDeleted(db: Database): Promise<void> {
-    const deleted = (await registeredMembers(db, configured)).filter(({ isDeleted }) => isDeleted);
-    const waiting = deleted.length > 0 ? await pipelinesWithUnsent(db) : undefined;
-    for (const { pipeline } of deleted.filter((member) => waiting?.has(member.pipeline.name))) {
-      const problem = await sendUnsentOfDeleted(db, pipeline, signal);
-      if (problem) failures.push({ ...blankSummary(pipeline, false), ...describeFailure(new Failure(problem)) });
-    }
+  /** In the order of `pipelines`, with undefined for each that was busy. */
+  function reconcileEach(pipelines: Pipeline[]): Promise<(Outcome[] | undefined)[]> {
+    const limit = pipelineLimit(pipelines.length, config.timeLimit);
+    const start = (pipeline: Pipeline) => busy.unlessBusy(pipeline.name, () => limit(() => reconcileOne(pipeline)));
+    const started = new Map(pipelines.toSorted((a, b) => placeOf(a) - placeOf(b)).map((each) => [each, start(each)]));
+    return Promise.all(pipelines.map((pipeline) => started.get(pipeline)));
   }
 
-  async function turn(db: Database): Promise<RunSummary[]> {
-    await ensureSchema(db, config, isDry);
-    const pull = pullFor(db, config, bounds);
-    const places = new Map((await orderOfTurn(db)).map((name, place) => [name, place]));
-    const placeOf = ({ name }: Pipeline) => places.get(name) ?? -1;
-    async function reconcileEach(pipelines: Pipeline[]): Promise<RunSummary[]> {
-      const limit = pipelineLimit(pipelines.length, config.timeLimit);
-      const inTurn = pipelines.toSorted((a, b) => placeOf(a) - placeOf(b));
-      const summaries = new Map(inTurn.map((pipeline) => [pipeline, limit(() => reconcileOne(db, pipeline, pull))]));
-      return (await Promise.all(pipelines.map((pipeline) => summaries.get(pipeline) ?? []))).flat();
-    }
-    // A store that is slow to list its buckets delays no other pipeline.
-    const groups = await Promise.all([
-      reconcileEach(configured.filter(isPipeline)),
-      ...configured.filter(isPattern).map((pattern) => membersOf(db, pattern).then(reconcileEach)),
-    ]);
-    if (!isDry) await finishDeleted(db);
-    return [...groups.flat(), ...failures];
+  async function reconcileMembers(pattern: Pattern): Promise<(Outcome[] | undefined)[]> {
+    const members = await busy.unlessBusy(pattern.name, () => membersOf(pattern));
+    return members ? reconcileEach(members) : [undefined];
   }
-  return withDatabase(config, turn, { size: poolSize(configured), signal }).finally(forget);
+
+  // A store that is slow to list its buckets delays no other pipeline.
+  const groups = [reconcileEach(configured.filter(isPipeline)), ...configured.filter(isPattern).map(reconcileMembers)];
+  const results = (await Promise.all(groups)).flat();
+  const ofDeleted = isDry ? [] : await busy.unlessBusy(SENDING_OF_DELETED, () => finishDeleted(db, config, signal));
+  const outcomes = [...results.flatMap((result) => result ?? []), ...failures, ...(ofDeleted ?? [])];
+  return outcomes.length === 0 && results.includes(undefined) ? undefined : outcomes;
+}
+
+/** One turn of every configured pipeline, with a pool of its own. */
+export async function reconcileAll(config: Config, options: RunOptions, meter?: Meter): Promise<Outcome[]> {
+  const size = poolSize(allPipelines(config));
+  const outcomes = await withTimeLimit(config, options, (signal) =>
+    withDatabase(config, (db) => takeTurns(db, config, options, { signal, meter, busy: new Busy() }), { size, signal }),
+  );
+  return outcomes ?? [];
 }

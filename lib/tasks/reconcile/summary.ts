@@ -1,6 +1,8 @@
 import type { Configured } from '../../config/pipeline.js';
 import type { PlannedRun } from '../../model/window.js';
-import { describeError, Failure, Stopped } from '../../support/errors.js';
+import { Failure, problemOf, Stopped } from '../../support/errors.js';
+import type { Problem } from '../../support/problem.js';
+import { describeProblem } from '../../support/problem-text.js';
 
 export interface RunOptions {
   /** List every key, whether or not a full run is due. */
@@ -51,11 +53,21 @@ export interface RunSummary {
   sampleKeys: string[];
 }
 
-export function blankSummary(pipeline: Configured, dryRun: boolean): RunSummary {
+/** A turn's result before it is put into words. `withholding` is why due gaps were not sent, by a person's choice. */
+export interface Outcome extends Omit<RunSummary, 'error' | 'withheld'> {
+  problem?: Problem | undefined;
+  withholding?: Problem | undefined;
+}
+
+export function summaryOf({ problem, withholding, pipeline, ok, ...outcome }: Outcome): RunSummary {
+  const error = problem ? describeProblem(problem) : null;
+  return { pipeline, ok, error, ...outcome, withheld: withholding ? describeProblem(withholding) : null };
+}
+
+export function blankOutcome(pipeline: Configured, dryRun: boolean): Outcome {
   return {
     pipeline: pipeline.name,
     ok: true,
-    error: null,
     exitCode: 0,
     dryRun,
     runId: null,
@@ -70,7 +82,6 @@ export function blankSummary(pipeline: Configured, dryRun: boolean): RunSummary 
     superseded: 0,
     dismissed: 0,
     unfinished: null,
-    withheld: null,
     worstLatencySeconds: null,
     maxIntervalSeconds: pipeline.maxInterval / 1000,
     sweeping: false,
@@ -85,6 +96,6 @@ export function describeWindow({ kind, from, to }: PlannedRun): Pick<RunSummary,
   };
 }
 
-export function describeFailure(error: unknown): Pick<RunSummary, 'ok' | 'error' | 'exitCode'> {
-  return { ok: false, error: describeError(error), exitCode: error instanceof Failure ? error.exitCode : 1 };
+export function failureOf(error: unknown): Pick<Outcome, 'ok' | 'problem' | 'exitCode'> {
+  return { ok: false, problem: problemOf(error), exitCode: error instanceof Failure ? error.exitCode : 1 };
 }

@@ -1,31 +1,24 @@
 import { takeGapsAsAnnouncements } from '../../db/brakes.js';
 import { type Database, transaction } from '../../db/database.js';
-import {
-  countUnfinished,
-  exhaustUnconfirmed,
-  gapsToReview,
-  retryPolicyOf,
-  scheduledOutbox,
-} from '../../db/gap-outbox.js';
-import { awaitLease, holding, type Lease, senderLease } from '../../db/leases.js';
 import { recentCreations } from '../../db/ledger.js';
 import { logAction } from '../../db/operator-actions.js';
 import { noteDateMisfit, noteFilterMismatch, publishSettings, type SettingChanges } from '../../db/pipelines.js';
 import { forgetEndedRelays } from '../../db/processes.js';
+import { retryPolicyOf } from '../../db/resends.js';
 import { addToRun } from '../../db/runs.js';
-import { Drain } from '../../engine/drain.js';
 import { findFilterMismatch } from '../../engine/filter-check.js';
-import { partialHold, scheduledGate } from '../../engine/gate.js';
 import type { Job } from '../../engine/job.js';
 import { withTable } from '../../engine/table/examine.js';
+import type { Tally } from '../../engine/tally.js';
 import { sendUnsent } from '../../feed/relay/unsent.js';
 import { announcedKinds } from '../../model/scope.js';
 import { StoreError } from '../../store/store-error.js';
 import { TaskGroup } from '../../support/concurrency.js';
-import { describeError, Stopped } from '../../support/errors.js';
-import { count } from '../../support/text.js';
+import { problemOf, Stopped } from '../../support/errors.js';
+import type { Problem } from '../../support/problem.js';
 import { Detection, type TurnOptions } from './detection.js';
-import { blankSummary, describeFailure, describeWindow, type RunSummary, TimeIsUp } from './summary.js';
+import { Sending } from './sending.js';
+import { blankOutcome, describeWindow, failureOf, type Outcome } from './summary.js';
 
 /** Stores the settings that health is judged by, and puts every change of them on record. */
 function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<SettingChanges | undefined> {
@@ -48,11 +41,11 @@ function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<Setti
  * Records whether recent keys fit the dates in the prefix. With too few keys to judge, the earlier result is kept, unless
  * a full run has just shown that there are no more keys.
  */
-async function checkDates({ db, pipeline, pipelineId }: Job, { recentKeys, shares }: Detection): Promise<void> {
+async function checkDates({ db, pipeline, pipelineId }: Job, { recentKeys, runs }: Detection): Promise<void> {
   if (!pipeline.datePrefix) return;
   recentKeys.add(await recentCreations(db, pipelineId));
   const misfit = recentKeys.misfit(pipeline.datePrefix);
-  const sawAll = shares.some(({ run }) => run.kind === 'full' && run.windowChecked);
+  const sawAll = runs.some(({ run }) => run.kind === 'full' && run.windowChecked);
   if (misfit !== undefined || sawAll) await noteDateMisfit(db, pipelineId, misfit ?? null);
 }
 
@@ -65,124 +58,78 @@ async function checkFilter({ db, pipeline, pipelineId, store, scope }: Job): Pro
   }
 }
 
-/** One pipeline's turn: it sends what is due, while it lists. */
-export async function takeTurn(job: Job, options: TurnOptions): Promise<RunSummary> {
-  const { db, pipeline, pipelineId, signal } = job;
+function outcomeOf({ pipeline }: Job, { runs }: Detection, { sent, late, superseded, dismissed }: Tally): Outcome {
+  const shown = runs.findLast(({ run, isSweep }) => !isSweep || run.windowChecked)?.run;
+  const latencies = runs.flatMap(({ run, gapsBefore }) => (run.gaps > gapsBefore ? (run.worstLatency ?? []) : []));
+  return {
+    ...blankOutcome(pipeline, false),
+    ...(shown && {
+      ...describeWindow(shown),
+      runId: shown.id,
+      listed: shown.listed,
+      checked: shown.checked,
+      beforeCoverage: shown.beforeCoverage,
+    }),
+    gaps: runs.reduce((total, { run, gapsBefore }) => total + run.gaps - gapsBefore, 0),
+    sent,
+    late,
+    superseded,
+    dismissed,
+    worstLatencySeconds: latencies.length > 0 ? Math.max(...latencies) / 1000 : null,
+    sweeping: runs.some(({ run, isSweep }) => isSweep && !run.windowChecked),
+  };
+}
+
+function problemOfListing({ signal }: Job, { problem, hasChecked }: Detection): Problem | undefined {
+  if (problem || hasChecked) return problem;
+  if (signal.aborted) return problemOf(signal.reason);
+  return { code: 'error', text: 'only the windows of earlier turns were checked; the next turn goes on' };
+}
+
+/** One pipeline's turn: it sends what is due, while it lists. The two halves meet in the outbox. */
+export async function takeTurn(job: Job, options: TurnOptions): Promise<Outcome> {
+  const { db, pipeline, pipelineId } = job;
   const changes = await withTable(job, () => publish(job)).catch(async (error) => {
     await sendUnsent(job);
     throw error;
   });
   const policy = await retryPolicyOf(db, pipelineId, pipeline);
-  let isDetecting = true;
-  let hasReviewed = false;
-  let uncounted = 0;
+  const sending = new Sending(job, { policy, settingsAreNew: changes !== undefined, countSends });
+  const detection = new Detection(job, options, policy.turnBeganAt, () => sending.wake());
 
-  const detection = new Detection(job, options, policy.turnBeganAt, ({ isSweep }) => {
-    // If the turn is ending, the sweep's findings are left for the next turn to send.
-    if (isSweep && signal.aborted) return;
-    gate.forgetOutage();
-    drain.wake();
-  });
-  const listing = () => detection.shares.flatMap(({ run, isListing }) => (isListing ? run.id : []));
-  const gate = scheduledGate(job);
+  let uncounted = 0;
   /** Adds sends to the turn's latest run. Sends made before the turn has a run are added once it has one. */
-  async function countSends(tx: Database, { sent }: { sent: number }): Promise<void> {
+  async function countSends(tx: Database, sent: number): Promise<void> {
     uncounted += sent;
-    const latest = detection.shares.at(-1);
+    const latest = detection.runs.at(-1);
     if (!latest || uncounted === 0) return;
     await addToRun(tx, latest.run.id, { sent: uncounted });
     uncounted = 0;
   }
-  const drain = new Drain(job, { outbox: scheduledOutbox(db, policy, listing), gate, count: countSends });
-
-  /** A pipeline has one sender at a time. */
-  async function withSenderLease(work: (lease: Lease) => Promise<void>): Promise<void> {
-    const { open, sent, exhausted } = await countUnfinished(db, pipelineId);
-    const settingsAreNew = changes !== undefined && !hasReviewed;
-    const hasWork = open + sent > 0 || (exhausted > 0 && settingsAreNew);
-    const lease = hasWork && (await awaitLease(db, senderLease(pipelineId), pipeline.lease, signal));
-    if (!lease) return;
-    await holding(db, lease, async () => {
-      // The review comes first, so that gaps that no longer have to wait are sent in this turn.
-      if (!hasReviewed) await drain.review(lease, gapsToReview(db, policy, settingsAreNew ? 'all' : 'held back'));
-      hasReviewed = true;
-      await work(lease);
-      const isBraked = gate.halt?.kind === 'pause' || gate.halt?.kind === 'hold';
-      if (!isBraked) await exhaustUnconfirmed(db, lease, policy);
-      if (!isDetecting) await drain.review(lease, gapsToReview(db, policy, isBraked ? 'all' : 'held back'));
-    });
-  }
-
-  function sendingProblem(open: number): string | undefined {
-    const { tally, hasFinished } = drain;
-    if (tally.error) return `${count(Math.max(tally.failed, open), 'gap')} could not be sent: ${tally.error}`;
-    // A stop fails the turn, unless it is the time limit and all was sent. Only a sweep may be left unfinished.
-    if (signal.aborted && !(signal.reason instanceof TimeIsUp && hasFinished)) return describeError(signal.reason);
-    return gate.halt?.kind === 'pause' ? undefined : gate.halt?.reason;
-  }
-
-  function listingProblem(): string | undefined {
-    const failure = detection.shares.find(({ error }) => error)?.error ?? detection.stall;
-    if (failure || detection.hasChecked) return failure;
-    return signal.aborted
-      ? describeError(signal.reason)
-      : 'only the windows of earlier turns were checked; the next turn goes on';
-  }
-
-  function summarize(): RunSummary {
-    const { shares } = detection;
-    const { sent, late, superseded, dismissed } = drain.tally;
-    const shown = shares.findLast(({ run, isSweep }) => !isSweep || run.windowChecked)?.run;
-    const latencies = shares.flatMap(({ run, gapsBefore }) => (run.gaps > gapsBefore ? (run.worstLatency ?? []) : []));
-    return {
-      ...blankSummary(pipeline, false),
-      ...(shown && {
-        ...describeWindow(shown),
-        runId: shown.id,
-        listed: shown.listed,
-        checked: shown.checked,
-        beforeCoverage: shown.beforeCoverage,
-      }),
-      gaps: shares.reduce((total, { run, gapsBefore }) => total + run.gaps - gapsBefore, 0),
-      ...{ sent, late, superseded, dismissed },
-      worstLatencySeconds: latencies.length > 0 ? Math.max(...latencies) / 1000 : null,
-      sweeping: shares.some(({ run, isSweep }) => isSweep && !run.windowChecked),
-    };
-  }
 
   try {
-    const both = new TaskGroup(job.abort);
-    // The original events that the relay stored are sent first, since they make re-emits of their writes needless.
-    const originals = sendUnsent(job);
-    both.add(originals.then(() => drain.run(withSenderLease)));
-    both.add(checkFilter(job));
-    both.add(
-      detection.run().finally(() => {
-        isDetecting = false;
-        if (!signal.aborted) drain.wake();
-        drain.close();
-      }),
-    );
-    await both.ended();
-    await countSends(db, { sent: 0 });
+    const halves = new TaskGroup(job.abort);
+    halves.add(sending.run());
+    halves.add(checkFilter(job));
+    halves.add(detection.run().finally(() => sending.close()));
+    await halves.ended();
+    await countSends(db, 0);
     await checkDates(job, detection);
-    await gate.readBrake();
-    const unfinished = await countUnfinished(db, pipelineId);
-    const waiting = unfinished.open + unfinished.sent > 0 ? await partialHold(job) : undefined;
-    const unsent =
-      (await originals) ?? sendingProblem(unfinished.open) ?? (waiting?.kind === 'hold' ? waiting.reason : undefined);
-    await detection.finish(unsent);
-    const error = listingProblem() ?? unsent;
+    const unsent = await sending.result();
+    await detection.finish(unsent.problem);
+    const problem = problemOfListing(job, detection) ?? unsent.problem;
     // A failed turn skips this, so that its output stays one line. Most turns log nothing, so the logger loads lazily.
-    if (changes && !error)
-      (await import('../../support/log.js')).log.info(
-        { pipeline: pipeline.name, changes },
-        'the settings have changed',
-      );
-    const withheld = [gate.halt, waiting].find((halt) => halt?.kind === 'pause')?.reason ?? null;
-    return { ...summarize(), unfinished, withheld, ...(error && { ok: false, error, exitCode: 1 }) };
+    if (changes && !problem) {
+      const { log } = await import('../../support/log.js');
+      log.info({ pipeline: pipeline.name, changes }, 'the settings have changed');
+    }
+    return {
+      ...outcomeOf(job, detection, sending.tally),
+      ...unsent,
+      ...(problem && { ok: false, problem, exitCode: 1 }),
+    };
   } catch (error) {
-    return { ...summarize(), ...describeFailure(error) };
+    return { ...outcomeOf(job, detection, sending.tally), ...failureOf(error) };
   } finally {
     await detection.release();
   }

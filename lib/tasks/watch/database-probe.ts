@@ -2,7 +2,7 @@ import type { Config } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, LockConflict, withDatabase } from '../../db/database.js';
 import { readFeedLags } from '../../db/feeds.js';
 import { ensureSchema } from '../../db/migrations.js';
-import { pipelinesWithWatchGaps } from '../../db/watchers.js';
+import { pipelinesWithRunlessGaps } from '../../db/outbox.js';
 import { type Heartbeat, keepBeating } from '../../pipelines/heartbeat.js';
 import { keepingRegistered } from '../../pipelines/register.js';
 import { endsWithin } from '../../support/concurrency.js';
@@ -53,7 +53,7 @@ export class DatabaseProbe {
   async #read(db: Database): Promise<void> {
     const askedAt = performance.now();
     this.feedWatermarks = new Map([...(await readFeedLags(db))].map(([name, lagMs]) => [name, askedAt - lagMs]));
-    this.unsent = await pipelinesWithWatchGaps(db);
+    this.unsent = await pipelinesWithRunlessGaps(db);
   }
 
   async #time(beating: Promise<void>): Promise<void> {

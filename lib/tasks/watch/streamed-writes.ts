@@ -1,8 +1,8 @@
+import { foundByWatch } from '../../db/brakes.js';
 import { databaseNow, transaction } from '../../db/database.js';
 import { type Finding, findingOf, openGaps } from '../../db/findings.js';
 import { historiesOf } from '../../db/key-history.js';
 import { noteDeleted } from '../../db/live-keys.js';
-import { addToWatchCounts } from '../../db/watchers.js';
 import { compare } from '../../engine/compare.js';
 import type { Job } from '../../engine/job.js';
 import { openScope } from '../../engine/open-scope.js';
@@ -16,7 +16,6 @@ import type { Kind, ObjectEvent, Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
-import { formatDuration } from '../../support/duration.js';
 
 // What `watch` does with the writes from the store's live stream, once their grace is over.
 
@@ -152,24 +151,25 @@ export async function commitStreamed(job: Job, streamed: readonly StreamedWrite[
     // A gap whose `written_at` is not when it happened counts in the hour of its finding.
     const isBound = erased || Math.abs(announcedAt - writtenAt) > BACK_DATED_MS;
     const latency = Math.max(0, store.http.clock.now() - announcedAt);
-    return Object.assign(findingOf(write, 'scheduled', latency, isBound), {
+    return Object.assign(findingOf(write, 'watch', latency, isBound), {
       inferred: erased,
       isAnnouncement: unproven.has(write),
     });
   });
-  const { maxInterval } = pipeline;
+  const { maxInterval, holdAbove, maxRemovals } = pipeline;
   return transaction(db, async (tx) => {
     await noteDeleted(
       tx,
       pipelineId,
       lost.flatMap(({ key, erased, versionId }) => (erased && !versionId && deletions.get(key)) || []),
     );
-    const added = await openGaps(tx, { pipelineId, runId: null, byWatch: true, turnBeganAt }, findings);
+    const added = await openGaps(tx, { pipelineId, turnBeganAt }, findings);
     if (added.length === 0) return 0;
     const more = countFound(added);
-    const sums = await addToWatchCounts(tx, pipelineId, more, maxInterval);
-    const before = { gaps: sums.gaps - more.gaps, removals: sums.removals - more.removals };
-    await pullBrakes(tx, job, `watch, within ${formatDuration(maxInterval)},`, [before], added);
+    // The count includes the gaps that were just added.
+    const recent = await foundByWatch(tx, pipelineId, maxInterval, Math.max(holdAbove, maxRemovals) + more.gaps + 1);
+    const before = { gaps: recent.gaps - more.gaps, removals: recent.removals - more.removals };
+    await pullBrakes(tx, job, { watchSpanMs: maxInterval }, [before], added);
     return added.length;
   });
 }

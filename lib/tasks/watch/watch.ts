@@ -2,9 +2,9 @@ import { allPipelines } from '../../config/load.js';
 import { isPattern } from '../../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, withDatabase } from '../../db/database.js';
-import { retryPolicyOf } from '../../db/gap-outbox.js';
 import { awaitLease, holding, senderLease } from '../../db/leases.js';
-import { watchOutbox } from '../../db/watchers.js';
+import { Outbox } from '../../db/outbox.js';
+import { retryPolicyOf } from '../../db/resends.js';
 import { Drain } from '../../engine/drain.js';
 import { partialHold, scheduledGate } from '../../engine/gate.js';
 import { type Bounds, boundsOf, type Job, Meter, poolSize } from '../../engine/job.js';
@@ -18,6 +18,7 @@ import { Changes, controllerUnder, TaskGroup } from '../../support/concurrency.j
 import { Failure, Stopped } from '../../support/errors.js';
 import { type Address, serve } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
+import { describeProblem } from '../../support/problem-text.js';
 import { Backoff, pause } from '../../support/timing.js';
 import { trySink } from '../../transports/destinations.js';
 import { DatabaseProbe } from './database-probe.js';
@@ -45,8 +46,8 @@ async function runRound(job: Job, { probe, clock }: Watch, { room }: Watched): P
   const { db, pipeline, pipelineId, signal } = job;
   await requireFit(job);
   const gate = scheduledGate(job);
-  const outbox = watchOutbox(db, await retryPolicyOf(db, pipelineId, pipeline));
-  const drain = new Drain(job, { outbox, gate, count: async () => {} });
+  const outbox = new Outbox(db, await retryPolicyOf(db, pipelineId, pipeline), { role: 'watch' });
+  const drain = new Drain(job, { outbox, gate });
   const began = performance.now();
   const isOver = () =>
     signal.aborted ||
@@ -72,10 +73,10 @@ async function runRound(job: Job, { probe, clock }: Watch, { room }: Watched): P
     const { sent } = drain.tally;
     if (sent > 0) log.info({ pipeline: pipeline.name, sent }, 'sent lost events again');
   });
-  const { failed, error } = drain.tally;
+  const { failed, problem } = drain.tally;
   const halt = probe.unsent.has(pipeline.name) ? (gate.halt ?? (await partialHold(job))) : undefined;
-  const why = error ?? halt?.reason;
-  if (why) log.warn({ pipeline: pipeline.name, failed, error: why }, 'gaps are left unsent');
+  const why = problem ?? halt?.problem;
+  if (why) log.warn({ pipeline: pipeline.name, failed, error: describeProblem(why) }, 'gaps are left unsent');
   return !drain.hasFinished;
 }
 

@@ -96,7 +96,7 @@ export async function amqpTransport(settings: AmqpSettings): Promise<Transport<E
         const unknown = `only a send shows that a queue is bound for the routing key ${JSON.stringify(routingKey)}`;
         return [
           { name: 'broker', result: 'pass', detail: destination },
-          { name: 'send', result: 'unverified', detail: `${unknown}; "drill" makes one` },
+          { name: 'send', result: 'unverified', detail: `${unknown}; "drill" makes one`, causeId: 'routing key' },
         ];
       }),
     close() {

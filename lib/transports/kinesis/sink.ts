@@ -6,7 +6,7 @@ import { count } from '../../support/text.js';
 import { type Pacer, pacer } from '../../support/timing.js';
 import { awsRejection, refusalOf, unconfirmed } from '../aws.js';
 import { limitsOf, within } from '../network.js';
-import { digest, Rejection, type Transport } from '../sink.js';
+import { digest, Rejection, type Transport, unusable } from '../sink.js';
 import { connectStream, describeStream, openShards } from './client.js';
 
 /** A shard takes 1 MB and 1,000 records a second. One second at these rates plus one batch stays under both. */
@@ -128,7 +128,7 @@ export async function streamTransport(settings: KinesisSettings): Promise<Transp
         const detail = `${streamName} is ${status}, with ${open} and a retention of ${formatDuration(retentionMs)}`;
         return [{ name: 'stream', result: status === 'ACTIVE' || status === 'UPDATING' ? 'pass' : 'fail', detail }];
       } catch (error) {
-        return [{ name: 'stream', result: 'fail', detail: `${stream.name}: ${awsRejection(error, service).message}` }];
+        return [unusable('stream', stream.name, awsRejection(error, service).message)];
       }
     },
 

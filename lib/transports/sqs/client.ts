@@ -7,6 +7,7 @@ import { readCaFile } from '../../support/text-file.js';
 import { awsClientOptions, awsRejection, type Service, unconfirmed } from '../aws.js';
 import { excerpt, limitsOf, networkRejection, within } from '../network.js';
 import type { SinkFinding } from '../sink.js';
+import { unusable } from '../sink.js';
 
 interface Queue {
   client: SQSClient;
@@ -51,7 +52,7 @@ async function attributeFindings(queue: Queue, settings: SinkAccess): Promise<Si
       redriveFinding(Attributes.RedrivePolicy),
     ];
   } catch (error) {
-    return [{ name: 'queue', result: 'fail', detail: `${queue.url}: ${awsRejection(error, service).message}` }];
+    return [unusable('queue', queue.url, awsRejection(error, service).message)];
   }
 }
 

@@ -1,8 +1,8 @@
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { Group } from '../../status/fleet.js';
-import type { FormatCommand } from '../../status/problems.js';
 import { type PipelineStatus, type Point, sharedCauses, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
+import type { FormatCommand } from '../../support/text.js';
 import { count, grouped, NAMES_SHOWN } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
 import { type Column, folded, pipelineLink, table } from './layout.js';

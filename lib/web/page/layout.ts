@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { FormatCommand } from '../../status/problems.js';
 import type { Answer } from '../../support/http-server.js';
-import type { Step } from '../../support/text.js';
+import type { FormatCommand, Step } from '../../support/text.js';
 import { type Content, type Html, html, link } from './html.js';
 import { REFRESH, REFRESH_SECONDS } from './refresh.js';
 import { STYLE } from './style.js';

@@ -1,9 +1,9 @@
 import { databaseNow } from '../../db/database.js';
 import { gapSlots, type RecentRun, recentRuns, runSlots } from '../../db/reports/history.js';
 import { isFleet } from '../../status/fleet.js';
-import { completeCommands } from '../../status/problems.js';
 import { areHealthy, headline, NO_PIPELINE, type PipelineStatus, unhealthy, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
+import { describeProblem } from '../../support/problem-text.js';
 import { formatTime, grouped } from '../../support/text.js';
 import { axisOf, HATCH, PERIODS, type PeriodName } from './charts.js';
 import { fleetSections } from './fleet-view.js';
@@ -16,7 +16,7 @@ import { choiceOf, type Visit } from './visit.js';
 const RUNS_SHOWN = 6;
 const PERIOD_NAMES = Object.keys(PERIODS) as PeriodName[];
 
-type ShownRun = Omit<RecentRun, 'state'> & { state: RecentRun['state'] | 'stopped' };
+type ShownRun = Omit<RecentRun, 'state'> & { state: RecentRun['state'] | 'stopped'; error: string | null };
 
 const RUN_TONES: Record<ShownRun['state'], Tone> = {
   succeeded: 'good',
@@ -53,7 +53,7 @@ async function runsSection({ db, status, formatCommand }: Visit, names: string[]
     (run): ShownRun => ({
       ...run,
       state: status.backfills.some(({ id, alive }) => id === run.id && !alive) ? 'stopped' : run.state,
-      error: run.error && completeCommands(run.error, formatCommand),
+      error: run.problem && describeProblem(run.problem, formatCommand),
     }),
   );
   return html`<section class="card" aria-label="Recent runs">

@@ -3,9 +3,10 @@ import type { PipelineHealth } from '../../db/reports/health.js';
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
 import { describeFilter } from '../../model/filter.js';
 import { describeFeed } from '../../status/feed-problems.js';
-import { completeCommands, describeWatch, type FormatCommand, type Wording } from '../../status/problems.js';
+import { describeWatch, type Wording } from '../../status/problems.js';
 import { type PipelineStatus, type Point, pointsOf, withoutRepeatedSteps } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
+import type { FormatCommand } from '../../support/text.js';
 import { count, formatTime, grouped } from '../../support/text.js';
 import { chartValues } from './chart-values.js';
 import { type Axis, gapChart, latencyChart, runStrip, type Span } from './charts.js';
@@ -13,10 +14,7 @@ import { type Content, type Html, html, link } from './html.js';
 import { badge, nextSteps, notice, type Tone } from './layout.js';
 
 export function wordingNotice(tone: Tone, wordings: Wording[], formatCommand: FormatCommand): Content {
-  const told = wordings.map(
-    ({ cause, next }) =>
-      html`<div><p>${completeCommands(cause, formatCommand)}</p>${nextSteps(next, formatCommand)}</div>`,
-  );
+  const told = wordings.map(({ cause, next }) => html`<div><p>${cause}</p>${nextSteps(next, formatCommand)}</div>`);
   return told.length > 0 && notice(tone, told);
 }
 

@@ -2,11 +2,12 @@ import type { Config } from '../../config/pipeline.js';
 import { type Database, readSnapshot } from '../../db/database.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
 import { MAX_KEY_BYTES } from '../../model/keys.js';
-import { completeCommands, type FormatCommand } from '../../status/problems.js';
 import { readStatus, type Status } from '../../status/status.js';
-import { describeError, Failure, UsageError } from '../../support/errors.js';
+import { describeError, Failure, problemOf, UsageError } from '../../support/errors.js';
 import type { Answer } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
+import { describeProblem } from '../../support/problem-text.js';
+import type { FormatCommand } from '../../support/text.js';
 import { someNames } from '../../support/text.js';
 import { escapedKey, type Html, html, unescapeKey } from './html.js';
 import { notice, type Page, pageAnswer } from './layout.js';
@@ -75,9 +76,9 @@ export interface Scope {
   formatCommand: FormatCommand;
 }
 
-async function statusOf(db: Database, { config, only }: Scope): Promise<Status> {
+async function statusOf(db: Database, { config, only, formatCommand }: Scope): Promise<Status> {
   try {
-    return await readStatus(db, config, only);
+    return await readStatus(db, config, only, formatCommand);
   } catch (error) {
     // A wrong configuration is not the fault of the visitor's address.
     throw error instanceof UsageError ? new Failure(error.message) : error;
@@ -92,7 +93,7 @@ function failurePage(error: unknown, formatCommand: FormatCommand): Page {
   }
   log.error({ error: cause }, 'a page could not be read');
   const body = html`<h1 class="bad">Status unknown</h1>
-    ${notice('bad', completeCommands(cause, formatCommand))}
+    ${notice('bad', describeProblem(problemOf(error), formatCommand))}
     <p>The ledger could not be read, so nothing is known about any pipeline. This page tries again every minute.</p>`;
   return { status: 503, title: 'Status unknown', body, reloads: true };
 }

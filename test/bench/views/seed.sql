@@ -19,14 +19,12 @@ SELECT 1 + n % 4, 'incoming/' || lpad((n / 10000)::text, 4, '0') || '/file-' || 
   upper(to_hex(1700000000000000000 + n)), 'created', at, at, false, 'sink'
 FROM generate_series(1, 10000000) n, LATERAL (SELECT now() - interval '90 days' * (1 - n / 1e7::float8) AS at) written;
 
-INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, origin, state, detected_at, closed_at,
-  detection_latency, latency_is_bound, max_interval, attempts, message)
+INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, state, detected_at, closed_at,
+  detection_latency, latency_is_bound, max_interval, attempts)
 SELECT pipeline_id, 'incoming/' || lpad((n / 1000)::text, 4, '0') || '/lost-' || n || '.csv', '', 'created', md5(n::text), at,
   CASE WHEN n % 101 = 0 THEN 'backfill' ELSE 'scheduled' END, state, found_at,
   CASE WHEN state NOT IN ('sent', 'exhausted') THEN found_at + interval '1s' END,
-  found_at - at, n % 103 = 0, '15m', 1,
-  -- As long as a real message, since the width of a row decides how many pages a query reads.
-  repeat(md5(n::text), 28)
+  found_at - at, n % 103 = 0, '15m', 1
 FROM (
   SELECT row_number() OVER (ORDER BY at) AS n, * FROM (
     SELECT 1 + i % 4 AS pipeline_id, now() - interval '30m' - interval '90 days' * i / 800000 AS at

@@ -10,33 +10,42 @@
 -- aa67534598c8f7564a1a0eab9fd08685fd75f9334fbb90988e0032e25a77922b 009_health.sql
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
--- 2706afdf05218b1ac551704c0892727e44b3077a6416a0837c901de418370c01 012_right_by_default.sql
--- d2cb98a0147b5d29fad12b33977c8b74931ca6b51461782a5c0c7458e4f6ad2b 013_feeds.sql
+-- 2505171a13f96d26c1c20d8dc4961351b9d6e7adfd489327b08e3a4d92df892a 012_right_by_default.sql
+-- 62bab5c8fe14ce5ef32e42ef89c94e54228da479b994821ef27a0df036f1f47e 013_feeds.sql
+-- 222191c6181eb09d2a57aaaa476e1d8cd774fd3d8a381c8402bd04688eedcfb0 014_outbox.sql
+-- 8da476d2e80631ffd71579bb8cd020e53affee39d5f33779d6ed43c9d44fe239 015_range_queue.sql
 
--- A message holds the object's metadata, which must not outlive its use.
-CREATE OR REPLACE FUNCTION reconciler.close_gap() RETURNS trigger
-LANGUAGE plpgsql
+-- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
+CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-  NEW.message := NULL;
-  NEW.withheld := NULL;
+  NEW.id := nextval('reconciler.run_id_seq');
+  INSERT INTO reconciler.run_total AS total VALUES (NEW.pipeline_id, NEW.kind, 'failed', 1)
+  ON CONFLICT (pipeline_id, kind, result) DO UPDATE SET runs = total.runs + 1;
   RETURN NEW;
 END
 $$;
 
-CREATE OR REPLACE TRIGGER close_gap BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
-WHEN (NEW.state IN ('repaired', 'late', 'superseded', 'dismissed') AND (NEW.message IS NOT NULL OR NEW.withheld IS NOT NULL))
-EXECUTE FUNCTION reconciler.close_gap();
+REVOKE ALL ON FUNCTION reconciler.count_failed_attempt FROM PUBLIC;
 
--- The promise holds for what a run finds, and for what a backfill finds within coverage.
-CREATE OR REPLACE FUNCTION reconciler.is_promised(origin text, backfill_covered boolean) RETURNS boolean
+CREATE OR REPLACE TRIGGER count_failed_attempt BEFORE INSERT ON reconciler.failed_attempt
+FOR EACH ROW EXECUTE FUNCTION reconciler.count_failed_attempt();
+
+-- The views and the metrics count what `watch` finds together with what scheduled runs find.
+CREATE OR REPLACE FUNCTION reconciler.origin_of(found_by text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin = 'scheduled' OR backfill_covered;
+RETURN CASE found_by WHEN 'watch' THEN 'scheduled' ELSE found_by END;
+
+-- The promise holds for what a run or `watch` finds, and for what a backfill finds within coverage.
+CREATE OR REPLACE FUNCTION reconciler.is_promised(found_by text, backfill_covered boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN found_by IN ('scheduled', 'watch') OR backfill_covered;
 
 -- Of a loss. A bound over the limit proves nothing either way.
-CREATE OR REPLACE FUNCTION reconciler.is_breach(origin text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
+CREATE OR REPLACE FUNCTION reconciler.is_breach(found_by text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(origin, backfill_covered);
+RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(found_by, backfill_covered);
 
 -- In seconds.
 CREATE OR REPLACE FUNCTION reconciler.latency_buckets() RETURNS float8[]
@@ -59,8 +68,8 @@ BEGIN
   FROM (
     SELECT * FROM earlier
     UNION ALL
-    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE origin END, latency_is_bound,
-      reconciler.is_breach(origin, backfill_covered, latency_is_bound, detection_latency, max_interval),
+    SELECT pipeline_id, CASE WHEN is_announcement THEN 'announcement' ELSE reconciler.origin_of(found_by) END, latency_is_bound,
+      reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval),
       (SELECT upper FROM unnest(reconciler.latency_buckets()) upper WHERE upper >= seconds LIMIT 1), 1, seconds, detected_at
     FROM added, date_part('epoch', detection_latency) seconds
   ) counted
@@ -174,9 +183,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
 -- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
-CREATE OR REPLACE FUNCTION reconciler.is_owed(origin text, dismissal text) RETURNS boolean
+CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN origin <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
+RETURN found_by <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
 -- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
 CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
@@ -185,12 +194,12 @@ AS $$
 DECLARE
   earliest timestamptz := NEW.detected_at - NEW.detection_latency;
 BEGIN
-  IF NEW.origin = 'backfill' THEN
+  IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
-  ELSIF NEW.origin = 'scheduled' AND NEW.latency_is_bound THEN
+  ELSIF NEW.found_by <> 'drill' AND NEW.latency_is_bound THEN
     -- A time from before coverage cannot be when the write appeared.
     NEW.happened_at := CASE
-      WHEN NEW.inferred OR NEW.corrects OR NEW.heard OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
+      WHEN NEW.inferred OR NEW.corrects OR NEW.found_by = 'watch' OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
       THEN date_trunc('milliseconds', earliest)
       ELSE NEW.detected_at
     END;
@@ -201,7 +210,7 @@ BEGIN
       ORDER BY l.until LIMIT 1),
     (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
     NEW.max_interval);
-  NEW.is_announcement := NEW.origin <> 'drill'
+  NEW.is_announcement := NEW.found_by <> 'drill'
     AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
   RETURN NEW;
 END
@@ -493,6 +502,34 @@ $$;
 
 REVOKE ALL ON FUNCTION reconciler.record_delivery FROM PUBLIC;
 
+-- Gives a gap a row in the outbox for as long as it is unfinished, whoever changes its state.
+CREATE OR REPLACE FUNCTION reconciler.sync_outbox() RETURNS trigger
+LANGUAGE plpgsql SET enable_seqscan = off
+AS $$
+DECLARE
+  last_sequencer text;
+BEGIN
+  IF NEW.state NOT IN ('open', 'sent', 'exhausted') THEN
+    DELETE FROM reconciler.outbox WHERE gap_id = NEW.id RETURNING sequencer INTO last_sequencer;
+    -- The message may have reached the sink, so later messages of its key must sort after it.
+    NEW.sequencer := coalesce(last_sequencer, NEW.sequencer);
+  ELSIF OLD.state NOT IN ('open', 'sent', 'exhausted') THEN
+    INSERT INTO reconciler.outbox (pipeline_id, purpose, gap_id, state, key, version_id, kind, etag, written_at, was_current)
+    VALUES (NEW.pipeline_id, CASE NEW.found_by WHEN 'backfill' THEN 'backfill' ELSE 'repair' END, NEW.id, NEW.state,
+      NEW.key, NEW.version_id, NEW.kind, NEW.etag, NEW.written_at, NEW.was_current);
+  ELSE
+    -- A gap that is set back to open starts afresh.
+    UPDATE reconciler.outbox SET state = NEW.state, doublings = CASE WHEN NEW.state = 'open' THEN 0 ELSE doublings END,
+      failed_at = CASE WHEN NEW.state <> 'open' THEN failed_at END
+    WHERE gap_id = NEW.id AND state <> NEW.state;
+  END IF;
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER sync_outbox BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
+WHEN (NEW.state <> OLD.state) EXECUTE FUNCTION reconciler.sync_outbox();
+
 -- How many gaps are sent before the ledger has had any event of the store's own.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -549,14 +586,14 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state = 'repaired') AS repaired,
     count(*) FILTER (WHERE NOT g.is_announcement AND g.state IN ('open', 'sent', 'exhausted')) AS open,
     count(*) FILTER (
-      WHERE reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+      WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))
       FILTER (WHERE NOT g.latency_is_bound AND g.state = 'repaired' AND NOT g.corrects) AS repair_max
   FROM reconciler.gap g
-  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal) AND reconciler.is_promised(g.origin, g.backfill_covered)
+  WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal) AND reconciler.is_promised(g.found_by, g.backfill_covered)
     AND date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) BETWEEN day AND day + '23 hours'
 ) l;
 
@@ -600,12 +637,12 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE is_announcement) AS announcements
   FROM (
     SELECT date_bin('1 hour', coalesce(g.happened_at, g.written_at), to_timestamp(0)) AS hour,
-      g.origin = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
-      reconciler.is_promised(g.origin, g.backfill_covered) AS promised,
-      reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
+      reconciler.origin_of(g.found_by) = 'scheduled' AND NOT g.is_announcement AS scheduled, g.is_announcement,
+      reconciler.is_promised(g.found_by, g.backfill_covered) AS promised,
+      reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval) AS breached,
       g.state, g.detection_latency AS latency, g.latency_is_bound AS bound, g.max_interval
     FROM reconciler.gap g
-    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.origin, g.dismissal)
+    WHERE g.pipeline_id = p.id AND reconciler.is_owed(g.found_by, g.dismissal)
     UNION ALL
     SELECT hour, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
     FROM generate_series(date_bin('1 hour', start.since, to_timestamp(0)), greatest(now(), p.watermark), '1 hour') hour
@@ -620,14 +657,14 @@ CROSS JOIN LATERAL (
 CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;
 
 CREATE OR REPLACE VIEW reconciler.gaps AS
-SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, g.origin,
+SELECT g.id, p.name AS pipeline, p.bucket, g.key, g.version_id, g.kind, g.etag, g.state, reconciler.origin_of(g.found_by) AS origin,
   coalesce(CASE WHEN g.inferred THEN g.happened_at END, g.written_at) AS written_at,
   g.detected_at, g.closed_at, g.original_seen_at, g.attempts, g.last_error, g.reason,
   g.detection_latency, g.latency_is_bound, g.max_interval,
-  reconciler.is_breach(g.origin, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
-    AND reconciler.is_owed(g.origin, g.dismissal) AS breached,
-  CASE WHEN g.heard THEN 'watch' WHEN g.origin = 'backfill' THEN 'backfill' ELSE 'reconcile' END AS found_by,
-  g.withheld, g.is_announcement
+  reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
+    AND reconciler.is_owed(g.found_by, g.dismissal) AS breached,
+  CASE WHEN g.found_by IN ('watch', 'backfill') THEN g.found_by ELSE 'reconcile' END AS found_by,
+  (SELECT o.withheld FROM reconciler.outbox o WHERE o.gap_id = g.id) AS withheld, g.is_announcement
 FROM reconciler.gap g
 JOIN reconciler.pipeline p ON p.id = g.pipeline_id;
 
@@ -643,9 +680,12 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
   (SELECT min(c.since) FROM reconciler.coverage c WHERE c.pipeline_id = p.id) AS coverage_start,
   p.watermark, age.watermark_age, p.max_interval, p.last_full_at, p.full_every,
   unfinished.open_gaps, unfinished.sent_gaps, unfinished.exhausted_gaps, unfinished.oldest_unfinished_at,
-  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.held OR hold.reason IS NOT NULL AS held,
-  (SELECT r.id FROM reconciler.run r WHERE r.pipeline_id = p.id AND r.kind <> 'backfill' ORDER BY r.started_at DESC LIMIT 1)
-    AS last_run_id,
+  p.paused_at, coalesce(hold.reason, p.pause_reason) AS pause_reason, p.hold IS NOT NULL OR hold.reason IS NOT NULL AS held,
+  (SELECT id FROM (
+    (SELECT id, started_at FROM reconciler.run WHERE pipeline_id = p.id AND kind <> 'backfill' ORDER BY started_at DESC LIMIT 1)
+    UNION ALL
+    (SELECT id, failed_at FROM reconciler.failed_attempt WHERE pipeline_id = p.id ORDER BY failed_at DESC LIMIT 1)
+  ) latest ORDER BY started_at DESC LIMIT 1) AS last_run_id,
   p.bucket_deleted_at,
   feeds.lag AS feed_lag, p.feed, unsent.events AS unsent_events
 FROM reconciler.pipeline p
@@ -660,38 +700,41 @@ CROSS JOIN LATERAL (
   FROM reconciler.feed f WHERE f.pipeline_id = p.id
 ) feeds
 CROSS JOIN LATERAL (
-  SELECT count(*) AS events, CASE WHEN now() - min(e.stored_at) >= p.max_interval THEN 'events_unsent' END AS problem
-  FROM reconciler.unsent_event e WHERE e.pipeline_id = p.id
+  SELECT count(*) AS events, CASE WHEN now() - min(e.queued_at) >= p.max_interval THEN 'events_unsent' END AS problem
+  FROM reconciler.outbox e WHERE e.pipeline_id = p.id AND e.purpose = 'original'
 ) unsent
 CROSS JOIN LATERAL (SELECT now() - least(p.watermark, p.watermark_by_database) AS watermark_age) age
 CROSS JOIN LATERAL (
   SELECT count(*) FILTER (WHERE g.state = 'open') AS open_gaps,
     count(*) FILTER (WHERE g.state = 'sent') AS sent_gaps,
     count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
-    array_agg(DISTINCT g.withheld) FILTER (WHERE g.withheld IS NOT NULL) AS withheld,
-    bool_or(g.corrects AND g.failed_at IS NOT NULL) AS fails_to_correct,
+    bool_or(g.corrects AND EXISTS (SELECT FROM reconciler.outbox o WHERE o.gap_id = g.id AND o.failed_at IS NOT NULL OFFSET 0))
+      AS fails_to_correct,
     -- A last word that has become false again has waited only since then.
     min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
   FROM reconciler.gap g
   WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
 ) unfinished
 CROSS JOIN LATERAL (
+  SELECT array_agg(DISTINCT o.withheld) AS causes FROM reconciler.outbox o WHERE o.pipeline_id = p.id AND o.withheld IS NOT NULL
+) withheld
+CROSS JOIN LATERAL (
   SELECT p.rules ->> 'state' = 'unsubscribed' AND NOT p.sends_unsubscribed AS is_unsubscribed,
     p.unfed_gaps > reconciler.unfed_allowance() AND NOT EXISTS (SELECT FROM reconciler.first_event WHERE pipeline_id = p.id) AS is_unfed
 ) setup
 CROSS JOIN LATERAL (
   SELECT nullif(concat_ws(', and ',
-    CASE WHEN p.held THEN p.pause_reason END,
-    p.removals_held,
+    p.hold ->> 'text',
+    p.removals_hold ->> 'text',
     CASE WHEN p.query_mismatch IS NOT NULL THEN 'the query does not fit the bucket' END,
     CASE WHEN setup.is_unsubscribed THEN 'the bucket has no notification rule for this pipeline' END,
-    CASE WHEN 'ledger_unfed' = ANY (unfinished.withheld) THEN 'gaps were found before the ledger had any event' END
+    CASE WHEN 'ledger_unfed' = ANY (withheld.causes) THEN 'gaps were found before the ledger had any event' END
   ), '') AS reason
 ) hold
 CROSS JOIN LATERAL (
-  SELECT min(k.error) AS error
+  SELECT count(k.problem) > 0 AS is_failing
   FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
-  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full'
+  WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full' AND NOT k.is_last
 ) sweep
 -- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
 CROSS JOIN LATERAL (
@@ -707,14 +750,14 @@ CROSS JOIN LATERAL (
   SELECT CASE WHEN p.bucket_deleted_at IS NOT NULL THEN array_remove(ARRAY[unsent.problem], NULL) ELSE array_remove(ARRAY[
     CASE WHEN p.watermark IS NULL THEN 'never_run' END,
     CASE WHEN setup.is_unfed THEN 'ledger_unfed' END,
-    CASE WHEN p.held OR hold.reason IS NOT NULL THEN 'held' END,
+    CASE WHEN p.hold IS NOT NULL OR hold.reason IS NOT NULL THEN 'held' END,
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
     -- A full run falls due after full_every, and then has as long as any other run.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
       >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
-    CASE WHEN p.watermark IS NOT NULL AND sweep.error IS NOT NULL THEN 'full_run_failing' END,
+    CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
     ) THEN 'removals_unchecked' END,
@@ -727,9 +770,9 @@ CROSS JOIN LATERAL (
     unsent.problem,
     CASE WHEN p.rules ->> 'state' = 'missing' THEN 'rule_missing' END,
     CASE WHEN p.filter_mismatch IS NOT NULL THEN 'filter_mismatch' END,
-    CASE WHEN 'target_ambiguous' = ANY (unfinished.withheld) THEN 'target_ambiguous' END,
-    CASE WHEN 'removals_undecided' = ANY (unfinished.withheld) THEN 'removals_undecided' END,
-    CASE WHEN 'replicas_undecided' = ANY (unfinished.withheld) THEN 'replicas_undecided' END,
+    CASE WHEN 'target_ambiguous' = ANY (withheld.causes) THEN 'target_ambiguous' END,
+    CASE WHEN 'removals_undecided' = ANY (withheld.causes) THEN 'removals_undecided' END,
+    CASE WHEN 'replicas_undecided' = ANY (withheld.causes) THEN 'replicas_undecided' END,
     CASE WHEN unfinished.fails_to_correct THEN 'correction_failing' END
   ], NULL) END AS problems
 ) health;
@@ -738,9 +781,14 @@ CREATE OR REPLACE VIEW reconciler.runs AS
 SELECT r.id, p.name AS pipeline, r.kind, r.state, r.window_start, r.window_end, r.window_checked, r.started_at, r.finished_at,
   r.listed + coalesce((SELECT sum(listed)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS listed,
   r.checked + coalesce((SELECT sum(checked)::bigint FROM reconciler.key_range WHERE run_id = r.id), 0) AS checked,
-  r.gaps, r.sent, r.worst_latency, r.error
+  r.gaps, r.sent, r.worst_latency, r.problem ->> 'text' AS error
 FROM reconciler.run r
-JOIN reconciler.pipeline p ON p.id = r.pipeline_id;
+JOIN reconciler.pipeline p ON p.id = r.pipeline_id
+UNION ALL
+SELECT a.id, p.name, a.kind, 'failed', a.window_start, a.window_end, false, a.failed_at, a.failed_at, 0::bigint, 0::bigint,
+  0::bigint, 0::bigint, NULL::interval, a.problem ->> 'text'
+FROM reconciler.failed_attempt a
+JOIN reconciler.pipeline p ON p.id = a.pipeline_id;
 
 -- No trigger fires, so the order of the tables does not matter.
 SET session_replication_role = replica;
@@ -772,6 +820,15 @@ INSERT INTO reconciler.coverage ("pipeline_id", "prefix", "suffix", "kind", "sin
   (6, 'it''s', 'it''s', 'removed', now() - interval '6 hours', true, now() - interval '6 hours', '{created}'),
   (7, 'z', 'z', 'created', now() - interval '7 hours', false, now() - interval '7 hours', '{created}');
 
+INSERT INTO reconciler.failed_attempt ("id", "pipeline_id", "failed_at", "kind", "window_start", "window_end", "problem") VALUES
+  (1, 1, now() - interval '1 hours', 'window', now() - interval '1 hours', now() - interval '1 hours', '{}'),
+  (2, 2, now() - interval '2 hours', 'full', NULL, NULL, '{}'),
+  (3, 3, now() - interval '3 hours', 'window', now() - interval '3 hours', now() - interval '3 hours', '{}'),
+  (4, 4, now() - interval '4 hours', 'full', NULL, NULL, '{}'),
+  (5, 5, now() - interval '5 hours', 'window', now() - interval '5 hours', now() - interval '5 hours', '{}'),
+  (6, 6, now() - interval '6 hours', 'full', NULL, NULL, '{}'),
+  (7, 7, now() - interval '7 hours', 'window', now() - interval '7 hours', now() - interval '7 hours', '{}');
+
 INSERT INTO reconciler.feed ("pipeline_id", "source", "reader", "registered_at", "read_until", "error", "of_sink", "pattern") VALUES
   (1, '007', '007', now() - interval '1 hours', now() - interval '1 hours', '007', false, '007'),
   (2, 'a+b %20', NULL, now() - interval '2 hours', NULL, NULL, false, NULL),
@@ -790,14 +847,14 @@ INSERT INTO reconciler.first_event ("pipeline_id", "kind", "event_time") VALUES
   (6, 'removed', now() - interval '6 hours'),
   (7, 'created', now() - interval '7 hours');
 
-INSERT INTO reconciler.gap ("pipeline_id", "run_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "origin", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "message", "sequencer", "sent_at", "attempts", "doublings", "last_error", "reopened_at", "failed_at", "wanted_by", "corrects", "heard", "happened_at", "backfill_covered", "withheld", "dismissal", "announced", "is_announcement") VALUES
-  (1, 1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', '007', ARRAY[now() - interval '1 hours'], 1, 1, '007', now() - interval '1 hours', now() - interval '1 hours', '{1}', false, false, now() - interval '1 hours', false, 'ledger_unfed', 'replica', false, false),
-  (2, NULL, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'backfill', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, 2, NULL, NULL, NULL, '{2}', false, false, NULL, false, NULL, NULL, false, false),
-  (3, 3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'drill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 3, 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{3}', true, true, now() - interval '3 hours', true, 'removals_undecided', 'outside_filter', true, true),
-  (4, NULL, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'scheduled', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, 4, NULL, NULL, NULL, '{4}', false, false, NULL, false, NULL, NULL, false, false),
-  (5, 5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'backfill', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', 'false', ARRAY[now() - interval '5 hours'], 5, 5, 'false', now() - interval '5 hours', now() - interval '5 hours', '{5}', false, false, now() - interval '5 hours', false, 'ledger_unfed', 'unannounced', false, false),
-  (6, NULL, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'drill', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, 6, NULL, NULL, NULL, '{6}', true, true, NULL, true, NULL, NULL, true, true),
-  (7, 7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'scheduled', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', 'z', ARRAY[now() - interval '7 hours'], 7, 7, 'z', now() - interval '7 hours', now() - interval '7 hours', '{7}', false, false, now() - interval '7 hours', false, 'removals_undecided', 'replica', false, false);
+INSERT INTO reconciler.gap ("pipeline_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "found_by", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "sequencer", "sent_at", "attempts", "last_error", "reopened_at", "corrects", "happened_at", "backfill_covered", "dismissal", "announced", "is_announcement") VALUES
+  (1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', ARRAY[now() - interval '1 hours'], 1, '007', now() - interval '1 hours', false, now() - interval '1 hours', false, 'replica', false, false),
+  (2, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'watch', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, NULL, NULL, false, NULL, false, NULL, false, false),
+  (3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'backfill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 'Ключ/', now() - interval '3 hours', true, now() - interval '3 hours', true, 'outside_filter', true, true),
+  (4, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'drill', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, NULL, NULL, false, NULL, false, NULL, false, false),
+  (5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'scheduled', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', ARRAY[now() - interval '5 hours'], 5, 'false', now() - interval '5 hours', false, now() - interval '5 hours', false, 'unannounced', false, false),
+  (6, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'watch', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, NULL, NULL, true, NULL, true, NULL, true, true),
+  (7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'backfill', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', ARRAY[now() - interval '7 hours'], 7, 'z', now() - interval '7 hours', false, now() - interval '7 hours', false, 'replica', false, false);
 
 INSERT INTO reconciler.gap_total ("pipeline_id", "origin", "latency_is_bound", "breached", "bucket", "gaps", "latency_seconds", "last_found_at") VALUES
   (1, '007', false, false, 1, 1, 1, now() - interval '1 hours'),
@@ -808,14 +865,14 @@ INSERT INTO reconciler.gap_total ("pipeline_id", "origin", "latency_is_bound", "
   (6, 'it''s', true, true, 6, 6, 6, now() - interval '6 hours'),
   (7, 'z', false, false, 7, 7, 7, now() - interval '7 hours');
 
-INSERT INTO reconciler.key_range ("run_id", "number", "prefix", "after_key", "until", "done", "position", "tried_at", "error", "listed", "checked", "before_coverage") VALUES
-  (1, 1, '007', '007', '007', false, 1, now() - interval '1 hours', '007', 1, 1, 1),
-  (2, 2, 'a+b %20', NULL, NULL, false, 2, NULL, NULL, 2, 2, 2),
-  (3, 3, 'Ключ/', 'Ключ/', 'Ключ/', true, 3, now() - interval '3 hours', 'Ключ/', 3, 3, 3),
-  (4, 4, '😀', NULL, NULL, false, 4, NULL, NULL, 4, 4, 4),
-  (5, 5, 'false', 'false', 'false', false, 5, now() - interval '5 hours', 'false', 5, 5, 5),
-  (6, 6, 'it''s', NULL, NULL, true, 6, NULL, NULL, 6, 6, 6),
-  (7, 7, 'z', 'z', 'z', false, 7, now() - interval '7 hours', 'z', 7, 7, 7);
+INSERT INTO reconciler.key_range ("run_id", "number", "prefix", "after_key", "until", "done", "position", "tried_at", "listed", "checked", "before_coverage", "priority", "is_last", "problem") VALUES
+  (1, 1, '007', '007', '007', false, 1, now() - interval '1 hours', 1, 1, 1, 1, false, '{}'),
+  (2, 2, 'a+b %20', NULL, NULL, false, 2, NULL, 2, 2, 2, 2, false, NULL),
+  (3, 3, 'Ключ/', 'Ключ/', 'Ключ/', true, 3, now() - interval '3 hours', 3, 3, 3, 3, true, '{}'),
+  (4, 4, '😀', NULL, NULL, false, 4, NULL, 4, 4, 4, 4, false, NULL),
+  (5, 5, 'false', 'false', 'false', false, 5, now() - interval '5 hours', 5, 5, 5, 5, false, '{}'),
+  (6, 6, 'it''s', NULL, NULL, true, 6, NULL, 6, 6, 6, 6, true, NULL),
+  (7, 7, 'z', 'z', 'z', false, 7, now() - interval '7 hours', 7, 7, 7, 7, false, '{}');
 
 INSERT INTO reconciler.late_check ("pipeline_id", "starts_at", "ends_at") VALUES
   (1, now() - interval '1 hours', now() - interval '1 hours'),
@@ -862,6 +919,15 @@ INSERT INTO reconciler.operator_action ("pipeline_id", "acted_at", "actor", "act
   (NULL, now() - interval '6 hours', 'it''s', 'it''s', NULL, '{}'),
   (7, now() - interval '7 hours', 'z', 'z', 'z', '{}');
 
+INSERT INTO reconciler.outbox ("pipeline_id", "purpose", "gap_id", "state", "run_id", "wanted_by", "queued_at", "key", "version_id", "kind", "etag", "written_at", "was_current", "message", "sequencer", "withheld", "doublings", "failed_at", "refusals", "last_error") VALUES
+  (1, 'repair', 1, 'open', 1, '{1}', now() - interval '1 hours', '007', '007', 'created', '007', now() - interval '1 hours', false, '007', '007', 'ledger_unfed', 1, now() - interval '1 hours', 1, '007'),
+  (2, 'backfill', NULL, 'sent', 2, '{2}', now() - interval '2 hours', 'a+b %20', 'a+b %20', NULL, 'a+b %20', now() - interval '2 hours', false, NULL, NULL, NULL, 2, NULL, 2, NULL),
+  (3, 'replay', 3, 'exhausted', 3, '{3}', now() - interval '3 hours', 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, 'Ключ/', 'Ключ/', 'removals_undecided', 3, now() - interval '3 hours', 3, 'Ключ/'),
+  (4, 'original', NULL, 'open', 4, '{4}', now() - interval '4 hours', '😀', '😀', NULL, '😀', now() - interval '4 hours', false, NULL, NULL, NULL, 4, NULL, 4, NULL),
+  (5, 'repair', 5, 'sent', 5, '{5}', now() - interval '5 hours', 'false', 'false', 'created', 'false', now() - interval '5 hours', false, 'false', 'false', 'ledger_unfed', 5, now() - interval '5 hours', 5, 'false'),
+  (6, 'backfill', NULL, 'exhausted', 6, '{6}', now() - interval '6 hours', 'it''s', 'it''s', NULL, 'it''s', now() - interval '6 hours', true, NULL, NULL, NULL, 6, NULL, 6, NULL),
+  (7, 'replay', 7, 'open', 7, '{7}', now() - interval '7 hours', 'z', 'z', 'created', 'z', now() - interval '7 hours', false, 'z', 'z', 'removals_undecided', 7, now() - interval '7 hours', 7, 'z');
+
 INSERT INTO reconciler.past_limit ("pipeline_id", "until", "max_interval") VALUES
   (1, now() - interval '1 hours', '10 days'),
   (2, now() - interval '2 hours', '20 days'),
@@ -880,14 +946,14 @@ INSERT INTO reconciler.pattern ("name", "prefix", "suffix", "kind", "since", "ex
   ('it''s', 'it''s', 'it''s', 'it''s', now() - interval '6 hours', '{created}', '{created}'),
   ('z', 'z', 'z', 'z', now() - interval '7 hours', '{created}', '{created}');
 
-INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "held", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "heard_since", "heard_gaps", "heard_removals", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "removals_held", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "table_error", "query_mismatch", "deployment_ids", "deployment_checked") VALUES
-  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', false, 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', 1, 1, now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '007', 1, false, 'push', '007', false, '{}', '007', '007', '{created}', false),
-  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 2, 2, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false),
-  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', true, 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 3, 3, now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, 'Ключ/', 3, true, 'queue', 'Ключ/', true, '{}', 'Ключ/', 'Ключ/', '{created}', true),
-  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 4, 4, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false),
-  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', false, 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', 5, 5, now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, 'false', 5, false, 'none', 'false', false, '{}', 'false', 'false', '{created}', false),
-  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, 6, 6, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true),
-  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', false, 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', 7, 7, now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, 'z', 7, false, 'sink', 'z', false, '{}', 'z', 'z', '{created}', false);
+INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "hold", "removals_hold", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "table_error", "query_mismatch", "deployment_ids", "deployment_checked") VALUES
+  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '{}', '{}', 1, false, 'push', '007', false, '{}', '007', '007', '{created}', false),
+  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false),
+  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, '{}', '{}', 3, true, 'queue', 'Ключ/', true, '{}', 'Ключ/', 'Ключ/', '{created}', true),
+  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false),
+  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, '{}', '{}', 5, false, 'none', 'false', false, '{}', 'false', 'false', '{created}', false),
+  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true),
+  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, '{}', '{}', 7, false, 'sink', 'z', false, '{}', 'z', 'z', '{created}', false);
 
 INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_key", "hashes", "scope", "listed_until") VALUES
   (1, '007', '007', '007', '{1}', '{}', '007'),
@@ -925,15 +991,6 @@ INSERT INTO reconciler.quarantined_message ("received_at", "purpose", "pipeline"
   (now() - interval '6 hours', 'record', NULL, 'it''s', '\x00ff'),
   (now() - interval '7 hours', 'forward', 'z', 'z', '\x00ff');
 
-INSERT INTO reconciler.replay ("run_id", "key", "version_id", "kind", "etag", "written_at", "was_current", "failed_at") VALUES
-  (1, '007', '007', 'created', '007', now() - interval '1 hours', false, now() - interval '1 hours'),
-  (2, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, NULL),
-  (3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, now() - interval '3 hours'),
-  (4, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, NULL),
-  (5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, now() - interval '5 hours'),
-  (6, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, NULL),
-  (7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, now() - interval '7 hours');
-
 INSERT INTO reconciler.rule_reading ("pipeline_id", "rules", "first_seen", "last_seen", "read_at") VALUES
   (1, '{}', now() - interval '1 hours', now() - interval '1 hours', now() - interval '1 hours'),
   (2, '{}', now() - interval '2 hours', now() - interval '2 hours', now() - interval '2 hours'),
@@ -943,14 +1000,14 @@ INSERT INTO reconciler.rule_reading ("pipeline_id", "rules", "first_seen", "last
   (6, '{}', now() - interval '6 hours', now() - interval '6 hours', now() - interval '6 hours'),
   (7, '{}', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours');
 
-INSERT INTO reconciler.run ("pipeline_id", "kind", "state", "window_start", "window_end", "plan", "window_checked", "started_at", "finished_at", "listed", "checked", "before_coverage", "gaps", "removals", "sent", "worst_latency", "error", "turn_began_at", "removals_after", "given_up") VALUES
-  (1, 'window', 'running', now() - interval '1 hours', now() - interval '1 hours', '{}', false, now() - interval '1 hours', now() - interval '1 hours', 1, 1, 1, 1, 1, 1, '10 days', '007', now() - interval '1 hours', '007', 1),
-  (2, 'full', 'sending', NULL, NULL, '{}', false, now() - interval '2 hours', NULL, 2, 2, 2, 2, 2, 2, NULL, NULL, NULL, NULL, 2),
-  (3, 'backfill', 'succeeded', now() - interval '3 hours', now() - interval '3 hours', '{}', true, now() - interval '3 hours', now() - interval '3 hours', 3, 3, 3, 3, 3, 3, '30 days', 'Ключ/', now() - interval '3 hours', 'Ключ/', 3),
-  (4, 'window', 'failed', NULL, NULL, '{}', false, now() - interval '4 hours', NULL, 4, 4, 4, 4, 4, 4, NULL, NULL, NULL, NULL, 4),
-  (5, 'full', 'cancelled', now() - interval '5 hours', now() - interval '5 hours', '{}', false, now() - interval '5 hours', now() - interval '5 hours', 5, 5, 5, 5, 5, 5, '50 days', 'false', now() - interval '5 hours', 'false', 5),
-  (6, 'backfill', 'running', NULL, NULL, '{}', true, now() - interval '6 hours', NULL, 6, 6, 6, 6, 6, 6, NULL, NULL, NULL, NULL, 6),
-  (7, 'window', 'sending', now() - interval '7 hours', now() - interval '7 hours', '{}', false, now() - interval '7 hours', now() - interval '7 hours', 7, 7, 7, 7, 7, 7, '70 days', 'z', now() - interval '7 hours', 'z', 7);
+INSERT INTO reconciler.run ("pipeline_id", "kind", "state", "window_start", "window_end", "plan", "window_checked", "started_at", "finished_at", "listed", "checked", "before_coverage", "gaps", "removals", "sent", "worst_latency", "given_up", "problem", "interrupted_at") VALUES
+  (1, 'window', 'running', now() - interval '1 hours', now() - interval '1 hours', '{}', false, now() - interval '1 hours', now() - interval '1 hours', 1, 1, 1, 1, 1, 1, '10 days', 1, '{}', now() - interval '1 hours'),
+  (2, 'full', 'sending', NULL, NULL, '{}', false, now() - interval '2 hours', NULL, 2, 2, 2, 2, 2, 2, NULL, 2, NULL, NULL),
+  (3, 'backfill', 'succeeded', now() - interval '3 hours', now() - interval '3 hours', '{}', true, now() - interval '3 hours', now() - interval '3 hours', 3, 3, 3, 3, 3, 3, '30 days', 3, '{}', now() - interval '3 hours'),
+  (4, 'window', 'failed', NULL, NULL, '{}', false, now() - interval '4 hours', NULL, 4, 4, 4, 4, 4, 4, NULL, 4, NULL, NULL),
+  (5, 'full', 'cancelled', now() - interval '5 hours', now() - interval '5 hours', '{}', false, now() - interval '5 hours', now() - interval '5 hours', 5, 5, 5, 5, 5, 5, '50 days', 5, '{}', now() - interval '5 hours'),
+  (6, 'backfill', 'running', NULL, NULL, '{}', true, now() - interval '6 hours', NULL, 6, 6, 6, 6, 6, 6, NULL, 6, NULL, NULL),
+  (7, 'window', 'sending', now() - interval '7 hours', now() - interval '7 hours', '{}', false, now() - interval '7 hours', now() - interval '7 hours', 7, 7, 7, 7, 7, 7, '70 days', 7, '{}', now() - interval '7 hours');
 
 INSERT INTO reconciler.run_total ("pipeline_id", "kind", "result", "runs") VALUES
   (1, '007', '007', 1),
@@ -987,15 +1044,6 @@ INSERT INTO reconciler.stream_reader ("incarnation", "retention", "described_at"
   ('false', '50 days', now() - interval '5 hours', now() - interval '5 hours', now() - interval '5 hours', 'false'),
   ('it''s', NULL, now() - interval '6 hours', now() - interval '6 hours', NULL, 'it''s'),
   ('z', '70 days', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours', 'z');
-
-INSERT INTO reconciler.unsent_event ("pipeline_id", "key", "ends_key", "record", "stored_at", "refusals", "last_error") VALUES
-  (1, '007', false, '007', now() - interval '1 hours', 1, '007'),
-  (2, 'a+b %20', false, 'a+b %20', now() - interval '2 hours', 2, NULL),
-  (3, 'Ключ/', true, 'Ключ/', now() - interval '3 hours', 3, 'Ключ/'),
-  (4, '😀', false, '😀', now() - interval '4 hours', 4, NULL),
-  (5, 'false', false, 'false', now() - interval '5 hours', 5, 'false'),
-  (6, 'it''s', true, 'it''s', now() - interval '6 hours', 6, NULL),
-  (7, 'z', false, 'z', now() - interval '7 hours', 7, 'z');
 
 INSERT INTO reconciler.young_write ("pipeline_id", "key", "written_at", "seen_at") VALUES
   (1, '007', now() - interval '1 hours', now() - interval '1 hours'),

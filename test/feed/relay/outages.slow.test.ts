@@ -88,7 +88,7 @@ test('a run sends the stored events that no listing shows, in order, and whateve
     code: 1,
     stderr: expect.stringContaining('3 events that the relay has stored'),
   });
-  await db.query(`UPDATE reconciler.unsent_event SET stored_at = stored_at - interval '1 hour'`);
+  await db.query(`UPDATE reconciler.outbox SET queued_at = queued_at - interval '1 hour'`);
   expect(await cli(['status', '--pipeline', 'some'])).toMatchObject({
     code: 3,
     stdout: expect.stringContaining('has stored 3 events'),
@@ -169,7 +169,7 @@ test("the stored removals of a pattern's bucket are sent after the bucket is del
   await post(relay, minioRecord(`${stem}-a`, 'some/a.txt', { ...REMOVAL, ...now(), object: { eTag: '' } }));
   await store.client.removeBucket(`${stem}-a`);
   expect(await cli(['reconcile'])).toMatchObject({ code: 1, stderr: expect.stringContaining('the relay has stored') });
-  await db.query(`UPDATE reconciler.unsent_event SET stored_at = stored_at - interval '1 hour'`);
+  await db.query(`UPDATE reconciler.outbox SET queued_at = queued_at - interval '1 hour'`);
   expect(await cli(['status'])).toMatchObject({ code: 3, stdout: expect.stringContaining('has stored 1 event') });
 
   const arrived = mend(dead);

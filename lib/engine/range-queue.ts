@@ -1,0 +1,119 @@
+import pLimit from 'p-limit';
+import type { Database } from '../db/database.js';
+import { fenced, keepLease, LEASE_POLL_MS, LeaseLost } from '../db/leases.js';
+import {
+  advanceRange,
+  type ClaimedRange,
+  claimRange,
+  failRange,
+  type PageDone,
+  type Queue,
+  type RangesLeft,
+  rangesLeft,
+  rescueRanges,
+} from '../db/ranges.js';
+import { Outage } from '../model/outage.js';
+import { problemOf } from '../support/errors.js';
+import { pause } from '../support/timing.js';
+import type { Job } from './job.js';
+import type { Page, Reader } from './sources.js';
+import { type Claim, walk } from './walk.js';
+
+// The stored ranges of runs are a job queue: any process takes the next one, under a lease, from its last committed page.
+
+/** What is stored in the same transaction as a page's progress. Most pages have none, and their commit is far cheaper. */
+type AlsoStore = (tx: Database) => Promise<void>;
+
+/** Is called with each range's pages in order, and must `save` each. Different ranges are visited concurrently. */
+export type Visit = (
+  page: Page,
+  save: (done: Omit<PageDone, 'rest'>, also?: AlsoStore) => Promise<void>,
+) => Promise<void>;
+
+/** A range that this process has taken. */
+export interface LeasedRange extends ClaimedRange {
+  save(done: PageDone, also?: AlsoStore): Promise<void>;
+  /** Reads the rest of the range, and visits each page. */
+  list(read: Reader, visit: Visit): Promise<void>;
+}
+
+/** Another process has taken over the range, or its run has ended. */
+class RangeGone extends LeaseLost {}
+
+function claimOf({ db, pipelineId }: Job, claimed: ClaimedRange, work: (range: LeasedRange) => Promise<void>): Claim {
+  const { runId, partition, lease } = claimed;
+  const release = keepLease(db, lease);
+  let isDone = false;
+
+  async function save(done: PageDone, also?: AlsoStore): Promise<void> {
+    const commit = async (tx: Database) => {
+      if (!(await advanceRange(tx, { pipelineId, runId, number: partition.number, lease }, done)))
+        throw new RangeGone();
+      await also?.(tx);
+    };
+    await (also ? db.transaction().execute(commit) : commit(db));
+    isDone = !done.rest;
+  }
+
+  return {
+    async work(follow) {
+      async function list(read: Reader, visit: Visit): Promise<void> {
+        for await (const page of follow(read(partition)))
+          await visit(page, (done, also) => save({ ...done, rest: page.rest }, also));
+      }
+      try {
+        await work({ ...claimed, save, list });
+      } catch (error) {
+        if (!(error instanceof RangeGone)) throw error;
+      }
+    },
+    async fail(failure) {
+      try {
+        await fenced(db, lease, (tx) => failRange(tx, runId, partition.number, problemOf(failure)));
+      } catch (error) {
+        if (!(error instanceof LeaseLost)) throw error;
+      }
+    },
+    release: () => release(isDone),
+  };
+}
+
+interface Worker {
+  /** On the database's clock. A range that has failed since then is not tried again. */
+  turnBeganAt: number;
+  work(range: LeasedRange): Promise<void>;
+  /** Is called when ranges were freed from a process that has died. */
+  onRescue?(): void;
+}
+
+/**
+ * Works on the queue until each range is done or has failed, the store is down, or the job is stopped. It waits for the
+ * ranges that other processes work on, in case they die. Returns what is left.
+ */
+export async function workThrough(
+  job: Job,
+  queue: Queue,
+  { turnBeganAt, work, onRescue }: Worker,
+): Promise<RangesLeft[]> {
+  const { db, pipeline, signal } = job;
+  const outage = new Outage();
+  // Claims are made one at a time, because concurrent claims would all compete for the same range.
+  const oneAtATime = pLimit(1);
+  let rescuedAt = -Infinity;
+
+  async function claimNext(): Promise<Claim | undefined> {
+    if (performance.now() - rescuedAt >= LEASE_POLL_MS) {
+      rescuedAt = performance.now();
+      if (await rescueRanges(db, queue, turnBeganAt)) onRescue?.();
+    }
+    const claimed = await claimRange(db, queue, { turnBeganAt, leaseMs: pipeline.lease });
+    return claimed && claimOf(job, claimed, work);
+  }
+
+  for (;;) {
+    await walk(job, () => oneAtATime(claimNext), outage);
+    const left = await rangesLeft(db, queue, turnBeganAt);
+    if (left.every(({ pending }) => pending === 0) || outage.cause || signal.aborted) return left;
+    await pause(LEASE_POLL_MS, signal);
+  }
+}
