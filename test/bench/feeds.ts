@@ -5,12 +5,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { openSink } from '../../lib/transports/destinations.js';
 import { buildRelease } from '../deploy/releases.js';
-import { BINARY, start } from '../services/binary.js';
+import { BINARY, start, start } from '../services/binary.js';
 import { startKafka } from '../services/kafka.js';
 import { startNats } from '../services/nats.js';
 import { startRabbit } from '../services/rabbitmq.js';
 import type { Fixture } from './fixture.js';
-import { inPairs, measure, median, type Result, secondsOf, sized } from './measure.js';
+import { IS_TINY, inPairs, measure, median, type Result, secondsOf, sized } from './measure.js';
 import { notification } from './sending.js';
 
 const EVENTS = sized(40, 1);
@@ -92,7 +92,8 @@ const MOST_MIB = 256;
 export async function* backlog(fixture: Fixture): AsyncGenerator<Result> {
   const [nats, startOld, bucket] = await Promise.all([
     startNats(),
-    buildRelease('0.2.0'),
+    // A tiny run needs no git history.
+    IS_TINY ? start : buildRelease('0.2.0'),
     fixture.minio.createBucket(),
   ]);
   const stream = await nats.createStream();

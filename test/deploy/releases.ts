@@ -9,7 +9,7 @@ export const RELEASES = {
   '0.2.0': { commit: '916a0bc', build: ['build.mjs'] },
 };
 
-/** Builds an earlier release from git's history. Gives a function that starts its binary. */
+/** Builds an earlier release from git's history. No test needs one: it is for dumps and benchmarks. */
 export async function buildRelease(release: string) {
   const { commit, build } = RELEASES[release];
   const home = temporaryDirectory('release');

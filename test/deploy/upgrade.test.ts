@@ -163,3 +163,12 @@ test('a quiet pipeline whose ledger was fed long ago is not taken for unfed afte
     ['1 created', '2 created', '2 removed'].map((had) => ({ had })),
   );
 });
+
+// 0.2.0 had every field of 0.1.0.
+test('every field that 0.2.0 printed or sent is still there', () => {
+  const now = readProjectFile('test/deploy/surface.txt').split('\n');
+  const then = readProjectFile('test/deploy/dumps/0.2.0.fields.txt').split('\n');
+  expect(then.length).toBeGreaterThan(250);
+  // AWS's own events have no metadata, so ours leaked it.
+  expect(then.filter((line) => !now.includes(line) && !/^message aws:s3 .*userMetadata/.test(line))).toEqual([]);
+});

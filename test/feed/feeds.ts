@@ -69,6 +69,7 @@ export function useFeeds(kinds: readonly string[] = SOURCES) {
       const [stream, gateway] = await Promise.all([kinesis.createStream(), gatewayTo(kinesis.endpoint)]);
       return {
         ...overHttp(gateway),
+        stream,
         settings: { streamName: stream.name, streamEndpoint: gateway.url, feed: 'sink' },
         flags: ['--stream', stream.name],
         publish: (bodies: string[]) => stream.put(...bodies),

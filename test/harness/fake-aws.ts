@@ -20,14 +20,22 @@ type Meddler = (
 /**
  * One bucket as AWS documents it, which no local server copies: times in whole seconds, a multipart upload stamped with
  * its start, and opaque sequencers. Its clock moves only when told to, so a test can let hours pass.
- * `rawMarker` leaves `NextKeyMarker` unencoded, as older Ceph does.
+ * `rawMarker` leaves `NextKeyMarker` unencoded, as older Ceph does. `state` is what `state()` gave for an earlier one.
  */
-export async function startFakeAws({ versioned = false, pageSize = 1000, rawMarker = false, tenant = '' } = {}) {
-  const bucket = (tenant && `${tenant}:`) + uniqueName('aws');
-  let versions: Version[] = [];
+export async function startFakeAws({
+  versioned = false,
+  pageSize = 1000,
+  rawMarker = false,
+  tenant = '',
+  bucket: name = uniqueName('aws'),
+  state = undefined,
+  onEnd = onTestFinished,
+} = {}) {
+  const bucket = (tenant && `${tenant}:`) + name;
+  let versions: Version[] = state?.versions ?? [];
   // Far from the database's clock, which must not matter.
-  let now = Date.parse('2030-01-01T00:00:00Z');
-  let sequencer = 0x62e99a88dc407460n;
+  let now = state?.now ?? Date.parse('2030-01-01T00:00:00Z');
+  let sequencer = BigInt(state?.sequencer ?? 0x62e99a88dc407460n);
   let meddle: Meddler | undefined;
 
   /** A key marker alone passes every version of its key. With a version id, the key's older versions follow. */
@@ -72,7 +80,7 @@ export async function startFakeAws({ versioned = false, pageSize = 1000, rawMark
   }
 
   const server = await startGateway();
-  onTestFinished(server.stop);
+  onEnd(server.stop);
   server.behave(({ path, headers: given }) => {
     const url = new URL(path, server.url);
     const key = decodeURIComponent(path.split('?')[0]).slice(bucket.length + 2);
@@ -101,6 +109,7 @@ export async function startFakeAws({ versioned = false, pageSize = 1000, rawMark
     accessKey: 'any',
     secretKey: 'any',
     bucket,
+    state: () => ({ versions, now, sequencer: String(sequencer) }),
     /** Negative sets the clock back. */
     pass(seconds: number) {
       now += seconds * 1000;

@@ -1,248 +1,199 @@
-import { createHash } from 'node:crypto';
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { gzipSync } from 'node:zlib';
-import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { readProjectFile } from '../deploy/files.js';
-import { jsonLines } from '../deploy/json-surface.js';
-import { buildRelease, RELEASES } from '../deploy/releases.js';
+import { describe, expect, test } from 'vitest';
+import {
+  backfillBucket,
+  bucketsOf,
+  dumpedReleases,
+  KEYS,
+  restoreDump,
+  SOURCES,
+  settingsOf,
+} from '../deploy/dumps/dump.js';
 import { asEnv, originalOf, PUSHED, useFeeds } from '../feed/feeds.js';
-import type { CliFixture } from '../harness/cli-fixture.js';
 import { startFakeAws } from '../harness/fake-aws.js';
-import { minioRecord } from '../harness/records.js';
-import { faultyStore } from '../harness/store-faults.js';
-import { sharedMinio } from '../services/minio.js';
-import { temporaryDirectory } from '../services/process.js';
+import { addPipeline, hoursAgo } from '../harness/sample-day.js';
 
-const releases = Object.keys(RELEASES);
-const binaries = {};
 const { servers, source, cliFixture } = useFeeds();
 
-beforeAll(async () => {
-  for (const release of releases) binaries[release] = await buildRelease(release);
-});
+describe.each(dumpedReleases())('a database that %s left', (release) => {
+  /** The first command migrates it. `arrived` has the keys that were sent before the upgrade and after. */
+  async function restored(bucket: string) {
+    const { store: state, sent, backfillId } = bucketsOf(release)[bucket];
+    const [db, store] = await Promise.all([restoreDump(release), startFakeAws({ bucket, pageSize: 2, state })]);
+    const fixture = await cliFixture({
+      db,
+      register: false,
+      env: { ...settingsOf(bucket), S3_ENDPOINT: store.endpoint },
+    });
+    const query = (text: string) => db.query(text, [bucket]);
+    return {
+      ...fixture,
+      store,
+      query,
+      backfillId,
+      arrived: async () => [...sent, ...(await fixture.queue.keys())].sort(),
+    };
+  }
 
-/** With an empty database, which that release migrates. */
-const fixtureOf = async (release: string, env = {}) => ({ ...(await cliFixture({ register: false, env })), release });
-
-function startOld({ env, release }: CliFixture & { release: string }, args: string[], stdin?: string) {
-  const child = binaries[release](args, { env, stdin });
-  onTestFinished(() => child.kill());
-  return child;
-}
-
-const KEYS = [...'abcdefg'];
-
-/** Seven lost writes on a store that lists two a page, in a database of that release. */
-async function lostUnder(release: string) {
-  const store = await startFakeAws({ pageSize: 2 });
-  const env = {
-    S3_ENDPOINT: store.endpoint,
-    S3_BUCKET: store.bucket,
-    RECONCILER_LEASE: '1s',
-    RECONCILER_LIST_CONCURRENCY: '1',
-  };
-  const fixture = await fixtureOf(release, env);
-  expect(await startOld(fixture, ['reconcile']).exited).toMatchObject({ code: 0 });
-  const objects = KEYS.map((key) => store.put(key).s3.object);
-  store.pass(60);
-  return { ...fixture, fake: store, objects };
-}
-
-test.each(releases)('a run that %s left unfinished goes on from its last key', async (release) => {
-  const fixture = await lostUnder(release);
-  fixture.fake.meddle(({ url }) => (url.searchParams.get('continuation-token') === 'd' ? 'hang' : undefined));
-  const old = startOld(fixture, ['reconcile']);
-  await expect.poll(fixture.gaps).toHaveLength(4);
-  await old.kill();
-  const starts = [];
-  fixture.fake.meddle(({ url, isListing }) => void (isListing && starts.push(url.searchParams.get('start-after'))));
-
-  expect(await fixture.reconcile()).toMatchObject({ code: 0, sent: 7 });
-  expect(starts[0]).toBe('d');
-  expect((await fixture.queue.keys()).sort()).toEqual(KEYS);
-  expect(await fixture.db.query("SELECT FROM reconciler.runs WHERE state <> 'succeeded'")).toEqual([]);
-});
-
-function inventoryOf({ fake, objects }) {
-  const folder = temporaryDirectory('inventory');
-  mkdirSync(join(folder, 'data'));
-  const files = [objects.slice(0, 2), objects.slice(2, 5), objects.slice(5)].map((some, index) => {
-    const bytes = gzipSync(some.map(({ key, eTag }) => `${key},2030-01-01T00:00:00.000Z,${eTag}\n`).join(''));
-    writeFileSync(join(folder, `data/${index}.csv.gz`), bytes);
-    return { key: `data/${index}.csv.gz`, MD5checksum: createHash('md5').update(bytes).digest('hex') };
+  test('has a run that goes on from its last key', async () => {
+    const { store, reconcile, query, arrived } = await restored('unfinished-run');
+    const starts = [];
+    store.meddle(({ url, isListing }) => void (isListing && starts.push(url.searchParams.get('start-after'))));
+    expect(await reconcile()).toMatchObject({ code: 0, sent: 7 });
+    expect(starts[0]).toBe('d');
+    expect(await arrived()).toEqual(KEYS);
+    expect(await query("SELECT FROM reconciler.runs WHERE pipeline = $1 AND state <> 'succeeded'")).toEqual([]);
   });
-  const manifest = {
-    sourceBucket: fake.bucket,
-    destinationBucket: 'x',
-    fileFormat: 'CSV',
-    fileSchema: 'Key, LastModifiedDate, ETag',
-    files,
-  };
-  writeFileSync(join(folder, 'manifest.json'), JSON.stringify(manifest));
-  return ['--inventory', join(folder, 'manifest.json')];
-}
 
-const SOURCES = { listing: () => [], keys: () => KEYS.flatMap((key) => ['--key', key]), inventory: inventoryOf };
+  test.each(SOURCES.flatMap((from) => [false, true].map((isForced) => backfillBucket(from, isForced))))(
+    'has a backfill that is resumed, and repeats nothing: %s',
+    async (bucket) => {
+      const { cli, backfillId, arrived } = await restored(bucket);
+      const resumed = await cli(['backfill', '--resume', backfillId, '--rate', '1000']);
+      expect(resumed).toMatchObject({ code: 0, stdout: expect.stringContaining('is done, with 7 events sent') });
+      expect(await arrived()).toEqual(KEYS);
+    },
+  );
 
-test.each(
-  releases.flatMap((release) =>
-    Object.keys(SOURCES).flatMap((source) => [[], ['--force']].map((flags) => [source, release, flags])),
-  ),
-)(
-  'a backfill from its %s that %s left unfinished is resumed, and repeats nothing: %j',
-  async (source, release, flags) => {
-    const fixture = await lostUnder(release);
-    const old = startOld(fixture, ['backfill', '--yes', '--rate', '1.5', ...SOURCES[source](fixture), ...flags]);
-    await old.waitUntil(async () => (await fixture.queue.keys()).length >= 3);
-    old.signal('SIGINT');
-    const [, id] = /--resume (\d+)/.exec((await old.exited).stdout);
-
-    const resumed = await fixture.cli(['backfill', '--resume', id, '--rate', '1000']);
-    expect(resumed).toMatchObject({ code: 0, stdout: expect.stringContaining('is done, with 7 events sent') });
-    expect((await fixture.queue.keys()).sort()).toEqual(KEYS);
-  },
-);
-
-test.each(releases)(
-  'an installation of %s with gaps in every state is upgraded with nothing lost and nothing repeated',
-  async (release) => {
-    const front = await faultyStore(sharedMinio().endpoint);
-    onTestFinished(front.stop);
-    const env = { S3_ENDPOINT: front.url, RECONCILER_CONFIRM: 'consumer', RECONCILER_LEASE: '1s' };
-    const fixture = await fixtureOf(release, env);
-    const { put, queue, cli } = fixture;
-    const old = async (line: string) =>
-      expect(await startOld(fixture, line.split(' ')).exited, line).toMatchObject({ code: 0 });
-    const states = async () => Object.fromEntries((await fixture.gaps()).map(({ key, state }) => [key, state]));
-    await old('reconcile');
-    const relay = startOld(fixture, ['relay', '--listen', '127.0.0.1:0']);
-    const [, url] = await relay.waitForOutput(/"url":"(.*?)"/);
-    async function post(route: string, message: object) {
-      expect((await fetch(url + route, { method: 'POST', body: JSON.stringify(message) })).status).toBe(200);
-    }
-    function eventOf(key: string) {
-      const object = { sequencer: (BigInt(Date.now() + 1) * 1_000_000n).toString(16).toUpperCase() };
-      return { Records: [minioRecord(fixture.bucket, key, { eventTime: new Date().toISOString(), object })] };
-    }
-
-    await put('exhausted');
-    for (const proofOfLife of ['first', 'second']) {
-      await old('reconcile --set maxAttempts=1 --set confirmTimeout=1ms');
-      await post('/deliveries', eventOf(proofOfLife));
-    }
-    for (const key of ['repaired', 'sent', 'late', 'superseded', 'dismissed']) await put(key);
-    await old('reconcile --set mode=observe');
-    await old('gaps dismiss --prefix dismissed --reason test');
-    await fixture.remove('superseded');
-    await post('/deliveries', eventOf('late'));
-    await old('reconcile');
-    await post('/deliveries', JSON.parse((await queue.drain()).find(({ Body }) => Body.includes('/repaired')).Body));
-
-    const replayed = KEYS.map((key) => `replay/${key}`);
-    for (const key of replayed) await put(key).then(() => post('/deliveries', eventOf(key)));
-    const backfill = startOld(fixture, 'backfill --yes --force --prefix replay/ --rate 1.5'.split(' '));
-    await backfill.waitUntil(async () => (await queue.keys()).includes('replay/b'));
-    backfill.signal('SIGINT');
-    const [, id] = /--resume (\d+)/.exec((await backfill.exited).stdout);
-
-    await put('open');
-    await old('reconcile --set mode=observe');
-    await put('unlisted');
-    front.meddle(({ query }) => (query?.has('list-type') ? 'hang' : undefined));
-    const run = startOld(fixture, ['reconcile']);
-    const unfinished = () => fixture.db.query("SELECT kind FROM reconciler.runs WHERE state IN ('running', 'sending')");
-    await run.waitUntil(async () => (await unfinished()).length === 2);
-    await run.kill();
-    front.meddle();
+  test('has gaps in every state, of which none is lost and none repeated', async () => {
+    const { cli, reconcile, query, backfillId, arrived } = await restored('every-state');
+    const states = async () =>
+      Object.fromEntries(
+        (await query('SELECT key, state FROM reconciler.gaps WHERE pipeline = $1 ORDER BY key')).map(Object.values),
+      );
+    const unfinished = () =>
+      query("SELECT FROM reconciler.runs WHERE pipeline = $1 AND state IN ('running', 'sending')");
     const before = await states();
     expect(Object.values(before)).toEqual(['dismissed', 'exhausted', 'late', 'open', 'repaired', 'sent', 'superseded']);
-
-    await relay.stop();
+    expect(await unfinished()).toHaveLength(2);
 
     expect(await cli(['migrate'])).toMatchObject({ code: 0, stdout: expect.stringContaining('applied 013') });
     expect(await states()).toEqual(before);
-    expect(await startOld(fixture, ['reconcile']).exited).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('too new'),
-    });
-
-    expect(await cli(['backfill', '--resume', id, '--rate', '1000'])).toMatchObject({ code: 0 });
-    for (const args of [[], ['--full']]) expect(await fixture.reconcile(args)).toMatchObject({ code: 0 });
+    expect(await cli(['backfill', '--resume', backfillId, '--rate', '1000'])).toMatchObject({ code: 0 });
+    for (const args of [[], ['--full']]) expect(await reconcile(args)).toMatchObject({ code: 0 });
     expect(await unfinished()).toEqual([]);
     expect(await states()).toEqual({ ...before, open: 'sent', unlisted: 'sent' });
-    const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...replayed];
-    expect((await queue.keys()).sort()).toEqual(once.sort());
+    const once = ['exhausted', 'repaired', 'sent', 'open', 'unlisted', ...KEYS.map((key) => `replay/${key}`)];
+    expect(await arrived()).toEqual(once.sort());
+
+    await cli(['gaps', 'retry']);
+    expect(await reconcile()).toMatchObject({ code: 0, sent: 1 });
+  });
+
+  test('has old objects that stay unsent, while a back-dated one is found', async () => {
+    const { store, reconcile, query, arrived } = await restored('older-objects');
+    expect(await reconcile()).toMatchObject({ code: 0, sent: 0 });
+    store.put('from a long upload', 'x', 30 * 86_400);
+    store.pass(60);
+    expect(await reconcile()).toMatchObject({ code: 0 });
+    expect(await arrived()).toEqual(['from a long upload']);
+    // An operator's reason of "replica" does not take a loss out of the statistics.
+    const losses = await query(`
+      SELECT FROM reconciler.gap g JOIN reconciler.pipeline p ON p.id = g.pipeline_id
+      WHERE p.name = $1 AND reconciler.is_owed(found_by, dismissal)`);
+    expect(losses).toHaveLength(2);
+  });
+
+  test('has failed turns that the view `runs` still shows', async () => {
+    const { cli, query } = await restored('failed-turn');
+    const runs = () => query('SELECT id, state, error FROM reconciler.runs WHERE pipeline = $1 ORDER BY id');
+    const before = await runs();
+    expect(before.at(-1)).toMatchObject({ state: 'failed', error: expect.stringContaining('403') });
+    await cli(['migrate']);
+    expect(await runs()).toEqual(before);
+    expect((await cli(['status'])).stdout).toContain(before.at(-1).error);
+  });
+
+  test('has a hold that lasts until "resume"', async () => {
+    const { cli, reconcile, arrived } = await restored('held');
+    expect(await reconcile()).toMatchObject({
+      code: 1,
+      sent: 0,
+      error: expect.stringMatching(/held because .*holdAbove/),
+    });
+    await cli(['resume']);
+    expect(await reconcile()).toMatchObject({ code: 0 });
+    expect(await arrived()).toEqual(KEYS);
+  });
+});
+
+// A reader's position is in the broker, which no dump holds. So these tests leave it there as 0.2.0's reader did.
+
+const READER = '0123456789ab';
+const DURABLE = `bucket-reconciler-${READER}`;
+
+async function fedUnder020(from, env = {}) {
+  const db = await restoreDump('0.2.0');
+  const settings = { QUEUE_URL: undefined, ...asEnv(from.settings), ...PUSHED, ...env };
+  const fixture = await cliFixture({ db, register: false, env: settings });
+  await addPipeline(db, fixture.bucket, hoursAgo(1));
+  const registerReader = (sink: string) =>
+    db.query(
+      `INSERT INTO reconciler.feed (pipeline_id, sink, reader, seen_at, read_until)
+      SELECT id, $2, $3, now() - interval '1h', now() FROM reconciler.pipeline WHERE name = $1`,
+      [fixture.bucket, sink, READER],
+    );
+  return { ...fixture, registerReader };
+}
+
+/** Each marks all that the source has as read. */
+const READ_TO_END = {
+  async nats({ name, subject }, { registerReader }) {
+    const config = {
+      durable_name: DURABLE,
+      filter_subject: subject,
+      deliver_policy: 'all',
+      ack_policy: 'explicit',
+      ack_wait: 3e9,
+    };
+    await servers.nats.api(`CONSUMER.DURABLE.CREATE.${name}.${DURABLE}`, { stream_name: name, config });
+    const connection = await servers.nats.client();
+    const { reply } = await connection.request(`$JS.API.CONSUMER.MSG.NEXT.${name}.${DURABLE}`, '1');
+    await connection.request(reply, '').finally(() => connection.close());
+    await registerReader(`NATS subject ${subject}`);
   },
-  120_000,
-);
-
-test.each(releases)(
-  'after the upgrade from %s, old objects stay unsent, and a back-dated one is found',
-  async (release) => {
-    const fixture = await fixtureOf(release);
-    const old = (line: string) => startOld(fixture, line.split(' ')).exited;
-    await fixture.put('before coverage');
-    await old('reconcile');
-    await fixture.put('a real loss');
-    await old('reconcile --set mode=observe');
-    await old('gaps dismiss --state open --reason replica');
-
-    expect(await fixture.reconcile()).toMatchObject({ code: 0, sent: 0 });
-    await fixture.putBackDated('from a tar', new Date('2020-01-01'));
-    expect(await fixture.reconcile()).toMatchObject({ code: 0 });
-    expect(await fixture.queue.keys()).toEqual(['from a tar']);
-    const { stdout } = await fixture.cli(['report', '--from', '1h', '--json']);
-    expect(JSON.parse(stdout).pipelines).toMatchObject([{ losses: 2 }]);
+  async kafka({ name, consumeAs }, { registerReader }) {
+    await consumeAs(DURABLE);
+    await registerReader(`Kafka topic ${name}`);
   },
-);
-
-test.each(releases)(
-  'every field that %s printed or sent is still there',
-  async (release) => {
-    const fixture = await fixtureOf(release);
-    const now = readProjectFile('test/deploy/surface.txt').split('\n');
-    const then = await jsonLines(fixture, (args, stdin) => startOld(fixture, args, stdin));
-    expect(then.length).toBeGreaterThan(250);
-    // AWS's own events have no metadata, so ours leaked it.
-    expect(then.filter((line) => !now.includes(line) && !/^message aws:s3 .*userMetadata/.test(line))).toEqual([]);
+  async kinesis({ stream }, { db, bucket }) {
+    const [{ shardId, sequenceNumber }] = await stream.records();
+    await db.query(
+      `WITH reader AS (
+        INSERT INTO reconciler.stream_reader (stream, pipelines, incarnation) VALUES ($1, ARRAY[$2], $3) RETURNING id
+      )
+      INSERT INTO reconciler.stream_checkpoint SELECT id, $4, $5, now() FROM reader`,
+      [stream.name, bucket, String(await stream.createdAt()), shardId, sequenceNumber],
+    );
   },
-  120_000,
-);
+};
 
-test.each(['nats', 'kafka', 'kinesis'])("a turn goes on where 0.2.0's reader of %s stopped", async (kind) => {
+test.each(Object.keys(READ_TO_END))("a turn goes on where 0.2.0's reader of %s stopped", async (kind) => {
   const from = await source[kind]();
-  const fixture = await fixtureOf('0.2.0', { QUEUE_URL: undefined, ...asEnv(from.settings), ...PUSHED });
-  const deliver = (key: string) => fixture.put(key).then(() => from.publish([originalOf(fixture.bucket, key)]));
-  const old = startOld(fixture, ['record', ...from.flags]);
-  await old.waitForOutput(/"reading"/);
-  await deliver('before');
-  await old.waitUntil(async () => (await fixture.db.query('SELECT FROM reconciler.ledger')).length);
-  await old.stop();
-  await deliver('meanwhile');
-  // It would come back if the source were read from its start.
-  await fixture.db.query('DELETE FROM reconciler.ledger');
-  await fixture.remove('before');
+  const fixture = await fedUnder020(from);
+  // It would enter the ledger if the source were read from its start.
+  await from.publish([originalOf(fixture.bucket, 'before')]);
+  await READ_TO_END[kind](from, fixture);
+  await fixture.put('meanwhile');
+  await from.publish([originalOf(fixture.bucket, 'meanwhile')]);
 
   expect(await fixture.reconcile(['--time-limit', '8s'])).toMatchObject({
     code: 1,
     error: expect.stringContaining('start "record'),
   });
   expect(await fixture.reconcile([], { RECONCILER_FEED: 'sink' })).toMatchObject({ code: 0, checked: 1, gaps: 0 });
-  expect(await fixture.db.query('SELECT key FROM reconciler.ledger')).toEqual([{ key: 'meanwhile' }]);
+  expect(await fixture.db.query('SELECT key FROM reconciler.deliveries WHERE pipeline = $1', [fixture.bucket])).toEqual(
+    [{ key: 'meanwhile' }],
+  );
 });
 
 test("the durable queue of 0.2.0's reader goes with the first start of the new one", async () => {
   const from = await source.amqp();
-  const fixture = await fixtureOf('0.2.0', {
-    QUEUE_URL: undefined,
-    ...asEnv(from.settings),
-    ...PUSHED,
-    RECONCILER_AMQP_MANAGEMENT_URL: undefined,
+  const fixture = await fedUnder020(from);
+  await servers.rabbit.withChannel(async (channel) => {
+    await channel.assertQueue(DURABLE, { durable: true, maxLength: 1_000_000 });
+    await channel.bindQueue(DURABLE, from.name, 'events');
   });
-  const old = startOld(fixture, ['record', '--broker']);
-  await old.waitForOutput(/"reading"/);
-  await old.stop();
+  await fixture.registerReader(`AMQP exchange ${from.name} with key events`);
   const reader = fixture.launch(['record', '--broker'], asEnv(from.settings));
   await reader.waitForOutput(/"reading"/);
   await reader.stop();

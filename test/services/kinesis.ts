@@ -32,8 +32,13 @@ export async function startKinesis() {
       const all = [];
       for (const { ShardId } of (await describe())?.Shards ?? []) {
         const start = await client.getShardIterator({ StreamName, ShardId, ShardIteratorType: 'TRIM_HORIZON' });
-        for (const { Data = [], PartitionKey } of (await client.getRecords(start)).Records ?? []) {
-          all.push({ shardId: ShardId, partitionKey: PartitionKey, body: Buffer.from(Data).toString() });
+        for (const { Data = [], PartitionKey, SequenceNumber } of (await client.getRecords(start)).Records ?? []) {
+          all.push({
+            shardId: ShardId,
+            partitionKey: PartitionKey,
+            sequenceNumber: SequenceNumber,
+            body: Buffer.from(Data).toString(),
+          });
         }
       }
       return all;
@@ -42,6 +47,7 @@ export async function startKinesis() {
     return {
       name: StreamName,
       records,
+      createdAt: async () => (await describe())?.StreamCreationTimestamp?.getTime(),
       bodies: async () => (await records()).map(({ body }) => JSON.parse(body)),
       async put(...bodies: (string | Uint8Array)[]) {
         const Records = bodies.map((body) => ({ Data: Buffer.from(body), PartitionKey: uniqueName('key') }));
