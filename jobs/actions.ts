@@ -24,14 +24,16 @@ type Options = CommonOptions & OperatorOptions & GapFilterOptions;
 function outcome(action: GapAction, name: string, gaps: number, paused: boolean): [string, Step] {
   const some = count(gaps, 'gap');
   if (action === 'dismiss') {
-    const look = stepOf(name, 'see them; "gaps retry --state dismissed" takes them back', 'gaps --state dismissed');
-    return [`dismissed ${some}, which will not be sent.`, look];
+    const listGaps = stepOf(name, 'see them; "gaps retry --state dismissed" takes them back', 'gaps --state dismissed');
+    return [`dismissed ${some}, which will not be sent.`, listGaps];
   }
   if (paused) return [`reopened ${some}, but the pipeline is paused.`, stepOf(name, 'let the next run send', 'resume')];
   return [`reopened ${some}, which the next run sends.`, stepOf(name, 'to send now', 'reconcile')];
 }
 
-/** The gaps of a pipeline that is no longer configured must be given up before it can be forgotten. */
+/**
+ * Also accepts a pipeline that is no longer configured, since its gaps must be dismissed before it can be forgotten.
+ */
 async function configEvenIfRetired({ pipeline, ...options }: Options): Promise<Config> {
   const config = await configOf(options);
   if (pipeline === undefined) return config;

@@ -7,15 +7,18 @@ import { inputName } from '../lib/support/text-file.js';
 import type { Preview } from '../lib/tasks/backfill/plan.js';
 import type { Options } from './backfill-report.js';
 
-// The keys that a backfill is given by name, and what it says of those that it cannot use.
+// Reads the keys that a backfill is given by name, and reports the keys that cannot be used.
 
-export interface Given {
+export interface KeySource {
   source: Source;
   /** Where the keys are from, for the preview. */
   keys?: string;
 }
 
-export async function namedKeys({ key, keysFrom, keyColumn, keysEncoded }: Options, bucket: string): Promise<Given> {
+export async function namedKeys(
+  { key, keysFrom, keyColumn, keysEncoded }: Options,
+  bucket: string,
+): Promise<KeySource> {
   if (keysFrom !== undefined) {
     const { keys, form } = await readKeyList(keysFrom, bucket, { column: keyColumn, encoded: keysEncoded });
     return {
@@ -30,7 +33,11 @@ export async function namedKeys({ key, keysFrom, keyColumn, keysEncoded }: Optio
   return { source: { type: 'keys', keys }, keys: `${count(keys.length, 'key')} by name` };
 }
 
-/** A list of which nothing is found is of another form, and a table's rules are no keys: both get the one error alone. */
+/**
+ * One line for each unusable key. A file's nonexistent key gets no line if it does not look like a key (a table's
+ * border, say), or if no key of the file was found, which suggests a wrong format. `refuseUnusable` reports those in
+ * one error.
+ */
 export function unusableLines({ keysFrom }: Options, { unusable, listed }: Preview): string[] {
   const isMeant = (key: string) =>
     keysFrom === undefined || (listed > 0 && (looksLikeKey(key) || /^[\p{L}\d]\S*$/u.test(key)));
@@ -51,7 +58,7 @@ export function refuseUnusable({ keysFrom }: Options, source: Source, { unusable
           : `${spelling}. --json lists all of them. If the list is of another form, ${KEY_LIST_FORMS}`),
     );
   }
-  // Whoever types a folder, or lists nothing else, means what is in it.
+  // A folder that is given with --key, or in a list that has no object, was probably meant as a prefix.
   if (folders.length > 0 && (keysFrom === undefined || listed === 0))
     throw new Failure(`${JSON.stringify(folders[0])} is no object: give --prefix for what is in a folder`);
 }

@@ -27,7 +27,7 @@ export interface Options extends CommonOptions, OperatorOptions, SpanOptions {
   cancel?: string;
 }
 
-/** Without a limit the sink sets the pace. The estimate says that it assumes this many a second. */
+/** Events a second that the time estimate assumes if no rate is set, in which case the sink sets the real pace. */
 const ASSUMED_RATE = 300;
 
 function timeLine({ rate }: BackfillPlan, { toSend, scanMs }: Preview): string {
@@ -90,7 +90,7 @@ function warnings(options: Options, { table }: Job, plan: BackfillPlan, preview:
   ].flatMap((note) => note || []);
 }
 
-/** What a backfill is about to do. `keys` tells of a key list. */
+/** Describes what a backfill is about to do. `keys` says where the keys come from, if not from a listing. */
 export function previewLines(
   options: Options,
   job: Job,
@@ -133,7 +133,7 @@ export function previewAsJson({ pipeline }: Job, { from, to, force }: BackfillPl
   };
 }
 
-/** A backfill is watched by a person, so it tells of its progress more often than the scheduled job. */
+/** A person watches a backfill, so it reports progress more often than the scheduled job. */
 export const PROGRESS_EVERY_MS = 2000;
 
 function statusOf({ sent: before, plan }: BackfillRun, work: BackfillWork): () => Status {
@@ -167,7 +167,11 @@ function describe(
     superseded: 'changed or gone meanwhile',
     dismissed: 'a replica, or outside the settings',
   } as const;
-  const look = stepOf(pipeline.name, 'see why; the scheduled job tries open gaps again', 'gaps --state open,exhausted');
+  const listGaps = stepOf(
+    pipeline.name,
+    'see why; the scheduled job tries open gaps again',
+    'gaps --state open,exhausted',
+  );
   return [
     `${pipeline.name}: backfill ${id} ${ending[state as keyof typeof ending] ?? 'is INCOMPLETE'}, with ${count(sent, 'event')} sent`,
     ...(['late', 'superseded', 'dismissed'] as const).flatMap((why) =>
@@ -175,7 +179,7 @@ function describe(
     ),
     ...stepLines(
       options,
-      state === 'running' ? backfillSteps(pipeline.name, id) : state === 'failed' && !force ? [look] : [],
+      state === 'running' ? backfillSteps(pipeline.name, id) : state === 'failed' && !force ? [listGaps] : [],
     ),
   ];
 }
@@ -188,7 +192,7 @@ export async function sendAndReport(
   { rate, more }: { rate?: number | undefined; more?: object },
 ): Promise<void> {
   const { name } = job.pipeline;
-  // Said beforehand, since a process that is killed can say nothing.
+  // Print how to resume now, because a process that is killed cannot print it later.
   printNote(`Backfill ${started.id} is running. If it is interrupted:`);
   for (const line of stepLines(options, backfillSteps(name, started.id))) printNote(line);
 

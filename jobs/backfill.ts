@@ -21,7 +21,7 @@ import { count, grouped } from '../lib/support/text.js';
 import { type BackfillRun, startBackfill } from '../lib/tasks/backfill/backfill.js';
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill/plan.js';
 import { openSink } from '../lib/transports/destinations.js';
-import { type Given, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
+import { type KeySource, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
 import { type Options, PROGRESS_EVERY_MS, previewAsJson, previewLines, sendAndReport } from './backfill-report.js';
 import { confirm } from './cli/confirm.js';
 import { commandFormat, configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
@@ -29,13 +29,16 @@ import { spanOf } from './cli/filters.js';
 import { jsonArray, printNote, printResult, streamLines } from './cli/output.js';
 import { clearProgress, withProgress } from './cli/progress.js';
 
-async function inventoryOf(location: string, { store }: Job): Promise<Given> {
+async function inventoryOf(location: string, { store }: Job): Promise<KeySource> {
   const inventory = await readManifest(store, location);
   const keys = `from the inventory ${location}, in ${count(inventory.files.length, 'file')}`;
   return { source: { type: 'inventory', ...inventory }, keys };
 }
 
-/** A dry run prints what it would send as it goes: keys alone, which `--keys-from` reads, or writes as JSON. */
+/**
+ * Counts what the backfill would send. A dry run also prints it as it goes: bare keys, which `--keys-from` reads, or
+ * writes as JSON.
+ */
 async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Preview> {
   let status = { text: 'counting' };
   const array = options.dryRun && options.json ? jsonArray('{"writes": [') : undefined;
@@ -57,13 +60,16 @@ async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Pre
   return preview;
 }
 
-async function requireGoAhead(options: Options, job: Job, { toSend }: Preview): Promise<void> {
+async function confirmSending(options: Options, job: Job, { toSend }: Preview): Promise<void> {
   const brake = (await findPipeline(job.db, job.pipeline)) && (await currentBrake(job));
   if (brake) throw new Failure(`nothing was sent, because ${describeProblem(brake.problem, commandFormat(options))}`);
   await confirm(options, `Send ${count(toSend, 'event')}?`, 'nothing was sent', job.signal);
 }
 
-/** Shows what a new backfill would do, asks, and does it. Before the answer, only the feed is read. */
+/**
+ * Previews a new backfill, asks for confirmation, and runs it. Until the user confirms, nothing is stored except events
+ * read from the feed.
+ */
 export async function start(
   options: Options,
   db: Database,
@@ -73,11 +79,11 @@ export async function start(
   const operator = operatorOf(options);
   const given = await namedKeys(options, pipeline.bucket);
   const sink = options.dryRun && !pipeline.sink ? undefined : await openSink(pipeline);
-  await withJob(db, pipeline, { ...bounds, register: false }, async (looking) => {
-    const { source, keys } = options.inventory === undefined ? given : await inventoryOf(options.inventory, looking);
-    const span = spanOf(options, looking.store.http.clock.now());
+  await withJob(db, pipeline, { ...bounds, register: false }, async (previewJob) => {
+    const { source, keys } = options.inventory === undefined ? given : await inventoryOf(options.inventory, previewJob);
+    const span = spanOf(options, previewJob.store.http.clock.now());
     const plan = await planBackfill(
-      looking,
+      previewJob,
       {
         ...span,
         prefix: options.prefix,
@@ -87,14 +93,14 @@ export async function start(
       },
       pull,
     );
-    const preview = await scan(options, looking, plan);
+    const preview = await scan(options, previewJob, plan);
     const destination = sink?.destination ?? 'none is configured';
-    for (const line of previewLines(options, looking, plan, preview, { destination, keys })) printNote(line);
+    for (const line of previewLines(options, previewJob, plan, preview, { destination, keys })) printNote(line);
     for (const line of unusableLines(options, preview)) printNote(line);
-    const more = previewAsJson(looking, plan, preview);
+    const more = previewAsJson(previewJob, plan, preview);
 
     if (sink && !options.dryRun && preview.toSend > 0) {
-      await requireGoAhead(options, looking, preview);
+      await confirmSending(options, previewJob, preview);
       await withJob(db, pipeline, { ...bounds, register: true }, async (job) => {
         const run = await startBackfill(job, plan, preview, operator);
         await sendAndReport(options, job, run, { more });
@@ -147,7 +153,7 @@ async function resume(
     printNote(
       `Another process has backfill ${id}. If it has died, this one takes over within ${formatDuration(pipeline.lease)}.`,
     );
-  // A wrong setting of the sink is refused before anything is tried.
+  // Open the sink once, so that wrong settings are refused before any work starts.
   (await openSink(pipeline)).close();
   await withJob(db, pipeline, { ...bounds, register: true }, async (job) => {
     const run = await readRun<BackfillRun['plan']>(db, id);
@@ -157,7 +163,7 @@ async function resume(
 }
 
 export default async function backfill(options: Options): Promise<void> {
-  // Times are read again on the store's clock. This refuses a wrong one before anything is contacted.
+  // Reject an invalid time before connecting to anything. The times are parsed again later, against the store's clock.
   spanOf(options);
   const rate = rateOf(options);
   if (options.keyColumn !== undefined && options.keysFrom === undefined)

@@ -1,5 +1,5 @@
 import { pipelinesOfTarget } from '../lib/standard/audit/observe.js';
-import { type Assessment, assessCapacity, type CapacityFlags, keepResults } from '../lib/standard/capacity/assess.js';
+import { type Assessment, assessCapacity, type CapacityFlags, saveResults } from '../lib/standard/capacity/assess.js';
 import {
   type Rehearsal,
   type RehearsalOptions,
@@ -71,5 +71,5 @@ export default async function capacity(options: CapacityOptions): Promise<void> 
   const passed = assessment.passed && (rehearsal?.passed ?? true);
   printResult(options, { ...assessment, passed, rehearsal }, describe(assessment, rehearsal));
   if (!passed) process.exitCode = CHECK_FAILED;
-  await keepResults(config, { capacity: assessment, rehearsal });
+  await saveResults(config, { capacity: assessment, rehearsal });
 }

@@ -25,10 +25,10 @@ export interface Options extends CommonOptions, SpanOptions {
 }
 
 const KEYS_SHOWN = 5;
-/** So many missing objects before the first row are no chance. */
+/** If this many missing objects are older than every object with a row, the application probably deletes old rows. */
 const LEAST_CLEANED_UP = 20;
 
-/** One bucket's check, as it is told. */
+/** The result of one bucket's check, ready to print. */
 interface Summary {
   pipeline: Pipeline;
   found: number;
@@ -39,7 +39,7 @@ interface Summary {
   next: Step[];
 }
 
-interface Asked {
+interface CheckRequest {
   options: Options;
   subject: Subject;
   span: Span;
@@ -49,8 +49,8 @@ const iso = (time: number) => new Date(time).toISOString();
 const flag = (name: string, value: string | undefined) => (value === undefined ? [] : [name, value]);
 const sentences = (all: (string | false)[]) => all.filter((each) => each !== false);
 
-/** This check again, as CSV. */
-function listStep({ options, subject, span }: Asked, purpose: string): Step {
+/** The command that repeats this check with CSV output. */
+function listStep({ options, subject, span }: CheckRequest, purpose: string): Step {
   const { rows, keyColumn, keysEncoded, orphans, prefix } = options;
   const times = Object.entries(span).flatMap(([name, time]) => (time === undefined ? [] : [`--${name}`, iso(time)]));
   const source = [
@@ -68,19 +68,19 @@ function listStep({ options, subject, span }: Asked, purpose: string): Step {
   );
 }
 
-function stepsToSend(asked: Asked, { oldest, counts }: ObjectCheck, mayBeCleanedUp: boolean): Step[] {
-  const { options, subject, span } = asked;
+function stepsToSend(request: CheckRequest, { oldest, counts }: ObjectCheck, mayBeCleanedUp: boolean): Step[] {
+  const { options, subject, span } = request;
   const { name } = subject.pipeline;
   const migrate = stepOf(name, 'once, to make the ledger that sending needs', 'migrate');
   if (options.rows !== undefined)
     return [
-      listStep(asked, 'list them all, and save that as findings.csv'),
+      listStep(request, 'list them all, and save that as findings.csv'),
       migrate,
       stepOf(name, 'send their events again', 'backfill --keys-from findings.csv'),
     ];
   const scope = [...(span.to === undefined ? [] : ['--to', iso(span.to)]), ...flag('--prefix', options.prefix)];
   const send = (purpose: string, from: number) => stepOf(name, purpose, 'backfill --from', iso(from), ...scope);
-  const first = [listStep(asked, 'list them all'), migrate];
+  const first = [listStep(request, 'list them all'), migrate];
   if (!mayBeCleanedUp) return [...first, send('send their events again', oldest.finding)];
   const hasNewer = counts.beforeFirstRow < counts.missing + counts.changed;
   return [
@@ -97,10 +97,10 @@ function headlineOf(found: number, checked: number): string {
   return checked === 1 ? 'the one object has its row' : 'there is no object to check';
 }
 
-function ofObjects(asked: Asked, check: ObjectCheck): Omit<Summary, 'pipeline'> {
+function summariseObjects(request: CheckRequest, check: ObjectCheck): Omit<Summary, 'pipeline'> {
   const { counts, oldest, to, hasRule } = check;
   const { missing, changed, processed, unproven, young, unannounced, ambiguous, outdated, beforeFirstRow } = counts;
-  const { subject, span } = asked;
+  const { subject, span } = request;
   const found = missing + changed;
   const checked = found + processed + unproven;
   const mayBeCleanedUp = beforeFirstRow > 0 && (beforeFirstRow === missing || beforeFirstRow >= LEAST_CLEANED_UP);
@@ -135,11 +135,11 @@ function ofObjects(asked: Asked, check: ObjectCheck): Omit<Summary, 'pipeline'> 
         `Nothing is stored under ${JSON.stringify(subject.prefix)}. Check the prefix.`,
       !hasRule && 'The bucket has no notification rule for this pipeline, so no event was sent for its objects.',
     ]),
-    next: found === 0 ? [] : stepsToSend(asked, check, mayBeCleanedUp),
+    next: found === 0 ? [] : stepsToSend(request, check, mayBeCleanedUp),
   };
 }
 
-function ofOrphans(asked: Asked, counts: OrphanCounts): Omit<Summary, 'pipeline'> {
+function summariseOrphans(request: CheckRequest, counts: OrphanCounts): Omit<Summary, 'pipeline'> {
   const { listed, rows, orphans, young, misspelt, unknown } = counts;
   return {
     found: orphans,
@@ -152,7 +152,7 @@ function ofOrphans(asked: Asked, counts: OrphanCounts): Omit<Summary, 'pipeline'
         `Left out: ${count(misspelt, 'row')} whose object exists under another spelling, such as without a leading slash.`,
       unknown > 0 && `Left out: ${count(unknown, 'row')} of whose object the store would not say.`,
     ]),
-    next: orphans > 0 ? [listStep(asked, 'list them all')] : [],
+    next: orphans > 0 ? [listStep(request, 'list them all')] : [],
   };
 }
 
@@ -165,7 +165,7 @@ function describeBurst({ from, to, findings }: Burst): string {
 const labelled = (label: string, values: string[]) =>
   values.map((value, at): [string, string] => [at === 0 ? label : '', value]);
 
-/** Prints findings as they come, if all are wanted, and each bucket's summary at the end. */
+/** Prints each bucket's summary at the end. With --json or --csv, it also prints every finding as it comes. */
 export class CheckReport {
   found = 0;
   readonly #options: Options;
@@ -178,7 +178,7 @@ export class CheckReport {
     this.#options = options;
   }
 
-  /** A check that is not whole must not pass for one. */
+  /** The highest exit code of the buckets that failed, so that an incomplete check cannot look complete. */
   get failureCode(): number | undefined {
     return this.#failures.size > 0
       ? Math.max(...[...this.#failures.values()].map(({ exitCode }) => exitCode))
@@ -195,7 +195,7 @@ export class CheckReport {
 
   open(subject: Subject, span: Span) {
     const { pipeline, prefix } = subject;
-    const asked = { options: this.#options, subject, span };
+    const request = { options: this.#options, subject, span };
     const clusters = new Clusters();
     let first: CheckFinding[] = [];
     return {
@@ -206,7 +206,7 @@ export class CheckReport {
         return this.#print(pipeline, findings);
       },
       close: (result: ObjectCheck | OrphanCounts) => {
-        const own = 'orphans' in result ? ofOrphans(asked, result) : ofObjects(asked, result);
+        const own = 'orphans' in result ? summariseOrphans(request, result) : summariseObjects(request, result);
         const places = clusters.places();
         const bursts = clusters.bursts();
         const keys = describeFilter({
@@ -273,7 +273,7 @@ export class CheckReport {
     };
   }
 
-  /** Of many buckets, those with nothing to tell get one line together. */
+  /** With several buckets, those without findings or warnings share one line. */
   #describe(summaries: Summary[]): string[] {
     const isQuiet = ({ found, warnings }: Summary) => summaries.length > 1 && found + warnings.length === 0;
     const quiet = summaries.filter(isQuiet).map(({ pipeline }) => pipeline.name);
@@ -295,7 +295,12 @@ export class CheckReport {
     if (findings.length === 0 || !(json || csv)) return;
     clearProgress();
     const rows = findings.map(({ finding, key, versionId, etag, size, time }) => ({
-      ...{ finding, key, bucket, versionId: versionId || null, etag, size },
+      finding,
+      key,
+      bucket,
+      versionId: versionId || null,
+      etag,
+      size,
       time: time === null ? null : new Date(time),
     }));
     await (json ? this.#json.add(rows.map((row) => ({ ...row, pipeline: name }))) : this.#printCsv(rows));

@@ -58,7 +58,7 @@ async function checkAll(options: Options, config: Config, bounds: Bounds, report
   const rowsOf = options.rows === undefined ? queryOf : await exportOf(options, pipelines, bounds.signal);
   const limit = pLimit(BUCKETS_AT_ONCE);
 
-  /** One bucket's failure costs no other. */
+  /** Runs `work` for each pipeline. A failure in one bucket is recorded, and does not stop the others. */
   function forEach(some: Pipeline[], work: (subject: Subject) => Promise<void>) {
     return limit.map(some, (pipeline) =>
       withSubject(pipeline, { prefix: options.prefix, rows: (signal) => rowsOf(pipeline, signal) }, bounds, work).catch(
@@ -83,7 +83,8 @@ async function checkAll(options: Options, config: Config, bounds: Bounds, report
         `none of the rows is an object, and s3://${store.bucket}/${prefix} is empty: check the bucket and the store`,
       );
   });
-  // Where the rows fit a pattern's other buckets, what this one lacks is really missing.
+  // A bucket with no matching row suggests a wrong query, so it fails. But if the query fits another bucket of the same
+  // pattern, the rows are really missing, and the check goes on.
   for (const [pipeline, why] of untested)
     if (!fitting.has(pipeline.pattern)) report.fail(pipeline, new UsageError(why));
 
@@ -101,14 +102,14 @@ async function checkAll(options: Options, config: Config, bounds: Bounds, report
 }
 
 export default async function check(given: Options): Promise<void> {
-  // Times are read again on the store's clock. This refuses a wrong one before anything is contacted.
+  // Reject an invalid time before connecting to anything. The times are parsed again later, against the store's clock.
   spanOf(given);
   if (given.rows === undefined && (given.keyColumn !== undefined || given.keysEncoded))
     throw new UsageError('--key-column and --keys-encoded apply only to --rows: give the file, or leave them out');
-  // As a setting, the query reaches the commands that are to be run next.
+  // Turn --query into a setting, so that the suggested next commands include it.
   const options =
     given.query === undefined ? given : { ...given, set: [...(given.set ?? []), `feedQuery=${given.query}`] };
-  // Whatever feeds a ledger, this command has none.
+  // This command uses no ledger, so --query overrides whichever feed is configured.
   const config = await configOf(options, { feed: given.query === undefined ? undefined : 'table' });
   const bounds = boundsOf(config.pipelines, stopSignal());
   const report = new CheckReport(options);

@@ -7,7 +7,7 @@ import { findPipeline } from '../lib/db/pipelines.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { keyOf, readingsOf, readKeyList } from '../lib/engine/key-list.js';
 import { type Explainer, type Explanation, explainerOf } from '../lib/explain/explain.js';
-import { locateKey, takersOf } from '../lib/explain/key-spelling.js';
+import { locateKey, matchingPipelines } from '../lib/explain/key-spelling.js';
 import { VERDICT_LABELS } from '../lib/explain/verdict.js';
 import { registeredPipelines } from '../lib/pipelines/visible.js';
 import { openStore } from '../lib/store/open-store.js';
@@ -50,11 +50,11 @@ async function questionsOf(texts: string[], options: Options, all: PipelineHealt
   }
   const { keys, form } = await readKeyList(keysFrom, bucket, { column, encoded });
   printNote(`${count(keys.length, 'key')}, read as ${form}`);
-  // A list is read as `backfill` reads it, so that both speak of the same objects.
+  // Try the same spellings as `backfill` does, so that both commands resolve a list to the same objects.
   return keys.map((key) => ({ readings: [key, ...readingsOf(key).filter((other) => other !== key)], pipelines: all }));
 }
 
-/** Explains the keys of one pipeline. A store that fails still leaves the database's half of each answer. */
+/** Opens one pipeline for explaining keys. If the store fails, each key is still explained from the database alone. */
 async function openPipeline(db: Database, config: Config, health: PipelineHealth) {
   const configured = pipelineNamed(config.pipelines, health.pipeline);
   const explainKey = await explainerOf(
@@ -80,7 +80,7 @@ async function openPipeline(db: Database, config: Config, health: PipelineHealth
   };
 }
 
-/** In the order of the questions, a batch at a time. */
+/** Yields the explanations in batches, in the order of the questions. */
 async function* answers(db: Database, config: Config, questions: Question[]): AsyncGenerator<Explanation[]> {
   const opened = new Map<PipelineHealth, Awaited<ReturnType<typeof openPipeline>>>();
   const limit = pLimit(CONCURRENCY);
@@ -88,7 +88,7 @@ async function* answers(db: Database, config: Config, questions: Question[]): As
     for (let start = 0; start < questions.length; start += BATCH) {
       const asks = [];
       for (const { readings, pipelines } of questions.slice(start, start + BATCH)) {
-        for (const health of takersOf(readings, pipelines)) {
+        for (const health of matchingPipelines(readings, pipelines)) {
           const pipeline = opened.get(health) ?? (await openPipeline(db, config, health));
           opened.set(health, pipeline);
           asks.push(() => pipeline.explain(readings));
@@ -160,7 +160,8 @@ async function printMany(options: Options, batches: AsyncIterable<Explanation[]>
 
 export default async function explain(texts: string[], options: Options): Promise<void> {
   const isList = options.keysFrom !== undefined;
-  if (isList === texts.length > 0)
+  const hasKeys = texts.length > 0;
+  if (isList === hasKeys)
     throw new UsageError('give either keys, as in "explain photos/cat.jpg", or a list of them with --keys-from FILE');
   if (options.keyColumn !== undefined && !isList)
     throw new UsageError('--key-column is for a list: add --keys-from FILE, or leave it out');

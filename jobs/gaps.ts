@@ -73,7 +73,7 @@ async function printAsTable(pages: Pages, names: string[]): Promise<void> {
   if (!line) printNote('No gap matches.');
 }
 
-/** No gap in the list is good news only for the time that runs have checked. */
+/** Warns if runs are behind, since an empty list of gaps would then look like good news. */
 function warnOfStoppedRuns(options: Options, config: Config, known: PipelineHealth[]): void {
   const configured = config.pipelines.flatMap((each) => (isPattern(each) ? [] : each.name));
   for (const name of new Set([...known.map(({ pipeline }) => pipeline), ...configured])) {
@@ -86,7 +86,7 @@ function warnOfStoppedRuns(options: Options, config: Config, known: PipelineHeal
 
 const MOST_SPANS = 5;
 
-/** The spans are those of `report`. Without `--from`, the time asked about starts with coverage. */
+/** Warns of the unchecked spans that `report` would list. Without `--from`, the period begins at coverage start. */
 async function warnOfUnchecked(db: Database, { pipeline, coverageStart }: PipelineHealth, { from, to }: GapFilter) {
   if (from === undefined && to === undefined) return;
   const start = from ?? (coverageStart < (to as number) ? coverageStart : 0);
@@ -100,8 +100,9 @@ async function warnOfUnchecked(db: Database, { pipeline, coverageStart }: Pipeli
 
 export default async function gaps(options: Options): Promise<void> {
   const wanted = gapFilterOf(options);
-  const forEyes = process.stdout.isTTY && !options.json && !options.csv;
-  const limit = options.limit === undefined ? (forEyes ? SCREENFUL : Infinity) : wholeNumber(options.limit, '--limit');
+  const isInteractive = process.stdout.isTTY && !options.json && !options.csv;
+  const limit =
+    options.limit === undefined ? (isInteractive ? SCREENFUL : Infinity) : wholeNumber(options.limit, '--limit');
   const config = await configOf(options);
   await withDatabase(config, async (db) => {
     const pipelines = await registeredPipelines(db, config, options.pipeline);

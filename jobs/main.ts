@@ -4,10 +4,11 @@ import { describeError, errorCode, Failure } from '../lib/support/errors.js';
 import { printError } from './cli/output.js';
 import { program } from './cli/program.js';
 
-// Node 20 lacks this, and `pg` then loads all of `fetch` to learn where it runs: a tenth of a small run's time.
-Object.assign(globalThis, 'navigator' in globalThis ? {} : { navigator: { userAgent: 'Node.js' } });
+// Node 20 has no `navigator`. Without it, `pg` loads all of `fetch` to detect its runtime, which takes a tenth of a
+// small run's time.
+if (!('navigator' in globalThis)) Object.assign(globalThis, { navigator: { userAgent: 'Node.js' } });
 
-// A reader such as `head` has all that it wants.
+// EPIPE means that a reader such as `head` has closed the pipe, which is not a failure.
 process.stdout.on('error', (error) => process.exit(errorCode(error) === 'EPIPE' ? (process.exitCode ?? 0) : 1));
 
 try {

@@ -80,12 +80,14 @@ async function trim(options: Options, config: Config, deleting: Deleting, bounds
 }
 
 export default async function prune(options: Options): Promise<void> {
-  // The pipeline to forget is in no configuration.
+  // The pipeline to forget is no longer configured, so --pipeline must not be looked up in the configuration.
   const config = await configOf(options.forget ? { ...options, pipeline: undefined } : options);
   const dryRun = options.dryRun ?? false;
   const signal = stopSignal();
   await withEngine(config, signal, async (db, bounds) => {
     await ensureSchema(db, config, dryRun);
-    await (options.forget ? forget : trim)(options, config, { db, dryRun, signal }, bounds);
+    const deleting = { db, dryRun, signal };
+    if (options.forget) await forget(options, config, deleting);
+    else await trim(options, config, deleting, bounds);
   });
 }

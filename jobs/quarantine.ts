@@ -63,7 +63,8 @@ export async function retry(options: Options): Promise<void> {
     import('../lib/pipelines/register.js'),
     import('../lib/feed/retry-quarantined.js'),
   ]);
-  // An event goes to every pipeline that takes it, so --pipeline must not hide the others.
+  // Load the configuration with --pipeline only to validate it, and then without, because an event must go to every
+  // pipeline that matches it.
   allPipelines(await configOf(options));
   const config = await configOf({ ...options, pipeline: undefined });
   let kept = 0;

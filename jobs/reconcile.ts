@@ -83,17 +83,17 @@ function inFull(summary: Outcome, formatCommand: FormatCommand): string[] {
   ];
 }
 
-/** How much of its limit a pipeline's worst latency took. */
-const strain = ({ worstLatencySeconds, maxIntervalSeconds }: Outcome) =>
+/** A pipeline's worst latency as a fraction of its limit. */
+const shareOfLimit = ({ worstLatencySeconds, maxIntervalSeconds }: Outcome) =>
   (worstLatencySeconds ?? -Infinity) / maxIntervalSeconds;
 
 function atAGlance(summaries: Outcome[], formatCommand: FormatCommand): string[] {
   const all = summaries.length;
   const complete = summaries.filter(({ ok }) => ok).length;
   const losing = summaries.filter(({ gaps }) => gaps > 0).sort((a, b) => b.gaps - a.gaps);
-  const slowest = summaries.reduce((worst, each) => (strain(each) > strain(worst) ? each : worst));
+  const slowest = summaries.reduce((worst, each) => (shareOfLimit(each) > shareOfLimit(worst) ? each : worst));
   const concerns = summaries.flatMap((each) => {
-    const breach = strain(each) > 1 ? [{ causeId: 'latency', text: `Latency: ${latencyLine(each)}.` }] : [];
+    const breach = shareOfLimit(each) > 1 ? [{ causeId: 'latency', text: `Latency: ${latencyLine(each)}.` }] : [];
     return [...breach, ...notes(each, formatCommand)].map((note) => ({ ...note, pipeline: each.pipeline }));
   });
   return paragraphs([
@@ -142,7 +142,10 @@ async function takeAndPrint(options: Options, turn: Turn): Promise<number[]> {
 
 const WRONG_USAGE = new UsageError().exitCode;
 
-/** A failed turn is followed by the next. Only settings that no turn could work with end it. */
+/**
+ * Runs turns until stopped, even after a failed turn. It exits early only if every pipeline fails the first turn with a
+ * usage error.
+ */
 async function keepReconciling(options: Options, config: Config, signal: AbortSignal): Promise<void> {
   const everyMs = positiveDuration.safeParse(options.every).data;
   if (!everyMs) throw new UsageError('--every takes a duration above zero with a unit, such as 5m');

@@ -28,8 +28,10 @@ async function fromFile(file: string, options: CommonOptions): Promise<void> {
   const config = await configOf(options);
   const buckets = allPipelines(config).map((entry) => `${bucketsOf(entry)}/${entry.prefix}`);
   let shown = 0;
-  const report = (line: number, problem: string) =>
-    shown++ < PROBLEMS_SHOWN && printNote(`${file}, line ${line}: ${problem}`);
+  const report = (line: number, problem: string) => {
+    if (shown < PROBLEMS_SHOWN) printNote(`${file}, line ${line}: ${problem}`);
+    shown++;
+  };
   const totals = await withDatabase(config, (db) =>
     registerAll(db, config).then(() => recordFile(db, config.pipelines, file, report)),
   );
@@ -48,7 +50,7 @@ async function fromFile(file: string, options: CommonOptions): Promise<void> {
   }
 }
 
-/** Less than a queue's visibility timeout, and than the time that Kubernetes gives a pod to stop. */
+/** Shorter than a queue's visibility timeout, and than the time that Kubernetes gives a pod to stop. */
 const TIMEOUTS = { queryTimeoutMs: 20_000 };
 
 async function fromSource(options: Options): Promise<void> {

@@ -108,7 +108,7 @@ export default async function report(month: string | undefined, options: Options
   const unregistered = await withDatabase(config, (pool) =>
     readSnapshot(pool, TIMEOUT_MS, async (db) => {
       const { known, unregistered } = await visiblePipelines(db, config, options.pipeline);
-      // It says what is wrong with a database that knows no pipeline.
+      // Called only for the error that it throws when the database knows no pipeline.
       if (known.length + unregistered.length === 0) await registeredPipelines(db, config, options.pipeline);
       for (const health of known)
         reports.push(await readReport(db, health, period, options.json ? MOST_IN_JSON : MOST_IN_TEXT));

@@ -10,12 +10,15 @@ type Options = CommonOptions & { listen: string };
 
 export async function relay(options: Options): Promise<void> {
   const { runRelay } = await import('../lib/feed/relay/relay-server.js');
-  // It may open its sinks only when the first event comes.
+  // Warn at start, because the relay may not open its sinks until the first event arrives.
   await warnOfUnusedProxy();
   await runRelay(await configOf(options), parseAddress(options.listen), stopSignal());
 }
 
-/** The page's commands are pasted in another shell, which has another directory and environment. */
+/**
+ * Makes the path of the configuration explicit and absolute, because the page's commands are pasted into a shell with
+ * another directory and environment.
+ */
 function flagsForReaders({ config = process.env[CONFIG_VARIABLE], set = [] }: Options): CommonOptions {
   return { ...(config && { config: resolve(config) }), set };
 }

@@ -9,10 +9,10 @@ import {
   areHealthy,
   blankStatus,
   headline,
+  type Issue,
+  issuesOf,
   NO_PIPELINE,
   type PipelineStatus,
-  type Point,
-  pointsOf,
   readStatus,
   type Status,
   sharedCauses,
@@ -48,12 +48,12 @@ function factLines(health: PipelineHealth): string[] {
   ];
 }
 
-function tell(options: CommonOptions, label: string, { cause, next }: Wording, indent = ''): string[] {
+function wordingLines(options: CommonOptions, label: string, { cause, next }: Wording, indent = ''): string[] {
   return [`${indent}${label}: ${cause}`, ...stepLines(options, next, `${indent}  `)];
 }
 
-const tellPoints = (options: CommonOptions, points: Point[]) =>
-  withoutRepeatedSteps(points).map((point) => tell(options, point.isProblem ? 'Problem' : 'Note', point, '  '));
+const issueBlocks = (options: CommonOptions, issues: Issue[]) =>
+  withoutRepeatedSteps(issues).map((issue) => wordingLines(options, issue.isProblem ? 'Problem' : 'Note', issue, '  '));
 
 function inFull(options: CommonOptions, statuses: PipelineStatus[]): string[][] {
   return [
@@ -62,7 +62,7 @@ function inFull(options: CommonOptions, statuses: PipelineStatus[]): string[][] 
       const { pipeline, state, health } = status;
       return [
         [`${pipeline}: ${state === 'healthy' ? state : state.toUpperCase()}`, ...(health ? factLines(health) : [])],
-        ...tellPoints(options, pointsOf(status)),
+        ...issueBlocks(options, issuesOf(status)),
       ];
     }),
   ];
@@ -73,7 +73,7 @@ function atAGlance(options: CommonOptions, statuses: PipelineStatus[]): string[]
     [headline(statuses), gapsLine(statuses.flatMap(({ health }) => health ?? []))],
     ...sharedCauses(statuses).map(({ pipelines, concerns }) => [
       ...groupHeading(pipelines, statuses.length),
-      ...tellPoints(options, concerns).flat(),
+      ...issueBlocks(options, concerns).flat(),
     ]),
     ['For one pipeline in full, add --pipeline NAME; for all of them, --json.'],
   ];
@@ -81,9 +81,9 @@ function atAGlance(options: CommonOptions, statuses: PipelineStatus[]): string[]
 
 function describe(options: CommonOptions, { statuses, remarks }: Status): string[] {
   return paragraphs([
-    ...(isFleet(statuses) ? atAGlance : inFull)(options, statuses),
-    statuses.length === 0 ? tell(options, 'NEVER RUN', NO_PIPELINE) : [],
-    ...remarks.map((remark) => tell(options, 'Note', remark)),
+    ...(isFleet(statuses) ? atAGlance(options, statuses) : inFull(options, statuses)),
+    statuses.length === 0 ? wordingLines(options, 'NEVER RUN', NO_PIPELINE) : [],
+    ...remarks.map((remark) => wordingLines(options, 'Note', remark)),
   ]);
 }
 

@@ -2,7 +2,10 @@ import { createInterface } from 'node:readline';
 import { Failure, UsageError } from '../../lib/support/errors.js';
 import { printNote } from './output.js';
 
-/** Returns only on a yes. Ctrl-C and Ctrl-D are a no. `otherwise` is what the error then says, such as "nothing was sent". */
+/**
+ * Asks the user, and throws unless the answer is yes. Ctrl-C and Ctrl-D count as no. `otherwise` is the error's text,
+ * such as "nothing was sent".
+ */
 export async function confirm({ yes }: { yes?: boolean }, question: string, otherwise: string, signal: AbortSignal) {
   if (yes) return;
   if (!process.stdin.isTTY || !process.stderr.isTTY || process.stdin.readableEnded)

@@ -22,7 +22,7 @@ export interface CommonOptions {
   json?: boolean;
 }
 
-/** Of two values for one name, the later counts. */
+/** Parses the --set flags. If a name is repeated, its last value wins. */
 function settingsIn(set: readonly string[]): Record<string, string> {
   const pairs = set.map((pair) => {
     const at = pair.indexOf('=');
@@ -32,7 +32,7 @@ function settingsIn(set: readonly string[]): Record<string, string> {
   return Object.fromEntries(pairs);
 }
 
-/** `more` holds the settings that the command has flags of its own for. */
+/** `more` holds the settings that come from the command's own flags, such as --grace. */
 export function configOf(
   { config, pipeline, set = [] }: CommonOptions,
   more: Record<string, unknown> = {},
@@ -79,7 +79,7 @@ export function wholeNumber(text: string, flag: string): number {
   throw new UsageError(`${flag} is ${JSON.stringify(text)}: expected a whole number above zero`);
 }
 
-/** The one pipeline that an action is on. DATABASE_URL is all the configuration that it needs. */
+/** Finds the one pipeline that an operator's action applies to. This works with only DATABASE_URL configured. */
 export async function targetPipeline(
   db: Database,
   config: Config,
@@ -96,7 +96,10 @@ export async function targetPipeline(
   return (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name };
 }
 
-/** Stores, queues and streams are signed with keys, so their URLs work without these. `publicUrl` would encode `{bucket}`. */
+/**
+ * Strips the user, password and query. Requests to stores, queues and streams are signed with keys, so the URL still
+ * works. `publicUrl` is not used because it would percent-encode `{bucket}`.
+ */
 const withoutCredentials = (url: string) => url.replace(/[?#].*/s, '').replace(/(?<=:\/\/)[/\\]*[^/\\]*@/, '');
 
 /** A command for the user to run next, with the flags that configured this one. A credential is never repeated. */

@@ -31,13 +31,16 @@ export function withGapFilter(target: Command, states: string): Command {
     .option('--id <ids>', 'only these gaps', asList);
 }
 
-/** A filter before the subcommand's name would go to its parent, and the action would then apply to everything. */
+/**
+ * Refuses flags before the subcommand's name. They would go to the parent command, and the action would then run
+ * without its filter.
+ */
 export function refuseEarlyFlags(parent: Command, child: Command): void {
   const early = parent.options.find((option) => parent.getOptionValueSource(option.attributeName()) === 'cli');
   if (early) parent.error(`error: put ${early.long} after "${parent.name()} ${child.name()}"`);
 }
 
-/** A hook that refuses `flags` without one of the `needed`, since they would do nothing. */
+/** A hook that refuses `flags` unless one of the `needed` flags is given too, since they would have no effect. */
 export const refuseWithout =
   (flags: string[], ...needed: string[]) =>
   (own: Command, acting: Command) => {

@@ -7,7 +7,7 @@ export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
 }
 
-/** JSON escapes only some control characters by itself. */
+/** Goes through `printLines`, because JSON.stringify leaves some control characters unescaped. */
 function printJson(value: unknown): void {
   printLines(JSON.stringify(value, null, 2).split('\n'));
 }
@@ -31,7 +31,9 @@ export function paragraphs(blocks: readonly (readonly string[])[]): string[] {
   return blocks.filter(({ length }) => length > 0).flatMap((block, index) => (index > 0 ? ['', ...block] : block));
 }
 
-/** Stands over what some of `all` pipelines have in common, which is told as the first of them has it. */
+/**
+ * The heading for a group of pipelines that share a cause. The text under it uses the first pipeline as the example.
+ */
 export function groupHeading(names: readonly string[], all: number): string[] {
   return [nameGroup(names, all), ...(names.length > 1 ? [`  As ${names[0]} has it:`] : [])];
 }
@@ -55,7 +57,10 @@ export async function streamLines(lines: readonly string[]): Promise<void> {
   if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain');
 }
 
-/** Prints a JSON array page by page, an element a line. A failure leaves it unclosed, so it cannot pass for whole. */
+/**
+ * Prints a JSON array page by page, one element a line. A failure leaves the array unclosed, so partial output is not
+ * valid JSON.
+ */
 export function jsonArray(opening = '[') {
   let held = opening;
   let empty = true;

@@ -22,7 +22,7 @@ export const program = new Command('bucket-reconciler')
   .showHelpAfterError('(add --help to see what it takes)')
   .option('-V, --version', 'print the version')
   .on('option:version', () => {
-    // The bundle in dist/jobs is as deep as this file.
+    // This relative path also works from the bundle, since dist/jobs is at the same depth as this file.
     process.stdout.write(`${createRequire(import.meta.url)('../../package.json').version}\n`);
     process.exit(0);
   })

@@ -16,7 +16,7 @@ export interface Status {
 
 const isLive = () => process.stderr.isTTY && process.env.TERM !== 'dumb';
 
-/** Call it before anything is printed while progress is shown. */
+/** Erases the progress line. Call this before printing anything while progress is shown. */
 export function clearProgress(): void {
   if (isLive()) process.stderr.write(CLEAR_LINE);
 }
@@ -53,7 +53,9 @@ export function withMeter<T>(work: (meter: Meter) => Promise<T>): Promise<T> {
   return withProgress(status, work(meter));
 }
 
-/** For a command that walks buckets: a pool of the right size, the shared bounds, and its progress. */
+/**
+ * Sets up a command that lists buckets: a database pool of the right size, the shared bounds, and a progress display.
+ */
 export function withEngine<T>(
   config: Config,
   signal: AbortSignal,

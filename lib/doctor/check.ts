@@ -2,7 +2,7 @@ import { describeError, problemOf } from '../support/errors.js';
 import { causeIdOf } from '../support/problem.js';
 import type { SinkFinding } from '../transports/sink.js';
 
-/** A warning is worth a look, and is no failure. What could not be tested is `unverified`, never a pass. */
+/** A warning does not fail `doctor`. A check that could not be made is `unverified`, never a pass. */
 export type Check = SinkFinding;
 
 export const check = (name: string, result: Check['result'], detail: string, causeId?: string): Check => ({
@@ -12,7 +12,7 @@ export const check = (name: string, result: Check['result'], detail: string, cau
   ...(causeId && { causeId }),
 });
 
-/** Our errors name their cause and remedy, so one is a finding as it stands. */
+/** Turns an error into a failed check. Our error messages already give the cause and the remedy. */
 export const failed = (name: string) => (error: unknown) =>
   check(name, 'fail', describeError(error), causeIdOf(problemOf(error)));
 

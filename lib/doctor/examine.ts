@@ -25,15 +25,15 @@ import { commandLine, count, type FormatCommand } from '../support/text.js';
 import { openSink } from '../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
 import { feedChecker } from './feed-check.js';
-import { checkStore, type Recalled } from './store-checks.js';
+import { checkStore, type StoredState } from './store-checks.js';
 
-/** The store tells its time in whole seconds. */
+/** Allows for the store reporting its time only in whole seconds. */
 const SKEW_WARNING_MS = 5000;
 /** Beyond this, AWS refuses a signed request. */
 const SKEW_FAILURE_MS = 300_000;
 
 const USUAL_SCHEDULE_MS = 300_000;
-/** Runs that are closer than a CronJob can start them were started by hand. */
+/** Runs that start closer together than this are taken as manual, since a CronJob starts at most one a minute. */
 const SHORTEST_SCHEDULE_MS = 50_000;
 const INTERVALS_NEEDED = 3;
 
@@ -58,7 +58,7 @@ export function checkClocks(leads: { store: number | undefined; database: number
   );
 }
 
-/** The median, which neither an outage nor a run by hand moves. */
+/** The median interval between runs, which an outage or a manual run does not distort. */
 function measuredSchedule(runs: readonly RunTiming[]): number | undefined {
   const intervals = runs
     .slice(1)
@@ -73,7 +73,7 @@ export function checkTiming({ grace, maxInterval }: Pipeline, runs: readonly Run
   const schedule = measuredSchedule(runs);
   const durations = runs.flatMap(({ duration }) => duration ?? []);
   const longest = Math.max(0, ...durations);
-  // A CronJob starts no run while the last one is at work.
+  // A CronJob starts no run while the previous one is still running.
   const wait = Math.max(schedule ?? USUAL_SCHEDULE_MS, longest);
   const worst = grace + wait + longest;
   const basis = wait === longest ? 'a run outlasts it' : schedule ? 'measured' : 'assumed: too few runs to measure it';
@@ -92,9 +92,9 @@ export function checkTiming({ grace, maxInterval }: Pipeline, runs: readonly Run
 
 interface DatabaseReport {
   checks: Check[];
-  /** Undefined when it is out of reach. */
+  /** Undefined if the database cannot be reached. */
   facts?: ServerFacts;
-  /** Undefined unless its schema can be used. */
+  /** Undefined unless the schema is up to date. */
   db?: Database;
   healthOf?: HealthOf;
 }
@@ -118,8 +118,8 @@ async function checkRights(db: Database, { role, readOnly }: ServerFacts): Promi
 /** An empty database is no failure if the first run may set it up. */
 async function schemaProblem(db: Database, { migrate }: Config, facts: ServerFacts, problem: string): Promise<Check> {
   const empty = !(await hasSchema(db).catch(() => true));
-  const mendsItself = empty && migrate && facts.mayCreateSchema && !facts.readOnly;
-  if (!mendsItself) return check('schema', 'fail', problem);
+  const firstRunCreatesIt = empty && migrate && facts.mayCreateSchema && !facts.readOnly;
+  if (!firstRunCreatesIt) return check('schema', 'fail', problem);
   return check('schema', 'warn', `${problem}; the first run would also create it`);
 }
 
@@ -140,15 +140,15 @@ async function checkDatabase(db: Database, config: Config, formatCommand: Format
 }
 
 interface Examination {
-  /** Of the database, and of each pattern. */
+  /** The checks of the database, and of each pattern. */
   checks: Check[];
   pipelines: { pipeline: string; checks: Check[] }[];
 }
 
-/** A person is waiting, so a service that hangs is given up sooner than in a run. */
-const PATIENCE_MS = 10_000;
+/** A person is waiting for the result, so this timeout is shorter than a run's. */
+const TIMEOUT_MS = 10_000;
 const PIPELINES_AT_ONCE = 32;
-/** A day of runs at the usual schedule, which takes in a full one. */
+/** About a day of runs at the usual schedule, so that a full run is among them. */
 const RUNS_MEASURED = 300;
 
 async function checkSink(pipeline: Pipeline): Promise<Check[]> {
@@ -193,8 +193,8 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
   return check('ledger', 'pass', `registered for bucket ${known.bucket}`);
 }
 
-/** What fails here is reported with the ledger. */
-async function recall(db: Database | undefined, pipeline: Pipeline): Promise<Recalled> {
+/** Errors are ignored here, because the check of the ledger reports a failing database. */
+async function readStoredState(db: Database | undefined, pipeline: Pipeline): Promise<StoredState> {
   const known = db && (await findPipeline(db, pipeline).catch(() => undefined));
   const recent = known && pipeline.datePrefix ? await recentCreations(db, known.id).catch(() => []) : [];
   const isWatched = Boolean(known && (await hasWatcher(db, known.name).catch(() => false)));
@@ -204,12 +204,12 @@ async function recall(db: Database | undefined, pipeline: Pipeline): Promise<Rec
 
 async function checkPipeline(configured: Pipeline, all: Pipeline[], database: DatabaseReport): Promise<Check[]> {
   const { db, facts, healthOf } = database;
-  const pipeline = { ...configured, storeTimeout: Math.min(configured.storeTimeout, PATIENCE_MS) };
+  const pipeline = { ...configured, storeTimeout: Math.min(configured.storeTimeout, TIMEOUT_MS) };
   const [store, sink, ledger, runs] = await Promise.all([
-    recall(db, pipeline).then((known) => checkStore(pipeline, all, known)),
+    readStoredState(db, pipeline).then((known) => checkStore(pipeline, all, known)),
     checkSink(pipeline).catch(failed('sink')),
     db && healthOf ? checkLedger(db, pipeline, healthOf).catch(failed('ledger')) : [],
-    // A missing right is reported with the database.
+    // An error is ignored here, because the check of the database reports missing rights.
     db ? recentRunTimings(db, pipeline.name, RUNS_MEASURED).catch(() => []) : [],
   ]);
   const clocks = checkClocks({ store: store.clockLead, database: facts?.clockLead });
@@ -220,7 +220,7 @@ async function findMembers(pipeline: Configured): Promise<{ members: Pipeline[];
   if (!isPattern(pipeline)) return { members: [pipeline], checks: [] };
   const name = `buckets ${pipeline.buckets}`;
   try {
-    const members = await listMembers([{ ...pipeline, storeTimeout: Math.min(pipeline.storeTimeout, PATIENCE_MS) }]);
+    const members = await listMembers([{ ...pipeline, storeTimeout: Math.min(pipeline.storeTimeout, TIMEOUT_MS) }]);
     const found =
       members.length > 0
         ? check(name, 'pass', `the pattern takes ${count(members.length, 'bucket')}`)
@@ -238,7 +238,7 @@ export async function examine(config: Config, formatCommand: FormatCommand = com
   let db: Database | undefined;
   let database: DatabaseReport;
   try {
-    db = await openDatabase(config, { connectTimeoutMs: PATIENCE_MS, queryTimeoutMs: PATIENCE_MS });
+    db = await openDatabase(config, { connectTimeoutMs: TIMEOUT_MS, queryTimeoutMs: TIMEOUT_MS });
     database = await checkDatabase(db, config, formatCommand);
   } catch (error) {
     database = databaseIsDown(error);

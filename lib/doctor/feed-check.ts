@@ -41,7 +41,7 @@ async function checkTable(pipeline: Pipeline, settings: TableSettings): Promise<
   return [check(FEED, 'warn', 'the query gives neither etag nor version_id, so every overwrite is sent again'), index];
 }
 
-/** Gives a function that checks the source which a pipeline's `feed` names. Each source is looked at once. */
+/** Returns a function that checks a pipeline's feed. A source that several pipelines share is checked only once. */
 export function feedChecker(entries: readonly Configured[], pipelines: readonly Pipeline[]) {
   const checks = new Map<string, Promise<Check>>();
   const plans = planFeeds(entries, pipelines, configuredSource);

@@ -33,35 +33,40 @@ function describeLackOfRules({ bucket, minioTarget }: Pipeline, state: RuleHisto
   return `${lack}, so the pipeline is held: add one, on MinIO with "mc event add", or ${minioTarget ? 'correct minioTarget' : 'name the bucket in excludeBuckets'}`;
 }
 
-/** The settings only narrow the rule, so what they ask for beyond it is never repaired. */
+/**
+ * Warns of settings that ask for more than the rule announces. Settings only narrow the rule, so the excess is never
+ * repaired.
+ */
 function beyondRule(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
   const { prefix, suffix, events } = pipeline;
   const kinds = events ?? (rules.some((rule) => hasAny(rule, UPLOADS)) ? ['created'] : []);
   const wanted = kinds.flatMap((kind) => (kind === 'created' ? UPLOADS : REMOVALS));
-  // Settings that say nothing of keys ask for those of the rule.
-  const silent =
+  // Without a prefix or suffix, the pipeline takes whichever keys the rule does, so only event names are compared.
+  const unannounced =
     prefix || suffix
       ? unannouncedEvents(patternsOf(pipeline).map(parseGlob), rules, wanted)
       : wanted.filter((name) => !rules.some((rule) => hasEvent(rule, name)));
-  if (silent.length === 0) return undefined;
-  return `No rule sends ${silent.join(', ')} for all of ${describeFilter(pipeline)}, and what it leaves out is not repaired`;
+  if (unannounced.length === 0) return undefined;
+  return `No rule sends ${unannounced.join(', ')} for all of ${describeFilter(pipeline)}, and what it leaves out is not repaired`;
 }
 
 function beyondPipelines(pipeline: Pipeline, rules: NotificationRule[], all: Pipeline[]): string | undefined {
-  const takers = all.filter(({ bucket, excludePrefixes }) => bucket === pipeline.bucket && !excludePrefixes);
-  const patterns = takers.flatMap(patternsOf).map(parseGlob);
+  const ofBucket = all.filter(({ bucket, excludePrefixes }) => bucket === pipeline.bucket && !excludePrefixes);
+  const patterns = ofBucket.flatMap(patternsOf).map(parseGlob);
   const wider = rules.find((rule) => !patterns.some((pattern) => contains(pattern, globOfRule(rule))));
   if (!wider) return undefined;
-  const fate = webhookId(wider.target) ? 'no run checks them, and the relay quarantines them' : 'no run checks them';
-  return `The rule announces more keys than the settings take in. Where no pipeline takes them, ${fate}`;
+  const consequence = webhookId(wider.target)
+    ? 'no run checks them, and the relay quarantines them'
+    : 'no run checks them';
+  return `The rule announces more keys than the settings take in. Where no pipeline takes them, ${consequence}`;
 }
 
-/** Only a warning: the bucket may have no lifecycle rule, which our keys may not read. */
+/** Only a warning, because the bucket may have no lifecycle rule, and our access key may not be allowed to find out. */
 function withoutExpiry(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
   if (pipeline.events && !pipeline.events.includes('removed')) return undefined;
-  const isSilent = (rule: NotificationRule) =>
+  const omitsExpiry = (rule: NotificationRule) =>
     hasAny(rule, REMOVALS) && unannouncedEvents([globOfRule(rule)], rules, EXPIRIES).length > 0;
-  const target = rules.find(isSilent)?.target;
+  const target = rules.find(omitsExpiry)?.target;
   return target && `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${target}`;
 }
 
@@ -89,7 +94,7 @@ function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { n
   return check(RULES, caveats.length > 0 ? 'warn' : 'pass', [announced, ...caveats].join('. '));
 }
 
-/** `history` is undefined when the store will not tell its rules. `all` are the pipelines among which the relay routes. */
+/** `history` is undefined if the store's rules cannot be read. `all` are the pipelines among which the relay routes. */
 export function checkRules(
   pipeline: Pipeline,
   history: RuleHistory | undefined,

@@ -21,7 +21,12 @@ import { checkRules, RULES } from './rule-check.js';
 const FILTER = 'filter';
 
 /** Judges the bucket's rules, and the settings against them, as the next turn would. */
-async function checkScope(store: Store, pipeline: Pipeline, all: Pipeline[], { readings }: Recalled): Promise<Check[]> {
+async function checkScope(
+  store: Store,
+  pipeline: Pipeline,
+  all: Pipeline[],
+  { readings }: StoredState,
+): Promise<Check[]> {
   const answer = await askForRules(store, pipeline);
   const hasEvents = pipeline.feed !== 'none';
   const rules = historyOf(hasEvents ? withAnswer(readings, answer) : [], targetHints(pipeline), !pipeline.pattern);
@@ -69,7 +74,7 @@ async function checkObjects(store: Store, pipeline: Pipeline): Promise<Check[]> 
 }
 
 /** What the database knows of the pipeline. */
-export interface Recalled {
+export interface StoredState {
   storeType: StoreType | null | undefined;
   recent: DatedKey[];
   isWatched: boolean;
@@ -78,8 +83,8 @@ export interface Recalled {
 
 const LIVE = 'live stream';
 
-/** Only `watch` needs it, so it is a failure only where that runs. */
-async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: Recalled): Promise<Check> {
+/** Only `watch` needs the live stream, so an error fails this check only if `watch` is in use. */
+async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: StoredState): Promise<Check> {
   try {
     for await (const _ of liveLines(store, pipeline)) break;
     return check(LIVE, 'pass', '"watch" can hear the writes');
@@ -93,7 +98,7 @@ async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: 
 const DATES = 'dates in the prefix';
 const PAGES_SAMPLED = 20;
 
-async function checkDates(store: Store, pipeline: Pipeline, template: string, { recent }: Recalled): Promise<Check> {
+async function checkDates(store: Store, pipeline: Pipeline, template: string, { recent }: StoredState): Promise<Check> {
   const keys = new RecentKeys(pipeline, store.http.clock.now());
   keys.add(recent);
   let pages = 0;
@@ -111,20 +116,20 @@ async function checkDates(store: Store, pipeline: Pipeline, template: string, { 
 export async function checkStore(
   pipeline: Pipeline,
   all: Pipeline[],
-  recalled: Recalled,
+  stored: StoredState,
 ): Promise<{ checks: Check[]; clockLead?: number }> {
   let store: Store;
   try {
-    store = await openStore(pipeline, recalled.storeType);
+    store = await openStore(pipeline, stored.storeType);
   } catch (error) {
     return { checks: [failed('store')(error), ...untested([LIST, READ, RULES, LIVE], 'the store')] };
   }
   const { type, http, bucket, versioning } = store;
   const [objects, dates, rules, live] = await Promise.all([
     checkObjects(store, pipeline),
-    pipeline.datePrefix ? checkDates(store, pipeline, pipeline.datePrefix, recalled).catch(failed(DATES)) : [],
-    checkScope(store, pipeline, all, recalled).catch(failed(RULES)),
-    checkLiveStream(store, pipeline, recalled),
+    pipeline.datePrefix ? checkDates(store, pipeline, pipeline.datePrefix, stored).catch(failed(DATES)) : [],
+    checkScope(store, pipeline, all, stored).catch(failed(RULES)),
+    checkLiveStream(store, pipeline, stored),
   ]).finally(store.close);
   const opened = check(
     'store',

@@ -29,12 +29,12 @@ const CONTENT = 'A canary of "bucket-reconciler drill". It holds no data, and is
 
 type Place = NonNullable<ReturnType<typeof canaryPlace>>;
 
-/** The key tells when its drill is over, so that a later drill can tell a leftover from a canary in use. */
+/** The key contains the drill's end time, so that a later drill can distinguish a leftover from a canary in use. */
 function canaryKey({ folder, suffix }: Place, endsAt: number): string {
   return `${folder}${Math.ceil(endsAt / 1000)}-${randomBytes(4).toString('hex')}${suffix}`;
 }
 
-/** False for anything that a drill did not name. */
+/** False for any name that is not in the format of `canaryKey`. */
 function isLeftover(name: string, now: number): boolean {
   return Number(/^(\d{10})-[\da-f]{8}/.exec(name)?.[1]) * 1000 < now;
 }
@@ -44,7 +44,8 @@ interface Version {
   versionId: string;
 }
 
-// The package's `putObject` and `removeObject` would refuse a Ceph tenant's bucket, whose name has a colon.
+// These use raw requests, because the `minio` package's `putObject` and `removeObject` refuse a Ceph tenant's bucket,
+// whose name has a colon.
 
 async function writeCanary({ http, bucket }: Store, key: string): Promise<Version> {
   // A bucket with default retention takes no object without a checksum.
@@ -56,7 +57,7 @@ async function writeCanary({ http, bucket }: Store, key: string): Promise<Versio
   return { key, versionId: String(headers['x-amz-version-id'] ?? '') };
 }
 
-/** By version where the bucket has versions, so that no delete marker stays. */
+/** In a versioned bucket, this deletes the version itself, so that no delete marker is left. */
 async function removeVersion({ http, bucket, versioning }: Store, { key, versionId }: Version): Promise<void> {
   const query = versioning === 'off' ? undefined : `versionId=${percentEncode(versionId || 'null')}`;
   await http.viaMinio({ action: query ? 's3:DeleteObjectVersion' : 's3:DeleteObject' }, (client, region) =>
@@ -69,7 +70,10 @@ async function removeVersion({ http, bucket, versioning }: Store, { key, version
   );
 }
 
-/** Asked, since the refusal of a delete does not tell: its code is AccessDenied on AWS, and InvalidRequest on MinIO. */
+/**
+ * Reads the retention, because a refused delete has no distinct error code: it is AccessDenied on AWS, and
+ * InvalidRequest on MinIO.
+ */
 async function isRetained({ http, bucket }: Store, { key, versionId }: Version): Promise<boolean> {
   const query = { retention: '', versionId: versionId || 'null' };
   const { body } = await http.request({
@@ -82,7 +86,7 @@ async function isRetained({ http, bucket }: Store, { key, versionId }: Version):
   return Date.parse(textOf(body.toString(), 'RetainUntilDate') ?? '') > http.clock.now();
 }
 
-/** False when object lock retains it. That is what the bucket is for, and no fault of the drill's. */
+/** Returns false if object lock retains the version. That is the bucket working as intended, so it is not an error. */
 async function removeUnlessRetained(store: Store, version: Version): Promise<boolean> {
   try {
     await removeVersion(store, version);
@@ -94,14 +98,15 @@ async function removeUnlessRetained(store: Store, version: Version): Promise<boo
 }
 
 /** Every listed version of `ownKey`, and of the canaries that earlier drills left behind. */
-async function listSpentCanaries(store: Store, { folder }: Place, ownKey: string): Promise<Version[]> {
-  const isSpent = ({ key }: Version) => key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now());
-  const spent: Version[] = [];
-  for await (const { writes } of listPages(store, { prefix: folder })) spent.push(...writes.filter(isSpent));
-  return spent;
+async function listFinishedCanaries(store: Store, { folder }: Place, ownKey: string): Promise<Version[]> {
+  const isFinished = ({ key }: Version) =>
+    key === ownKey || isLeftover(key.slice(folder.length), store.http.clock.now());
+  const finished: Version[] = [];
+  for await (const { writes } of listPages(store, { prefix: folder })) finished.push(...writes.filter(isFinished));
+  return finished;
 }
 
-/** Whether waiting longer could change the verdict. */
+/** True once waiting longer cannot change the verdict. */
 function isSettled(gap: CanaryGap | undefined): boolean {
   return gap !== undefined && (!gap.scheduled || (gap.state !== 'open' && gap.state !== 'sent'));
 }
@@ -152,7 +157,7 @@ interface Drill extends DrillOptions {
   report: DrillReport;
 }
 
-/** The drill only watches. Were it to reconcile, it would pass with the CronJob suspended. */
+/** Only polls for the repair. If the drill reconciled by itself, it would pass even with the CronJob suspended. */
 async function awaitRepair({ db, target, report, signal }: Drill): Promise<CanaryGap | undefined> {
   const deadline = performance.now() + target.maxInterval;
   for (;;) {
@@ -179,17 +184,18 @@ async function cleanUp({ db, report }: Drill, store: Store, place: Place, writte
   const retained = new Set<string>();
   const remove = (version: Version) =>
     attempt(removeUnlessRetained(store, version).then((gone) => (gone ? removed : retained).add(version.key)));
-  // Not left to the listing: a canary that no listing shows is just what a drill may have found.
+  // Remove our own canary by name, because the drill may have failed precisely because listings omit it.
   if (written) await remove(written);
-  for (const version of (await attempt(listSpentCanaries(store, place, report.key))) ?? []) await remove(version);
+  for (const version of (await attempt(listFinishedCanaries(store, place, report.key))) ?? []) await remove(version);
   await attempt(dismissCanaryGaps(db, store.bucket, [...removed, ...retained]));
   report.retained = retained.size;
   report.leftoversRemoved = removed.size - 1;
-  // What kept the canary from being written is the cause of this too.
+  // If the canary could not be written, the clean-up probably failed for the same reason, so report only the first
+  // error.
   if (problem && (written || !report.error)) report.error = report.error ? `${report.error}; ${problem}` : problem;
 }
 
-async function loseAndWatch(drill: Drill): Promise<void> {
+async function writeCanaryAndWait(drill: Drill): Promise<void> {
   const { db, pipeline, target, report } = drill;
   const place = canaryPlace(target, target.rules);
   if (!place)
@@ -226,9 +232,10 @@ async function drillPipeline(db: Database, pipeline: Pipeline, target: DrillTarg
     retained: 0,
   };
   const noteError = (error: unknown) => (report.error ??= describeError(error));
-  await loseAndWatch({ db, pipeline, target, report, ...options }).catch(noteError);
+  await writeCanaryAndWait({ db, pipeline, target, report, ...options }).catch(noteError);
   const { key, detectionMs, repairMs, maxIntervalMs, passed, failure, error } = report;
-  // A drill that could not be carried out has failed, and must alert. One that was stopped says nothing either way.
+  // A drill that could not be carried out is stored as failed, so that it alerts. A drill that a signal stopped is not
+  // stored.
   if (passed || failure || !options.signal.aborted) {
     const detail: DrillDetail = {
       key,
@@ -251,7 +258,10 @@ async function targetOf(db: Database, pipeline: Pipeline): Promise<DrillTarget> 
   return readDrillTarget(db, known.id);
 }
 
-/** Drills every configured pipeline at once. The limit and the filter are the scheduled job's, not this command's. */
+/**
+ * Drills every configured pipeline at once. It uses the limit and the filter that the scheduled job stored, and not
+ * this command's settings.
+ */
 export function drillAll(config: Config, options: DrillOptions): Promise<DrillReport[]> {
   const configured = allPipelines(config);
   return withDatabase(config, async (db) => {

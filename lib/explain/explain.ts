@@ -46,10 +46,10 @@ const DELIVERED: Record<Delivery['source'], string> = {
   assumed: 'taken as delivered by an operator, without an event',
 };
 
-function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, ours: string): TimelineEntry {
+function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, resendLabel: string): TimelineEntry {
   if (source === 'adopted' || source === 'assumed' || source === 'table')
     return entry(recordedAt, 'delivery', DELIVERED[source]);
-  const what = replayId ? `replay ${replayId}` : fromListing ? ours : 'original event';
+  const what = replayId ? `replay ${replayId}` : fromListing ? resendLabel : 'original event';
   return entry(recordedAt, 'delivery', `${what} ${DELIVERED[source]}`);
 }
 
@@ -87,7 +87,7 @@ function timelineOf(writes: readonly KnownWrite[], outcomeOf: (write: KnownWrite
   ].sort((a, b) => a.at.getTime() - b.at.getTime());
 }
 
-/** The verdict is of the key's newest write of a kind that the pipeline reconciles. */
+/** The verdict is about the key's newest write of a kind that the pipeline reconciles. */
 export interface Explanation extends Judgement {
   pipeline: string;
   bucket: string;
@@ -95,11 +95,11 @@ export interface Explanation extends Judgement {
   /** The verdict in words. */
   label: string;
   storeAsked: boolean;
-  /** The command that found the gap of the write that is judged. Null when it has none. */
+  /** The command that found the judged write's gap. Null if that write has no gap. */
   foundBy: GapHistory['foundBy'] | null;
-  /** Nothing is known of the key, but of this other spelling. */
+  /** Another spelling that is known, if nothing is known of the key as given. */
   didYouMean: string | null;
-  /** What qualifies the verdict. Show them with it. */
+  /** Caveats that must be shown with the verdict. */
   notes: string[];
   timeline: TimelineEntry[];
 }
@@ -148,7 +148,7 @@ function notesOn(writes: readonly KnownWrite[], versions: KeyVersions | undefine
 }
 
 /** What all keys of a pipeline share. */
-interface Setting {
+interface PipelineContext {
   db: Database;
   health: PipelineHealth;
   state: PipelineState;
@@ -162,8 +162,17 @@ const ROW_NOTES: Partial<Record<Answer, string>> = {
   unproven: "The application's table has a row, but without an etag or a version it may be of an earlier write.",
 };
 
-/** What the table says now of the writes that it has not yet been seen to cover: deliveries, and a note on the current one. */
-async function askAbout({ db, state, table }: Setting, store: Store, writes: Write[], known: Delivery[], at: number) {
+/**
+ * Asks the application's table about the creations that the ledger has no `table` delivery for. Returns a delivery for
+ * each processed write, and a note if the current write has no matching row.
+ */
+async function askTable(
+  { db, state, table }: PipelineContext,
+  store: Store,
+  writes: Write[],
+  known: Delivery[],
+  at: number,
+) {
   const isCoveredBy = (write: Write, all: Delivery[]) =>
     isCovered(
       write,
@@ -205,17 +214,18 @@ async function askAbout({ db, state, table }: Setting, store: Store, writes: Wri
   return { deliveries, notes: answers.flatMap((answer, index) => (asked[index]?.current && ROW_NOTES[answer]) || []) };
 }
 
-async function explainSpelling(setting: Setting, key: string, store?: Store): Promise<Explanation> {
-  const { db, health, state, coverage } = setting;
+async function explainSpelling(context: PipelineContext, key: string, store?: Store): Promise<Explanation> {
+  const { db, health, state, coverage } = context;
   const { pipeline, bucket } = health;
   const type = store?.type ?? state.storeType ?? 'other';
   const askedAt = await databaseNow(db);
-  // In the order in which they come about, so that a repair in progress cannot look like a loss that no run found.
+  // Read the store, then gaps, then deliveries, which is the order in which they are written. Otherwise a repair in
+  // progress could look like a loss that no run found.
   const versions = store && (await askStore(store, key));
   const gaps = await gapsOfKey(db, state.id, key, MOST_WRITES);
   const deliveries = await deliveriesOfKey(db, state.id, key, MOST_DELIVERIES);
   const byTable =
-    setting.table && store && (await askAbout(setting, store, versions?.writes ?? [], deliveries, askedAt));
+    context.table && store && (await askTable(context, store, versions?.writes ?? [], deliveries, askedAt));
   deliveries.push(...(byTable?.deliveries ?? []));
   const object = versions?.writes.find(({ kind, versionId, current }) => kind === 'created' && !versionId && current);
   const [history = []] = await historiesOf(db, state.id, object ? [key] : []);
@@ -258,22 +268,25 @@ async function explainSpelling(setting: Setting, key: string, store?: Store): Pr
 
 const isKnown = ({ timeline }: Explanation) => timeline.length > 0;
 
-/** Did this file get through? It takes the first of a key's `readings` that is known. Without a store, the notes say so. */
+/**
+ * Explains the first of `readings`, the possible spellings of one key, that is known. Without a store, a note says that
+ * the answer may be incomplete.
+ */
 export type Explainer = (readings: readonly [string, ...string[]], store?: Store) => Promise<Explanation>;
 
 /** `health` is the pipeline's row from `readHealth`. */
 export async function explainerOf(db: Database, health: PipelineHealth, table?: RowSource): Promise<Explainer> {
   const state = (await findPipeline(db, { name: health.pipeline })) as PipelineState;
-  const setting = { db, health, state, table, coverage: await readCoverage(db, state.id) };
+  const context = { db, health, state, table, coverage: await readCoverage(db, state.id) };
   return async ([key, ...others], store) => {
     async function firstKnown(keys: readonly string[]): Promise<Explanation | undefined> {
       for (const each of keys) {
-        const explanation = await explainSpelling(setting, each, store);
+        const explanation = await explainSpelling(context, each, store);
         if (isKnown(explanation)) return explanation;
       }
       return undefined;
     }
-    const asGiven = await explainSpelling(setting, key, store);
+    const asGiven = await explainSpelling(context, key, store);
     const known = isKnown(asGiven) ? asGiven : await firstKnown(others);
     if (known) return known;
     const { hints, keys } = respellingsOf(key, health.bucket);

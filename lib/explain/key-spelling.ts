@@ -3,9 +3,9 @@ import { type KeyFilter, matchesFilter } from '../model/filter.js';
 import { isStorable } from '../model/keys.js';
 import { UsageError } from '../support/errors.js';
 
-// From what someone pasted to the key that they mean, and the pipelines that answer for it.
+// Works out which key a user's input means, and which pipelines are responsible for that key.
 
-/** A key, bare or as `s3://bucket/key`, and those pipelines that it can be of. */
+/** Parses a bare key or `s3://bucket/key`. Returns the key, and the pipelines that it can belong to. */
 export function locateKey<Pipeline extends { bucket: string }>(text: string, all: readonly Pipeline[]) {
   const [, bucket, key = text] = /^\s*s3:\/\/([^/]+)\/?(.*)$/is.exec(text) ?? [];
   if (key === '')
@@ -18,10 +18,16 @@ export function locateKey<Pipeline extends { bucket: string }>(text: string, all
   return { key, pipelines };
 }
 
-/** Those whose filter takes the key in. When none does, each has to say so. */
-export function takersOf<Pipeline extends KeyFilter>(readings: readonly string[], pipelines: Pipeline[]): Pipeline[] {
-  const taking = pipelines.filter((pipeline) => readings.some((key) => matchesFilter(key, pipeline)));
-  return taking.length > 0 ? taking : pipelines;
+/**
+ * The pipelines whose filter matches the key. If none does, all are returned, so that each reports the key as outside
+ * its filter.
+ */
+export function matchingPipelines<Pipeline extends KeyFilter>(
+  readings: readonly string[],
+  pipelines: Pipeline[],
+): Pipeline[] {
+  const matching = pipelines.filter((pipeline) => readings.some((key) => matchesFilter(key, pipeline)));
+  return matching.length > 0 ? matching : pipelines;
 }
 
 function urlDecoded(text: string): string {

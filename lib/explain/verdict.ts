@@ -14,10 +14,10 @@ import { formatTime, type Step, stepOf } from '../support/text.js';
 
 /** One write of a key, with all that is known of it. */
 export interface KnownWrite extends Write {
-  /** The store has it now. */
+  /** Whether the store has this write now. */
   stored: boolean;
   gap: GapHistory | undefined;
-  /** Those that cover it. */
+  /** The deliveries that cover this write. */
   deliveries: Delivery[];
 }
 
@@ -27,24 +27,30 @@ interface Evidence {
   deliveries: readonly Delivery[];
 }
 
-/** A delivery counts only if it still covers the write beside the events that speak against it. */
+/**
+ * Each delivery is tested together with the version's non-covering events, since a later one of those can invalidate
+ * it.
+ */
 function coveringDeliveries(write: Write, all: readonly Delivery[], store: StoreType): Delivery[] {
   const ofVersion = all.filter(({ versionId }) => versionId === write.versionId);
   const against = ofVersion.filter((delivery) => !isCovered(write, [delivery], store));
   return ofVersion.filter((delivery) => isCovered(write, [delivery, ...against], store));
 }
 
-/** An inferred removal has the etag of the creation that it ends, which no event of a removal has. */
-function asEventsTellIt(write: Write, gap: GapHistory | undefined): Write {
+/**
+ * An inferred removal carries the etag of the removed object. Removal events have no etag, so it is dropped to compare
+ * them.
+ */
+function withoutInferredEtag(write: Write, gap: GapHistory | undefined): Write {
   return gap?.inferred ? { ...write, etag: '' } : write;
 }
 
-/** Every write of a key that the store, a gap or a delivery tells of, newest first. */
+/** Every write of a key that is known from the store, a gap or a delivery, newest first. */
 export function knownWrites(key: string, { stored, gaps, deliveries }: Evidence, store: StoreType): KnownWrite[] {
   const gone = gaps.filter((gap) => !stored.some((write) => isSameWrite(write, gap)));
   const known = [...stored, ...gone].map((write, index): KnownWrite => {
     const gap = gaps.find((each) => isSameWrite(each, write));
-    const covering = coveringDeliveries(asEventsTellIt(write, gap), deliveries, store);
+    const covering = coveringDeliveries(withoutInferredEtag(write, gap), deliveries, store);
     return { ...write, stored: index < stored.length, gap, deliveries: covering };
   });
   const placed = new Set(known.flatMap((write) => write.deliveries));
@@ -126,7 +132,9 @@ const PROOFS: [Delivery['source'], Judgement['verdict'], (at: string) => string]
 
 const utc = (time: number | Date) => `${formatTime(time)} UTC`;
 
-/** The narrowest backfill that takes in the write. A hidden key is found only by name. */
+/**
+ * The narrowest backfill that includes the write. A key that listings omit is given by name alone, without a time span.
+ */
 function sendStep({ key, writtenAt }: KnownWrite, { health, hidden }: Circumstances, force = false): Step {
   const purpose = force ? 'to send it all the same' : 'send it now';
   const command = force ? 'backfill --force' : 'backfill';
@@ -135,16 +143,16 @@ function sendStep({ key, writtenAt }: KnownWrite, { health, hidden }: Circumstan
 }
 
 function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement | undefined {
-  for (const [source, verdict, tell] of PROOFS) {
+  for (const [source, verdict, describe] of PROOFS) {
     const proof = write.deliveries.findLast((delivery) => delivery.source === source);
     if (!proof) continue;
-    const story = write.gap?.isAnnouncement
+    const repairNote = write.gap?.isAnnouncement
       ? 'The job announced it. '
       : 'Its notification was lost, and was sent again. ';
-    const repaired = write.gap?.state === 'repaired' ? story : '';
+    const repaired = write.gap?.state === 'repaired' ? repairNote : '';
     const unproven = verdict === 'adopted' || verdict === 'assumed';
     const next = unproven ? [sendStep(write, circumstances, true)] : [];
-    return { verdict, because: repaired + tell(utc(proof.recordedAt)), next };
+    return { verdict, because: repaired + describe(utc(proof.recordedAt)), next };
   }
   return undefined;
 }
@@ -162,9 +170,9 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
   const error = gap.lastError ? ` Last error: ${gap.lastError}.` : '';
   const retry = (purpose: string) => stepOf(pipeline, purpose, `gaps retry --state ${gap.state} --id ${gap.id}`);
   const lastSent = utc(gap.sentAt.at(-1) ?? gap.closedAt ?? gap.detectedAt);
-  const [verdict, found, again] = gap.isAnnouncement
-    ? (['unannounced', 'Its announcement is due', ''] as const)
-    : (['lost', 'Its notification was lost', ' again'] as const);
+  const verdict = gap.isAnnouncement ? 'unannounced' : 'lost';
+  const found = gap.isAnnouncement ? 'Its announcement is due' : 'Its notification was lost';
+  const again = gap.isAnnouncement ? '' : ' again';
   const lost = (because: string, ...next: Step[]): Judgement => ({ verdict, because, next });
   switch (gap.state) {
     case 'open':
@@ -219,7 +227,7 @@ export function outsideFilter(health: PipelineHealth): Judgement {
 
 const missingVerdict = ({ feed }: PipelineHealth) => (feed === 'none' ? 'unannounced' : 'lost');
 
-/** Neither a delivery nor a gap tells of the write. */
+/** Judges a write that has neither a delivery nor a current gap. */
 function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   const { health, coverage, hidden } = circumstances;
   if (!matchesFilter(write.key, health)) return outsideFilter(health);
@@ -257,8 +265,8 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
 
 function byWrongLastEvent(write: KnownWrite, { kind, recordedAt }: KeyEvent, circumstances: Circumstances): Judgement {
   const { health, hidden } = circumstances;
-  const said = kind === 'removed' ? 'was removed' : 'has other bytes';
-  const because = `It was announced, but the last word on its key, from ${utc(recordedAt)}, is that it ${said}.`;
+  const claim = kind === 'removed' ? 'was removed' : 'has other bytes';
+  const because = `It was announced, but the last word on its key, from ${utc(recordedAt)}, is that it ${claim}.`;
   const next =
     health.events.includes('removed') && !hidden
       ? stepOf(health.pipeline, 'put that right without waiting for the next run', 'reconcile --full')
@@ -274,12 +282,12 @@ export function judgeWrite(write: KnownWrite, circumstances: Circumstances): Jud
     return wrongLastEvent && write.stored && write.current
       ? byWrongLastEvent(write, wrongLastEvent, circumstances)
       : delivered;
-  // The store's word is newer than a gap that was closed on evidence which did not last.
+  // If the store has the write now, a gap that was closed as superseded or late is out of date, and is ignored.
   const outdated = write.stored && (write.gap?.state === 'superseded' || write.gap?.state === 'late');
   return write.gap && !outdated ? byGap(write.gap, circumstances.health) : byAbsence(write, circumstances);
 }
 
-/** Did this file get through? That is asked of its newest write, of a kind that the pipeline reconciles. */
+/** Judges a key by its newest write of a kind that the pipeline reconciles. */
 export function judgeKey(
   writes: readonly KnownWrite[],
   circumstances: Circumstances,
@@ -292,7 +300,7 @@ export function judgeKey(
   if (!newest) return undefined;
   const ofNewest = judged(newest);
   if (newest.kind === 'created' || !isDelivered(ofNewest.judgement) || !events.includes('created')) return ofNewest;
-  // A consumer that was told of a file's removal may never have got the file.
+  // A delivered removal does not show that the creation was delivered, so the creation is judged too.
   const creation = writes.find(({ kind }) => kind === 'created');
   if (!creation) {
     const because =

@@ -15,15 +15,16 @@ import {
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, grouped, type Step, stepOf } from '../support/text.js';
 
-// Was the promise kept? The database decides; this file puts it into words, for the command and the page alike.
+// Reports whether every loss in a period was found in time. The database decides the verdict, and this file describes
+// it for both the command and the page.
 
 export interface Report extends Period, LossCounts {
   pipeline: string;
-  /** Now, whatever the period was like. */
+  /** The pipeline's health now, regardless of the period. */
   healthy: boolean;
   limits: number[];
   unchecked: UncheckedSpan[];
-  /** The slowest of each. */
+  /** This list and the next hold only the gaps that took longest to find. */
   breachedGaps: GapRow[];
   doubtfulGaps: GapRow[];
 }
@@ -33,14 +34,17 @@ export interface AskedPeriod {
   to: number | undefined;
 }
 
-/** Without an end, a period stops short of the writes whose check is not yet due, which would always be unchecked. */
+/**
+ * If no end is given, the period ends before the writes that are not yet due for a check. Including them would always
+ * leave part of it unchecked.
+ */
 export async function periodOf(db: Database, pipeline: string, { from, to }: AskedPeriod): Promise<Period> {
   if (to !== undefined) return { from, to };
   const due = await dueUntil(db, pipeline);
   return { from, to: due > from ? due : Math.max(await databaseNow(db), from + 1) };
 }
 
-/** Call it in a snapshot. It names up to `most` breaches, and as many losses in doubt. */
+/** Call this in a snapshot, so that its queries agree. It lists up to `most` breaches, and as many losses in doubt. */
 export async function readReport(
   db: Database,
   { pipeline, healthy }: PipelineHealth,

@@ -78,12 +78,12 @@ export function overall(findings: { result: Result }[]): Result {
   return findings.length > 0 && findings.every(({ result }) => result === 'pass') ? 'pass' : 'unverified';
 }
 
-/** What is not a pass stands out. */
-export const shout = (result: Result) => (result === 'pass' ? result : result.toUpperCase());
+/** Upper-cases every result except a pass, so that it stands out. */
+export const resultLabel = (result: Result) => (result === 'pass' ? result : result.toUpperCase());
 
 export function findingRows(findings: Finding[]): string[][] {
   return [
     ['check', 'result', 'evidence'],
-    ...findings.map(({ property, result, evidence }) => [property, shout(result), evidence]),
+    ...findings.map(({ property, result, evidence }) => [property, resultLabel(result), evidence]),
   ];
 }

@@ -10,7 +10,7 @@ const statuses = matching(/^[1-5](xx|\d\d( ?[-–] ?[1-5]\d\d)?)$/i, 'HTTP statu
 );
 const RELEASE = /^RELEASE\.\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ(\.[\w.-]+)?$/;
 
-/** What a contract must state. Each value is read into one spelling, so that equal values are equal text. */
+/** What a contract must state. Each value is normalised, so that values can be compared as strings. */
 export const PROPERTIES = {
   distribution: {
     value: matching(/./, 'a name, such as minio').transform((name) => name.toLowerCase()),

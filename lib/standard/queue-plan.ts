@@ -2,7 +2,7 @@ import { integer, matching, positiveDuration } from '../config/values.js';
 import { formatDuration } from '../support/duration.js';
 import { UsageError } from '../support/errors.js';
 import { count } from '../support/text.js';
-import { USUAL } from './releases.js';
+import { COMMON_BEHAVIOUR } from './releases.js';
 
 export interface CapacityInputs {
   /** Events a second that reach one node at the busiest time. */
@@ -44,7 +44,7 @@ export const CAPACITY_VALUES = {
   queueLimit: integer(0),
 };
 
-/** `from` says where the user wrote it. */
+/** `from` names the flag or the contract's field that gave the value, for the error message. */
 export function parseInput(name: keyof CapacityInputs, raw: unknown, from: string): number {
   const { data, error } = CAPACITY_VALUES[name].safeParse(raw);
   if (error) throw new UsageError(`${from} is ${JSON.stringify(raw)}: ${error.issues[0]?.message}`);
@@ -73,7 +73,7 @@ export interface CapacityPlan {
   shortfalls: ('queueLimit' | 'storage' | 'drainRate')[];
 }
 
-/** Rounds up, but not over the last digits of a binary fraction: 0.1 × 30 is 3. */
+/** Rounds up, ignoring floating-point error, so that 0.1 × 30 gives 3 and not 4. */
 function wholeEvents(amount: number): number {
   return Math.ceil(Number(amount.toPrecision(14)));
 }
@@ -158,8 +158,8 @@ export function shortfallsOf(inputs: CapacityInputs, plan: CapacityPlan): string
 /** What a passing plan does not promise. */
 export function cautionsOf(inputs: CapacityInputs, plan: CapacityPlan): string[] {
   const cautions = [];
-  const retry = formatDuration(USUAL.retryIntervalMs);
-  if (plan.lost === 0 && plan.timeToOverflowMs - inputs.maxOutage < USUAL.retryIntervalMs) {
+  const retry = formatDuration(COMMON_BEHAVIOUR.retryIntervalMs);
+  if (plan.lost === 0 && plan.timeToOverflowMs - inputs.maxOutage < COMMON_BEHAVIOUR.retryIntervalMs) {
     cautions.push(
       `There is no headroom. MinIO tries again up to ${retry} after the target is back: count that in the outage.`,
     );
@@ -177,7 +177,7 @@ const OVERFLOW_EFFECTS: Record<string, string> = {
   'reject-writes': 'writes fail until there is room',
 };
 
-/** Without a contract, it is what every known release does. */
+/** Describes what a full queue does. If no contract states that, the behaviour of all known releases is assumed. */
 export function overflowEffect(stated: string | undefined): string {
   const basis = stated ? 'by the contract' : 'on the known releases';
   return `On overflow, ${basis}, ${OVERFLOW_EFFECTS[stated ?? 'drop-newest']}.`;

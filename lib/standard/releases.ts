@@ -1,7 +1,10 @@
 import { formatDuration } from '../support/duration.js';
 import type { Delivery } from './properties.js';
 
-/** What one release does and no setting shows. A row says nothing about any other release, however close. */
+/**
+ * The behaviour of one release that cannot be read from its settings. It is never assumed for another release, however
+ * close.
+ */
 interface Release {
   /** A fork or a hotfix can report the same version; the commit tells them apart. */
   commit: string;
@@ -22,34 +25,39 @@ interface Release {
 
 export const KNOWN_DISTRIBUTION = 'minio';
 
-/** On these, every release below agrees. */
-export const USUAL = { success: '200-299', timeoutMs: 60_000, retryIntervalMs: 3000, defaultQueueLimit: 100_000 };
+/** The values that all the releases below share. */
+export const COMMON_BEHAVIOUR = {
+  success: '200-299',
+  timeoutMs: 60_000,
+  retryIntervalMs: 3000,
+  defaultQueueLimit: 100_000,
+};
 
 /** test/platform/minio-releases.test.ts runs against each row. The two queue sizes are read from the release's source. */
 const MEASURED = {
   'RELEASE.2023-08-23T10-07-06Z': {
-    ...USUAL,
+    ...COMMON_BEHAVIOUR,
     commit: 'af564b8ba07a7805a578b5f6f2b3827490f74ccd',
     memorySlots: 20_000,
     countsLosses: false,
     truncatesOnStart: true,
   },
   'RELEASE.2024-02-06T21-36-22Z': {
-    ...USUAL,
+    ...COMMON_BEHAVIOUR,
     commit: '980fb5e2ab3674287207c9388bb8fda7a142cc64',
     memorySlots: 50_000,
     countsLosses: true,
     truncatesOnStart: true,
   },
   'RELEASE.2024-12-18T13-15-44Z': {
-    ...USUAL,
+    ...COMMON_BEHAVIOUR,
     commit: '16f8cf1c52f0a77eeb8f7565aaf7f7df12454583',
     memorySlots: 50_000,
     countsLosses: true,
     truncatesOnStart: false,
   },
   'RELEASE.2025-01-20T14-49-07Z': {
-    ...USUAL,
+    ...COMMON_BEHAVIOUR,
     commit: '827004cd6d3da8f49a5320c94ae74ae128156ed6',
     memorySlots: 50_000,
     countsLosses: true,
@@ -58,8 +66,8 @@ const MEASURED = {
 } satisfies Record<string, Release>;
 
 /**
- * The later public releases, by the commits of their tags. In each, the webhook target and the notifier are the files of
- * 2025-01-20 unchanged, and the queues, the timeout and the metrics differ from it in nothing that a row states.
+ * The later public releases, with the commits of their tags. In each, the source of the webhook target and the notifier
+ * is identical to that of 2025-01-20. The queues, the timeout and the metrics do not differ in any field of `Release`.
  */
 const READ_IN_SOURCE = {
   'RELEASE.2025-02-03T21-03-04Z': '712fe1a8dfd64bbc3fde1863cbbf55ae17e7c911',
@@ -92,11 +100,14 @@ export interface Setup {
   synchronous?: boolean;
   /** Empty when there is no queue on disk. */
   queueDir?: string;
-  /** As set: 0 stands for the release's default. */
+  /** The configured value, in which 0 stands for the release's default. */
   queueLimit?: number;
 }
 
-/** What follows from a set-up, with or without knowledge of the release. What does not follow is absent. */
+/**
+ * Derives the delivery properties from a set-up, and from the release if it is known. A property that cannot be derived
+ * is absent.
+ */
 export function deliveryOf({ synchronous, queueDir, queueLimit }: Setup, release?: Release): Partial<Delivery> {
   const mode = synchronous === undefined ? undefined : synchronous ? 'synchronous' : 'asynchronous';
   const settings = {
@@ -192,7 +203,7 @@ const LIMITATIONS: Record<string, Limitation> = {
 
 export const LIMITATION_NAMES = Object.keys(LIMITATIONS);
 
-/** The failure to expect, by limitation. Nothing when too little is known to tell. */
+/** The failure to expect, by limitation. Undefined if the release, the mode or `queue_dir` is unknown. */
 export function limitationsOf(setup: Setup, release: Release | undefined): Record<string, string> | undefined {
   if (!release || setup.synchronous === undefined || setup.queueDir === undefined) return undefined;
   const present = Object.entries(LIMITATIONS).filter(

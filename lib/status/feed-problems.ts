@@ -7,7 +7,7 @@ import { causeIdOf } from '../support/problem.js';
 import { describeProblem } from '../support/problem-text.js';
 import { count, stepOf } from '../support/text.js';
 
-// The words for how the ledger is fed, and for the processes beside the job.
+// Messages about the ledger's feed, and about the long-running processes: the relay, standing readers and `watch`.
 
 function describeLag({ source, reader, lagMs }: FeedState): string {
   if (lagMs === null) return `${source}, not caught up yet`;
@@ -15,7 +15,7 @@ function describeLag({ source, reader, lagMs }: FeedState): string {
   return `${source}, ${lagMs < 3000 ? 'caught up' : `${formatDuration(lagMs)} behind`}`;
 }
 
-/** A line of a pipeline's facts. Undefined where events are pushed into the ledger. */
+/** The "feed" line of `status`. Undefined if events are pushed into the ledger, so that there is no feed to read. */
 export function describeFeed({ feed, feeds }: PipelineHealth): string | undefined {
   if (feed === 'none') return 'none: the job announces every write';
   if (feed === 'table') return "the application's table";

@@ -15,17 +15,20 @@ export function nameGroup(names: readonly string[], all: number): string {
 
 export interface Concern {
   pipeline: string;
-  /** Is equal for concerns that have one cause. */
+  /** Concerns with the same cause have the same id. */
   causeId: string;
 }
 
 export interface Group<C extends Concern> {
   pipelines: string[];
-  /** Those of the first pipeline, which stands for the others. */
+  /** For each cause, the concern of the first pipeline that has it. It is shown as an example for the others. */
   concerns: C[];
 }
 
-/** Causes that the same pipelines have form one group. Groups keep the order of `concerns`, so give the worst first. */
+/**
+ * Groups the causes that affect exactly the same pipelines. Groups keep the order of `concerns`, so pass the worst
+ * first.
+ */
 export function groupByCause<C extends Concern>(concerns: readonly C[]): Group<C>[] {
   const causes = new Map<string, { first: C; pipelines: Set<string> }>();
   for (const concern of concerns) {

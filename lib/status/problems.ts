@@ -13,20 +13,20 @@ import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
 export interface Wording {
   cause: string;
   next: Step[];
-  /** What tells this cause from the others that the same problem or note can have. Pipelines are grouped by it. */
+  /** Distinguishes the causes that one problem or remark can have. Pipelines with equal variants are grouped. */
   variant?: unknown;
 }
 
 export interface Diagnosis extends Wording {
-  /** As the view names it. */
+  /** The problem's name in the view `pipelines`. */
   problem: string;
 }
 
-/** Words one problem of a pipeline. */
-export type Worder = (health: PipelineHealth, formatCommand: FormatCommand) => Wording;
+/** Describes one problem of a pipeline. */
+export type Describer = (health: PipelineHealth, formatCommand: FormatCommand) => Wording;
 
 /** The problems whose wording includes what became of the last run. */
-const TELL_OF_LAST_RUN = ['never_run', 'watermark_late', 'correction_failing'];
+const PROBLEMS_WITH_LAST_RUN = ['never_run', 'watermark_late', 'correction_failing'];
 
 function lastRunOf(health: PipelineHealth, formatCommand: FormatCommand): Omit<Wording, 'next'> {
   const { lastRun, maxInterval } = health;
@@ -46,15 +46,15 @@ function lastRunOf(health: PipelineHealth, formatCommand: FormatCommand): Omit<W
 }
 
 /** Adds what became of the last run to a wording. */
-function withLastRun(word: (health: PipelineHealth) => Wording): Worder {
+function withLastRun(describe: (health: PipelineHealth) => Wording): Describer {
   return (health, formatCommand) => {
-    const { cause, next } = word(health);
+    const { cause, next } = describe(health);
     const lastRun = lastRunOf(health, formatCommand);
     return { cause: `${cause} ${lastRun.cause}`, next, variant: lastRun.variant };
   };
 }
 
-function getRunning(pipeline: string): Step[] {
+function doctorAndRunSteps(pipeline: string): Step[] {
   return [
     stepOf(pipeline, 'test the connections and settings', 'doctor'),
     stepOf(pipeline, 'make a run now', 'reconcile'),
@@ -69,7 +69,7 @@ export function diagnoseUnregistered(pipeline: string): Diagnosis {
   return {
     problem: 'never_run',
     cause: `${opening} DATABASE_URL, and that the CronJob is there.`,
-    next: getRunning(pipeline),
+    next: doctorAndRunSteps(pipeline),
     variant: pipeline.includes('*') ? 'no bucket' : 'unregistered',
   };
 }
@@ -86,7 +86,7 @@ function whyUnfinished({ openGaps, sentGaps, brakes, held, withheld, mode }: Pip
 function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wording {
   const { pipeline, openGaps, sentGaps, lastRun } = health;
   const overdue = `${health.feed === 'none' ? 'An announcement' : 'A gap'} has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
-  const look = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
+  const listGaps = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
   const reason = whyUnfinished(health);
   const because = (text: string, ...next: Step[]) => ({ cause: `${overdue} ${text}`, next, variant: reason });
   switch (reason) {
@@ -95,7 +95,7 @@ function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wordi
     case 'paused':
       return because(
         'The pipeline is paused, so nothing is sent.',
-        look,
+        listGaps,
         stepOf(pipeline, 'let the next run send them', 'resume'),
       );
     case 'held':
@@ -103,29 +103,29 @@ function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wordi
     case 'withheld':
       return because('It waits for a setting.');
     case 'observing':
-      return because('The mode is observe, so nothing is sent: set it to repair.', look);
+      return because('The mode is observe, so nothing is sent: set it to repair.', listGaps);
     case 'unconfirmed':
       return because(
         `The consumer has not recorded ${count(sentGaps, 're-emit')} that the sink accepted: check the consumer.`,
-        look,
+        listGaps,
       );
     case 'unsent': {
       const problem = lastRun?.problem;
       const why = problem ? ` The last run failed: ${describeProblem(problem, formatCommand)}.` : '';
-      const wording = because(`Not sent: ${count(openGaps, 'gap')}.${why}`, look, ...getRunning(pipeline));
+      const wording = because(`Not sent: ${count(openGaps, 'gap')}.${why}`, listGaps, ...doctorAndRunSteps(pipeline));
       return { ...wording, variant: problem && causeIdOf(problem) };
     }
   }
 }
 
-const UNSWEPT = 'a write under an old date of the prefix is not found';
+const WITHOUT_FULL_RUN = 'a write under an old date of the prefix is not found';
 
-const WORDINGS: Record<string, Worder> = {
+const WORDINGS: Record<string, Describer> = {
   ...SETUP_WORDINGS,
   ...FEED_WORDINGS,
   never_run: withLastRun(({ pipeline }) => ({
     cause: 'No run has ever checked a window to its end.',
-    next: getRunning(pipeline),
+    next: doctorAndRunSteps(pipeline),
   })),
   held: (health) => {
     const { advice, next } = stepsForHold(health);
@@ -140,7 +140,7 @@ const WORDINGS: Record<string, Worder> = {
     cause:
       `The writes of the last ${formatDuration(health.watermarkAge ?? 0)} are not checked; ` +
       `the limit is ${formatDuration(health.maxInterval)}.`,
-    next: getRunning(health.pipeline),
+    next: doctorAndRunSteps(health.pipeline),
   })),
   gaps_exhausted: ({ pipeline, exhaustedGaps }) => ({
     cause: `${count(exhaustedGaps, 'gap')} used up every attempt, and will not be sent again until you say so.`,
@@ -153,17 +153,17 @@ const WORDINGS: Record<string, Worder> = {
   full_run_overdue: ({ pipeline, fullRunAge, fullEvery }) => ({
     cause:
       `${fullRunAge === null ? 'No full run has ever ended' : `The last full run began ${formatDuration(fullRunAge)} ago`}, ` +
-      `and one is due every ${formatDuration(fullEvery)}. Until the next, ${UNSWEPT}.`,
+      `and one is due every ${formatDuration(fullEvery)}. Until the next, ${WITHOUT_FULL_RUN}.`,
     next: [stepOf(pipeline, 'make a full run now', 'reconcile --full')],
   }),
   full_run_failing: ({ pipeline, fullRunProblem }) => ({
-    cause: `The full run cannot list some keys: ${fullRunProblem && describeProblem(fullRunProblem)}. Until it ends, ${UNSWEPT}.`,
+    cause: `The full run cannot list some keys: ${fullRunProblem && describeProblem(fullRunProblem)}. Until it ends, ${WITHOUT_FULL_RUN}.`,
     variant: fullRunProblem && causeIdOf(fullRunProblem),
-    next: getRunning(pipeline),
+    next: doctorAndRunSteps(pipeline),
   }),
   removals_unchecked: ({ pipeline, removalError }) => ({
     cause: `A key is no longer listed, and HEAD will not say whether it was removed: ${removalError}.`,
-    next: getRunning(pipeline),
+    next: doctorAndRunSteps(pipeline),
   }),
   correction_failing: withLastRun(({ pipeline }) => ({
     cause: "The consumer's last event of a stored object is false, and the event that corrects it cannot be sent.",
@@ -172,7 +172,7 @@ const WORDINGS: Record<string, Worder> = {
   buckets_unlisted: ({ pipeline, bucketsError }) => ({
     cause: `A new bucket of its pattern would not be noticed: ${bucketsError}.`,
     variant: bucketsError,
-    next: getRunning(pipeline),
+    next: doctorAndRunSteps(pipeline),
   }),
 };
 
@@ -180,7 +180,10 @@ const WORDINGS: Record<string, Worder> = {
 export function diagnose(health: PipelineHealth, formatCommand: FormatCommand): Diagnosis[] {
   return health.problems.map((problem) => ({
     problem,
-    ...(WORDINGS[problem]?.(health, formatCommand) ?? { cause: `${problem}.`, next: getRunning(health.pipeline) }),
+    ...(WORDINGS[problem]?.(health, formatCommand) ?? {
+      cause: `${problem}.`,
+      next: doctorAndRunSteps(health.pipeline),
+    }),
   }));
 }
 
@@ -192,7 +195,7 @@ export function backfillSteps(pipeline: string, id: number): Step[] {
   ];
 }
 
-/** A line of a pipeline's facts. Undefined where `watch` is not in use. */
+/** The "watch" line of `status`. Undefined if `watch` is not in use. */
 export function describeWatch({ processes }: PipelineHealth): string | undefined {
   const watch = watchAmong(processes);
   if (!watch) return undefined;
@@ -200,7 +203,7 @@ export function describeWatch({ processes }: PipelineHealth): string | undefined
   return watch.problem ? 'not hearing the store' : 'hearing the store';
 }
 
-/** No problem of health, since the scheduled job keeps the promise by itself. */
+/** A failing `watch` does not make the pipeline unhealthy, because the scheduled job keeps the guarantee without it. */
 function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undefined {
   const watch = watchAmong(processes);
   if (!watch || (watch.alive && !watch.problem)) return undefined;
@@ -215,7 +218,7 @@ function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undef
 /** Whether one of the pipeline's problems already says why its last run failed. */
 function isExplained(problem: Problem, health: PipelineHealth): boolean {
   const has = (name: string) => health.problems.includes(name);
-  if (TELL_OF_LAST_RUN.some(has) || (has('gaps_unfinished') && whyUnfinished(health) === 'unsent')) return true;
+  if (PROBLEMS_WITH_LAST_RUN.some(has) || (has('gaps_unfinished') && whyUnfinished(health) === 'unsent')) return true;
   if (problem.code === 'held' || problem.code === 'held_unfed') return has('held');
   if (problem.code === 'nothing_checked' || problem.code === 'table_failed') return has('feed_stalled');
   if (problem.code === 'query_mismatch') return has('query_mismatch');
@@ -225,7 +228,7 @@ function isExplained(problem: Problem, health: PipelineHealth): boolean {
   );
 }
 
-/** What is no problem of health, but an operator should know. */
+/** Things that an operator should know, but that do not make the pipeline unhealthy. */
 export function remarksOn(
   health: PipelineHealth,
   backfills: readonly Backfill[],
@@ -248,7 +251,8 @@ export function remarksOn(
       next: [],
       variant: 'observe',
     },
-    failure && !isExplained(failure, health) && { ...lastRunOf(health, formatCommand), next: getRunning(pipeline) },
+    failure &&
+      !isExplained(failure, health) && { ...lastRunOf(health, formatCommand), next: doctorAndRunSteps(pipeline) },
     remarkOnWatch(health),
     health.unsent && !health.problems.includes('events_unsent') && FEED_WORDINGS.events_unsent(health),
     ...backfills

@@ -6,13 +6,13 @@ import { describeRule, EVENTS_OF_KIND, rulesFor, targetIdOf } from '../model/rul
 import { currentPeriods } from '../model/scope.js';
 import { count, type Step, stepOf } from '../support/text.js';
 
-// The words for problems that tell of the set-up, and that no run can mend.
+// Messages for problems that come from the set-up, which no run can fix.
 
 const currentRules = ({ rules }: PipelineHealth) => currentPeriods(rules).flatMap(({ targets }) => targets.flat());
 
 export const describeRules = (health: PipelineHealth) => currentRules(health).map(describeRule).join('; ');
 
-/** A line of a pipeline's facts. Undefined while it goes by its settings alone. */
+/** The "rule" line of `status`. Undefined if no rule is known, so that only the settings apply. */
 export function describeScope(health: PipelineHealth): string | undefined {
   if (health.rules.periods.length === 0) return undefined;
   const { events } = health;
@@ -47,7 +47,7 @@ export function describeMisfit({ key, offsetMinutes }: DateMisfit, template: str
   );
 }
 
-/** Why a withheld gap is not sent, and what ends that. Each follows a sentence about the gap or gaps. */
+/** Why a withheld gap is not sent, and how to release it. Each text follows a sentence about the gap or gaps. */
 export const WITHHOLDINGS: Record<Withheld, string> = {
   ledger_unfed:
     'The ledger had no event when they were written, so the consumer has probably had them. ' +
@@ -72,20 +72,20 @@ function undecided(cause: Withheld, noun: string, more: (health: PipelineHealth)
   });
 }
 
-/** What `resume` releases, in the order of the view's reasons. */
+/** Advice and commands for a held pipeline. If it is held for several reasons, the first case below applies. */
 export function stepsForHold({ pipeline, withheld, brakes, rules, queryMismatch }: PipelineHealth): {
   advice: string;
   next: Step[];
 } {
   if (queryMismatch) return { advice: ' A query that fits ends that.', next: [] };
   const resume = (purpose: string) => stepOf(pipeline, purpose, 'resume');
-  const look = stepOf(pipeline, 'see what would be sent', 'gaps --state open');
+  const listGaps = stepOf(pipeline, 'see what would be sent', 'gaps --state open');
   if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) {
     const advice =
       ' Its gaps are sent once it has one. If the bucket is not meant for this consumer, name it in excludeBuckets. ' +
       'If it has a rule for another target, check minioTarget.';
     const next = [
-      look,
+      listGaps,
       resume('to send its writes without a rule'),
       stepOf(pipeline, 'or, once it is excluded, give them up', 'gaps dismiss --state open --reason', 'excluded'),
       stepOf(pipeline, 'and forget it', 'prune --forget --reason', 'excluded'),
@@ -106,7 +106,7 @@ export function stepsForHold({ pipeline, withheld, brakes, rules, queryMismatch 
     };
   }
   const advice = brakes.flood === null ? ' Only inferred removals wait.' : '';
-  return { advice, next: [look, resume('if the losses are real, let the next run send them')] };
+  return { advice, next: [listGaps, resume('if the losses are real, let the next run send them')] };
 }
 
 export const SETUP_WORDINGS: Record<

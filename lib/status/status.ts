@@ -4,11 +4,11 @@ import type { Database } from '../db/database.js';
 import { countQuarantined } from '../db/quarantined.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { visiblePipelines } from '../pipelines/visible.js';
-import { count, type FormatCommand, someNames } from '../support/text.js';
+import { count, type FormatCommand, type Step, someNames } from '../support/text.js';
 import { type Concern, type Group, groupByCause } from './fleet.js';
 import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn, type Wording } from './problems.js';
 
-// All that `status` and the status page say of health. Neither judges anything itself.
+// Collects what the `status` command and the status page show. The view `pipelines` decides what is healthy.
 
 export interface PipelineStatus {
   pipeline: string;
@@ -21,10 +21,10 @@ export interface PipelineStatus {
 
 export interface Status {
   statuses: PipelineStatus[];
-  /** The unfinished ones. */
+  /** Unfinished backfills only. */
   backfills: Backfill[];
   quarantined: number;
-  /** Those that belong to no pipeline. */
+  /** Remarks that belong to no pipeline. */
   remarks: Wording[];
 }
 
@@ -35,7 +35,7 @@ const neverRun = (pipeline: string): PipelineStatus => ({
   remarks: [],
 });
 
-/** Of a database that has no schema yet. */
+/** The status of a database that has no schema yet. */
 export function blankStatus({ pipelines }: Config): Status {
   return { statuses: pipelines.map(({ name }) => neverRun(name)), backfills: [], quarantined: 0, remarks: [] };
 }
@@ -97,30 +97,36 @@ export function worstFirst(statuses: readonly PipelineStatus[]): PipelineStatus[
 }
 
 /** A problem or a remark of one pipeline. */
-export interface Point extends Concern, Wording {
+export interface Issue extends Concern, Wording {
   isProblem: boolean;
 }
 
-export function pointsOf({ pipeline, problems, remarks }: PipelineStatus): Point[] {
-  const pointOf = ({ cause, next, variant }: Wording, problem?: string): Point => ({
+export function issuesOf({ pipeline, problems, remarks }: PipelineStatus): Issue[] {
+  const issueOf = ({ cause, next, variant }: Wording, problem?: string): Issue => ({
     pipeline,
     causeId: JSON.stringify([problem, variant]),
     cause,
     next,
     isProblem: problem !== undefined,
   });
-  return [...problems.map((each) => pointOf(each, each.problem)), ...remarks.map((each) => pointOf(each))];
+  return [...problems.map((each) => issueOf(each, each.problem)), ...remarks.map((each) => issueOf(each))];
 }
 
-/** A command is offered once, with the first point that it helps. */
-export function withoutRepeatedSteps(points: readonly Point[]): Point[] {
-  const told = new Set<string>();
-  return points.map((point) => ({
-    ...point,
-    next: point.next.filter(({ args }) => !told.has(args.join(' ')) && told.add(args.join(' '))),
+/** Keeps each suggested command only with the first issue that suggests it. */
+export function withoutRepeatedSteps(issues: readonly Issue[]): Issue[] {
+  const suggested = new Set<string>();
+  function isNew({ args }: Step): boolean {
+    const command = args.join(' ');
+    if (suggested.has(command)) return false;
+    suggested.add(command);
+    return true;
+  }
+  return issues.map((issue) => ({
+    ...issue,
+    next: issue.next.filter(isNew),
   }));
 }
 
-export function sharedCauses(statuses: readonly PipelineStatus[]): Group<Point>[] {
-  return groupByCause(statuses.flatMap(pointsOf).sort((a, b) => Number(b.isProblem) - Number(a.isProblem)));
+export function sharedCauses(statuses: readonly PipelineStatus[]): Group<Issue>[] {
+  return groupByCause(statuses.flatMap(issuesOf).sort((a, b) => Number(b.isProblem) - Number(a.isProblem)));
 }

@@ -35,7 +35,7 @@ type Sample = { value: number; labels?: object; metricName?: string };
 type Reading = number | null | Sample[];
 type Kind = 'gauge' | 'counter' | 'histogram';
 
-/** These are exported as 0 when absent. One that the view gains later is exported too. */
+/** These problems are exported as 0 when absent. A problem that is not in this list is still exported while present. */
 const PROBLEMS = [
   'never_run',
   'held',
@@ -202,13 +202,13 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
   ];
 }
 
-/** Within Prometheus's default timeout of 10 s, so that a scrape that was given up leaves no query running. */
+/** Below Prometheus's default timeout of 10 s, so that an abandoned scrape leaves no query running. */
 const STATEMENT_TIMEOUT_MS = 8000;
-/** A result is kept this many times as long as it took to get, which bounds the share of the database's time. */
+/** A result is cached for this many times its query's duration, which limits the load on the database. */
 const REUSE_FACTOR = 100;
 
-/** Scrapes that overlap share one query. A failure is never kept. */
-function sparingly<T>(query: () => Promise<T>): () => Promise<T> {
+/** Caches a query's result. Overlapping scrapes share one query, and a failure is never cached. */
+function cachedQuery<T>(query: () => Promise<T>): () => Promise<T> {
   let result: Promise<T>;
   let keepUntil = 0;
   return () => {
@@ -224,7 +224,7 @@ function sparingly<T>(query: () => Promise<T>): () => Promise<T> {
   };
 }
 
-/** A configured pipeline that the database has never heard of must alert like one that never ran. */
+/** A configured pipeline that the database does not know must raise the same alert as a pipeline that never ran. */
 function unregistered(pipeline: Configured): Observed {
   return {
     labels: labelsOf(pipeline),
@@ -250,20 +250,20 @@ async function observe(db: Database) {
 }
 
 /** A pattern counts as registered while it has a bucket. */
-const isOf = (configured: Configured, { labels: { pipeline }, bucketDeletedAt }: Observed) =>
+const belongsTo = (configured: Configured, { labels: { pipeline }, bucketDeletedAt }: Observed) =>
   isPattern(configured) ? configured.memberNamed(pipeline) && bucketDeletedAt === null : configured.name === pipeline;
 
-/** Any failed query is thrown, so that the scrape fails and no zero stands in for what could not be read. */
+/** If any query fails, the scrape fails, so that a value that could not be read is never reported as zero. */
 export function metricsRoute({ db, config, only }: { db: Database; config: Config; only: string | undefined }) {
-  const closedGaps = sparingly(() => readSnapshot(db, STATEMENT_TIMEOUT_MS, countClosedGaps));
+  const closedGaps = cachedQuery(() => readSnapshot(db, STATEMENT_TIMEOUT_MS, countClosedGaps));
   return async (): Promise<Answer> => {
     const { registered, ...rest } = await readSnapshot(db, STATEMENT_TIMEOUT_MS, observe);
     const closed = await closedGaps();
-    const missing = config.pipelines.filter((each) => !registered.some((known) => isOf(each, known)));
+    const missing = config.pipelines.filter((each) => !registered.some((known) => belongsTo(each, known)));
     const pipelines = [...registered, ...missing.map(unregistered)].filter(
       ({ labels }) => !only || labels.pipeline === only || entryNamed(config.pipelines, labels.pipeline),
     );
-    // The one way to give prom-client a histogram that was counted elsewhere.
+    // Aggregation is the only way to give prom-client a histogram that was counted elsewhere.
     const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, ...rest })]);
     return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
   };

@@ -6,8 +6,8 @@ import { metricsRoute } from './metrics.js';
 import { explainPage } from './page/explain-page.js';
 import { gapsPage } from './page/gap-list.js';
 import { overviewPage } from './page/overview.js';
+import { answerWithPage, type MonitorOptions } from './page/page-context.js';
 import { reportPage } from './page/report-page.js';
-import { answerWithPage, type Scope } from './page/visit.js';
 
 /** A scraper sends the token as a bearer token; a browser as the password of Basic, with any user name. */
 function tokenOf(authorization: string): string {
@@ -27,7 +27,7 @@ const ASK_FOR_TOKEN: Answer = {
   headers: { 'www-authenticate': 'Basic realm="bucket-reconciler", charset="UTF-8"' },
 };
 
-interface Monitor extends Scope {
+interface Monitor extends MonitorOptions {
   db: Database;
 }
 
@@ -36,7 +36,7 @@ function monitorRoutes(monitor: Monitor): Handler {
   return async ({ method, headers }, url) => {
     if (method !== 'GET' && method !== 'HEAD')
       return { status: 405, body: 'the monitor is read-only: use GET\n', headers: { allow: 'GET, HEAD' } };
-    // A probe has no token, and a restart would not mend Postgres.
+    // Liveness needs no token, since probes send none. It ignores Postgres, since a restart would not fix an outage.
     if (url.pathname === '/healthz') return { status: 200, body: 'ok\n' };
     if (!isAuthorized(headers.authorization, monitor.config.monitorToken)) return ASK_FOR_TOKEN;
     switch (url.pathname) {
@@ -58,7 +58,7 @@ function monitorRoutes(monitor: Monitor): Handler {
 
 const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
-/** Serves until the signal aborts. It starts without Postgres too, since that outage is what it must then show. */
+/** Serves until the signal aborts. It starts even if Postgres is down, so that it can report that outage. */
 export async function runMonitor(source: Omit<Monitor, 'db'>, address: Address, signal: AbortSignal): Promise<void> {
   if (!source.config.monitorToken && !isLoopback(address)) {
     throw new UsageError(

@@ -1,4 +1,5 @@
--- Announcements are counted apart, so that no total of losses has them.
+-- Adds new gaps to the totals that the metrics read. Announcements get their own origin, so that they never count as
+-- losses.
 CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$

@@ -1,4 +1,4 @@
--- Null when no filter has taken the key in.
+-- When coverage of this key and kind of event began. Null if no filter has ever matched the key.
 CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 AS $$

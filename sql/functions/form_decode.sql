@@ -1,4 +1,4 @@
--- Decodes a key as events spell it. It raises an error when the escapes are broken.
+-- Decodes a URL-encoded key from an event, in which + is a space. It raises an error if an escape is broken.
 CREATE OR REPLACE FUNCTION reconciler.form_decode(encoded text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT
 AS $$

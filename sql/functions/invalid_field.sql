@@ -1,4 +1,4 @@
--- The first field of an S3 event record that the TypeScript parser would refuse too, if any.
+-- The first invalid field of an S3 event record, or null. The TypeScript parser refuses the same fields.
 CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (

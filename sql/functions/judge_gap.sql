@@ -1,4 +1,5 @@
--- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+-- Fills in the columns that a new gap is judged by. Its limit is the scheduled job's max_interval at the time of the
+-- loss, regardless of when the gap is found and of the settings of the process that finds it.
 CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
 LANGUAGE plpgsql
 AS $$
@@ -8,7 +9,8 @@ BEGIN
   IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
   ELSIF NEW.found_by <> 'drill' AND NEW.latency_is_bound THEN
-    -- A time from before coverage cannot be when the write appeared.
+    -- Estimate when the loss happened. A write that a run finds with a time from before coverage must have appeared
+    -- later than that, so the time of detection is used for it.
     NEW.happened_at := CASE
       WHEN NEW.inferred OR NEW.corrects OR NEW.found_by = 'watch' OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
       THEN date_trunc('milliseconds', earliest)

@@ -3,14 +3,16 @@ CREATE OR REPLACE FUNCTION reconciler.keep_history() RETURNS trigger
 LANGUAGE plpgsql
 AS $$
 BEGIN
-  -- Until a run has ended, the limit may be that of whichever command registered the pipeline.
+  -- A change before the first run has ended is not kept, since the old limit may come from whichever command registered
+  -- the pipeline, and not from the scheduled job.
   IF NEW.max_interval <> OLD.max_interval AND OLD.watermark IS NOT NULL THEN
     INSERT INTO reconciler.past_limit VALUES (NEW.id, clock_timestamp(), OLD.max_interval);
   END IF;
   IF NEW.watermark_by_database > coalesce(OLD.watermark_by_database, '-infinity') THEN
     INSERT INTO reconciler.late_check
     SELECT NEW.id, late.*
-    -- Spans are on the store's clock. If that has run ahead, the old watermark claims too much.
+    -- Spans are on the store's clock. If that clock was ahead, the old watermark overstates what was checked, so it is
+    -- capped by the database's time.
     FROM (SELECT NEW.watermark - NEW.watermark_by_database AS skew) clocks, reconciler.late_parts(
       NEW.id,
       greatest(

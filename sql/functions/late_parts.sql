@@ -1,4 +1,4 @@
--- The parts of a span of write times whose limit had passed when they were checked.
+-- The parts of a span of write times that were checked too late, each judged by the max_interval in force at its time.
 CREATE OR REPLACE FUNCTION reconciler.late_parts(pipeline integer, since timestamptz, until timestamptz, checked_at timestamptz)
 RETURNS TABLE (starts_at timestamptz, ends_at timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
 AS $$

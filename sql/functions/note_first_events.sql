@@ -1,4 +1,4 @@
--- Notes the first of the store's own events of each kind, which shows that something feeds the ledger.
+-- Records the time of the first original event of each kind, which shows that something feeds the ledger.
 CREATE OR REPLACE FUNCTION reconciler.note_first_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$

@@ -1,6 +1,6 @@
--- Whether an original and a re-emit of one key, version, etag and kind tell of the same write. A wrong yes would make
--- a consumer skip an event, so removals need more: deleting a delete marker repeats its version id, later, and an
--- inferred removal has no time of its own.
+-- Whether an original and a re-emit with the same key, version, etag and kind describe the same write. A false match
+-- would make a consumer skip an event, so removals have a stricter test: deleting a delete marker repeats its version
+-- id at a later time, and an inferred removal has no time of its own.
 CREATE OR REPLACE FUNCTION reconciler.pairs(
   kind text, version_id text, original_sequencer text, original_time timestamptz, listed_time timestamptz
 ) RETURNS boolean

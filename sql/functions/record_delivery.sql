@@ -32,7 +32,7 @@ BEGIN
   IF NOT FOUND THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
       'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
-  -- A test event, or one of a bucket.
+  -- A test event, or an event about the bucket itself, is accepted and not recorded.
   ELSIF (record ->> 'Event' = 's3:TestEvent' AND NOT record ? 's3')
     OR (object -> 'key' = '""' AND jsonb_typeof(record -> 'eventName') = 'string' AND kind IS NULL) THEN
     RETURN true;
@@ -45,7 +45,8 @@ BEGIN
   END IF;
   event_time := regexp_replace(usual ->> 'eventTime', '(\.\d{3})\d+', '\1');
   key := object ->> 'key';
-  -- Ceph escapes no key. MinIO's targets escape every key, its slashes too, and its live stream none.
+  -- Decode the key only if it is URL-encoded. Ceph never encodes keys. MinIO's targets encode them, slashes included,
+  -- but its live stream does not, so a MinIO key with a character that encoding would have escaped is left as it is.
   IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
     AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
     key := reconciler.form_decode(key);

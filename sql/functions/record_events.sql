@@ -1,5 +1,5 @@
--- The one way into the ledger for a delivery. Takes a JSON array of events and counts the first deliveries.
--- The planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, also when the plan was
+-- Every delivery enters the ledger here. Takes a JSON array of events, and returns how many are first deliveries. The
+-- planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, even if the plan was
 -- made for an empty table.
 CREATE OR REPLACE FUNCTION reconciler.record_events(pipeline integer, recorder text, events jsonb) RETURNS integer
 LANGUAGE plpgsql
@@ -7,18 +7,18 @@ SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SE
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-  -- A drill loses its canary's own event on purpose, whoever reports it.
+  -- The original event of a drill's canary is dropped on purpose, whoever records it.
   batch reconciler.event[] := ARRAY(
     SELECT e FROM jsonb_populate_recordset(NULL::reconciler.event, events) e
     WHERE e."fromListing" OR strpos(e.key, '.bucket-reconciler-drill/') = 0
   );
   firsts integer;
   hit record;
-  -- A batch keeps its order: the times of its rows are a microsecond apart, and end with this one.
+  -- The recorded_at of the batch's last event. Earlier events are one microsecond apart, which preserves their order.
   arrived timestamptz;
 BEGIN
-  -- Gaps come first: the lock on a gap's row makes its original and its re-emit take turns, so that the second
-  -- sees the first in the statement below.
+  -- Update the gaps first. The lock on a gap's row serialises the recording of its original and its re-emit, so that
+  -- whichever comes second sees the other in the ledger below.
   FOR hit IN
     SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
       bool_or(NOT e."fromListing") AS has_original
@@ -29,9 +29,9 @@ BEGIN
     WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
       WHEN e."fromListing"
       THEN m.written_at = reconciler.from_millis(e."eventTime")
-        -- A consumer takes its turn even when the sink's acceptance has closed the gap.
+        -- A consumer must take the lock even if the gap was already closed when the sink accepted the re-emit.
         AND (m.state IN ('open', 'sent', 'exhausted') OR recorder = 'consumer')
-      -- So does an original that the relay has seen already.
+      -- Likewise, a consumer must take the lock for an original that the relay has already recorded.
       ELSE (m.original_seen_at IS NULL OR recorder = 'consumer')
         AND reconciler.pairs(m.kind, m.version_id, e.sequencer, reconciler.from_millis(e."eventTime"), m.written_at)
     END
@@ -46,7 +46,8 @@ BEGIN
   END LOOP;
 
   arrived := clock_timestamp();
-  -- The sink passes on a duplicate like any other message, so it may now be its key's last word.
+  -- The sink delivers a duplicate like any other message, so the duplicate may now be the last event to arrive for its
+  -- key. Move its existing row to the new time of arrival.
   FOR hit IN
     SELECT repeated.place, e.* FROM unnest(batch) WITH ORDINALITY e
     CROSS JOIN LATERAL (
@@ -78,8 +79,9 @@ BEGIN
     SET source = excluded.source, event_time = excluded.event_time, from_listing = excluded.from_listing,
       replay_id = excluded.replay_id, recorded_at = excluded.recorded_at, sender = excluded.sender,
       sent_after = excluded.sent_after
-    -- What the sink accepted is still new to the consumer; so is another replay; and so is a later event of a
-    -- store that gives no sequencers.
+    -- An event that is already in the ledger is recorded again in four cases: the consumer records it for the first
+    -- time, it belongs to another replay, it is a later event from a store without sequencers, or it is a re-emit that
+    -- has the same identity as an original from the same recorder.
     WHERE (recorder = 'consumer' AND l.source <> 'consumer')
       OR excluded.replay_id NOT IN ('', l.replay_id)
       OR (excluded.sequencer = '' AND excluded.event_time > l.event_time)
@@ -89,7 +91,8 @@ BEGIN
   SELECT count(*) INTO firsts
   FROM recorded r
   WHERE r.replay_id <> '' OR NOT EXISTS (
-    -- Most writes are new to the ledger, which is quicker to see than that they have no twin.
+    -- An event is a duplicate if it has a twin: the re-emit of an original, or the original of a re-emit. Most writes
+    -- have no row in the ledger at all, so that cheaper test comes first.
     SELECT FROM reconciler.ledger known
     WHERE (known.pipeline_id, known.key, known.version_id, known.etag) = (pipeline, r.key, r.version_id, r.etag)
     ORDER BY known.sequencer OFFSET 0
@@ -97,14 +100,14 @@ BEGIN
     SELECT FROM reconciler.ledger twin
     WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
         = (pipeline, r.key, r.version_id, r.etag, r.kind)
-      -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps
-      -- this from reading the history of a key whose bytes are written again and again.
+      -- Without a version id, only creations can be twins, and a twin's sequencer is no older than the write. This
+      -- lower bound avoids reading the whole history of a key that is rewritten again and again with the same bytes.
       AND twin.sequencer >= CASE
         WHEN r.version_id <> '' THEN ''
         WHEN r.kind = 'removed' THEN NULL
         WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
         WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
-        -- As in pairs(), whose pattern is too slow for every event.
+        -- The same test as in pairs(), but without its regular expression, which is too slow to run for every event.
         WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
         THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
       END COLLATE "C"
@@ -114,7 +117,8 @@ BEGIN
         WHEN r.from_listing THEN reconciler.pairs(r.kind, r.version_id, twin.sequencer, twin.event_time, r.event_time)
         ELSE reconciler.pairs(r.kind, r.version_id, r.sequencer, r.event_time, twin.event_time)
       END
-      -- It is news again when it answers something else that was said of the key after its twin.
+      -- The event is not a duplicate if it corrects an event with another etag that followed the twin, by arrival or by
+      -- sequencer.
       AND NOT (r.version_id = '' AND EXISTS (
         SELECT FROM reconciler.ledger other
         WHERE (other.pipeline_id, other.key, other.version_id) = (pipeline, r.key, '') AND other.etag <> r.etag

@@ -1,4 +1,4 @@
--- Gives a gap a row in the outbox for as long as it is unfinished, whoever changes its state.
+-- Keeps a row in the outbox for a gap as long as the gap is unfinished, whichever code changes its state.
 CREATE OR REPLACE FUNCTION reconciler.sync_outbox() RETURNS trigger
 LANGUAGE plpgsql SET enable_seqscan = off
 AS $$
@@ -14,7 +14,7 @@ BEGIN
     VALUES (NEW.pipeline_id, CASE NEW.found_by WHEN 'backfill' THEN 'backfill' ELSE 'repair' END, NEW.id, NEW.state,
       NEW.key, NEW.version_id, NEW.kind, NEW.etag, NEW.written_at, NEW.was_current);
   ELSE
-    -- A gap that is set back to open starts afresh.
+    -- A gap that is set back to open loses its backoff and its last failure.
     UPDATE reconciler.outbox SET state = NEW.state, doublings = CASE WHEN NEW.state = 'open' THEN 0 ELSE doublings END,
       failed_at = CASE WHEN NEW.state <> 'open' THEN failed_at END
     WHERE gap_id = NEW.id AND state <> NEW.state;

@@ -1,4 +1,4 @@
--- How many gaps are sent before the ledger has had any event of the store's own.
+-- How many gaps may be sent before the ledger has had any original event from the store.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 20;

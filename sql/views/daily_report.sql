@@ -1,4 +1,5 @@
--- A day ends at the watermark, or else where the limit has passed. A condition on `day` reads only those days.
+-- One row for each pipeline and day, up to the watermark or to max_interval ago, whichever is later. A query's
+-- condition on `day` limits which days are read.
 CREATE OR REPLACE VIEW reconciler.daily_report AS
 SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
   l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements

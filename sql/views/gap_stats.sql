@@ -1,4 +1,5 @@
--- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
+-- Every hour since coverage start has a row. All steps group by hour, so a query's condition on `hour` can use the
+-- index.
 CREATE OR REPLACE VIEW reconciler.gap_stats AS
 SELECT p.name AS pipeline, s.hour, cover.checked,
   known.zero + s.gaps AS gaps, known.zero + s.unfinished AS unfinished, known.zero + s.repaired AS repaired,
@@ -48,5 +49,6 @@ CROSS JOIN LATERAL (
   SELECT CASE WHEN p.watermark IS NULL THEN 0 ELSE greatest(0,
     date_part('epoch', least(s.hour + '1 hour', p.watermark) - greatest(s.hour, start.since, p.pruned_before)) / 3600) END AS checked
 ) cover
--- Where nobody looked, or the findings are gone, the counts are unknown and not zero.
+-- For an hour that was not checked, or whose gaps were pruned, `zero` is null. Adding it makes the counts null and not
+-- 0.
 CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;

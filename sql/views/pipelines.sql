@@ -16,7 +16,7 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (
   SELECT max(now() - coalesce(f.read_until, f.registered_at)) AS lag,
-    -- A reader that has just stopped may be restarting.
+    -- A reader that has just stopped may be restarting, so only the age of its heartbeat is tested.
     bool_or(f.error IS NOT NULL OR (NOT (p.pulls_feed AND f.source = p.feed_source) AND NOT EXISTS (
       SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
       WHERE s.pipeline IN (p.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
@@ -35,7 +35,7 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
     bool_or(g.corrects AND EXISTS (SELECT FROM reconciler.outbox o WHERE o.gap_id = g.id AND o.failed_at IS NOT NULL OFFSET 0))
       AS fails_to_correct,
-    -- A last word that has become false again has waited only since then.
+    -- A correction or an inferred removal that was reopened has waited only since it was reopened.
     min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
   FROM reconciler.gap g
   WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
@@ -61,7 +61,8 @@ CROSS JOIN LATERAL (
   FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
   WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full' AND NOT k.is_last
 ) sweep
--- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
+-- Compare the job's sink and settings with those of every live process. The sink of the most recent relay counts even
+-- if that relay is dead, since the events that it forwarded elsewhere are still missing.
 CROSS JOIN LATERAL (
   SELECT bool_or(sink NOT IN ('', p.sink)) FILTER (WHERE alive OR (role = 'relay' AND place = 1)) AS has_other_sink,
     bool_or(NOT p.shared_settings @> settings) FILTER (WHERE alive) AS has_other_settings
@@ -79,7 +80,7 @@ CROSS JOIN LATERAL (
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
-    -- A full run falls due after full_every, and then has as long as any other run.
+    -- A full run is due after full_every, and then has max_interval to finish, like any other run.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
       >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
     CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,

@@ -1,17 +1,17 @@
--- The write times of which "no breach" proves nothing. Spans of different reasons may overlap.
+-- The spans of write times for which the absence of a breach proves nothing. Spans with different reasons may overlap.
 CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
 SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
--- A store's clock that runs ahead cannot vouch for more than the database's does.
+-- Cap the watermark by the database's clock, in case the store's clock runs ahead.
 CROSS JOIN LATERAL (SELECT greatest(start.since, least(p.watermark, p.watermark_by_database + '5 seconds')) AS until) checked
 CROSS JOIN LATERAL (
   VALUES ('before_coverage', '-infinity'::timestamptz, start.since),
     ('past_watermark', checked.until, 'infinity'),
     ('pruned', start.since, p.pruned_before),
-    -- Windowed runs list the wrong keys.
+    -- While keys do not fit the dates in the prefix, windowed runs miss them, and only a full run counts as a check.
     ('dates_mismatch', greatest(start.since, p.last_full_at), CASE WHEN p.undated_key IS NOT NULL THEN checked.until END),
-    -- Nothing tells which writes were delivered.
+    -- Until the ledger's first event, there is no record of which writes were delivered.
     ('ledger_unfed', start.since, CASE WHEN p.unfed_gaps > reconciler.unfed_allowance()
       THEN coalesce((SELECT min(f.event_time) FROM reconciler.first_event f WHERE f.pipeline_id = p.id), checked.until) END)
   UNION ALL

@@ -28,10 +28,11 @@ export function nodeSetup(
   const stored = config?.stored.get(target === DEFAULT_TARGET ? 'notify_webhook' : `notify_webhook:${target}`);
   const resolve = (variable: string, otherwise: string | undefined) => {
     const value = environment[variable]?.trim() || otherwise;
-    // MinIO fetches such a value from a server of its own.
+    // MinIO fetches an env:// value from a remote server, so the real value is unknown here.
     return value && /^env(\+tls)?:\/\//.test(value) ? undefined : value;
   };
-  // mc prints every key of a stored target but `enable=on`, and no key of one that only the environment defines.
+  // For a stored target, mc prints every key except `enable=on`. For a target that only the environment defines, it
+  // prints no values.
   const isStored = Object.values(stored ?? {}).some(Boolean);
   const setting = (key: string, whenStored: string | undefined, byDefault: string) =>
     resolve(targetVariable(key, target), stored && (isStored ? (stored[key] ?? whenStored) : byDefault));
@@ -41,7 +42,7 @@ export function nodeSetup(
   const sync = resolve(SYNC_VARIABLE, config?.stored.get('api')?.sync_events);
   return {
     enabled: enable === undefined ? undefined : ON.test(enable),
-    // Unlike `enable`, only this one spelling turns it on.
+    // MinIO accepts several spellings for `enable`, but only "on" for this setting.
     synchronous: sync === undefined ? undefined : sync === 'on',
     queueDir: setting('queue_dir', undefined, ''),
     queueLimit: limit && /^\d+$/.test(limit) ? Number(limit) : undefined,
@@ -123,7 +124,9 @@ export function factsByNode(target: string, { info }: Observation, mcConfig?: Mc
 
 const FROM_THE_SERVER: Property[] = ['distribution', 'release', 'target', 'mode', 'queueLimit', 'queueStorage'];
 
-/** A node reports the time of its release, and not a suffix such as `.hotfix.1a2b`. */
+/**
+ * Whether the contract only adds a suffix such as `.hotfix.1a2b` to the release. A node does not report such suffixes.
+ */
 function addsSuffix(property: Property, stated: string, actual: string | undefined): boolean {
   return property === 'release' && stated.startsWith(`${actual}.`);
 }
@@ -150,7 +153,7 @@ function auditProperty(property: Property, contract: Contract, nodes: NodeFacts[
     .map((name) => (RELEASES.get(name)?.fromSource ? `${name} (from its source, not measured)` : name))
     .join(' and ');
   const basis = FROM_THE_SERVER.includes(property) ? `on ${count(nodes.length, 'node')}` : `as known of ${releases}`;
-  // No API tells what is mounted there.
+  // No API shows whether queue_dir is on persistent storage, so the pass is conditional.
   const condition = property === 'survivesRestart' && stated === 'true' ? ', while queue_dir itself is kept' : '';
   return finding('pass', `${stated}, ${basis}${condition}`);
 }

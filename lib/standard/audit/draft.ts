@@ -15,7 +15,10 @@ capacity:
   # storage: 1GiB   # disk for the queue on one node
 `;
 
-/** The pipelines' own setting, or else the one webhook that their buckets notify, or else the server's only one. */
+/**
+ * Chooses the pipelines' `minioTarget`, or else the one webhook that their buckets notify, or else the server's only
+ * webhook.
+ */
 function chooseTarget({ buckets }: Observation, loaded: string[]): string {
   const ids = (arns: string[]) => arns.flatMap((arn) => webhookId(arn) ?? []);
   const sources = [
@@ -43,7 +46,10 @@ function draftProperty(property: Property, nodes: NodeFacts[]): { text: string; 
   return { text: `# ${PROPERTIES[property].about}\n${line}`, open: Boolean(problem) };
 }
 
-/** A contract that says what the server does. What could not be established is left open, and fails an audit. */
+/**
+ * Drafts a contract from what the server does. A value that could not be established is written as TODO, which fails an
+ * audit.
+ */
 export function draftContract(observation: Observation, mcConfig?: McConfig): { yaml: string; open: string[] } {
   const { info } = observation;
   if ('refused' in info) throw new Failure(`cannot draft a contract: ${info.refused}`);

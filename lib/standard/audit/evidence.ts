@@ -5,7 +5,7 @@ import { formatDuration } from '../../support/duration.js';
 import { formatTime, printable } from '../../support/text.js';
 import { type Assessment, contractInputs } from '../capacity/assess.js';
 import { type Rehearsal, scenarioRows, synchronousRows } from '../capacity/rehearsal/rehearse.js';
-import { type Contract, type Finding, findingRows, overall, type Result, shout } from '../contract.js';
+import { type Contract, type Finding, findingRows, overall, type Result, resultLabel } from '../contract.js';
 import { perSecond, planRows } from '../queue-plan.js';
 
 const DAY_MS = 86_400_000;
@@ -13,17 +13,17 @@ const DAY_MS = 86_400_000;
 const CAPACITY_STALE_AFTER_MS = 90 * DAY_MS;
 const DRILL_STALE_AFTER_MS = 8 * DAY_MS;
 
-/** The stored results, judged against today's contract. A detail is there only when it is about this contract. */
+/** The stored results, judged against today's contract. `detail` is set only if the result matches this contract. */
 interface Evidence {
   capacity: Finding & { detail?: Assessment };
   rehearsal: Finding & { detail?: Rehearsal };
   drills: Finding[];
 }
 
-interface Demand<Detail> {
+interface Requirement<Detail> {
   property: string;
   command: string;
-  /** What an older result was made for, when no result fits. */
+  /** If results are stored but none matches the contract, this describes what they were made for. */
   otherwise?: string;
   staleAfterMs?: number;
   describe(detail: Detail): string;
@@ -31,17 +31,20 @@ interface Demand<Detail> {
   doubt?(detail: Detail): string | false | undefined;
 }
 
-function judge<Detail>(latest: CheckResult<Detail> | undefined, demand: Demand<Detail>): Finding & { detail?: Detail } {
-  const { property, command, otherwise, staleAfterMs = Number.POSITIVE_INFINITY } = demand;
+function judge<Detail>(
+  latest: CheckResult<Detail> | undefined,
+  requirement: Requirement<Detail>,
+): Finding & { detail?: Detail } {
+  const { property, command, otherwise, staleAfterMs = Number.POSITIVE_INFINITY } = requirement;
   if (!latest) {
     const why = otherwise ? `stale: the stored result is for ${otherwise}` : 'missing: no result is stored';
     return { property, result: 'unverified', evidence: `${why}; run ${command}` };
   }
   const { detail } = latest;
-  const when = `on ${formatTime(latest.checkedAt)} UTC: ${demand.describe(detail)}`;
+  const when = `on ${formatTime(latest.checkedAt)} UTC: ${requirement.describe(detail)}`;
   if (!latest.passed) return { property, result: 'fail', evidence: `failed ${when}`, detail };
   const doubt =
-    latest.ageMs > staleAfterMs ? `stale: older than ${formatDuration(staleAfterMs)}` : demand.doubt?.(detail);
+    latest.ageMs > staleAfterMs ? `stale: older than ${formatDuration(staleAfterMs)}` : requirement.doubt?.(detail);
   if (doubt) return { property, result: 'unverified', evidence: `${doubt}; run ${command}. It passed ${when}`, detail };
   return { property, result: 'pass', evidence: `passed ${when}`, detail };
 }
@@ -76,7 +79,7 @@ export async function readEvidence(
     (await latestCheckResults<Detail>(db, kind, matching)).find(
       ({ pipeline }) => pipeline === null || pipelines.some(({ name }) => name === pipeline),
     );
-  // A null matches no result: a contract that leaves these open has no evidence.
+  // Null matches no stored result, so a contract that omits the queue limit or the release gets no evidence for it.
   const inputs = { queueLimit: null, ...contractInputs(contract) };
   const release = contract.stated.release ?? null;
 
@@ -124,7 +127,7 @@ interface Clause {
   findings: Finding[];
 }
 
-/** Text from a contract or a server cannot end a cell, or bring its own markup. */
+/** Escapes Markdown, so that text from a contract or a server cannot end a table cell or add markup. */
 function escaped(text: string): string {
   return printable(text.replace(/\s+/g, ' ')).replace(/[\\|*<[`]/g, '\\$&');
 }
@@ -135,7 +138,7 @@ function table([heading = [], ...body]: string[][]): string {
 }
 
 function section({ id, title, result, findings }: Clause): string[] {
-  return [`### ${id}, ${title}: ${shout(result)}`, table(findingRows(findings))];
+  return [`### ${id}, ${title}: ${resultLabel(result)}`, table(findingRows(findings))];
 }
 
 function clausesOf(audit: Finding[], { capacity, rehearsal, drills }: Evidence): [Clause, Clause, Clause] {
@@ -163,7 +166,7 @@ export function renderReport(contract: Contract, audit: Finding[], evidence: Evi
     '## Delivery of MinIO bucket notifications',
     `Checked on ${formatTime(now)} UTC by \`bucket-reconciler audit --report\`, against ${escaped(contract.path)}. ` +
       'Unverified is not a pass.',
-    table([['clause', 'result'], ...clauses.map(({ id, title, result }) => [`${id}, ${title}`, shout(result)])]),
+    table([['clause', 'result'], ...clauses.map(({ id, title, result }) => [`${id}, ${title}`, resultLabel(result)])]),
     ...section(configuration),
     limitations.length > 0 && table([['limitation', 'what one would observe'], ...limitations]),
     ...section(capacity),

@@ -7,7 +7,7 @@ import { readTextFile } from '../../support/text-file.js';
 export interface McConfig {
   /** Stored settings by subsystem and target, such as `api` or `notify_webhook:relay`. */
   stored: Map<string, Record<string, string>>;
-  /** The overrides of the node that answered. */
+  /** The environment variables that override stored settings, on the node that answered mc. */
   environment: Record<string, string>;
 }
 
@@ -32,7 +32,10 @@ const jsonReply = z.object({
 const OVERRIDE = /^#\s*(MINIO_[^\s=]+)=(.*)$/;
 // `export` comments out a target that is off.
 const SUBSYSTEM = /^(?:#\s*)?(api|notify_webhook(?::\S+)?)((?:\s+\w+=.*)?)$/;
-/** From a brace at the start of a line to its end, or to the first unindented brace. A pasted prompt is passed over. */
+/**
+ * Matches a one-line document, or an indented one up to its unindented closing brace. Other lines, such as a pasted
+ * shell prompt, are skipped.
+ */
 const JSON_DOCUMENT = /^\{(?:.+|(?:\n[ \t].*)*\n\})/gm;
 const PAIR = /\s(\w+)=(?:"([^"]*)"|(\S*))/g;
 
@@ -80,7 +83,9 @@ export async function readMcConfig(path: string): Promise<McConfig> {
     config.stored.set(name, settings);
   };
   try {
-    (/^\{/m.test(text) ? readDocuments : readLines)(text, config, keep);
+    const isJson = /^\{/m.test(text);
+    if (isJson) readDocuments(text, config, keep);
+    else readLines(text, config, keep);
   } catch (error) {
     throw error instanceof UsageError
       ? error

@@ -10,7 +10,7 @@ import type { Finding } from '../contract.js';
 
 interface BucketRules {
   pipeline: Pipeline;
-  /** Absent when the access key may not read them. */
+  /** Absent if the access key may not read the rules. */
   rules?: NotificationRule[] | undefined;
 }
 
@@ -19,7 +19,10 @@ export interface Observation {
   buckets: BucketRules[];
 }
 
-/** A contract is about one target of one MinIO: the pipelines that it feeds. */
+/**
+ * The pipelines that the contract's target feeds. They must be on one store, since a contract describes one target of
+ * one MinIO.
+ */
 export function pipelinesOfTarget(pipelines: Configured[], target: string | undefined): Configured[] {
   const fed = pipelines.filter(({ minioTarget }) => !target || !minioTarget || minioTarget === target);
   if (pipelines.length > 0 && fed.length === 0) {
@@ -77,16 +80,16 @@ function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string
   const { events } = filterOf(pipeline);
   const finding = findingOf(pipeline);
   const globs = patternsOf(pipeline).map(parseGlob);
-  const silent = unannouncedEvents(
+  const unannounced = unannouncedEvents(
     globs,
     ours,
     events.flatMap((kind) => EVENTS_OF_KIND[kind]),
   );
   const keys = `${pipeline.bucket}/${describeFilter(pipeline)}`;
-  if (silent.length === 0) return finding('pass', `${events.join(' and ')} events of ${keys} go to ${target}`);
+  if (unannounced.length === 0) return finding('pass', `${events.join(' and ')} events of ${keys} go to ${target}`);
   const isNarrower = !ours.some((rule) => globs.some((glob) => takesAllOf(glob, rule)));
   const missed = isNarrower
     ? `every rule for ${target} is narrower than`
-    : `no rule sends ${silent.join(', ')} for all of`;
+    : `no rule sends ${unannounced.join(', ')} for all of`;
   return finding('fail', `${missed} ${keys}: widen the rule, or narrow the pipeline`);
 }

@@ -19,7 +19,7 @@ import {
   planCapacity,
   shortfallsOf,
 } from '../queue-plan.js';
-import { USUAL } from '../releases.js';
+import { COMMON_BEHAVIOUR } from '../releases.js';
 
 const PEAK_SPAN_MS = 60_000;
 const PEAK_WITHIN_MS = 7 * 86_400_000;
@@ -29,16 +29,19 @@ export type Assessment = Awaited<ReturnType<typeof assessCapacity>>;
 
 const flagOf = (name: string) => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-/** The numbers that a contract gives. A target that gives up on an event keeps none through an outage. */
+/**
+ * The inputs that a contract gives. Without a queue on disk and unlimited retries, no event is sure to survive an
+ * outage, so the limit counts as 0.
+ */
 export function contractInputs({ capacity, stated }: Contract): Partial<CapacityInputs> {
   const { queueLimit, queueStorage = '', retries = 'unlimited' } = stated;
   if (['memory', 'none'].includes(queueStorage) || retries !== 'unlimited') return { ...capacity, queueLimit: 0 };
   return queueLimit === undefined
     ? capacity
-    : { ...capacity, queueLimit: Number(queueLimit) || USUAL.defaultQueueLimit };
+    : { ...capacity, queueLimit: Number(queueLimit) || COMMON_BEHAVIOUR.defaultQueueLimit };
 }
 
-/** A short outage can fall wholly inside a short burst, so the span is never longer than the outage. */
+/** Averages over a span no longer than the outage, because a short outage can fall wholly inside a short burst. */
 async function measurePeak(db: Database, pipelines: Configured[], maxOutage: number) {
   await requireSchema(db);
   const seconds = Math.max(1, Math.floor(Math.min(maxOutage, PEAK_SPAN_MS) / 1000));
@@ -60,7 +63,7 @@ async function gatherInputs(config: Config, flags: CapacityFlags, contract?: Con
     if (flags[name] !== undefined) given[name] = parseInput(name, flags[name], flagOf(name));
   }
   if (flags.queueLimit !== undefined && given.queueLimit === 0) {
-    given.queueLimit = USUAL.defaultQueueLimit;
+    given.queueLimit = COMMON_BEHAVIOUR.defaultQueueLimit;
     notes.push(`A queue_limit of 0 stands for ${number(given.queueLimit)} on the known releases.`);
   }
   const canMeasure = config.databaseUrl && config.pipelines.length > 0;
@@ -84,7 +87,7 @@ async function gatherInputs(config: Config, flags: CapacityFlags, contract?: Con
   return { inputs, notes };
 }
 
-/** Flags beat the contract; the ledger gives a peak that neither has. */
+/** Flags override the contract. If neither gives the peak rate, it is measured in the ledger. */
 export async function assessCapacity(config: Config, flags: CapacityFlags, contract?: Contract) {
   const { inputs, notes } = await gatherInputs(config, flags, contract);
   const plan = planCapacity(inputs);
@@ -99,8 +102,11 @@ export async function assessCapacity(config: Config, flags: CapacityFlags, contr
   };
 }
 
-/** Keeps the results for the report, if there is a database. It registers no pipeline, which would start its coverage. */
-export async function keepResults(
+/**
+ * Stores the results for `audit --report`, if there is a database. It does not register pipelines, because that would
+ * start their coverage.
+ */
+export async function saveResults(
   config: Config,
   results: Record<'capacity' | 'rehearsal', { passed: boolean } | undefined>,
 ): Promise<void> {

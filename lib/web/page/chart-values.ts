@@ -9,16 +9,16 @@ import { type Column, folded, table } from './layout.js';
 
 type Stretch = Span & Pick<RunSlot, 'complete' | 'failed'>;
 
-const looksOf = ({ complete, failed }: Stretch) => (failed > 0 ? 'failed' : complete > 0 ? 'checked' : 'away');
+const outcomeOf = ({ complete, failed }: Stretch) => (failed > 0 ? 'failed' : complete > 0 ? 'checked' : 'away');
 
-/** Neighbours that look the same in the strip are one row. */
+/** Merges adjacent slots that have the same colour in the strip of runs into one row. */
 function stretchesOf(axis: Axis, slots: RunSlot[]): Stretch[] {
   const stretches: Stretch[] = [];
   for (let from = axis.from; from < axis.now; from += axis.runStep) {
     const { complete = 0, failed = 0 } = slots.find(({ at }) => at === from) ?? {};
     const next = { from, to: Math.min(from + axis.runStep, axis.now), complete, failed };
     const last = stretches.at(-1);
-    if (last && looksOf(last) === looksOf(next)) {
+    if (last && outcomeOf(last) === outcomeOf(next)) {
       last.to = next.to;
       last.complete += complete;
       last.failed += failed;

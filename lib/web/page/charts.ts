@@ -3,12 +3,12 @@ import { formatDuration, parseDuration } from '../../support/duration.js';
 import { count, formatTime } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
 
-// Charts have no viewBox. Across they are in percent and down in pixels, so text keeps its size on any screen.
+// Charts have no viewBox: x is in percent and y in pixels, so that text keeps its size on any screen.
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
 
-/** What a reader can choose. `step` is the width of a bar, and `tick` the distance between labels. */
+/** The periods that a user can choose. `step` is the width of a bar, and `tick` the distance between labels. */
 export const PERIODS = {
   '24h': { label: '24 hours', length: DAY, step: HOUR, runStep: HOUR / 4, tick: 6 * HOUR },
   '7d': { label: '7 days', length: 7 * DAY, step: 3 * HOUR, runStep: 2 * HOUR, tick: 2 * DAY },
@@ -24,7 +24,7 @@ export interface Span {
 
 export type Axis = Span & (typeof PERIODS)[PeriodName] & { now: number };
 
-/** It ends with the bar that is being filled now. */
+/** The axis ends with the bar that contains `now`. */
 export function axisOf(name: PeriodName, now: number): Axis {
   const period = PERIODS[name];
   const to = (Math.floor(now / period.step) + 1) * period.step;
@@ -33,7 +33,7 @@ export function axisOf(name: PeriodName, now: number): Axis {
 
 const PLOT_HEIGHT = 96;
 
-function across({ from, length }: Axis, time: number): number {
+function xPercent({ from, length }: Axis, time: number): number {
   return Math.round(Math.min(1, Math.max(0, (time - from) / length)) * 10_000) / 100;
 }
 
@@ -52,8 +52,8 @@ interface Box extends Span {
 }
 
 function box(axis: Axis, { style, from, to, top, height, title }: Box): Content {
-  const x = across(axis, from);
-  const width = (across(axis, to) - x).toFixed(2);
+  const x = xPercent(axis, from);
+  const width = (xPercent(axis, to) - x).toFixed(2);
   if (Number(width) <= 0) return undefined;
   return html`<rect class="${style}" x="${x}%" width="${width}%" y="${top}" height="${height}"><title>${title}</title></rect>`;
 }
@@ -66,19 +66,19 @@ function timeLabels(axis: Axis, y: number): Content {
   const labels = [];
   for (let time = Math.ceil(axis.from / axis.tick) * axis.tick; time < axis.to; time += axis.tick) {
     const label = time % DAY === 0 ? dayOf(time) : clockOf(time);
-    labels.push(html`<text x="${across(axis, time)}%" y="${y}" text-anchor="middle">${label}</text>`);
+    labels.push(html`<text x="${xPercent(axis, time)}%" y="${y}" text-anchor="middle">${label}</text>`);
   }
   return labels;
 }
 
-/** Once on a page, for the style `unchecked`. */
+/** The fill pattern of the style `unchecked`. Include it once on each page. */
 export const HATCH = html`<svg class="defs" width="0" height="0" aria-hidden="true">
   <pattern id="hatch" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
     <rect width="6" height="6"/><line x1="3" x2="3" y2="6"/>
   </pattern>
 </svg>`;
 
-/** Takes labels by style. */
+/** `entries` maps each CSS class to its label. */
 function legend(entries: Record<string, string>): Html {
   const swatches = Object.entries(entries).map(
     ([style, label]) =>
@@ -89,7 +89,7 @@ function legend(entries: Record<string, string>): Html {
 
 export interface Series {
   axis: Axis;
-  /** The write times that runs have checked. Each window starts before the last one ended, so it has no holes. */
+  /** The write times that runs have checked. Consecutive windows overlap, so this is one unbroken span. */
   checked: Span | undefined;
   slots: GapSlot[];
 }
@@ -126,7 +126,7 @@ function chart(caption: string, marks: Content, key: Record<string, string>): Ht
   </figure>`;
 }
 
-/** The least round number that holds `most` and has a whole half. */
+/** The top of the y axis: the smallest round number that is at least `most`, and even, so the middle label is whole. */
 function roundTop(most: number): number {
   const unit = 10 ** Math.floor(Math.log10(Math.max(most, 1)));
   return ([2, 4, 6, 8].find((factor) => factor * unit >= most) ?? 10) * unit;
@@ -137,7 +137,7 @@ const compact = new Intl.NumberFormat('en-US', { notation: 'compact' });
 export function gapChart(series: Series): Html {
   const { axis, slots } = series;
   const top = roundTop(Math.max(...slots.map(({ gaps }) => gaps)));
-  // One gap beside a storm must still show.
+  // A minimum height keeps a single gap visible beside a very tall bar.
   const heightOf = (gaps: number) => (gaps === 0 ? 0 : Math.max(3, Math.round((gaps / top) * PLOT_HEIGHT)));
   const bars = slots.map(({ at, gaps, unfinished }) => {
     const title = `${spanLabel({ from: at, to: at + axis.step })}: ${count(gaps, 'gap')}, ${unfinished} unfinished`;
@@ -166,16 +166,16 @@ export function latencyChart(series: Series, limit: number): Html {
   const top = 1.15 * Math.max(limit, ...slots.map(({ worstLatency }) => worstLatency ?? 0));
   const yOf = (latency: number) => Math.round(PLOT_HEIGHT * (1 - Math.sqrt(Math.max(0, latency) / top)));
   const grid = [gridLine(PLOT_HEIGHT, '0')];
-  let free = 0;
+  let nextFreeY = 0;
   for (const label of ROUND_DURATIONS) {
     const y = yOf(parseDuration(label) as number);
-    if (y < free || y > PLOT_HEIGHT - 14) continue;
+    if (y < nextFreeY || y > PLOT_HEIGHT - 14) continue;
     grid.push(gridLine(y, label));
-    free = y + 20;
+    nextFreeY = y + 20;
   }
   const dots = slots.map(({ at, worstLatency, breached }) => {
     if (worstLatency === null) return undefined;
-    const x = across(axis, at + axis.step / 2);
+    const x = xPercent(axis, at + axis.step / 2);
     const y = yOf(worstLatency);
     return html`<line class="stem" x1="${x}%" x2="${x}%" y1="${y}" y2="${PLOT_HEIGHT}"/>
       <circle class="${breached > 0 ? 'breached' : 'within'}" cx="${x}%" cy="${y}" r="3.5"><title>${spanLabel({ from: at, to: at + axis.step })}: worst ${formatDuration(worstLatency)}, ${breached} over the limit</title></circle>`;
@@ -190,7 +190,7 @@ export function latencyChart(series: Series, limit: number): Html {
   });
 }
 
-/** A later run checks the writes of an outage, so only this strip shows that the job itself was away. */
+/** Shows when the job was not running. The other charts cannot, because a later run checks the writes of an outage. */
 export function runStrip(axis: Axis, slots: RunSlot[]): Html {
   const strip = { top: 0, height: 12 };
   const cells: Content[] = [];

@@ -1,19 +1,19 @@
 import { type Explanation, explainerOf } from '../../explain/explain.js';
-import { locateKey, takersOf } from '../../explain/key-spelling.js';
+import { locateKey, matchingPipelines } from '../../explain/key-spelling.js';
 import { formatTime } from '../../support/text.js';
 import { searchForm } from './gap-list.js';
 import { type Html, html, link } from './html.js';
 import { badge, nextSteps, notice, type Page, type Tone } from './layout.js';
-import { chosenPipelines, keyOf, type Visit } from './visit.js';
+import { chosenPipelines, keyOf, type PageContext } from './page-context.js';
 
-/** Nothing is green: without the store, a delivered key cannot be told from one that has just been written again. */
+/** No verdict is green, because without access to the store the page cannot know that the key was not written again. */
 function toneOf({ verdict }: Explanation, confirm: string): Tone {
   if (verdict === 'only_removal' || verdict === 'unannounced' || (verdict === 'accepted' && confirm === 'consumer'))
     return 'warn';
   return verdict === 'lost' ? 'bad' : 'plain';
 }
 
-function explanationCard(explanation: Explanation, tone: Tone, { formatCommand }: Visit): Html {
+function explanationCard(explanation: Explanation, tone: Tone, { formatCommand }: PageContext): Html {
   const { pipeline, label, because, didYouMean, next, notes, timeline } = explanation;
   const entries = timeline.map(({ at, text }) => html`<li><time>${formatTime(at)}</time><span>${text}</span></li>`);
   const suggestion =
@@ -27,19 +27,19 @@ function explanationCard(explanation: Explanation, tone: Tone, { formatCommand }
   </section>`;
 }
 
-/** From the ledger alone: the monitor has no access to the store. */
-export async function explainPage(visit: Visit): Promise<Page> {
-  const given = keyOf(visit);
-  const chosen = chosenPipelines(visit);
+/** Explains a key from the database alone, since the monitor has no access to the store. */
+export async function explainPage(context: PageContext): Promise<Page> {
+  const given = keyOf(context);
+  const chosen = chosenPipelines(context);
   const { key, pipelines } = given && chosen.length > 0 ? locateKey(given, chosen) : { key: given, pipelines: [] };
   const cards = [];
-  for (const health of takersOf([key], pipelines)) {
-    const explanation = await (await explainerOf(visit.db, health))([key]);
-    cards.push(explanationCard(explanation, toneOf(explanation, health.confirm), visit));
+  for (const health of matchingPipelines([key], pipelines)) {
+    const explanation = await (await explainerOf(context.db, health))([key]);
+    cards.push(explanationCard(explanation, toneOf(explanation, health.confirm), context));
   }
   const nothing = notice('warn', key ? 'No pipeline is registered in this database.' : 'Give the key to explain.');
   const body = html`<div><p class="soft">Did this file get through?</p><h1 class="key">${key}</h1></div>
     ${cards.length > 0 ? cards : nothing}
-    <div class="card">${searchForm(visit)}</div>`;
+    <div class="card">${searchForm(context)}</div>`;
   return { title: key || 'Explain', body };
 }

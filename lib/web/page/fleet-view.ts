@@ -1,18 +1,18 @@
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { Group } from '../../status/fleet.js';
-import { type PipelineStatus, type Point, sharedCauses, worstFirst } from '../../status/status.js';
+import { type Issue, type PipelineStatus, sharedCauses, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import type { FormatCommand } from '../../support/text.js';
 import { count, grouped, NAMES_SHOWN } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
 import { type Column, folded, pipelineLink, table } from './layout.js';
-import { pointNotices, stateBadge } from './pipeline-card.js';
+import { issueNotices, stateBadge } from './pipeline-card.js';
 
-// Stands in for the cards when there are too many. Each name leads to its pipeline's card.
+// Replaces the pipelines' cards when there are too many to show. Each name links to its pipeline's card.
 
 const links = (names: string[]) => html`<p class="row">${names.map(pipelineLink)}</p>`;
 
-function groupCard({ pipelines, concerns }: Group<Point>, formatCommand: FormatCommand): Html {
+function groupCard({ pipelines, concerns }: Group<Issue>, formatCommand: FormatCommand): Html {
   const [first = ''] = pipelines;
   const rest = pipelines.slice(NAMES_SHOWN);
   const shared = html`<h2>${count(pipelines.length, 'pipeline')}</h2>
@@ -21,7 +21,7 @@ function groupCard({ pipelines, concerns }: Group<Point>, formatCommand: FormatC
     <p class="soft">As ${first} has it:</p>`;
   return html`<section class="card" aria-label="${first}${pipelines.length > 1 && ' and others'}">
     ${pipelines.length > 1 ? shared : html`<h2>${pipelineLink(first)}</h2>`}
-    ${pointNotices(concerns, formatCommand)}
+    ${issueNotices(concerns, formatCommand)}
   </section>`;
 }
 

@@ -6,7 +6,7 @@ import { parseTime } from '../../support/parse-time.js';
 import { count, formatTime } from '../../support/text.js';
 import { type Content, escapedKey, type Html, html, link } from './html.js';
 import { badge, type Column, type Page, type Tone, table } from './layout.js';
-import { choiceOf, chosenPipelines, keyInput, keyOf, namesOf, select, type Visit } from './visit.js';
+import { choiceOf, chosenPipelines, keyInput, keyOf, namesOf, type PageContext, select } from './page-context.js';
 
 const PAGE_SIZE = 50;
 const LATEST = 8;
@@ -39,7 +39,7 @@ function latencyCell({ detectionLatencySeconds, latencyIsBound, origin, breached
   const latency = formatDuration(detectionLatencySeconds * 1000);
   if (latencyIsBound) return html`<span class="soft">at most ${latency}</span>`;
   if (breached) return html`<span class="bad">${latency}, over the limit</span>`;
-  // Outside coverage, a backfill's latency tells only when somebody thought of looking.
+  // Greyed out, because outside coverage this latency shows only when somebody chose to run a backfill.
   return origin === 'backfill' ? html`<span class="soft">${latency}</span>` : latency;
 }
 
@@ -51,37 +51,39 @@ const COLUMNS: Column<GapRow>[] = [
   { label: 'Found after', style: 'number', cell: latencyCell },
 ];
 
-const timeInput = ({ query }: Visit, name: string, label: string, example: string) =>
+const timeInput = ({ query }: PageContext, name: string, label: string, example: string) =>
   html`<label>${label} <input name="${name}" value="${query.get(name)}" placeholder="${example}" size="19"></label>`;
 
-export function searchForm(visit: Visit): Html {
+export function searchForm(context: PageContext): Html {
   return html`<form class="row" action="gaps" role="search" aria-label="Search gaps">
-    ${keyInput(keyOf(visit), 'A key, or how it starts')}
-    ${select(visit, 'pipeline', namesOf(visit.registered))}
-    ${select(visit, 'state', STATES)}
+    ${keyInput(keyOf(context), 'A key, or how it starts')}
+    ${select(context, 'pipeline', namesOf(context.registered))}
+    ${select(context, 'state', STATES)}
     <div class="row">
-      ${timeInput(visit, 'from', 'Written from', '2h, or yesterday')}
-      ${timeInput(visit, 'to', 'and before', '2026-03-10 14:00')}
-      <label><input type="checkbox" name="breached" ${visit.query.has('breached') && html`checked`}> over the limit</label>
+      ${timeInput(context, 'from', 'Written from', '2h, or yesterday')}
+      ${timeInput(context, 'to', 'and before', '2026-03-10 14:00')}
+      <label><input type="checkbox" name="breached" ${context.query.has('breached') && html`checked`}> over the limit</label>
       <button>Search gaps</button>
     </div>
   </form>`;
 }
 
-function cursorOf({ query }: Visit): number | undefined {
+function cursorOf({ query }: PageContext): number | undefined {
   const before = query.get('before');
   if (before === null) return undefined;
   if (!/^\d{1,15}$/.test(before)) throw new UsageError(`before is ${before}: expected the id of a gap`);
   return Number(before);
 }
 
-/** Takes the times that the commands take. */
-function spanOf({ query }: Visit): Pick<GapFilter, 'from' | 'to'> {
+/** Accepts the same time formats as the commands. */
+function spanOf({ query }: PageContext): Pick<GapFilter, 'from' | 'to'> {
   const now = Date.now();
-  const [from, to] = ['from', 'to'].map((name) => {
+  const readTime = (name: string) => {
     const text = query.get(name);
     return text ? parseTime(text, name, now) : undefined;
-  });
+  };
+  const from = readTime('from');
+  const to = readTime('to');
   if (from !== undefined && to !== undefined && from >= to)
     throw new UsageError(
       `from (${formatTime(from)}) must be earlier than to (${formatTime(to)}), which is not included`,
@@ -89,38 +91,41 @@ function spanOf({ query }: Visit): Pick<GapFilter, 'from' | 'to'> {
   return { from, to };
 }
 
-export async function latestGaps(visit: Visit): Promise<Html> {
-  const gaps = await searchGaps(visit.db, { pipelines: namesOf(chosenPipelines(visit)) }, { limit: LATEST });
-  const all = link('gaps', { pipeline: visit.query.get('pipeline') ?? undefined });
+export async function latestGaps(context: PageContext): Promise<Html> {
+  const gaps = await searchGaps(context.db, { pipelines: namesOf(chosenPipelines(context)) }, { limit: LATEST });
+  const all = link('gaps', { pipeline: context.query.get('pipeline') ?? undefined });
   return html`<section class="card" aria-label="Latest gaps">
     <header class="row"><h2>Latest gaps</h2><a class="end" href="${all}">Search all gaps</a></header>
     ${table(COLUMNS, gaps, 'No gap is on record.')}
   </section>`;
 }
 
-export async function gapsPage(visit: Visit): Promise<Page> {
-  const state = choiceOf(visit, 'state', STATES);
+const isoTime = (time: number | undefined) => (time === undefined ? undefined : new Date(time).toISOString());
+
+export async function gapsPage(context: PageContext): Promise<Page> {
+  const state = choiceOf(context, 'state', STATES);
   const filter = {
-    pipelines: namesOf(chosenPipelines(visit)),
+    pipelines: namesOf(chosenPipelines(context)),
     states: state && [state],
-    prefix: keyOf(visit),
-    breached: visit.query.has('breached'),
-    ...spanOf(visit),
+    prefix: keyOf(context),
+    breached: context.query.has('breached'),
+    ...spanOf(context),
   };
-  const before = cursorOf(visit);
-  const found = await searchGaps(visit.db, filter, { before, limit: PAGE_SIZE + 1 });
+  const before = cursorOf(context);
+  const found = await searchGaps(context.db, filter, { before, limit: PAGE_SIZE + 1 });
   const gaps = found.slice(0, PAGE_SIZE);
-  const total = await countGaps(visit.db, filter, MOST_COUNTED + 1);
+  const total = await countGaps(context.db, filter, MOST_COUNTED + 1);
   const heading = total > MOST_COUNTED ? `More than ${count(MOST_COUNTED, 'gap')}` : count(total, 'gap');
-  // A time such as 2h must not move between one page and the next.
-  const [from, to] = [filter.from, filter.to].map((time) => (time === undefined ? time : new Date(time).toISOString()));
-  const pageBefore = (id?: number) => link('gaps', { ...Object.fromEntries(visit.query), from, to, before: id });
+  // Links carry absolute times, so that a relative time such as 2h does not move from one page to the next.
+  const from = isoTime(filter.from);
+  const to = isoTime(filter.to);
+  const pageBefore = (id?: number) => link('gaps', { ...Object.fromEntries(context.query), from, to, before: id });
   const span = [from && ` from ${formatTime(from)}`, to && ` before ${formatTime(to)}`].filter(Boolean).join(' and');
   const body = html`<section class="card" aria-label="Gaps">
     <header class="row">
       <h1>${heading}</h1><span class="soft">${span && `written${span}, `}last found first</span>
     </header>
-    ${searchForm(visit)}
+    ${searchForm(context)}
     ${table(COLUMNS, gaps, 'No such gap is on record. To learn whether one file got through, use "Explain key".')}
     <nav class="row" aria-label="Pages of gaps">
       ${before !== undefined && html`<a href="${pageBefore()}">Newest gaps</a>`}

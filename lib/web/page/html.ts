@@ -1,6 +1,6 @@
 import { fromPrintable, printable } from '../../support/text.js';
 
-/** Only `html` makes one, so no text reaches a page unescaped. */
+/** Only `html` creates instances, so no text reaches a page unescaped. */
 class Markup {
   constructor(readonly source: string) {}
 }
@@ -20,10 +20,13 @@ export function html(literals: TemplateStringsArray, ...values: Content[]): Html
   return new Markup(literals.reduce((source, literal, index) => source + sourceOf(values[index - 1]) + literal));
 }
 
-/** A key as a page shows it. `unescapeKey` gives the key back, also one that holds such escapes itself. */
+/**
+ * Escapes a key for display. `unescapeKey` reverses this, even if the key itself contains text that looks like an
+ * escape.
+ */
 export const escapedKey = (key: string) => printable(key.replace(/\\(?=u[\da-f]{4})/g, '\\u005c'));
 
-/** Any other escape was not made by a page, and stays as it was typed. */
+/** Decodes only the escapes that `escapedKey` can produce. Any other sequence stays as it was typed. */
 export function unescapeKey(text: string): string {
   return text.replace(/\\u[\da-f]{4}/g, (sequence) => {
     const character = fromPrintable(sequence);

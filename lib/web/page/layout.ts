@@ -29,13 +29,16 @@ export interface Page {
   title: string;
   body: Content;
   status?: number;
-  /** A page that tells of health reloads itself, so that an open tab does not stay green. */
+  /** A page that shows health reloads itself, so that an open tab does not keep showing an old status. */
   reloads?: boolean;
-  /** What the form to explain a key starts with. */
+  /** The initial value of the "Explain key" form. */
   key?: string;
 }
 
-/** `form` stands outside the part that is refreshed. A page without one has nothing to lose by a plain reload. */
+/**
+ * `form` is placed outside the part that the script refreshes. A page without a form has no input to lose, so it simply
+ * reloads.
+ */
 export function pageAnswer({ title, body, status = 200, reloads }: Page, form?: Html): Answer {
   const reload = html`<meta http-equiv="refresh" content="${REFRESH_SECONDS}">`;
   const page = html`<!doctype html>
@@ -89,6 +92,6 @@ export function nextSteps(steps: Step[], formatCommand: FormatCommand): Content 
 
 export const pipelineLink = (pipeline: string) => html`<a href="${link('./', { pipeline })}">${pipeline}</a>`;
 
-/** Folded away until it is asked for. The id keeps it open over a refresh. */
+/** A collapsed section. The refresh script uses the id to keep it open. */
 export const folded = (id: string, summary: string, content: Content) =>
   html`<details id="${id}"><summary id="${id}:summary">${summary}</summary>${content}</details>`;

@@ -10,8 +10,8 @@ import { fleetSections } from './fleet-view.js';
 import { latestGaps } from './gap-list.js';
 import { type Content, type Html, html, link } from './html.js';
 import { badge, type Column, type Page, pipelineLink, type Tone, table } from './layout.js';
+import { choiceOf, type PageContext } from './page-context.js';
 import { pipelineCard, wordingNotice } from './pipeline-card.js';
-import { choiceOf, type Visit } from './visit.js';
 
 const RUNS_SHOWN = 6;
 const PERIOD_NAMES = Object.keys(PERIODS) as PeriodName[];
@@ -27,7 +27,7 @@ const RUN_TONES: Record<ShownRun['state'], Tone> = {
   stopped: 'warn',
 };
 
-/** A run that did not list everything has only a lower bound. */
+/** If a run did not list everything, its count of gaps is only a lower bound. */
 function gapsFound({ gaps, windowChecked, state }: ShownRun): string {
   if (windowChecked || state === 'succeeded') return grouped(gaps);
   return gaps > 0 ? `${grouped(gaps)} or more` : 'unknown';
@@ -48,7 +48,7 @@ const RUN_COLUMNS: Column<ShownRun>[] = [
   { label: 'Sent', style: 'number', cell: ({ sent }) => grouped(sent) },
 ];
 
-async function runsSection({ db, status, formatCommand }: Visit, names: string[]): Promise<Html> {
+async function runsSection({ db, status, formatCommand }: PageContext, names: string[]): Promise<Html> {
   const runs = (await recentRuns(db, names, Math.ceil(RUNS_SHOWN / names.length))).map(
     (run): ShownRun => ({
       ...run,
@@ -61,8 +61,13 @@ async function runsSection({ db, status, formatCommand }: Visit, names: string[]
   </section>`;
 }
 
-async function cardSections(visit: Visit, shown: PipelineStatus[], period: PeriodName, now: number): Promise<Content> {
-  const { db, formatCommand } = visit;
+async function cardSections(
+  context: PageContext,
+  shown: PipelineStatus[],
+  period: PeriodName,
+  now: number,
+): Promise<Content> {
+  const { db, formatCommand } = context;
   const names = shown.flatMap(({ health }) => health?.pipeline ?? []);
   const axis = axisOf(period, now);
   const gaps = await gapSlots(db, names, axis);
@@ -70,7 +75,7 @@ async function cardSections(visit: Visit, shown: PipelineStatus[], period: Perio
   return [
     HATCH,
     worstFirst(shown).map((status) => pipelineCard(status, { axis, gaps, runs }, formatCommand)),
-    names.length > 0 && (await runsSection(visit, names)),
+    names.length > 0 && (await runsSection(context, names)),
   ];
 }
 
@@ -82,24 +87,27 @@ function periodLinks(period: PeriodName, pipeline: string | undefined): Html {
   return html`<nav class="periods end" aria-label="Period">${links}</nav>`;
 }
 
-/** A narrowed page still says how the rest are. A fleet's pipelines are named with their causes. */
+/**
+ * A page for one pipeline links to the overall status. A page for a few pipelines names the unhealthy ones; with many
+ * pipelines, the sections below name them.
+ */
 function bannerDetail(all: PipelineStatus[], shown: PipelineStatus[]): Content {
   if (shown.length < all.length) return html`<a href="./">${headline(all)}</a>`;
   if (all.length === 1 || isFleet(all)) return undefined;
   return unhealthy(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
 }
 
-export async function overviewPage(visit: Visit): Promise<Page> {
-  const { status, formatCommand } = visit;
+export async function overviewPage(context: PageContext): Promise<Page> {
+  const { status, formatCommand } = context;
   const all = status.statuses;
-  const period = choiceOf(visit, 'period', PERIOD_NAMES) ?? '24h';
+  const period = choiceOf(context, 'period', PERIOD_NAMES) ?? '24h';
   const chosen = choiceOf(
-    visit,
+    context,
     'pipeline',
     all.map(({ pipeline }) => pipeline),
   );
   const shown = all.filter(({ pipeline }) => pipeline === (chosen ?? pipeline));
-  const now = await databaseNow(visit.db);
+  const now = await databaseNow(context.db);
   const isHealthy = areHealthy(shown);
   const subject = chosen ?? (all.length === 1 && !isHealthy ? all[0]?.pipeline : undefined);
   const title = subject ? `${subject} ${isHealthy ? 'is healthy' : 'needs attention'}` : headline(all);
@@ -111,7 +119,7 @@ export async function overviewPage(visit: Visit): Promise<Page> {
     </div>
     ${all.length === 0 && wordingNotice('bad', [NO_PIPELINE], formatCommand)}
     ${wordingNotice('warn', status.remarks, formatCommand)}
-    ${isFleet(shown) ? fleetSections(shown, formatCommand) : await cardSections(visit, shown, period, now)}
-    ${shown.some(({ health }) => health) && (await latestGaps(visit))}`;
+    ${isFleet(shown) ? fleetSections(shown, formatCommand) : await cardSections(context, shown, period, now)}
+    ${shown.some(({ health }) => health) && (await latestGaps(context))}`;
   return { title, body, reloads: true };
 }

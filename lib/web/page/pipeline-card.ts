@@ -4,7 +4,7 @@ import type { GapSlot, RunSlot } from '../../db/reports/history.js';
 import { describeFilter } from '../../model/filter.js';
 import { describeFeed } from '../../status/feed-problems.js';
 import { describeWatch, type Wording } from '../../status/problems.js';
-import { type PipelineStatus, type Point, pointsOf, withoutRepeatedSteps } from '../../status/status.js';
+import { type Issue, issuesOf, type PipelineStatus, withoutRepeatedSteps } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import type { FormatCommand } from '../../support/text.js';
 import { count, formatTime, grouped } from '../../support/text.js';
@@ -14,14 +14,14 @@ import { type Content, type Html, html, link } from './html.js';
 import { badge, nextSteps, notice, type Tone } from './layout.js';
 
 export function wordingNotice(tone: Tone, wordings: Wording[], formatCommand: FormatCommand): Content {
-  const told = wordings.map(({ cause, next }) => html`<div><p>${cause}</p>${nextSteps(next, formatCommand)}</div>`);
-  return told.length > 0 && notice(tone, told);
+  const blocks = wordings.map(({ cause, next }) => html`<div><p>${cause}</p>${nextSteps(next, formatCommand)}</div>`);
+  return blocks.length > 0 && notice(tone, blocks);
 }
 
-export function pointNotices(points: Point[], formatCommand: FormatCommand): Content {
-  const told = withoutRepeatedSteps(points);
-  const problems = told.filter(({ isProblem }) => isProblem);
-  const remarks = told.filter(({ isProblem }) => !isProblem);
+export function issueNotices(issues: Issue[], formatCommand: FormatCommand): Content {
+  const distinct = withoutRepeatedSteps(issues);
+  const problems = distinct.filter(({ isProblem }) => isProblem);
+  const remarks = distinct.filter(({ isProblem }) => !isProblem);
   return [wordingNotice('bad', problems, formatCommand), wordingNotice('warn', remarks, formatCommand)];
 }
 
@@ -31,7 +31,7 @@ function figure(label: string, value: string, detail: Content, alarming = false)
   return html`<div><dt>${label}</dt><dd class="${alarming && 'bad'}">${value}<small>${detail}</small></dd></div>`;
 }
 
-/** By the watermark's age, which a store whose clock runs ahead cannot flatter. */
+/** Uses the watermark's age and not its time, which overstates what was checked if the store's clock runs ahead. */
 function checkedSpan({ coverageStart, watermarkAge }: PipelineHealth, { now }: Axis): Span | undefined {
   const to = now - (watermarkAge ?? Infinity);
   return to > coverageStart ? { from: coverageStart, to } : undefined;
@@ -42,11 +42,11 @@ const total = (slots: GapSlot[], name: 'gaps' | 'announcements' | 'breached' | '
 
 function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
   const { pipeline, problems, watermark, watermarkAge, maxInterval, openGaps, sentGaps, exhaustedGaps } = health;
-  const [name, noun] =
-    health.feed === 'none' ? (['announcements', 'announcement'] as const) : (['gaps', 'gap'] as const);
+  const name = health.feed === 'none' ? 'announcements' : 'gaps';
+  const noun = health.feed === 'none' ? 'announcement' : 'gap';
   const gaps = total(slots, name);
   const breached = total(slots, 'breached');
-  const looked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
+  const wasChecked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
   const latencies = slots.flatMap(({ worstLatency }) => worstLatency ?? []);
   const limit = `limit ${formatDuration(maxInterval)}`;
   return html`<dl class="figures">
@@ -60,7 +60,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
             problems.includes('watermark_late'),
           )
     }
-    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, looked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the ${name}</a>`)}
+    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, wasChecked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the ${name}</a>`)}
     ${figure(
       'Unfinished now',
       grouped(openGaps + sentGaps + exhaustedGaps),
@@ -76,7 +76,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
   </dl>`;
 }
 
-function keptApart(slots: GapSlot[]): Content {
+function exclusionNotes(slots: GapSlot[]): Content {
   const bound = total(slots, 'boundGaps');
   const backfill = total(slots, 'backfillGaps');
   const notes = [
@@ -111,7 +111,7 @@ function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
   return html`${figures(health, axis, slots)}
     <div class="charts">${(health.feed !== 'none' || total(slots, 'gaps') > 0) && gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
     ${runStrip(axis, runs)}
-    ${keptApart(slots)}
+    ${exclusionNotes(slots)}
     ${chartValues(health.pipeline, series, runs)}`;
 }
 
@@ -119,7 +119,7 @@ export function pipelineCard(status: PipelineStatus, history: History, formatCom
   const { pipeline, health } = status;
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row"><h2>${pipeline}</h2>${stateBadge(status)}${health && labels(health)}</header>
-    ${pointNotices(pointsOf(status), formatCommand)}
+    ${issueNotices(issuesOf(status), formatCommand)}
     ${health && measurements(health, history)}
   </section>`;
 }

@@ -3,8 +3,8 @@ import { html } from './html.js';
 export const REFRESH_SECONDS = 60;
 
 /**
- * The pages' only script. It replaces <main> and leaves the form above it alone, so that nothing typed is lost.
- * Without an answer the status becomes unknown: an open tab must not stay green.
+ * The pages' only script. It replaces <main> and leaves the form above it alone, so that nothing typed is lost. If the
+ * monitor does not respond, it shows "Status unknown", so that an open tab does not keep showing a healthy status.
  */
 export const REFRESH = html`
 const UNKNOWN = '<title>Status unknown</title><main><h1 class="bad">Status unknown</h1>' +
@@ -15,7 +15,8 @@ setInterval(async () => {
   const answer = fetch(address, { signal: AbortSignal.timeout(30000) }).then((response) => response.text());
   const source = await answer.catch(() => '');
   const fresh = parse(source.includes(' · bucket-reconciler</title>') ? source : UNKNOWN);
-  const [old, main] = [document, fresh].map((page) => page.querySelector('main'));
+  const old = document.querySelector('main');
+  const main = fresh.querySelector('main');
   for (const { id } of old.querySelectorAll('details[open]')) fresh.getElementById(id)?.setAttribute('open', '');
   const focused = old.contains(document.activeElement) && document.activeElement.id;
   old.replaceWith(main);

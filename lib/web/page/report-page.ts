@@ -17,8 +17,8 @@ import { parseTime } from '../../support/parse-time.js';
 import { formatTime, grouped } from '../../support/text.js';
 import { type Content, escapedKey, type Html, html, link } from './html.js';
 import { badge, type Column, nextSteps, notice, type Page, type Tone, table } from './layout.js';
+import { chosenPipelines, namesOf, type PageContext, select } from './page-context.js';
 import { wordingNotice } from './pipeline-card.js';
-import { chosenPipelines, namesOf, select, type Visit } from './visit.js';
 
 const MOST_GAPS = 20;
 const USUAL_FROM = '24h';
@@ -50,7 +50,7 @@ function gapTable(title: string, gaps: GapRow[], total: number): Content {
   return gaps.length > 0 && html`<div><h3>${title}${share}</h3>${table(COLUMNS, gaps, '')}</div>`;
 }
 
-function reportCard({ formatCommand }: Visit, report: Report): Html {
+function reportCard({ formatCommand }: PageContext, report: Report): Html {
   const { pipeline, verdict, unchecked, losses, announcements, from, to } = report;
   const sentences = [reasonsOf(report), ...notesOf(report)].map((sentence) => html`<p>${sentence}</p>`);
   const facts = factsOf(report).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`);
@@ -69,14 +69,14 @@ function reportCard({ formatCommand }: Visit, report: Report): Html {
   </section>`;
 }
 
-function neverRunCard({ formatCommand }: Visit, { pipeline, problems }: PipelineStatus): Html {
+function neverRunCard({ formatCommand }: PageContext, { pipeline, problems }: PipelineStatus): Html {
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row"><h2>${pipeline}</h2>${badge(TONES.unproven, REPORT_LABELS.unproven)}</header>
     ${wordingNotice(TONES.unproven, problems, formatCommand)}
   </section>`;
 }
 
-function askedPeriod({ query }: Visit): AskedPeriod {
+function askedPeriod({ query }: PageContext): AskedPeriod {
   const start = query.get('from') || USUAL_FROM;
   const end = query.get('to');
   const now = Date.now();
@@ -87,8 +87,8 @@ function askedPeriod({ query }: Visit): AskedPeriod {
   return { from, to };
 }
 
-function periodForm(visit: Visit): Html {
-  const { query } = visit;
+function periodForm(context: PageContext): Html {
+  const { query } = context;
   const pipeline = query.get('pipeline') ?? undefined;
   const month = (ago: number) => {
     const now = new Date();
@@ -103,24 +103,24 @@ function periodForm(visit: Visit): Html {
   return html`<form class="row" action="report" aria-label="Period">
       <label>from <input name="from" size="19" value="${query.get('from') || USUAL_FROM}" placeholder="2026-03, 2h"></label>
       <label>to <input name="to" size="19" value="${query.get('to')}" placeholder="all that is due"></label>
-      ${select(visit, 'pipeline', namesOf(visit.registered))}
+      ${select(context, 'pipeline', namesOf(context.registered))}
       <button>Report</button>
     </form>
     <p class="row">${usual.map(([label, from, to]) => html`<a href="${link('report', { pipeline, from, to })}">${label}</a>`)}</p>`;
 }
 
-export async function reportPage(visit: Visit): Promise<Page> {
-  const period = askedPeriod(visit);
+export async function reportPage(context: PageContext): Promise<Page> {
+  const period = askedPeriod(context);
   const reports = [];
-  for (const health of chosenPipelines(visit)) reports.push(await readReport(visit.db, health, period, MOST_GAPS));
+  for (const health of chosenPipelines(context)) reports.push(await readReport(context.db, health, period, MOST_GAPS));
   const worstFirst = ['broken', 'unproven', 'kept'];
   reports.sort((a, b) => worstFirst.indexOf(a.verdict) - worstFirst.indexOf(b.verdict));
-  const { statuses } = visit.status;
-  const neverRun = visit.query.get('pipeline') ? [] : statuses.filter(({ health }) => !health);
+  const { statuses } = context.status;
+  const neverRun = context.query.get('pipeline') ? [] : statuses.filter(({ health }) => !health);
   const body = html`<h1>Was every loss found in time?</h1>
-    <div class="card">${periodForm(visit)}</div>
-    ${statuses.length === 0 && wordingNotice('bad', [NO_PIPELINE], visit.formatCommand)}
-    ${neverRun.map((status) => neverRunCard(visit, status))}
-    ${reports.map((report) => reportCard(visit, report))}`;
+    <div class="card">${periodForm(context)}</div>
+    ${statuses.length === 0 && wordingNotice('bad', [NO_PIPELINE], context.formatCommand)}
+    ${neverRun.map((status) => neverRunCard(context, status))}
+    ${reports.map((report) => reportCard(context, report))}`;
   return { title: 'Report', body };
 }

@@ -12,9 +12,9 @@ export type Rehearsal = Awaited<ReturnType<typeof rehearse>>;
 
 export interface RehearsalOptions {
   binary: string;
-  /** Sit out the whole outage, and fill the whole queue. */
+  /** Use the full length of the outage and the full queue limit, without shortening either. */
   fullScale?: boolean;
-  /** The mode of the first three scenarios. */
+  /** Whether MinIO sends synchronously in the first three scenarios. In the fourth it always does. */
   synchronous?: boolean;
   signal?: AbortSignal;
 }

@@ -13,12 +13,15 @@ import { errorCode, Failure, UsageError } from '../../../support/errors.js';
 import { printable } from '../../../support/text.js';
 import { pause } from '../../../support/timing.js';
 
-/** Decides one attempt. The event counts as delivered when the status is 2xx. */
+/** Chooses the HTTP status for one delivery attempt. The event counts as delivered if the status is 2xx. */
 type Answer = (key: string, response: ServerResponse) => number | Promise<number>;
 
 export const accept: Answer = () => 200;
 
-/** A webhook on loopback. While down it resets connections and keeps its port, which nobody else can then take. */
+/**
+ * A webhook on loopback. While "down" it resets connections but keeps listening, so that no other process takes its
+ * port.
+ */
 export class Target {
   /** When each key was first accepted, on the `performance` clock. */
   readonly delivered = new Map<string, number>();
@@ -133,12 +136,12 @@ async function spawnMinio(
 
 const BUCKET = 'rehearsal';
 
-/** Several of MinIO's retry intervals: what has not moved for this long is not going to. */
-const PATIENCE_MS = 15_000;
+/** Several of MinIO's retry intervals. A count that has not changed for this long is taken as final. */
+const STALL_TIMEOUT_MS = 15_000;
 
 export interface SandboxOptions {
   binary: string;
-  /** Without it there is no `queue_dir`. */
+  /** If this is absent, the server has no `queue_dir`. */
   queueLimit?: number;
   synchronous?: boolean;
   signal?: AbortSignal;
@@ -157,7 +160,7 @@ export class Sandbox {
     private readonly directory: string,
   ) {}
 
-  /** Whatever `use` does, the server ends and its files go. */
+  /** Runs `use` on a new sandbox. The server is killed and its files are deleted afterwards, even if `use` throws. */
   static async run<T>(options: SandboxOptions, use: (sandbox: Sandbox) => Promise<T>): Promise<T> {
     const sandbox = new Sandbox(options, await mkdtemp(join(tmpdir(), 'bucket-reconciler-rehearsal-')));
     try {
@@ -210,7 +213,7 @@ export class Sandbox {
     return (await this.entries()).length;
   }
 
-  /** Only while the target is down, when no entry goes away. */
+  /** Call this only while the target is down. Otherwise an entry could be deleted before its size is read. */
   async queueSize(): Promise<{ fileBytes: number; diskBytes: number }> {
     const size = { fileBytes: 0, diskBytes: 0 };
     for (const entry of await this.entries()) {
@@ -225,7 +228,7 @@ export class Sandbox {
   async reach(goal: number, read: () => number | Promise<number>): Promise<number> {
     let last = await read();
     let changedAt = performance.now();
-    while (last !== goal && performance.now() - changedAt < PATIENCE_MS) {
+    while (last !== goal && performance.now() - changedAt < STALL_TIMEOUT_MS) {
       await this.wait(50);
       const now = await read();
       if (now !== last) changedAt = performance.now();

@@ -5,7 +5,7 @@ import { accept, Sandbox, type SandboxOptions } from './sandbox.js';
 /** Below this share of the asked rate, the machine did not rehearse the peak. */
 const LEAST_SHARE_OF_PEAK = 0.9;
 const MOST_WRITES_IN_FLIGHT = 64;
-/** MinIO looks into its queue this often, so under load the queue is never empty. With this lag it has caught up. */
+/** MinIO polls its queue this often, so under load the queue is never empty. A lag this short counts as caught up. */
 const USUAL_LAG_SECONDS = 3;
 /** MinIO's wait before its next attempt, with time to spare. */
 const RECOVERY_ALLOWANCE_MS = 15_000;
@@ -112,7 +112,7 @@ export function fillAndDrain(server: SandboxOptions, queueLimit: number) {
     await buildBacklog(sandbox, queueLimit);
     const beyondLimit = Math.ceil(queueLimit / 2);
     await putMany(sandbox, 'beyond', beyondLimit);
-    // In asynchronous mode nothing tells when the last event has been dropped.
+    // In asynchronous mode there is no signal that the last event has been dropped, so wait a moment.
     await sandbox.wait(500);
     const queued = await sandbox.queued();
     const size = await sandbox.queueSize();

@@ -12,20 +12,22 @@ import { someNames } from '../../support/text.js';
 import { escapedKey, type Html, html, unescapeKey } from './html.js';
 import { notice, type Page, pageAnswer } from './layout.js';
 
-/** What a page is made from. */
-export interface Visit {
+/** The inputs for rendering one page. */
+export interface PageContext {
   db: Database;
   query: URLSearchParams;
   status: Status;
-  /** Those of the status that the database knows. */
+  /** The pipelines in `status` that the database knows. */
   registered: PipelineHealth[];
   formatCommand: FormatCommand;
 }
 
 export const namesOf = (pipelines: PipelineHealth[]) => pipelines.map(({ pipeline }) => pipeline);
 
-/** Undefined when it is absent or empty, as a form leaves it. */
-export function choiceOf<T extends string>({ query }: Visit, name: string, choices: readonly T[]): T | undefined {
+/**
+ * Reads a query parameter that must be one of `choices`. Undefined if it is absent, or empty as in a blank form field.
+ */
+export function choiceOf<T extends string>({ query }: PageContext, name: string, choices: readonly T[]): T | undefined {
   const given = query.get(name);
   const choice = choices.find((each) => each === given);
   if (!given || choice) return choice;
@@ -34,14 +36,17 @@ export function choiceOf<T extends string>({ query }: Visit, name: string, choic
   );
 }
 
-/** The one that the address names, or else all. */
-export function chosenPipelines(visit: Visit): PipelineHealth[] {
-  const name = choiceOf(visit, 'pipeline', namesOf(visit.registered));
-  return visit.registered.filter(({ pipeline }) => pipeline === (name ?? pipeline));
+/** The pipeline that the URL names, or else all pipelines. */
+export function chosenPipelines(context: PageContext): PipelineHealth[] {
+  const name = choiceOf(context, 'pipeline', namesOf(context.registered));
+  return context.registered.filter(({ pipeline }) => pipeline === (name ?? pipeline));
 }
 
-/** A link gives `key`, which is exact. A form gives `typed`, which may have been copied from a page. */
-export function keyOf({ query }: Visit): string {
+/**
+ * Links pass the exact key as `key`. Forms pass `typed`, which is unescaped because it may have been copied from a
+ * page.
+ */
+export function keyOf({ query }: PageContext): string {
   const key = query.get('key') ?? unescapeKey(query.get('typed') ?? '');
   if (key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES)
     throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
@@ -52,35 +57,35 @@ export const keyInput = (key: string, label: string) =>
   html`<input type="search" name="typed" value="${escapedKey(key)}" placeholder="${label}" aria-label="${label}"
     autocapitalize="none" spellcheck="false">`;
 
-export function select({ query }: Visit, name: string, choices: string[]): Html {
+export function select({ query }: PageContext, name: string, choices: string[]): Html {
   const options = choices.map(
     (choice) => html`<option ${choice === query.get(name) && html`selected`}>${choice}</option>`,
   );
   return html`<select name="${name}" aria-label="${name}"><option value="">any ${name}</option>${options}</select>`;
 }
 
-function explainForm(visit: Visit, key = ''): Html {
+function explainForm(context: PageContext, key = ''): Html {
   return html`<form class="row end" action="explain" aria-label="Explain a key">
     ${keyInput(key, 'Did this key get through?')}
-    ${visit.registered.length > 1 && select(visit, 'pipeline', namesOf(visit.registered))}
+    ${context.registered.length > 1 && select(context, 'pipeline', namesOf(context.registered))}
     <button>Explain key</button>
   </form>`;
 }
 
 const STATEMENT_TIMEOUT_MS = 8000;
 
-export interface Scope {
+export interface MonitorOptions {
   config: Config;
   /** The pipeline that `--pipeline` narrows the pages to. */
   only: string | undefined;
   formatCommand: FormatCommand;
 }
 
-async function statusOf(db: Database, { config, only, formatCommand }: Scope): Promise<Status> {
+async function statusOf(db: Database, { config, only, formatCommand }: MonitorOptions): Promise<Status> {
   try {
     return await readStatus(db, config, only, formatCommand);
   } catch (error) {
-    // A wrong configuration is not the fault of the visitor's address.
+    // A configuration error is the server's fault, so it must not be answered with 400.
     throw error instanceof UsageError ? new Failure(error.message) : error;
   }
 }
@@ -98,24 +103,27 @@ function failurePage(error: unknown, formatCommand: FormatCommand): Page {
   return { status: 503, title: 'Status unknown', body, reloads: true };
 }
 
-/** A page is read whole or not at all, so a failed query cannot pass for an empty chart. */
+/**
+ * Renders a page from one snapshot. If any query fails the whole page fails, so a failure cannot look like an empty
+ * chart.
+ */
 export function answerWithPage(
   pool: Database,
-  scope: Scope,
+  options: MonitorOptions,
   query: URLSearchParams,
-  render: (visit: Visit) => Promise<Page>,
+  render: (context: PageContext) => Promise<Page>,
 ): Promise<Answer> {
-  const { formatCommand } = scope;
+  const { formatCommand } = options;
   return readSnapshot(pool, STATEMENT_TIMEOUT_MS, async (db) => {
-    const status = await statusOf(db, scope);
-    const visit = {
+    const status = await statusOf(db, options);
+    const context = {
       db,
       query,
       status,
       formatCommand,
       registered: status.statuses.flatMap(({ health }) => health ?? []),
     };
-    const page = await render(visit);
-    return pageAnswer(page, explainForm(visit, page.key));
+    const page = await render(context);
+    return pageAnswer(page, explainForm(context, page.key));
   }).catch((error) => pageAnswer(failurePage(error, formatCommand)));
 }
