@@ -1,6 +1,6 @@
 import { KEY_LIST_FORMS, keyOf, readKeyList } from '../lib/engine/key-list.js';
 import { looksLikeKey } from '../lib/engine/key-table.js';
-import { LISTING, type Source } from '../lib/engine/sources.js';
+import { LISTING, type WriteSource } from '../lib/engine/sources.js';
 import { Failure } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
 import { inputName } from '../lib/support/text-file.js';
@@ -10,7 +10,7 @@ import type { Options } from './backfill-report.js';
 // Reads the keys that a backfill is given by name, and reports the keys that cannot be used.
 
 export interface KeySource {
-  source: Source;
+  source: WriteSource;
   /** Where the keys are from, for the preview. */
   keys?: string;
 }
@@ -44,7 +44,7 @@ export function unusableLines({ keysFrom }: Options, { unusable, listed }: Previ
   return unusable.flatMap(({ key, why }) => (why === 'does not exist' && !isMeant(key) ? [] : `Key ${why}: ${key}`));
 }
 
-export function refuseUnusable({ keysFrom }: Options, source: Source, { unusable, folders, listed }: Preview): void {
+export function refuseUnusable({ keysFrom }: Options, source: WriteSource, { unusable, folders, listed }: Preview): void {
   const [first] = unusable;
   if (source.type !== 'keys') return;
   if (first) {

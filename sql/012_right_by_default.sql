@@ -142,7 +142,7 @@ ALTER TABLE reconciler.gap
   -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
   ADD COLUMN dismissal text CHECK (dismissal IN ('replica', 'unannounced', 'outside_filter')),
   -- `watch` saw its event in the store's live stream, whoever found it first.
-  ADD COLUMN announced boolean NOT NULL DEFAULT false,
+  ADD COLUMN seen_by_watch boolean NOT NULL DEFAULT false,
   -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   ADD COLUMN is_announcement boolean NOT NULL DEFAULT false;
 

@@ -1,4 +1,4 @@
--- All that is still to be sent. A row goes when its message has been delivered or given up.
+-- All that is still to be sent. A row goes when its gap closes, or else when its message has been sent.
 -- There is no foreign key, whose check would lock a gap's or a pipeline's row on every insert.
 CREATE TABLE reconciler.outbox (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -73,7 +73,7 @@ ALTER TABLE reconciler.gap RENAME origin TO found_by;
 -- The rows that are there meet the narrower check, so they need not be read.
 ALTER TABLE reconciler.gap DROP CONSTRAINT gap_origin_check,
   ADD CONSTRAINT gap_found_by_check CHECK (found_by IN ('scheduled', 'watch', 'backfill', 'drill')) NOT VALID;
-UPDATE reconciler.gap SET found_by = 'watch', announced = true WHERE heard AND found_by = 'scheduled';
+UPDATE reconciler.gap SET found_by = 'watch', seen_by_watch = true WHERE heard AND found_by = 'scheduled';
 ALTER TABLE reconciler.gap
   DROP COLUMN heard, DROP COLUMN run_id, DROP COLUMN wanted_by, DROP COLUMN message, DROP COLUMN doublings, DROP COLUMN failed_at;
 ALTER TABLE reconciler.pipeline DROP COLUMN heard_since, DROP COLUMN heard_gaps, DROP COLUMN heard_removals;

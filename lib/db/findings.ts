@@ -101,13 +101,13 @@ async function reopenGaps(db: Database, finder: Finder, findings: readonly Findi
 }
 
 /** For gaps that a run found before `watch` did. If the store announced a write, it is not a replica or an inferred removal. */
-async function markAnnounced(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
+async function markSeenByWatch(db: Database, pipelineId: number, findings: readonly Finding[]): Promise<void> {
   await sql`
     WITH marked AS (
-      UPDATE reconciler.gap SET announced = true, state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
+      UPDATE reconciler.gap SET seen_by_watch = true, state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
       WHERE id = ANY (ARRAY(
         SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
-          SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.announced FOR UPDATE SKIP LOCKED
+          SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.seen_by_watch FOR UPDATE SKIP LOCKED
         ) known
       ))
       RETURNING id
@@ -120,7 +120,7 @@ async function markAnnounced(db: Database, pipelineId: number, findings: readonl
 
 /**
  * Stores findings as gaps, queues them in the outbox, and gives those that are new or open again. The trigger `judge_gap`
- * gives each its limit.
+ * stores with each the `maxInterval` that was in force when its event was lost.
  */
 export async function openGaps(db: Database, finder: Finder, findings: readonly Finding[]): Promise<FoundGap[]> {
   if (findings.length === 0) return [];
@@ -130,7 +130,7 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
     sql<FoundGap>`
       WITH added AS (
         INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, was_current,
-          found_by, inferred, corrects, detection_latency, latency_is_bound, announced, is_announcement)
+          found_by, inferred, corrects, detection_latency, latency_is_bound, seen_by_watch, is_announcement)
         SELECT ${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.found_by, f.inferred,
           f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, f.found_by = 'watch', f.is_announcement IS TRUE
         FROM ${findingRows(findings)}
@@ -147,7 +147,7 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
       SELECT ${FOUND_GAP}, g.latency_is_bound AS "latencyIsBound" FROM added g`,
   );
   if (added.length === findings.length) return added;
-  if (findings.some(({ foundBy }) => foundBy === 'watch')) await markAnnounced(db, pipelineId, findings);
+  if (findings.some(({ foundBy }) => foundBy === 'watch')) await markSeenByWatch(db, pipelineId, findings);
   return [...added, ...(await reopenGaps(db, finder, findings))];
 }
 

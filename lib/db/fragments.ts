@@ -8,6 +8,10 @@ import type { Problem } from '../support/problem.js';
 import { describeProblem } from '../support/problem-text.js';
 
 // The code keeps times and durations as milliseconds; the database as timestamptz and interval.
+//
+// Our tables can grow a thousandfold before Postgres has statistics on them, so many queries steer the planner.
+// `OFFSET 0` keeps a subquery from being merged into a join that reads a whole table: it stays one look-up for each row.
+// `(condition) IS TRUE` hides a condition from the indexes, so that a partial index is not scanned in place of that look-up.
 
 export function timestamp(ms: number | null | undefined): RawBuilder<Date> {
   return sql`reconciler.from_millis(${ms ?? null}::bigint)`;

@@ -9,7 +9,7 @@ import { consumerWasAlive, mayResend, type RetryPolicy } from './resends.js';
 // Selects what is due from the outbox, in the order of sending. `o` is a row of the outbox, and `g` its gap, if it has one.
 
 /** A write whose message is to be sent. */
-export interface Due extends Write {
+export interface OutboxRow extends Write {
   /** Of its row in the outbox. */
   id: number;
   /** Null for a replay, which is a write that a forced backfill sends whatever the ledger says. */
@@ -23,7 +23,7 @@ export interface Due extends Write {
   foundAt: number;
   withheld: Withheld | null;
   /** `watch` saw its event in the store's live stream. */
-  announced: boolean;
+  seenByWatch: boolean;
   inferred: boolean;
   /** The message corrects a key whose last event contradicts the store. */
   corrects: boolean;
@@ -86,7 +86,7 @@ const selectDue = (policy: RetryPolicy) => sql`
   SELECT o.id, o.gap_id AS "gapId", o.purpose, o.run_id AS "runId", o.state, o.withheld, o.message,
     o.key, o.version_id AS "versionId", o.kind, o.etag, ${millis('o.written_at')} AS "writtenAt", o.was_current AS current,
     ${millis('o.failed_at')} AS "failedAt", ${millis('coalesce(g.detected_at, o.queued_at)')} AS "foundAt",
-    coalesce(g.found_by, 'backfill') AS "foundBy", g.announced IS TRUE AS announced, g.inferred IS TRUE AS inferred,
+    coalesce(g.found_by, 'backfill') AS "foundBy", g.seen_by_watch IS TRUE AS "seenByWatch", g.inferred IS TRUE AS inferred,
     g.corrects IS TRUE AS corrects, g.reopened_at IS NOT NULL AS reopened, coalesce(cardinality(g.sent_at), 0) AS sends,
     o.state = 'open' OR ${consumerWasAlive(policy)} AS "usesAttempt",
     g.inferred IS TRUE AND EXISTS (
@@ -97,7 +97,7 @@ const selectDue = (policy: RetryPolicy) => sql`
 
 interface Paging {
   /** The last row that this pass has read. */
-  after: Due | undefined;
+  after: OutboxRow | undefined;
   /** Ids that are being worked on. */
   except: number[];
   limit: number;
@@ -141,24 +141,24 @@ export class Outbox {
   }
 
   /** A lane's next rows. Each key's writes come oldest first. */
-  async due(lane: Lane, paging: Paging): Promise<Due[]> {
+  async due(lane: Lane, paging: Paging): Promise<OutboxRow[]> {
     const isInLane = this.#lanes[lane];
     if (!isInLane) return [];
     const next =
       lane === 'retries'
         ? sql`${this.#failedEarlier} AND ${inOrderOfFailure(paging)}`
         : sql`o.failed_at IS NULL AND ${inKeyOrder(paging)}`;
-    const due = await rows(this.#db, sql<Due>`${this.#sendable} AND ${isInLane} AND ${next}`);
+    const due = await rows(this.#db, sql<OutboxRow>`${this.#sendable} AND ${isInLane} AND ${next}`);
     return lane === 'resends' ? due : [...(await this.#earlierVersions(due, paging.except)), ...due];
   }
 
   /** The earlier versions of these keys whose send failed. They go first, so that versions are sent in order where possible. */
-  async #earlierVersions(due: Due[], except: number[]): Promise<Due[]> {
+  async #earlierVersions(due: OutboxRow[], except: number[]): Promise<OutboxRow[]> {
     const newest = new Map(due.flatMap(({ key, versionId, writtenAt }) => (versionId ? [[key, writtenAt]] : [])));
     if (newest.size === 0) return [];
     return rows(
       this.#db,
-      sql<Due>`
+      sql<OutboxRow>`
         SELECT known.* FROM unnest(${[...newest.keys()]}::text[], ${[...newest.values()]}::bigint[]) AS w (key, written)
         CROSS JOIN LATERAL (
           ${this.#sendable} AND o.key = w.key AND o.written_at < reconciler.from_millis(w.written) AND o.failed_at IS NOT NULL
@@ -172,16 +172,16 @@ export class Outbox {
   }
 
   /** The unfinished gaps that no drain would reach: the held-back ones, or all. A running backfill's gaps are left to it. */
-  async *toReview(which: 'held back' | 'all'): AsyncGenerator<Due[]> {
+  async *toReview(which: 'held back' | 'all'): AsyncGenerator<OutboxRow[]> {
     const { policy } = this;
     const chosen = sql`o.gap_id IS NOT NULL AND ${which === 'all' ? sql`true` : isHeldBack(policy.pipelineId)}
       AND NOT EXISTS (SELECT FROM reconciler.run r WHERE r.id = o.run_id AND r.state = 'running' AND r.kind = 'backfill')`;
     for (const state of which === 'all' ? UNFINISHED : SENDABLE) {
-      for (let after: Due | undefined; ; ) {
+      for (let after: OutboxRow | undefined; ; ) {
         const next = inKeyOrder({ after, except: [], limit: 1000 });
         const gaps = await rows(
           this.#db,
-          sql<Due>`${selectDue(policy)} AND o.state = ${sql.lit(state)} AND ${chosen} AND ${next}`,
+          sql<OutboxRow>`${selectDue(policy)} AND o.state = ${sql.lit(state)} AND ${chosen} AND ${next}`,
         );
         if (gaps.length === 0) break;
         yield gaps;

@@ -5,7 +5,7 @@ import { type Database, limitIdleTime, rows } from './database.js';
 import { hasPrefix, keyInSpan, NOW, problemJson, timestamp } from './fragments.js';
 import { idleLimitOf, type Lease, revokeLease, takingLease, usingLease } from './leases.js';
 
-/** A part of a source that can be read by itself. Of a listing, a span of keys. */
+/** A part of a source that can be read by itself: a span of a listing's keys, or a file. A stored partition is a range. */
 export interface Partition extends KeySpan {
   /** From 1. */
   number: number;

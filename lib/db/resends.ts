@@ -6,7 +6,7 @@ import { interval, timestamp } from './fragments.js';
 import { fenced, type Lease } from './leases.js';
 import { lastRecordByConsumer } from './ledger.js';
 
-// When a message that waits for the consumer's record is sent again, and when it is given up.
+// When a message that waits for the consumer's record is sent again, and when its gap is exhausted.
 // In the conditions, `o` is a row of the outbox and `g` is its gap.
 
 const LAST_SENT = sql.raw('g.sent_at[cardinality(g.sent_at)]');
@@ -59,7 +59,7 @@ export const mayResend = (policy: RetryPolicy) =>
 
 export async function exhaustUnconfirmed(db: Database, lease: Lease, policy: RetryPolicy): Promise<void> {
   if (policy.consumerSeenAt === null) return;
-  const giveUp = sql`
+  const exhaust = sql`
     UPDATE reconciler.gap SET state = 'exhausted', last_error = 'the consumer recorded other events, but not this one'
     WHERE id = ANY (ARRAY(
       SELECT spent.id FROM reconciler.outbox o CROSS JOIN LATERAL (
@@ -69,5 +69,5 @@ export async function exhaustUnconfirmed(db: Database, lease: Lease, policy: Ret
       ) spent
       WHERE o.pipeline_id = ${policy.pipelineId} AND o.state = 'sent'
     ))`;
-  await fenced(db, lease, (tx) => giveUp.execute(tx));
+  await fenced(db, lease, (tx) => exhaust.execute(tx));
 }

@@ -193,6 +193,7 @@ export async function supersedeRuns(tx: Database, ids: readonly number[]): Promi
 /**
  * Call this under the lease of a run's last range. It raises the watermark, cancels the older runs that this run makes
  * redundant, and gives the lease under which the run is ended. Undefined if the run was cancelled meanwhile.
+ * The run is then no longer `running`, which releases its rows in the outbox: see `IS_RELEASED` there.
  * The watermark does not cover keys outside the last full run's filter, so under a new filter only a full run raises it.
  */
 export function closeWindow(

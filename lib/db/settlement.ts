@@ -4,7 +4,7 @@ import type { Problem } from '../support/problem.js';
 import { describeProblem } from '../support/problem-text.js';
 import { type Database, rows } from './database.js';
 import { isAnyOf, stateIn } from './fragments.js';
-import type { Due } from './outbox.js';
+import type { OutboxRow } from './outbox.js';
 import type { RetryPolicy } from './resends.js';
 
 // Stores what became of the writes that a drain took from the outbox.
@@ -25,7 +25,7 @@ export interface Withholding {
 }
 
 /** `refused` says that the sink turned down this very message. */
-export type Outcome =
+export type StepOutcome =
   | ({ is: 'prepared' } & Prepared)
   | { is: 'sent' }
   | ({ is: 'closed' } & Closing)
@@ -33,8 +33,8 @@ export type Outcome =
   | { is: 'failed'; problem: Problem; refused: boolean };
 
 export interface Step {
-  due: Due;
-  outcome: Outcome;
+  row: OutboxRow;
+  outcome: StepOutcome;
 }
 
 /** The ids of the rows that were changed. If a prepared row already had a message, its id maps to that message. */
@@ -46,13 +46,13 @@ const MAX_DOUBLINGS = 6;
 const FAILED_NOW = sql.raw("date_trunc('milliseconds', clock_timestamp())");
 
 /** The steps with one kind of outcome, as rows for `changing`. */
-function rowsOf<Is extends Outcome['is']>(
+function rowsOf<Is extends StepOutcome['is']>(
   steps: readonly Step[],
   is: Is,
-  fieldsOf: (outcome: Outcome & { is: Is }, due: Due) => object,
+  fieldsOf: (outcome: StepOutcome & { is: Is }, row: OutboxRow) => object,
 ): object[] {
-  return steps.flatMap(({ due, outcome }) =>
-    outcome.is === is ? { id: due.id, gap_id: due.gapId, ...fieldsOf(outcome as Outcome & { is: Is }, due) } : [],
+  return steps.flatMap(({ row, outcome }) =>
+    outcome.is === is ? { id: row.id, gap_id: row.gapId, ...fieldsOf(outcome as StepOutcome & { is: Is }, row) } : [],
   );
 }
 
@@ -94,7 +94,7 @@ async function settleGaps(tx: Database, steps: readonly Step[], { confirm, maxAt
       FROM ${changing(changes, 'attempts integer')} WHERE g.id = u.gap_id RETURNING u.id`,
   );
   if (confirm === 'consumer' && sent.length > 0) {
-    const resent = steps.flatMap(({ due }) => (due.state === 'sent' ? due.id : []));
+    const resent = steps.flatMap(({ row }) => (row.state === 'sent' ? row.id : []));
     await sql`
       UPDATE reconciler.outbox
       SET failed_at = NULL, doublings = least(doublings + ${isAnyOf('id', resent)}::integer, ${MAX_DOUBLINGS})
@@ -142,16 +142,16 @@ async function moveToBack(tx: Database, ids: number[]): Promise<void> {
 async function settleReplays(tx: Database, steps: readonly Step[]): Promise<Settled> {
   const ended: number[] = [];
   const failed: number[] = [];
-  for (const { due, outcome } of steps) {
-    if (outcome.is === 'failed' && !outcome.refused) failed.push(due.id);
-    else if (outcome.is !== 'prepared') ended.push(due.id);
+  for (const { row, outcome } of steps) {
+    if (outcome.is === 'failed' && !outcome.refused) failed.push(row.id);
+    else if (outcome.is !== 'prepared') ended.push(row.id);
   }
   if (ended.length > 0) await tx.deleteFrom('reconciler.outbox').where(isAnyOf('id', ended)).execute();
   await moveToBack(tx, failed);
-  return new Map(steps.map(({ due }) => [due.id, null]));
+  return new Map(steps.map(({ row }) => [row.id, null]));
 }
 
-/** Stores the steps of one drain, which are either all of gaps or all of replays. A gap that closes leaves the outbox. */
+/** Stores the steps of one drain, which are either all of gaps or all of replays. When a gap closes, the trigger `sync_outbox` deletes its row. */
 export function settle(tx: Database, steps: readonly Step[], policy: RetryPolicy): Promise<Settled> {
-  return steps[0]?.due.purpose === 'replay' ? settleReplays(tx, steps) : settleGaps(tx, steps, policy);
+  return steps[0]?.row.purpose === 'replay' ? settleReplays(tx, steps) : settleGaps(tx, steps, policy);
 }

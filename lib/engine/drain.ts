@@ -3,8 +3,15 @@ import { TableFailure } from '../db/application-table.js';
 import type { Database } from '../db/database.js';
 import { fenced, type Lease } from '../db/leases.js';
 import { type Recordable, recordEvents } from '../db/ledger.js';
-import { type Due, LANES, type Lane, type Outbox } from '../db/outbox.js';
-import { type Closing, type Outcome, type Prepared, type Step, settle, type Withholding } from '../db/settlement.js';
+import { LANES, type Lane, type Outbox, type OutboxRow } from '../db/outbox.js';
+import {
+  type Closing,
+  type Prepared,
+  type Step,
+  type StepOutcome,
+  settle,
+  type Withholding,
+} from '../db/settlement.js';
 import type { Receipt } from '../model/types.js';
 import { isUnanswered, StoreError } from '../store/store-error.js';
 import { abortAfter, batched, Changes, endsWithin, TaskGroup } from '../support/concurrency.js';
@@ -14,6 +21,7 @@ import { openSink } from '../transports/destinations.js';
 import { type Sink, SinkError } from '../transports/sink.js';
 import type { Gate } from './gate.js';
 import type { Job } from './job.js';
+import { KeyOrder, type Place } from './key-order.js';
 import { eventOf, judgeByLedger, type Predecessor, verifier } from './prepare.js';
 import { Tally } from './tally.js';
 import { objectionTo } from './withhold.js';
@@ -21,7 +29,7 @@ import { objectionTo } from './withhold.js';
 /** The most messages that a kill can duplicate: those handed to the sink and not yet committed as sent. */
 const MAX_IN_FLIGHT = 200;
 /** How many writes are worked on at a time. Retries get a small limit, so that the other writes always have room. */
-const WINDOW = { fresh: 1200, retries: 200 };
+const MOST_IN_PROGRESS = { fresh: 1200, retries: 200 };
 /** After a stop, requests already sent to the sink get this long to finish, so that they need not be repeated. */
 const LAST_ANSWER_MS = 3000;
 
@@ -39,7 +47,7 @@ type DrainStep = Step & { accepted?: Recordable };
 /** Gives the message to send, for a step that prepared one. */
 type Commit = (step: DrainStep) => Promise<Prepared | undefined>;
 
-const outcomeOf = (verdict: Closing | Withholding): Outcome =>
+const outcomeOf = (verdict: Closing | Withholding): StepOutcome =>
   'state' in verdict ? { is: 'closed', ...verdict } : { is: 'withheld', ...verdict };
 
 /**
@@ -54,35 +62,35 @@ export class Drain {
   readonly #sending = pLimit(MAX_IN_FLIGHT);
   readonly #changes = new Changes();
   /** The ids of the writes that are being worked on. */
-  readonly #moving = new Set<number>();
+  readonly #inProgress = new Set<number>();
   /** The ids of writes whose rows a consumer had locked, so that the outbox does not know that they were tried. */
   readonly #unsettled = new Set<number>();
-  readonly #lastOfKey = new Map<string, Promise<Predecessor | undefined>>();
+  readonly #keyOrder = new KeyOrder<Predecessor>();
   /** After a first failure, a key's later writes wait for the next turn, to keep their order. */
   readonly #stalledKeys = new Set<string>();
   #sink: Promise<Sink> | undefined;
   #woken = true;
   #closed = false;
-  #passing = false;
+  #isSelecting = false;
   #isEmpty = false;
 
   constructor(job: Job, parts: DrainParts) {
     this.#job = job;
     this.#parts = parts;
     this.#verify = verifier(job);
-    job.signal.addEventListener('abort', () => this.#changes.announce());
+    job.signal.addEventListener('abort', () => this.#changes.notify());
   }
 
   /** Tells the drain that more writes are due. */
   wake(): void {
     this.#woken = true;
-    this.#changes.announce();
+    this.#changes.notify();
   }
 
   /** Tells the drain that no more writes will become due. */
   close(): void {
     this.#closed = true;
-    this.#changes.announce();
+    this.#changes.notify();
   }
 
   /** Whether the drain has worked through all that was due. False if a stop interrupted it. */
@@ -93,7 +101,7 @@ export class Drain {
   /** Resolves once all that is due has been taken up, or the job is stopped. */
   caughtUp(): Promise<void> {
     const { signal } = this.#job;
-    return this.#changes.until(() => signal.aborted || !(this.#woken || this.#passing || this.#parts.gate.halt));
+    return this.#changes.until(() => signal.aborted || !(this.#woken || this.#isSelecting || this.#parts.gate.halt));
   }
 
   /** Works until it is closed or the job is stopped. Each time there is work, `withLease` runs it under a lease, or skips it. */
@@ -107,9 +115,9 @@ export class Drain {
         if (signal.aborted || !this.#woken) return;
         this.#woken = false;
         this.#isEmpty = false;
-        await withLease((lease) => this.#empty(lease));
+        await withLease((lease) => this.#sendAllDue(lease));
         this.#isEmpty = !signal.aborted;
-        this.#changes.announce();
+        this.#changes.notify();
       }
     } finally {
       await closeSink();
@@ -124,31 +132,31 @@ export class Drain {
     for await (const gaps of this.#parts.outbox.toReview(which)) {
       if (this.#job.signal.aborted) return;
       const judged = await judgeByLedger(this.#job, gaps);
-      const steps = gaps.flatMap((due, index): Step[] => {
+      const steps = gaps.flatMap((row, index): Step[] => {
         const state = judged[index]?.closing;
-        const verdict = state ? { state } : (objectionTo(this.#job, due) ?? { withheld: null });
+        const verdict = state ? { state } : (objectionTo(this.#job, row) ?? { withheld: null });
         const changesNothing =
-          'withheld' in verdict && (verdict.withheld === due.withheld || due.state === 'exhausted');
-        return changesNothing ? [] : [{ due, outcome: outcomeOf(verdict) }];
+          'withheld' in verdict && (verdict.withheld === row.withheld || row.state === 'exhausted');
+        return changesNothing ? [] : [{ row, outcome: outcomeOf(verdict) }];
       });
       if (steps.length > 0) await this.#commit(lease, steps);
     }
   }
 
-  async #empty(lease: Lease): Promise<void> {
+  async #sendAllDue(lease: Lease): Promise<void> {
     const { gate } = this.#parts;
     const { signal, abort } = this.#job;
     const work = new TaskGroup(abort);
     const commit = batched((steps: DrainStep[]) => this.#commit(lease, steps));
     const passes = async () => {
       for (let again = true; again && !signal.aborted; ) {
-        const wasBusy = this.#moving.size > 0;
+        const wasBusy = this.#inProgress.size > 0;
         this.#woken = false;
-        this.#passing = true;
-        const taken = await this.#pass((due) => work.add(this.#follow(due, commit)));
-        this.#passing = false;
-        this.#changes.announce();
-        await this.#changes.until(() => this.#moving.size === 0 || this.#woken || signal.aborted);
+        this.#isSelecting = true;
+        const taken = await this.#pass((row) => work.add(this.#repairInOrder(row, commit)));
+        this.#isSelecting = false;
+        this.#changes.notify();
+        await this.#changes.until(() => this.#inProgress.size === 0 || this.#woken || signal.aborted);
         // After "no room", try again: the consumer may have made room, and admitted writes that were not sent use none.
         again = this.#woken || (gate.halt?.kind === 'no room' && (wasBusy || taken > 0));
       }
@@ -158,25 +166,25 @@ export class Drain {
   }
 
   /** Starts the due writes, lane by lane, and counts them. `wake` ends it early, since new writes may have priority. */
-  async #pass(take: (due: Due) => void): Promise<number> {
+  async #pass(take: (row: OutboxRow) => void): Promise<number> {
     const { gate, outbox } = this.#parts;
     const { signal } = this.#job;
     const mayGoOn = (lane: Lane) => !this.#woken && gate.isOpen(lane === 'retries');
     let taken = 0;
     await gate.look();
     for (const lane of LANES) {
-      const window = WINDOW[lane === 'retries' ? 'retries' : 'fresh'];
-      const limit = Math.min(gate.chunkSize, window / 2);
-      for (let after: Due | undefined; ; ) {
-        await this.#changes.until(() => this.#moving.size <= window - limit || this.#woken || signal.aborted);
+      const most = MOST_IN_PROGRESS[lane === 'retries' ? 'retries' : 'fresh'];
+      const limit = Math.min(gate.chunkSize, most / 2);
+      for (let after: OutboxRow | undefined; ; ) {
+        await this.#changes.until(() => this.#inProgress.size <= most - limit || this.#woken || signal.aborted);
         if (!mayGoOn(lane)) break;
-        const except = [...this.#moving, ...this.#unsettled];
-        const due = await outbox.due(lane, { after, except, limit });
-        if (due.length === 0) break;
-        after = due.at(-1);
-        if (lane !== 'retries') due.sort((a, b) => a.writtenAt - b.writtenAt);
-        for (let at = 0; at < due.length && gate.isOpen(lane === 'retries'); at += gate.chunkSize) {
-          const admitted = await gate.admit(due.slice(at, at + gate.chunkSize).filter((each) => this.#isWanted(each)));
+        const except = [...this.#inProgress, ...this.#unsettled];
+        const rows = await outbox.due(lane, { after, except, limit });
+        if (rows.length === 0) break;
+        after = rows.at(-1);
+        if (lane !== 'retries') rows.sort((a, b) => a.writtenAt - b.writtenAt);
+        for (let at = 0; at < rows.length && gate.isOpen(lane === 'retries'); at += gate.chunkSize) {
+          const admitted = await gate.admit(rows.slice(at, at + gate.chunkSize).filter((each) => this.#isWanted(each)));
           admitted.forEach(take);
           taken += admitted.length;
         }
@@ -187,91 +195,89 @@ export class Drain {
     return taken;
   }
 
-  /** Repairs one write. A key's writes are verified concurrently, but handed in order to the sink, which keeps that order. */
-  async #follow(due: Due, commit: Commit): Promise<void> {
-    const { id, key, writtenAt } = due;
-    const earlier = this.#lastOfKey.get(key);
-    let letNextGo = (_: Predecessor | undefined | Promise<Predecessor | undefined>) => {};
-    const own = new Promise<Predecessor | undefined>((resolve) => {
-      letNextGo = resolve;
-    });
-    this.#lastOfKey.set(key, own);
-    this.#moving.add(id);
-    let last = earlier;
-    const repair = async () => {
-      const verdict = await this.#verdictOn(due, commit);
-      const before = await earlier;
-      if (!verdict) return;
-      if (!('render' in verdict)) {
-        if ('withheld' in verdict)
-          this.#parts.onFailure?.(key, { code: 'error', text: `it waits for a setting (${verdict.withheld})` });
-        await commit({ due, outcome: outcomeOf(verdict) });
-        return;
-      }
-      const prepared = verdict.render(before);
-      const committing = commit({ due, outcome: { is: 'prepared', ...prepared } });
-      last = Promise.resolve({ sequencer: prepared.sequencer, writtenAt });
-      // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed before.
-      if (due.failedAt === null) letNextGo(last);
-      const stored = await committing;
-      if (stored) await this.#sending(() => this.#send(verdict.due, stored, commit));
-    };
+  /**
+   * Repairs one write. A key's writes are verified concurrently, but handed to the sink in order, and the sink keeps that
+   * order. So each write waits for the previous one of its key, and then releases the next.
+   */
+  async #repairInOrder(row: OutboxRow, commit: Commit): Promise<void> {
+    const { id, key, failedAt } = row;
+    const place = this.#keyOrder.join(key);
+    this.#inProgress.add(id);
     try {
-      const repairing = repair();
+      const repairing = this.#repair(row, place, commit);
       // A retry that hangs must not block its key's later writes for ever, so they wait only for `patienceMs`.
-      if (due.failedAt !== null && !(await endsWithin(this.#job.patienceMs, repairing))) letNextGo(last);
+      if (failedAt !== null && !(await endsWithin(this.#job.patienceMs, repairing))) place.releaseNext();
       await repairing;
     } finally {
-      letNextGo(last);
-      if (this.#lastOfKey.get(key) === own) this.#lastOfKey.delete(key);
-      this.#moving.delete(id);
-      this.#parts.gate.leave(due);
-      this.#changes.announce();
+      place.leave();
+      this.#inProgress.delete(id);
+      this.#parts.gate.leave(row);
+      this.#changes.notify();
     }
   }
 
-  #isWanted({ key, failedAt }: Due): boolean {
+  /** Verifies a write, and then either closes or withholds it, or stores its message and sends that. */
+  async #repair(row: OutboxRow, place: Place<Predecessor>, commit: Commit): Promise<void> {
+    const verdict = await this.#verdictOn(row, commit);
+    const predecessor = await place.previous;
+    if (!verdict) return;
+    if (!('render' in verdict)) {
+      if ('withheld' in verdict)
+        this.#parts.onFailure?.(row.key, { code: 'error', text: `it waits for a setting (${verdict.withheld})` });
+      await commit({ row, outcome: outcomeOf(verdict) });
+      return;
+    }
+    const prepared = verdict.render(predecessor);
+    const committing = commit({ row, outcome: { is: 'prepared', ...prepared } });
+    place.passOn({ sequencer: prepared.sequencer, writtenAt: row.writtenAt });
+    // When a message fails, the sink also fails its key's later messages. So those wait if this write has failed before.
+    if (row.failedAt === null) place.releaseNext();
+    const stored = await committing;
+    if (stored) await this.#sending(() => this.#send(verdict.row, stored, commit));
+  }
+
+  #isWanted({ key, failedAt }: OutboxRow): boolean {
     return this.#parts.gate.isOpen(failedAt !== null) && !this.#stalledKeys.has(key);
   }
 
   /** Undefined when it is not to be sent or closed in this turn. */
-  async #verdictOn(due: Due, commit: Commit) {
+  async #verdictOn(row: OutboxRow, commit: Commit) {
     const { signal } = this.#job;
     try {
-      return await this.#verify(due, () => this.#isWanted(due));
+      return await this.#verify(row, () => this.#isWanted(row));
     } catch (error) {
       if (signal.aborted && error === signal.reason) return undefined;
       if (!(error instanceof StoreError || error instanceof TableFailure)) throw error;
-      await this.#fail(due, error, error instanceof StoreError && !isUnanswered(error), commit);
+      await this.#fail(row, error, error instanceof StoreError && !isUnanswered(error), commit);
       return undefined;
     }
   }
 
-  async #send(due: Due, { message: body, sequencer }: Prepared, commit: Commit): Promise<void> {
-    const { id, key, sends } = due;
+  async #send(row: OutboxRow, { message: body, sequencer }: Prepared, commit: Commit): Promise<void> {
+    const { id, key, sends } = row;
     const message = { body, bucket: this.#job.store.bucket, key, sendId: `${id}/${sends}` };
-    if (!this.#isWanted(due)) return;
+    if (!this.#isWanted(row)) return;
     let receipt: Receipt;
     try {
       this.#sink ??= openSink(this.#job.pipeline);
-      receipt = await (await this.#sink).send(message, () => this.#isWanted(due));
+      receipt = await (await this.#sink).send(message, () => this.#isWanted(row));
     } catch (error) {
       const kind = error instanceof SinkError ? error.kind : 'broken';
-      if (kind !== 'untried') await this.#fail(due, error, kind !== 'unanswered' && kind !== 'throttled', commit);
+      if (kind !== 'untried') await this.#fail(row, error, kind !== 'unanswered' && kind !== 'throttled', commit);
       return;
     }
     this.#parts.gate.noteAccepted();
-    await commit({ due, outcome: { is: 'sent' }, accepted: eventOf(due, sequencer, receipt) });
+    await commit({ row, outcome: { is: 'sent' }, accepted: eventOf(row, sequencer, receipt) });
   }
 
-  async #fail(due: Due, cause: unknown, wasAnswered: boolean, commit: Commit): Promise<void> {
-    const { key } = due;
+  async #fail(row: OutboxRow, cause: unknown, wasAnswered: boolean, commit: Commit): Promise<void> {
+    const { key } = row;
     const problem = problemOf(cause);
     const refused = cause instanceof SinkError && cause.refused;
-    this.#parts.gate.noteFailure(due, problem, wasAnswered);
-    if (due.failedAt === null) this.#stalledKeys.add(key);
+    this.#parts.gate.noteFailure(row, problem, wasAnswered);
+    if (row.failedAt === null) this.#stalledKeys.add(key);
     this.#parts.onFailure?.(key, problem);
-    await commit({ due, outcome: { is: 'failed', problem, refused } });
+    await commit({ row, outcome: { is: 'failed', problem, refused } });
   }
 
   /** One fenced transaction for all steps that are ready. Gives the message to send for each that was prepared. */
@@ -284,17 +290,17 @@ export class Drain {
     const changed = await fenced(db, lease, async (tx) => {
       const settled = await settle(tx, steps, outbox.policy);
       // A gap that was not updated is locked by a consumer that is recording it. Waiting could deadlock that consumer.
-      const events = steps.flatMap(({ due, accepted }) => (accepted && settled.has(due.id) ? accepted : []));
+      const events = steps.flatMap(({ row, accepted }) => (accepted && settled.has(row.id) ? accepted : []));
       if (events.length > 0 && pipeline.confirm === 'sink') await recordEvents(tx, pipelineId, 'sink', events);
       if (sent + refused > 0) await count?.(tx, { sent, refused });
       return settled;
     });
 
     meter.sent += sent;
-    return steps.map(({ due, outcome }) => {
+    return steps.map(({ row, outcome }) => {
       this.tally.add(outcome);
-      if (!changed.has(due.id)) this.#unsettled.add(due.id);
-      return changed.has(due.id) && outcome.is === 'prepared' ? (changed.get(due.id) ?? outcome) : undefined;
+      if (!changed.has(row.id)) this.#unsettled.add(row.id);
+      return changed.has(row.id) && outcome.is === 'prepared' ? (changed.get(row.id) ?? outcome) : undefined;
     });
   }
 }

@@ -67,7 +67,7 @@ async function leftBy(predecessorId: number, job: Job, scope: Scope, writes: rea
   const place = placer({ ...scope, coverage: await readCoverage(db, predecessorId) }, -Infinity);
   const { missing } = await compareWithLedger(former, writes);
   const appeared = new Set((await sortByNotes(former, scope, missing)).appeared);
-  const lost = missing.filter((write) => place(write) === 'due' || appeared.has(write));
+  const lost = missing.filter((write) => place(write) === 'expected' || appeared.has(write));
   const states = await gapStatesOf(db, predecessorId, lost);
   return lost.filter(
     (_, index) => wouldSend(states[index]) || isUnfinished(states[index]) || states[index] === 'withheld',
@@ -81,7 +81,7 @@ export async function sortOlder(job: Job, scope: Scope, writes: readonly Write[]
   // If the bucket was created within coverage, none of its objects can predate coverage, whatever their times.
   const place = placer(scope, -Infinity);
   const isInNewBucket = (write: Write) =>
-    bucketCreatedAt !== undefined && place({ ...write, writtenAt: bucketCreatedAt }) === 'due';
+    bucketCreatedAt !== undefined && place({ ...write, writtenAt: bucketCreatedAt }) === 'expected';
   const lost = new Set(predecessorIds.length === 0 ? unseen.filter(isInNewBucket) : []);
   for (const id of unseen.length > 0 ? predecessorIds : [])
     for (const write of await leftBy(id, job, scope, unseen)) lost.add(write);

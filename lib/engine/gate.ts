@@ -1,7 +1,7 @@
 import { allowUnfedResends, countWithheld, readBrakes } from '../db/brakes.js';
 import { cannotSeeReturns } from '../db/feeds.js';
 import { countUnfinished } from '../db/findings.js';
-import type { Due } from '../db/outbox.js';
+import type { OutboxRow } from '../db/outbox.js';
 import { isScheduled } from '../model/gap-states.js';
 import { Outage } from '../model/outage.js';
 import type { Problem } from '../support/problem.js';
@@ -99,7 +99,7 @@ export class Gate {
   }
 
   /** Waits for the rate limit, and returns the writes that may be sent. Call `leave` for each of them when it is done. */
-  async admit(chunk: readonly Due[]): Promise<Due[]> {
+  async admit(chunk: readonly OutboxRow[]): Promise<OutboxRow[]> {
     let room = await this.#room();
     const admitted = await this.#withinUnfedAllowance(
       chunk.filter(({ state, usesAttempt }) => {
@@ -115,7 +115,7 @@ export class Gate {
     return admitted;
   }
 
-  leave({ state }: Due): void {
+  leave({ state }: OutboxRow): void {
     if (state === 'open') this.#entering--;
   }
 
@@ -124,18 +124,18 @@ export class Gate {
   }
 
   /** Counts a failure of the store or of the sink towards an outage. */
-  noteFailure({ failedAt }: Due, problem: Problem, wasAnswered: boolean): void {
+  noteFailure({ failedAt }: OutboxRow, problem: Problem, wasAnswered: boolean): void {
     this.#outages[failedAt === null ? 'fresh' : 'retries'].noteFailure(problem, wasAnswered);
   }
 
   /** Limits resends while the ledger is unfed. First sends were counted against the allowance when their gaps were found. */
-  async #withinUnfedAllowance(chunk: Due[]): Promise<Due[]> {
+  async #withinUnfedAllowance(chunk: OutboxRow[]): Promise<OutboxRow[]> {
     const { db, pipelineId, fedSince } = this.#job;
     const resends =
       fedSince < Infinity ? [] : chunk.filter(({ state, foundBy }) => state === 'sent' && isScheduled(foundBy));
     if (resends.length === 0) return chunk;
     const refused = new Set(resends.slice(Math.max(0, await allowUnfedResends(db, pipelineId, resends.length))));
-    return chunk.filter((due) => !refused.has(due));
+    return chunk.filter((row) => !refused.has(row));
   }
 
   async #room(): Promise<number> {

@@ -1,7 +1,7 @@
 import { moveGap } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
 import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
-import type { Due } from '../db/outbox.js';
+import type { OutboxRow } from '../db/outbox.js';
 import type { Closing, Prepared, Withholding } from '../db/settlement.js';
 import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
 import { isCovered } from '../model/cover.js';
@@ -36,14 +36,14 @@ interface Known extends Judged {
   highest: string;
 }
 
-type Verdict = Closing | Withholding | { due: Due; details?: ObjectDetails | undefined };
+type Verdict = Closing | Withholding | { row: OutboxRow; details?: ObjectDetails | undefined };
 
 /** Whether the gap is the removal of a whole key. `watch` also finds removals of a single version. */
-const endsKey = ({ inferred, versionId }: Due) => inferred && !versionId;
+const endsKey = ({ inferred, versionId }: OutboxRow) => inferred && !versionId;
 
 /** How the ledger alone closes a gap, if it does. Once a gap is sent, its original no longer closes it. */
 function closingOf(
-  gap: Due,
+  gap: OutboxRow,
   events: LedgerEvent[],
   history: KeyEvent[],
   store: StoreType,
@@ -56,18 +56,18 @@ function closingOf(
   return creation.etag === gap.etag && creation.writtenAt === gap.writtenAt && !gap.outlived ? undefined : 'superseded';
 }
 
-async function closingsByTable(job: Job, gaps: Due[]): Promise<Map<Due, Closing['state']>> {
+async function closingsByTable(job: Job, gaps: OutboxRow[]): Promise<Map<OutboxRow, Closing['state']>> {
   // A correction makes up for a message that we sent. The table's rows cannot show that, so the table is not asked.
   const asked = gaps.filter(({ corrects, purpose }) => !corrects && purpose !== 'replay');
   const answers = hasTable(job) ? await askTable(job, asked) : [];
   const closings = { processed: 'late', outdated: 'superseded' } as Partial<Record<Answer, Closing['state']>>;
   return new Map(
-    answers.flatMap((answer, index) => (closings[answer] ? [[asked[index] as Due, closings[answer]]] : [])),
+    answers.flatMap((answer, index) => (closings[answer] ? [[asked[index] as OutboxRow, closings[answer]]] : [])),
   );
 }
 
 /** Decides for each gap whether it is closed by what has reached the application since the gap was found. */
-export async function judgeByLedger(job: Job, gaps: Due[]): Promise<Judged[]> {
+export async function judgeByLedger(job: Job, gaps: OutboxRow[]): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
   const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), historiesOf(db, pipelineId, keys)]);
@@ -80,7 +80,7 @@ export async function judgeByLedger(job: Job, gaps: Due[]): Promise<Judged[]> {
 }
 
 /** Call this before asking the store, so that every event read here is older than the state that the store confirms. */
-async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
+async function readLedger(job: Job, writes: OutboxRow[]): Promise<Known[]> {
   const { db, pipelineId, store } = job;
   const { sequencers, precision } = store.traits;
   // Where sequencers are not timestamps, the re-emit of an old version must not sort after the versions that followed.
@@ -100,14 +100,14 @@ async function readLedger(job: Job, writes: Due[]): Promise<Known[]> {
  * A creation that the sink has accepted before is resent without a look-up in the store. With an application's table it
  * is looked up again, because no row will ever confirm a write that was overwritten.
  */
-const needsLookUp = (job: Job, { inferred, message, state }: Due) =>
+const needsLookUp = (job: Job, { inferred, message, state }: OutboxRow) =>
   !inferred && (message === null || state !== 'sent' || hasTable(job));
 
-function verdictOn({ store, pipeline }: Job, due: Due, { exists, details, replica }: LookUp): Verdict {
+function verdictFromLookUp({ store, pipeline }: Job, row: OutboxRow, { exists, details, replica }: LookUp): Verdict {
   if (!exists) return { state: 'superseded' };
   // MinIO announces no replica. But it does announce a copy of one, which is marked alike.
-  const mayBeReplica = replica && !store.traits.announcesReplicas && !due.corrects && !due.announced;
-  if (!mayBeReplica || pipeline.replicas === 'emit') return { due, details };
+  const mayBeReplica = replica && !store.traits.announcesReplicas && !row.corrects && !row.seenByWatch;
+  if (!mayBeReplica || pipeline.replicas === 'emit') return { row, details };
   return pipeline.replicas ? { state: 'dismissed', dismissal: 'replica' } : { withheld: 'replicas_undecided' };
 }
 
@@ -119,11 +119,11 @@ function gapMover(job: Job) {
   const { db, pipeline, pipelineId, store } = job;
   const graceEnd = store.http.clock.now() - pipeline.grace;
   const movedTo = new Map<string, number>();
-  return async (due: Due, { events }: Known, current: Write): Promise<Due | undefined> => {
-    const { gapId, key, writtenAt } = due;
+  return async (row: OutboxRow, { events }: Known, current: Write): Promise<OutboxRow | undefined> => {
+    const { gapId, key, writtenAt } = row;
     const wasAnnouncedSince =
       events.some(({ eventTime }) => eventTime >= writtenAt) || (movedTo.get(key) ?? -Infinity) >= writtenAt;
-    if (gapId === null || !isScheduled(due.foundBy) || due.state !== 'open' || due.versionId || wasAnnouncedSince)
+    if (gapId === null || !isScheduled(row.foundBy) || row.state !== 'open' || row.versionId || wasAnnouncedSince)
       return undefined;
     if (current.writtenAt + HEADER_PRECISION_MS < graceEnd) return undefined;
     movedTo.set(key, current.writtenAt + HEADER_PRECISION_MS);
@@ -132,13 +132,13 @@ function gapMover(job: Job) {
     if (write !== current && write.writtenAt < graceEnd) return undefined;
     movedTo.set(key, Math.max(write.writtenAt, writtenAt));
     if (!(await moveGap(db, pipelineId, gapId, write))) return undefined;
-    return { ...due, etag: write.etag, writtenAt: write.writtenAt, message: null };
+    return { ...row, etag: write.etag, writtenAt: write.writtenAt, message: null };
   };
 }
 
 /** What is recorded of a write's message that the sink has taken. */
 export function eventOf(
-  { key, versionId, kind, etag, writtenAt, purpose, runId }: Due,
+  { key, versionId, kind, etag, writtenAt, purpose, runId }: OutboxRow,
   sequencer: string,
   receipt: Receipt,
 ): Recordable {
@@ -149,7 +149,7 @@ export function eventOf(
 /** A write that is to be sent. Its sequencer may have to be higher than that of its key's previous message. */
 interface Verified {
   /** The write to announce. If the gap was moved, this is its key's current write. */
-  due: Due;
+  row: OutboxRow;
   render(before: Predecessor | undefined): Prepared;
 }
 
@@ -161,39 +161,39 @@ export function verifier(job: Job) {
   const { pipeline, store } = job;
   const dialect = pipeline.dialect ?? store.traits.dialect;
   const versioningSuspended = store.versioning === 'suspended';
-  const known = batched((writes: Due[]) => readLedger(job, writes));
+  const known = batched((writes: OutboxRow[]) => readLedger(job, writes));
   const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
   const moveOn = gapMover(job);
 
-  async function askStore(due: Due, ledger: Known): Promise<Verdict> {
-    const { key, versionId } = due;
+  async function askStore(row: OutboxRow, ledger: Known): Promise<Verdict> {
+    const { key, versionId } = row;
     // A removal is checked before every send, because a stale one could destroy a consumer's data.
-    if (due.inferred)
-      return (await isStillGone(store, key, versionId || undefined)) ? { due } : { state: 'superseded' };
-    if (!needsLookUp(job, due)) return { due };
-    const lookUp = await confirmWrite(store, due, due.reopened);
-    const moved = lookUp.replacedBy && (await moveOn(due, ledger, lookUp.replacedBy));
-    return moved ? verdictOn(job, moved, { ...lookUp, exists: true }) : verdictOn(job, due, lookUp);
+    if (row.inferred)
+      return (await isStillGone(store, key, versionId || undefined)) ? { row } : { state: 'superseded' };
+    if (!needsLookUp(job, row)) return { row };
+    const lookUp = await confirmWrite(store, row, row.reopened);
+    const moved = lookUp.replacedBy && (await moveOn(row, ledger, lookUp.replacedBy));
+    return moved ? verdictFromLookUp(job, moved, { ...lookUp, exists: true }) : verdictFromLookUp(job, row, lookUp);
   }
 
   /** Of the names that a creation's event may have had, the likeliest that the bucket's rule announces. */
-  function eventNameOf(due: Due): string | undefined {
-    if (due.kind !== 'created') return undefined;
-    const periods = periodsOf(job, due);
-    return eventNamesOf(due).find((eventName) => announcedIn(periods, { ...due, eventName }) === 'all');
+  function eventNameOf(row: OutboxRow): string | undefined {
+    if (row.kind !== 'created') return undefined;
+    const periods = periodsOf(job, row);
+    return eventNamesOf(row).find((eventName) => announcedIn(periods, { ...row, eventName }) === 'all');
   }
 
-  function sequencerOf(due: Due, { events, highest }: Known, before: Predecessor | undefined, goneAfter: number) {
+  function sequencerOf(row: OutboxRow, { events, highest }: Known, before: Predecessor | undefined, goneAfter: number) {
     // A replay leaves no gap, and the consumer may not have recorded it, so the ledger may lack its sequencer.
     const toPass =
-      before && store.traits.sequencers !== 'time' && before.writtenAt <= due.writtenAt ? before.sequencer : '';
+      before && store.traits.sequencers !== 'time' && before.writtenAt <= row.writtenAt ? before.sequencer : '';
     const last = toPass.padStart(64, '0') > highest.padStart(64, '0') ? toPass : highest;
-    if (!endsKey(due)) return reemitSequencer(due, last, store.type);
+    if (!endsKey(row)) return reemitSequencer(row, last, store.type);
     const hasOriginal = events.some(
-      ({ kind, eventTime, fromListing }) => kind === 'created' && eventTime === due.writtenAt && !fromListing,
+      ({ kind, eventTime, fromListing }) => kind === 'created' && eventTime === row.writtenAt && !fromListing,
     );
-    return removalSequencer(due, last, { hasOriginal, goneAfter }, store.type);
+    return removalSequencer(row, last, { hasOriginal, goneAfter }, store.type);
   }
 
   /** The bucket's own region, except where the relay puts the configured region in the events that it converts. */
@@ -202,31 +202,31 @@ export function verifier(job: Job) {
     return (await store.region()) || (dialect !== 'minio' && pipeline.region) || '';
   }
 
-  function markersOf({ gapId, runId, inferred, etag }: Due): Record<string, string> {
+  function markersOf({ gapId, runId, inferred, etag }: OutboxRow): Record<string, string> {
     if (gapId === null) return { [REPLAY_MARKER]: String(runId) };
     return { [GAP_MARKER]: String(gapId), ...(inferred && etag && { [ENDS_MARKER]: etag }) };
   }
 
   return async function verify(
-    due: Due,
+    row: OutboxRow,
     isWanted: () => boolean,
   ): Promise<Closing | Withholding | Verified | undefined> {
-    const { inferred } = due;
-    const ledger = await known(due);
-    if (ledger.closing && due.purpose !== 'replay') return { state: ledger.closing };
-    const objection = objectionTo(job, due);
+    const { inferred } = row;
+    const ledger = await known(row);
+    if (ledger.closing && row.purpose !== 'replay') return { state: ledger.closing };
+    const objection = objectionTo(job, row);
     if (objection) return objection;
     // The time is taken before the HEAD. The grace allows for clock skew between the store's nodes and its Date header.
     const goneAfter = store.http.clock.now() - HEADER_PRECISION_MS - pipeline.removalGrace;
-    const relisted = needsLookUp(job, due) && isWanted() ? await relist(due) : undefined;
+    const relisted = needsLookUp(job, row) && isWanted() ? await relist(row) : undefined;
     const verdict = relisted
-      ? verdictOn(job, due, relisted)
-      : await limit(async () => (isWanted() ? askStore(due, ledger) : undefined));
-    if (!verdict || !('due' in verdict)) return verdict;
-    const { due: write, details } = verdict;
+      ? verdictFromLookUp(job, row, relisted)
+      : await limit(async () => (isWanted() ? askStore(row, ledger) : undefined));
+    if (!verdict || !('row' in verdict)) return verdict;
+    const { row: write, details } = verdict;
     const rendering = { dialect, region: await regionOf(), versioningSuspended, keys: sentKeys(pipeline) };
     return {
-      due: write,
+      row: write,
       render(before) {
         const sequencer = sequencerOf(write, ledger, before, goneAfter);
         const eventName = eventNameOf(write);

@@ -16,7 +16,7 @@ import { Outage } from '../model/outage.js';
 import { problemOf } from '../support/errors.js';
 import { pause } from '../support/timing.js';
 import type { Job } from './job.js';
-import type { Page, Reader } from './sources.js';
+import type { Page, PageReader } from './sources.js';
 import { type Claim, walk } from './walk.js';
 
 // The stored ranges of runs are a job queue: any process takes the next one, under a lease, from its last committed page.
@@ -34,13 +34,17 @@ export type Visit = (
 export interface LeasedRange extends ClaimedRange {
   save(done: PageDone, also?: AlsoStore): Promise<void>;
   /** Reads the rest of the range, and visits each page. */
-  list(read: Reader, visit: Visit): Promise<void>;
+  list(read: PageReader, visit: Visit): Promise<void>;
 }
 
 /** Another process has taken over the range, or its run has ended. */
 class RangeGone extends LeaseLost {}
 
-function claimOf({ db, pipelineId }: Job, claimed: ClaimedRange, work: (range: LeasedRange) => Promise<void>): Claim {
+function claimOf(
+  { db, pipelineId }: Job,
+  claimed: ClaimedRange,
+  processRange: (range: LeasedRange) => Promise<void>,
+): Claim {
   const { runId, partition, lease } = claimed;
   const release = keepLease(db, lease);
   let isDone = false;
@@ -56,13 +60,13 @@ function claimOf({ db, pipelineId }: Job, claimed: ClaimedRange, work: (range: L
   }
 
   return {
-    async work(follow) {
-      async function list(read: Reader, visit: Visit): Promise<void> {
+    async run(follow) {
+      async function list(read: PageReader, visit: Visit): Promise<void> {
         for await (const page of follow(read(partition)))
           await visit(page, (done, also) => save({ ...done, rest: page.rest }, also));
       }
       try {
-        await work({ ...claimed, save, list });
+        await processRange({ ...claimed, save, list });
       } catch (error) {
         if (!(error instanceof RangeGone)) throw error;
       }
@@ -81,7 +85,7 @@ function claimOf({ db, pipelineId }: Job, claimed: ClaimedRange, work: (range: L
 interface Worker {
   /** On the database's clock. A range that has failed since then is not tried again. */
   turnBeganAt: number;
-  work(range: LeasedRange): Promise<void>;
+  processRange(range: LeasedRange): Promise<void>;
   /** Is called when ranges were freed from a process that has died. */
   onRescue?(): void;
 }
@@ -93,7 +97,7 @@ interface Worker {
 export async function workThrough(
   job: Job,
   queue: Queue,
-  { turnBeganAt, work, onRescue }: Worker,
+  { turnBeganAt, processRange, onRescue }: Worker,
 ): Promise<RangesLeft[]> {
   const { db, pipeline, signal } = job;
   const outage = new Outage();
@@ -107,7 +111,7 @@ export async function workThrough(
       if (await rescueRanges(db, queue, turnBeganAt)) onRescue?.();
     }
     const claimed = await claimRange(db, queue, { turnBeganAt, leaseMs: pipeline.lease });
-    return claimed && claimOf(job, claimed, work);
+    return claimed && claimOf(job, claimed, processRange);
   }
 
   for (;;) {

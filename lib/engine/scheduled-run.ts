@@ -50,85 +50,107 @@ function scheduledFinding(job: Job, write: Write, plan: Plan, storeNow: number):
   const { key, kind, writtenAt } = write;
   const foundBy = isCanary(key) ? 'drill' : 'scheduled';
   const { coverage, precision } = job.scope;
-  const covered = coveredSince(key, kind, coverage);
-  if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, covered - precision) && writtenAt <= storeNow)
+  const coverageStart = coveredSince(key, kind, coverage);
+  if (writtenAt >= Math.max(plan.checkedUntil ?? -Infinity, coverageStart - precision) && writtenAt <= storeNow)
     return findingOf(write, foundBy, storeNow - writtenAt, false);
   // The write's time does not show when it appeared, so latency is counted from the last run that would have found it.
   const stamped = writtenAt <= storeNow ? writtenAt : -Infinity;
-  const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, covered, job.bucketCreatedAt ?? -Infinity);
+  const after = Math.max(stamped, plan.comparedBefore ?? -Infinity, coverageStart, job.bucketCreatedAt ?? -Infinity);
   return findingOf(write, foundBy, Math.max(0, storeNow - after), true);
 }
 
+/** The writes whose key's last event contradicts the listing, each with the time at which that event was recorded. */
+async function contradictedWrites(
+  job: Job,
+  run: PlannedRun,
+  turnBeganAt: number,
+  writes: readonly Write[],
+  storeNow: number,
+) {
+  const removals = removalScope(job, run);
+  if (!removals) return new Map<Write, number>();
+  const current = currentPeriods(job.scope.rules);
+  const mayCorrect = (write: Write) =>
+    !isWithinGrace(write, run.to, storeNow) &&
+    removals.takes(write.key) &&
+    !isCanary(write.key) &&
+    announcedIn(current, write) !== 'none';
+  return contradictions(job, writes.filter(mayCorrect), turnBeganAt);
+}
+
 /**
- * Finds the gaps among a page's writes, whatever their times. With removals on, it also finds the keys whose last event
- * contradicts the listing.
+ * Sorts a page's writes by what a run does with them.
+ * - `expected`: the ledger lacks them, although their time says that an event was due. This is the ordinary loss.
+ * - `older`: the ledger lacks them, and they are dated before coverage.
+ * - `withinGrace`: their events may still be on the way.
  */
-export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
-  const { db, pipeline, pipelineId, store } = job;
-  const scope = scopeOfRun(job, run);
-  const place = placer(scope, rulesSince(run.plan, pipeline), lastListedAt(run.plan, pipeline));
-  const storeNow = store.http.clock.now();
-  const settled: Write[] = [];
-  const recent: Write[] = [];
+async function sortPage(job: Job, run: PlannedRun, scope: Scope, writes: readonly Write[], storeNow: number) {
+  const place = placer(scope, rulesSince(run.plan, job.pipeline), lastListedAt(run.plan, job.pipeline));
+  const toCompare: Write[] = [];
+  const withinGrace: Write[] = [];
   const ended = hasTable(job) ? endedVersions(writes) : undefined;
   for (const write of writes) {
     const placement = place(write);
     if (placement === 'outside' || ended?.has(write)) continue;
-    if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) settled.push(write);
+    if (placement === 'older' || !isWithinGrace(write, run.to, storeNow)) toCompare.push(write);
     // Only creations without a version id are tracked within their grace. A version stays, so a later run checks it.
-    else if (!write.versionId && write.kind === 'created') recent.push(write);
+    else if (!write.versionId && write.kind === 'created') withinGrace.push(write);
   }
-
-  const { missing } = await compareWithLedger(job, settled);
-  const due: Write[] = [];
+  const expected: Write[] = [];
   const older: Write[] = [];
-  for (const write of missing) (place(write) === 'due' ? due : older).push(write);
+  for (const write of (await compareWithLedger(job, toCompare)).missing)
+    (place(write) === 'expected' ? expected : older).push(write);
+  return { compared: toCompare.length, expected, older, withinGrace };
+}
+
+/** Finds the gaps among a page's writes. */
+export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number, writes: readonly Write[]) {
+  const { db, pipelineId, store } = job;
+  const scope = scopeOfRun(job, run);
+  const storeNow = store.http.clock.now();
+  const { compared, expected, older, withinGrace } = await sortPage(job, run, scope, writes, storeNow);
+  // An older write is lost only if it has appeared since the first listing of its key.
   const { noted, appeared, unseen } = await sortOlder(job, scope, older);
-  let young = await silentAmong(db, pipelineId, recent, scope.precision);
-  // The table is also asked about old keys, because the ledger must know a key to recognize its overwrite, and about
-  // writes within their grace, because those may be replaced before the next run.
+  let young = await silentAmong(db, pipelineId, withinGrace, scope.precision);
+
+  // Without an application's table, `unprocessed` gives all of its writes back. A table is also asked about old keys,
+  // because the ledger must know a key to recognize its overwrite, and about writes within their grace, because those may
+  // be replaced before the next run.
   const alsoAsked = hasTable(job)
     ? [...young.map(({ write }) => write), ...(run.kind === 'full' ? [...noted, ...unseen] : [])]
     : [];
-  const left = await unprocessed(job, [...due, ...appeared, ...alsoAsked]);
-  if (hasTable(job)) young = young.filter(({ write }) => left.has(write));
+  const stillToSend = await unprocessed(job, [...expected, ...appeared, ...alsoAsked]);
+  if (hasTable(job)) young = young.filter(({ write }) => stillToSend.has(write));
   await refuseMisspelt(
     job,
-    due.filter((write) => left.get(write) === 'missing'),
+    expected.filter((write) => stillToSend.get(write) === 'missing'),
   );
 
   const foundAt = store.http.clock.now();
   const findings = new Map<Write, Finding>();
-  for (const write of [...due, ...appeared].filter((each) => left.has(each))) {
+  for (const write of [...expected, ...appeared].filter((each) => stillToSend.has(each))) {
     const finding = scheduledFinding(job, write, run.plan, foundAt);
-    findings.set(write, Object.assign(finding, { isAnnouncement: left.get(write) === 'unproven' }));
+    findings.set(write, Object.assign(finding, { isAnnouncement: stillToSend.get(write) === 'unproven' }));
   }
 
   // A key that has had no event for longer than the grace has lost one, even if its newest write's event still arrives.
   for (const each of young.filter(({ silentSince }) => silentSince < run.to)) {
     const finding = findingOf(each.write, 'scheduled', foundAt - each.silentSince, false);
     // If the key has a row, the row may just be one write behind each time a run looks, so this is not counted as a loss.
-    findings.set(each.write, { ...finding, isAnnouncement: (left.get(each.write) ?? 'missing') !== 'missing' });
+    findings.set(each.write, { ...finding, isAnnouncement: (stillToSend.get(each.write) ?? 'missing') !== 'missing' });
     each.silentSince = each.write.writtenAt;
   }
 
-  const removals = removalScope(job, run);
-  if (removals) {
-    const current = currentPeriods(scope.rules);
-    const mayCorrect = (write: Write) =>
-      !isWithinGrace(write, run.to, storeNow) &&
-      removals.takes(write.key) &&
-      !isCanary(write.key) &&
-      announcedIn(current, write) !== 'none';
-    const wrong = await contradictions(job, writes.filter(mayCorrect), turnBeganAt);
-    const now = wrong.size > 0 ? await databaseNow(db) : 0;
-    for (const [write, wrongSince] of wrong) {
-      const finding = findings.get(write) ?? findingOf(write, 'scheduled', now - wrongSince, true);
-      findings.set(write, { ...finding, wrongSince });
-    }
+  // With removals on, a write is also sent again if its key's last event is false.
+  const contradicted = await contradictedWrites(job, run, turnBeganAt, writes, storeNow);
+  const now = contradicted.size > 0 ? await databaseNow(db) : 0;
+  for (const [write, wrongSince] of contradicted) {
+    const finding = findings.get(write) ?? findingOf(write, 'scheduled', now - wrongSince, true);
+    findings.set(write, { ...finding, wrongSince });
   }
+
   const beforeCoverage = noted.length + unseen.length;
-  const counts = { listed: writes.length, checked: settled.length - beforeCoverage, beforeCoverage };
+  const counts = { listed: writes.length, checked: compared - beforeCoverage, beforeCoverage };
   return { findings: [...findings.values()], counts, unseen, young };
 }
 

@@ -11,9 +11,9 @@ import type { Job, Lister } from './job.js';
 import { rangesOfPrefix, SplitPointSampler } from './partition.js';
 
 /** Where writes come from. A backfill stores it as JSON. */
-export type Source = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({ type: 'inventory' } & Inventory);
+export type WriteSource = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({ type: 'inventory' } & Inventory);
 
-export const LISTING: Source = { type: 'listing' };
+export const LISTING: WriteSource = { type: 'listing' };
 
 export interface Page {
   /** May include writes outside the filter or the window. */
@@ -97,14 +97,14 @@ async function* inventoried(store: Store, inventory: Inventory, partition: Parti
 }
 
 /** Parts that together hold all of a source: ranges of a listing, or the files of an inventory. */
-export async function partitionsOf(job: Job, source: Source, prefix: string): Promise<KeySpan[]> {
+export async function partitionsOf(job: Job, source: WriteSource, prefix: string): Promise<KeySpan[]> {
   if (source.type === 'listing') return rangesOfPrefix(job, prefix);
   return source.type === 'keys' ? [{ prefix }] : source.files.map(() => ({ prefix }));
 }
 
-export type Reader = (partition: Partition) => AsyncIterable<Page>;
+export type PageReader = (partition: Partition) => AsyncIterable<Page>;
 
-export function readerOf({ store }: Lister, source: Source, filter: KeyFilter): Reader {
+export function readerOf({ store }: Lister, source: WriteSource, filter: KeyFilter): PageReader {
   return (partition) => {
     if (source.type === 'listing') return listed(store, partition);
     return source.type === 'keys'

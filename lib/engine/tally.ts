@@ -1,4 +1,4 @@
-import type { Outcome } from '../db/settlement.js';
+import type { StepOutcome } from '../db/settlement.js';
 import type { Problem } from '../support/problem.js';
 
 /** What a drain has done. */
@@ -15,7 +15,7 @@ export class Tally {
   /** How many of the failures may be transient, because they were not refusals by the sink. */
   transient = 0;
 
-  add(outcome: Outcome): void {
+  add(outcome: StepOutcome): void {
     if (outcome.is === 'sent') this.sent++;
     if (outcome.is === 'closed') this[outcome.state]++;
     if (outcome.is === 'withheld' && outcome.withheld) this.withheld++;

@@ -7,7 +7,7 @@ import { isUnanswered } from '../store/store-error.js';
 import { TaskGroup } from '../support/concurrency.js';
 import { Failure, problemOf } from '../support/errors.js';
 import type { Lister } from './job.js';
-import type { Page, Reader } from './sources.js';
+import type { Page, PageReader } from './sources.js';
 
 // The pool of workers that reads a source's partitions side by side.
 
@@ -16,7 +16,7 @@ export type Follow = (pages: AsyncIterable<Page>) => AsyncIterable<Page>;
 
 /** One worker's hold on a partition. */
 export interface Claim {
-  work(follow: Follow): Promise<void>;
+  run(follow: Follow): Promise<void>;
   /** Is called if the work throws an error that concerns only this partition. */
   fail(error: Failure): Promise<void>;
   release?(): Promise<void>;
@@ -56,7 +56,7 @@ export async function walk(job: Lister, claimNext: () => Promise<Claim | undefin
 
   async function workOn(claim: Claim): Promise<void> {
     try {
-      await claim.work(follow);
+      await claim.run(follow);
     } catch (error) {
       if (signal.aborted && error === signal.reason) return;
       if (!isPartitionsFault(error)) throw error;
@@ -73,7 +73,7 @@ export async function walk(job: Lister, claimNext: () => Promise<Claim | undefin
     const timer = setTimeout(() => {
       if (allAreTaken || extraWorkers >= EXTRA_WORKERS_PER_LISTER * job.pipeline.listConcurrency) return;
       extraWorkers++;
-      workers.add(work(() => isStalled).finally(() => extraWorkers--));
+      workers.add(keepClaiming(() => isStalled).finally(() => extraWorkers--));
     }, job.patienceMs);
     return () => {
       isStalled = false;
@@ -82,7 +82,7 @@ export async function walk(job: Lister, claimNext: () => Promise<Claim | undefin
   }
 
   /** A worker always asks for one more, since the range that it finished may have made a run's last range ready. */
-  async function work(isNeeded = () => true): Promise<void> {
+  async function keepClaiming(isNeeded = () => true): Promise<void> {
     while (!signal.aborted && !outage.cause && isNeeded()) {
       const claim = await claimNext();
       allAreTaken ||= !claim;
@@ -97,11 +97,11 @@ export async function walk(job: Lister, claimNext: () => Promise<Claim | undefin
     if (allAreTaken || started >= job.pipeline.listConcurrency || spareListers.left <= 0) return;
     started++;
     spareListers.left--;
-    workers.add(work().finally(() => spareListers.left++));
+    workers.add(keepClaiming().finally(() => spareListers.left++));
   }
 
   started++;
-  workers.add(work());
+  workers.add(keepClaiming());
   await workers.ended();
 }
 
@@ -111,7 +111,7 @@ export async function walk(job: Lister, claimNext: () => Promise<Claim | undefin
  */
 export async function walkInMemory(
   job: Lister,
-  read: Reader,
+  read: PageReader,
   spans: readonly KeySpan[],
   visit: (page: Page) => Promise<void>,
 ): Promise<void> {
@@ -121,7 +121,7 @@ export async function walkInMemory(
     const { value: partition } = waiting.next();
     if (!partition) return undefined;
     return {
-      async work(follow) {
+      async run(follow) {
         for await (const page of follow(read(partition))) await visit(page);
       },
       async fail(error) {

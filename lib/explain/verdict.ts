@@ -241,7 +241,7 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   }
   const next = [sendStep(write, circumstances)];
   const place = placer({ filter: health, coverage, rules: health.rules, precision: 0 }, -Infinity);
-  if (place(write) !== 'due' && !circumstances.appeared.some((each) => isSameWrite(each, write))) {
+  if (place(write) !== 'expected' && !circumstances.appeared.some((each) => isSameWrite(each, write))) {
     const because = `No delivery is on record, but it was there before coverage began or the rule took it in, so runs leave it alone. It may well have been delivered.`;
     return { verdict: 'before_coverage', because, next };
   }

@@ -1,3 +1,12 @@
+/**
+ * - `open`: found, and not yet sent.
+ * - `sent`: the sink has accepted it, and it waits for the consumer's record.
+ * - `repaired`: delivered.
+ * - `late`: the original event arrived before anything was sent.
+ * - `superseded`: the object changed or vanished first, so nothing is sent.
+ * - `exhausted`: `maxAttempts` are used up.
+ * - `dismissed`: an operator or a setting has given it up.
+ */
 export const GAP_STATES = ['open', 'sent', 'repaired', 'late', 'superseded', 'exhausted', 'dismissed'] as const;
 export type GapState = (typeof GAP_STATES)[number];
 

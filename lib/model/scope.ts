@@ -64,11 +64,11 @@ export function announcedKinds({ filter, rules }: Pick<Scope, 'filter' | 'rules'
 }
 
 /**
- * - `due`: judging by its time, the write should have been announced within coverage.
+ * - `expected`: judging by its time, the write should have been announced within coverage.
  * - `older`: the write would be announced today, but is dated before its coverage or its rule. Either it existed then,
  *   or it was written later with an old time. Only the first listing can tell which.
  */
-type Placement = 'outside' | 'due' | 'older';
+type Placement = 'outside' | 'expected' | 'older';
 
 /**
  * Returns a function that gives a write's `Placement`. A former rule counts only if it may have been in force since
@@ -87,9 +87,9 @@ export function placer({ filter, coverage, rules, precision }: Scope, rulesSince
     const wasAnnounced = justEnded.length > 0 && announcedIn(justEnded, write) !== 'none';
     const otherwise = isAnnounced || wasAnnounced ? 'older' : 'outside';
     if (writtenAt < coveredSince(key, kind, coverage) - precision) return otherwise;
-    if (rules.periods.length <= 1) return isAnnounced ? 'due' : 'outside';
+    if (rules.periods.length <= 1) return isAnnounced ? 'expected' : 'outside';
     const then = (isAnnounced ? rules.periods : recent).filter((period) => wasInForce(period, writtenAt, precision));
-    return then.length > 0 && announcedIn(then, write) !== 'none' ? 'due' : otherwise;
+    return then.length > 0 && announcedIn(then, write) !== 'none' ? 'expected' : otherwise;
   };
 }
 

@@ -32,7 +32,10 @@ export function datePrefixes(template: string, timeZone: string, from: number, t
   return [...prefixes];
 }
 
-/** Modification times in [from, to). A null `from` is no lower bound. */
+/**
+ * Modification times in [from, to). A null `from` is no lower bound. A scheduled run compares all that it lists and that is
+ * older than `to`: there, `from` only chooses the dates to list.
+ */
 export interface Window {
   from: number | null;
   to: number;
@@ -41,11 +44,11 @@ export interface Window {
 /** Frozen in the run's row, so that a resumed or shared run keeps it. */
 export interface Plan {
   filter: WriteFilter;
-  /** On the store's clock. */
+  /** On the store's clock, as all times here are. The run's own `startedAt` is on the database's. */
   startedAt: number;
   /** The watermark when the run began. */
   checkedUntil: number | null;
-  /** When every key was last listed, or earlier. */
+  /** Every key has been listed since this time. Null if none has. */
   listedBefore: number | null;
   /** Every write that could be listed before this time has been compared. Absent when no run has done that yet. */
   comparedBefore?: number | undefined;
@@ -117,7 +120,7 @@ export function datesOf({ datePrefix, timeZone }: Pipeline, { from, to }: Window
   return datePrefix && from !== null ? datePrefixes(datePrefix, timeZone, from, to) : undefined;
 }
 
-export interface DueRuns {
+export interface RunsToStart {
   /** The run that checks recent writes. A due full run takes this place, unless a windowed run would list fewer keys. */
   recent: PlannedRun;
   /** Whether full runs are sweeps, which come after the `recent` run and take the time that is left. */
@@ -126,7 +129,7 @@ export interface DueRuns {
   sweep?: PlannedRun;
 }
 
-export function planRuns(pipeline: Pipeline, circumstances: Circumstances): DueRuns {
+export function planRuns(pipeline: Pipeline, circumstances: Circumstances): RunsToStart {
   const { state, scope, hadFirstListing, storeNow, forceFull, fullIsUnderWay } = circumstances;
   const { fullRunAge } = state;
   const watermark = trueWatermark(state, storeNow);

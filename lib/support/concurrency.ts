@@ -79,7 +79,7 @@ export function batched<In, Out>(work: (inputs: In[]) => Promise<Out[]>): (input
 export class Changes {
   #waiting: (() => void)[] = [];
 
-  announce(): void {
+  notify(): void {
     for (const wake of this.#waiting.splice(0)) wake();
   }
 

@@ -35,7 +35,7 @@ interface Item<Entry> {
  */
 export class Dispatcher<Entry> implements Sink {
   /** Each object's unsettled messages. The first is ready or under way. */
-  private readonly lanes = new Map<string, Item<Entry>[]>();
+  private readonly queuesByObject = new Map<string, Item<Entry>[]>();
   private ready: Item<Entry>[] = [];
   private readonly closing = new AbortController();
   private readonly sender = randomInt(1, 2 ** 31);
@@ -65,9 +65,9 @@ export class Dispatcher<Entry> implements Sink {
       const object = `${message.bucket}/${message.key}`;
       const { entry, bytes } = this.transport.encode(this.pack(message));
       const item = { entry, bytes, object, isWanted, resolve: () => resolve(receipt), reject };
-      const lane = this.lanes.get(item.object);
-      if (lane) return void lane.push(item);
-      this.lanes.set(item.object, [item]);
+      const queue = this.queuesByObject.get(item.object);
+      if (queue) return void queue.push(item);
+      this.queuesByObject.set(item.object, [item]);
       this.ready.push(item);
       this.schedule();
     });
@@ -79,9 +79,9 @@ export class Dispatcher<Entry> implements Sink {
 
   close(): void {
     this.closing.abort();
-    for (const item of [...this.lanes.values()].flat())
+    for (const item of [...this.queuesByObject.values()].flat())
       item.reject(this.error('the sink was closed before it answered', item.tried ? 'unanswered' : 'untried'));
-    this.lanes.clear();
+    this.queuesByObject.clear();
     this.ready = [];
     this.transport.close();
   }
@@ -181,20 +181,20 @@ export class Dispatcher<Entry> implements Sink {
 
   private accept(item: Item<Entry>): void {
     item.resolve();
-    const lane = this.lanes.get(item.object);
-    lane?.shift();
-    if (lane?.[0]) this.ready.push(lane[0]);
-    else this.lanes.delete(item.object);
+    const queue = this.queuesByObject.get(item.object);
+    queue?.shift();
+    if (queue?.[0]) this.ready.push(queue[0]);
+    else this.queuesByObject.delete(item.object);
     this.schedule();
   }
 
   /** The object's later messages fail too: they must not overtake this one. */
   private fail(item: Item<Entry>, { kind, message }: Pick<SinkError, 'kind' | 'message'>): void {
     item.reject(this.error(message, item.tried ? kind : 'untried'));
-    for (const later of this.lanes.get(item.object)?.slice(1) ?? []) {
+    for (const later of this.queuesByObject.get(item.object)?.slice(1) ?? []) {
       later.reject(this.error(`an earlier message of the same key failed: ${message}`, 'untried'));
     }
-    this.lanes.delete(item.object);
+    this.queuesByObject.delete(item.object);
   }
 
   private error(cause: string, kind: SinkError['kind']): SinkError {

@@ -169,7 +169,7 @@ function metricFamilies({ pipelines, closed, streams, now, quarantined, latencyB
     pipeline(
       'counter',
       'announcements_total',
-      'Only under "feed: none": writes that were found, to be announced.',
+      'Only under "feed: none" or "table": writes that were found, to be announced.',
       (p) =>
         p.feed === 'none' || p.feed === 'table'
           ? gapsIn(p.gapTotals.filter(({ origin }) => origin === 'announcement'))

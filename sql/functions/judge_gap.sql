@@ -1,5 +1,4 @@
--- Fills in the columns that a new gap is judged by. Its limit is the scheduled job's max_interval at the time of the
--- loss, regardless of when the gap is found and of the settings of the process that finds it.
+-- Stores with a new gap when its event was lost, and the maxInterval that was in force then, whatever settings its finder has.
 CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
 LANGUAGE plpgsql
 AS $$

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { openSink } from '../../lib/transports/destinations.js';
 import { buildRelease } from '../deploy/releases.js';
-import { BINARY, start, start } from '../services/binary.js';
+import { BINARY, start } from '../services/binary.js';
 import { startKafka } from '../services/kafka.js';
 import { startNats } from '../services/nats.js';
 import { startRabbit } from '../services/rabbitmq.js';

@@ -7,13 +7,14 @@ import { history, markers, routing, upgrade } from './growth.js';
 import { dates, flat, ledger, million, older, pipelines, rclone, removals } from './listing.js';
 import { IS_TINY } from './measure.js';
 import { pods, synthetic } from './pods.js';
+import { scrape } from './scrape.js';
 import { help, record, relay, repair } from './sending.js';
 import { check, table } from './table.js';
 import { flood, watch } from './watch.js';
 
 const BENCHMARKS = {
   ...{ help, rclone, removals, older, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
-  ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog, check, table },
+  ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog, check, table, scrape },
 };
 
 const chosen = process.argv.slice(2).filter((argument) => argument !== '--tiny');

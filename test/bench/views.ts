@@ -5,10 +5,10 @@ import { rows } from '../../lib/db/database.js';
 import { startMonitor } from '../harness/monitor.js';
 import { DASHBOARD, EXAMPLES, panelQuery } from '../harness/public-sql.js';
 import { build } from '../services/binary.js';
-import { median, ROUNDS } from './measure.js';
+import { IS_TINY, median, ROUNDS } from './measure.js';
 import { seededDatabase } from './views/database.js';
 
-// Times the usual queries on a million gaps and ten million ledger rows: npm run bench:views
+// Times the usual queries on a million gaps and ten million ledger rows: npm run bench:views [-- --tiny]
 
 const TARGET_MS = 100;
 
@@ -66,11 +66,18 @@ async function measure(cases: Case[]): Promise<number[]> {
   return medians;
 }
 
-const [version] = await rows(db, sql<{ server_version: string }>`SHOW server_version`);
-console.log(`Postgres ${version?.server_version}; ${cpus().length} x ${cpus()[0]?.model}; load ${loadavg()[0]}`);
-const slow = (await measure(usual)).filter((time) => time >= TARGET_MS);
-console.log(`${usual.length - slow.length} of ${usual.length} are under ${TARGET_MS} ms. Wider ranges have no target:`);
-await measure(wide);
+if (IS_TINY) {
+  for (const [, work] of [...usual, ...wide]) await work();
+  console.log('views works');
+} else {
+  const [version] = await rows(db, sql<{ server_version: string }>`SHOW server_version`);
+  console.log(`Postgres ${version?.server_version}; ${cpus().length} x ${cpus()[0]?.model}; load ${loadavg()[0]}`);
+  const slow = (await measure(usual)).filter((time) => time >= TARGET_MS);
+  console.log(
+    `${usual.length - slow.length} of ${usual.length} are under ${TARGET_MS} ms. Wider ranges have no target:`,
+  );
+  await measure(wide);
+  process.exitCode = slow.length > 0 ? 1 : 0;
+}
 await monitor.kill();
 await stop();
-process.exitCode = slow.length > 0 ? 1 : 0;

@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { loadConfig, onePipeline } from '../../lib/config/load.js';
+import { kafkaLink } from '../../lib/transports/kafka/client.js';
 import {
   backfillBucket,
   bucketsOf,
@@ -147,12 +149,21 @@ const READ_TO_END = {
     };
     await servers.nats.api(`CONSUMER.DURABLE.CREATE.${name}.${DURABLE}`, { stream_name: name, config });
     const connection = await servers.nats.client();
-    const { reply } = await connection.request(`$JS.API.CONSUMER.MSG.NEXT.${name}.${DURABLE}`, '1');
+    const inbox = connection.subscribe('pulled', { max: 1 });
+    connection.publish(`$JS.API.CONSUMER.MSG.NEXT.${name}.${DURABLE}`, '1', { reply: 'pulled' });
+    const { reply } = (await inbox[Symbol.asyncIterator]().next()).value;
     await connection.request(reply, '').finally(() => connection.close());
     await registerReader(`NATS subject ${subject}`);
   },
-  async kafka({ name, consumeAs }, { registerReader }) {
-    await consumeAs(DURABLE);
+  async kafka({ name, messages, settings }, { registerReader }) {
+    const [{ partition }] = await messages();
+    const link = await kafkaLink(onePipeline(await loadConfig({ overrides: { bucket: 'any', ...settings } })).sink);
+    const topics = [{ topic: name, partitions: [{ partition, offset: '1' }] }];
+    await link.ask(async ({ cluster }) => {
+      const coordinator = await cluster.findGroupCoordinator({ groupId: DURABLE });
+      await coordinator.offsetCommit({ groupId: DURABLE, groupGenerationId: -1, memberId: '', topics });
+    });
+    link.close();
     await registerReader(`Kafka topic ${name}`);
   },
   async kinesis({ stream }, { db, bucket }) {

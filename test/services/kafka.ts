@@ -35,8 +35,6 @@ export async function startKafka() {
       return {
         name,
         publish: (lines: string[], ...more: string[]) => run(['-P', '-t', name, ...more], lines.join('\n')),
-        /** Reads one record in a consumer group, which commits its offset. */
-        consumeAs: (group: string) => run(['-G', group, '-c', '1', '-X', 'auto.offset.reset=earliest', name]),
         /** All that it keeps, by time. */
         async messages() {
           const lines = (await run(['-C', '-t', name, '-e', '-J', '-X', 'fetch.wait.max.ms=10'])).split('\n');

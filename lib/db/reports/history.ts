@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import type { Dismissal, FoundBy, GapState } from '../../model/gap-states.js';
+import type { Dismissal, GapState } from '../../model/gap-states.js';
 import type { LedgerEvent, Write } from '../../model/types.js';
 import { type Database, rows } from '../database.js';
 import { interval, millis, timestamp } from '../fragments.js';
@@ -94,10 +94,9 @@ export interface Delivery extends LedgerEvent {
   replayId: string;
 }
 
-export interface GapHistory extends Write, Pick<GapRow, 'breached' | 'withheld' | 'isAnnouncement'> {
+export interface GapHistory extends Write, Pick<GapRow, 'origin' | 'foundBy' | 'breached' | 'withheld' | 'isAnnouncement'> {
   id: number;
   state: GapState;
-  foundBy: FoundBy;
   inferred: boolean;
   detectedAt: number;
   latency: number;
@@ -122,7 +121,7 @@ export function deliveriesOfKey(db: Database, pipelineId: number, key: string, l
     .execute();
 }
 
-const judged = <Value>(column: string) =>
+const fromView = <Value>(column: string) =>
   sql<Value>`(SELECT ${sql.ref(column)} FROM reconciler.gaps WHERE gaps.id = gap.id)`;
 
 /** The gaps of one key's newest writes. */
@@ -137,7 +136,6 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       'last_error as lastError',
       'reason',
       'dismissal',
-      'found_by as foundBy',
       'is_announcement as isAnnouncement',
     ])
     .select([
@@ -146,8 +144,10 @@ export function gapsOfKey(db: Database, pipelineId: number, key: string, limit: 
       millis('detection_latency').as('latency'),
       millis('max_interval').as('limit'),
       millis<number | null>('closed_at').as('closedAt'),
-      judged<GapRow['withheld']>('withheld').as('withheld'),
-      judged<boolean>('breached').as('breached'),
+      fromView<GapRow['withheld']>('withheld').as('withheld'),
+      fromView<GapRow['origin']>('origin').as('origin'),
+      fromView<GapRow['foundBy']>('found_by').as('foundBy'),
+      fromView<boolean>('breached').as('breached'),
     ])
     .where((gap) => gap.and({ pipeline_id: pipelineId, key }))
     .orderBy('written_at', 'desc')

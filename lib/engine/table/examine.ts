@@ -62,16 +62,16 @@ export async function reviewAnswers({ db, pipeline, pipelineId, store, table, si
  * Readies the table for a turn, around the step that stores the turn's settings. It puts the outcome on record, and closes
  * the gaps whose re-emits have led to a row.
  */
-export async function withTable<T>(job: Job, publish: () => Promise<T>): Promise<T> {
+export async function withApplicationTable<T>(job: Job, storeSettings: () => Promise<T>): Promise<T> {
   const { db, pipelineId } = job;
   try {
     await reviewAnswers(job);
-    const published = await publish();
+    const stored = await storeSettings();
     const fit = await examine(job);
     if (fit) await noteTableProblems(db, pipelineId, { mismatch: fit.state === 'wrong' ? fit.why : null });
     if (fit?.state === 'wrong') throw held(fit.why);
     await confirmSentGaps(job);
-    return published;
+    return stored;
   } catch (error) {
     if (error instanceof TableFailure) await noteTableProblems(db, pipelineId, { error: error.message });
     throw error;

@@ -127,7 +127,7 @@ export class BackfillWork {
     const read = readerOf(job, plan.source, plan.filter);
     const { turnBeganAt } = policy;
     const visit = this.#feeder(lease, drain, turnBeganAt);
-    const walking = workThrough(job, { runId: id }, { turnBeganAt, work: (range) => range.list(read, visit) });
+    const walking = workThrough(job, { runId: id }, { turnBeganAt, processRange: (range) => range.list(read, visit) });
     both.add(walking.finally(() => drain.close()));
     both.add(drain.run((work) => this.#sendOrHalt(lease, gate, work)));
     await both.ended();

@@ -1,7 +1,7 @@
 import { gapStatesOf } from '../../db/findings.js';
 import { compare, oldestFirst } from '../../engine/compare.js';
 import type { Job } from '../../engine/job.js';
-import { partitionsOf, readerOf, type Source, type Unusable } from '../../engine/sources.js';
+import { partitionsOf, readerOf, type Unusable, type WriteSource } from '../../engine/sources.js';
 import { requireMatch, reviewAnswers } from '../../engine/table/examine.js';
 import { walkInMemory } from '../../engine/walk.js';
 import { feedWatermark, type Pull } from '../../feed/watermark.js';
@@ -23,7 +23,7 @@ interface BackfillRequest {
   from: number | undefined;
   to: number | undefined;
   prefix: string | undefined;
-  source: Source;
+  source: WriteSource;
   force: boolean;
   rate: number | undefined;
 }
@@ -178,7 +178,7 @@ export async function previewBackfill(
     preview.checked += checked;
     preview.newer += writes.filter((write) => write.writtenAt >= plan.to && isWanted(write, plan)).length;
     preview.toSend += due.length;
-    if (!job.table) preview.beforeCoverage += due.filter((write) => place(write) !== 'due').length;
+    if (!job.table) preview.beforeCoverage += due.filter((write) => place(write) !== 'expected').length;
     for (const each of unusable) {
       if (each.why !== 'cannot be read' && /\/"?\s*$/.test(each.key)) preview.folders.push(each.key);
       else preview.unusable.push(each);

@@ -1,8 +1,8 @@
 import { acquireLease, holding, keepLease, type Lease, runLease } from '../../db/leases.js';
 import { type Priority, type Queue, type RangesLeft, rangesLeft } from '../../db/ranges.js';
 import { finishRun, interruptRun, logFailedAttempt, readRun } from '../../db/runs.js';
-import { closeRun } from '../../engine/close-run.js';
 import type { Job } from '../../engine/job.js';
+import { workOnLastRange } from '../../engine/last-range.js';
 import { type LeasedRange, workThrough } from '../../engine/range-queue.js';
 import { gapFinder, type ScheduledRun } from '../../engine/scheduled-run.js';
 import { LISTING, readerOf } from '../../engine/sources.js';
@@ -42,7 +42,7 @@ export class Detection {
   readonly #turnBeganAt: number;
   readonly #planner: Planner;
   readonly #onFindingsDue: () => void;
-  readonly #work: TaskGroup;
+  readonly #tasks: TaskGroup;
   #feedStall: Problem | undefined;
 
   /** `turnBeganAt` is on the database's clock. `onFindingsDue` is called when a run's gaps no longer wait for its listing. */
@@ -53,7 +53,7 @@ export class Detection {
     this.#turnBeganAt = turnBeganAt;
     this.#planner = new Planner(job, forceFull, turnBeganAt);
     this.#onFindingsDue = onFindingsDue;
-    this.#work = new TaskGroup(job.abort);
+    this.#tasks = new TaskGroup(job.abort);
   }
 
   /** In the order in which they were taken up. */
@@ -72,8 +72,8 @@ export class Detection {
   }
 
   run(): Promise<void> {
-    this.#work.add(this.#takeSteps());
-    return this.#work.ended();
+    this.#tasks.add(this.#takeSteps());
+    return this.#tasks.ended();
   }
 
   /** Ends the runs whose windows this process closed. With `sendingProblem` they end as failed. */
@@ -149,7 +149,7 @@ export class Detection {
     const readProgress = async () =>
       (await rangesLeft(db, queue, this.#turnBeganAt)).map(({ runId, progress }) => `${runId} ${progress}`).join();
     let before = await readProgress();
-    const working = this.#work.add(this.#workThrough(queue));
+    const working = this.#tasks.add(this.#workThrough(queue));
     while (!(await endsWithin(patienceMs, working))) {
       const now = await readProgress();
       if (now === before) return;
@@ -160,7 +160,7 @@ export class Detection {
   async #workThrough(queue: Queue): Promise<void> {
     const left = await workThrough(this.#job, queue, {
       turnBeganAt: this.#turnBeganAt,
-      work: (range) => this.#workOn(range),
+      processRange: (range) => this.#processRange(range),
       onRescue: this.#onFindingsDue,
     });
     for (const each of left) await this.#leave(each);
@@ -170,13 +170,13 @@ export class Detection {
     }
   }
 
-  async #workOn(range: LeasedRange): Promise<void> {
+  async #processRange(range: LeasedRange): Promise<void> {
     const job = this.#job;
     // Another process may have queued this run a moment ago.
     const taken = this.#runs.get(range.runId) ?? (await this.#takeUpQueued(range.runId));
     const { run } = taken;
     if (range.isLast) {
-      const { lease, problem } = await closeRun(job, run, range, this.#turnBeganAt);
+      const { runLease: lease, problem } = await workOnLastRange(job, run, range, this.#turnBeganAt);
       if (!lease) return;
       taken.closed = { lease, release: keepLease(job.db, lease) };
       taken.problem ??= problem;

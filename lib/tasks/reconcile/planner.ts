@@ -9,7 +9,7 @@ import { planRanges } from '../../engine/partition.js';
 import type { ScheduledRun } from '../../engine/scheduled-run.js';
 import { filterOf } from '../../model/filter.js';
 import { listedScopeOf } from '../../model/scope.js';
-import { type DueRuns, type Plan, type PlannedRun, planRuns } from '../../model/window.js';
+import { type Plan, type PlannedRun, planRuns, type RunsToStart } from '../../model/window.js';
 
 /** Decides which runs one turn needs, and queues their ranges. */
 export class Planner {
@@ -49,7 +49,7 @@ export class Planner {
   /** An unfinished full run becomes a sweep once windowed runs list fewer keys, as when dates were added to the prefix. */
   async deferFullRuns(runs: ScheduledRun[]): Promise<void> {
     const full = runs.filter(({ kind, state, plan }) => state === 'running' && kind === 'full' && !plan.sweep);
-    if (full.length === 0 || !(await this.#dueRuns(runs)).sweepsAside) return;
+    if (full.length === 0 || !(await this.#runsToStart(runs)).sweepsAside) return;
     for (const { id } of full) await deferRanges(this.#job.db, id);
   }
 
@@ -63,11 +63,11 @@ export class Planner {
     if (!lease) return undefined;
     return holding(db, lease, async () => {
       const runs = await this.readRuns(known);
-      const due = (await this.#dueRuns(runs))[priority];
+      const planned = (await this.#runsToStart(runs))[priority];
       const willDo = ({ kind, plan }: ScheduledRun) =>
-        priority === 'sweep' ? kind === 'full' : !plan.sweep && (kind === 'full' || due?.kind === 'window');
+        priority === 'sweep' ? kind === 'full' : !plan.sweep && (kind === 'full' || planned?.kind === 'window');
       const current = runs.findLast((run) => this.isCurrent(run) && willDo(run));
-      return current ?? (due && this.#start(due, priority, runs, lease));
+      return current ?? (planned && this.#start(planned, priority, runs, lease));
     });
   }
 
@@ -75,7 +75,7 @@ export class Planner {
     return isDeepStrictEqual(plan.filter, filterOf(this.#job.pipeline));
   }
 
-  async #dueRuns(runs: ScheduledRun[]): Promise<DueRuns> {
+  async #runsToStart(runs: ScheduledRun[]): Promise<RunsToStart> {
     const { db, pipeline, pipelineId, store, scope } = this.#job;
     const isUnderWay = (run: ScheduledRun) =>
       run.state === 'running' && this.#hasOurFilter(run) && this.#turnBeganAt - run.startedAt < pipeline.fullEvery;
@@ -94,20 +94,20 @@ export class Planner {
    * At most two runs of a kind are unfinished. The first keeps its progress, however often a range of it fails. The second
    * checks all other keys afresh, and a new run replaces it once only failing ranges are left of it.
    */
-  async #start(due: PlannedRun, priority: Priority, runs: ScheduledRun[], lease: Lease) {
+  async #start(planned: PlannedRun, priority: Priority, runs: ScheduledRun[], lease: Lease) {
     const { db, pipelineId, signal } = this.#job;
-    const unfinished = runs.filter(({ kind, state }) => state === 'running' && kind === due.kind);
+    const unfinished = runs.filter(({ kind, state }) => state === 'running' && kind === planned.kind);
     const [first, second] = unfinished.filter((run) => this.#hasOurFilter(run));
     if (second) {
       const [left] = await rangesLeft(db, { runId: second.id }, this.#turnBeganAt);
       if (left && left.sound > 0) return undefined;
     }
-    const spans = await planRanges(this.#job, due);
+    const spans = await planRanges(this.#job, planned);
     if (signal.aborted) return undefined;
     const replaced = unfinished.filter((run) => run !== first).map(({ id }) => id);
     return fenced(db, lease, async (tx) => {
       await supersedeRuns(tx, replaced);
-      const run = await insertRun(tx, pipelineId, due);
+      const run = await insertRun(tx, pipelineId, planned);
       await insertRanges(tx, run.id, spans, priority);
       return run;
     });

@@ -8,7 +8,7 @@ import { retryPolicyOf } from '../../db/resends.js';
 import { addToRun } from '../../db/runs.js';
 import { findFilterMismatch } from '../../engine/filter-check.js';
 import type { Job } from '../../engine/job.js';
-import { withTable } from '../../engine/table/examine.js';
+import { withApplicationTable } from '../../engine/table/examine.js';
 import type { Tally } from '../../engine/tally.js';
 import { sendUnsent } from '../../feed/relay/unsent.js';
 import { announcedKinds } from '../../model/scope.js';
@@ -21,7 +21,7 @@ import { Sending } from './sending.js';
 import { blankOutcome, describeWindow, failureOf, type Outcome } from './summary.js';
 
 /** Stores the settings that health is judged by, and puts every change of them on record. */
-function publish({ db, pipeline, pipelineId, store, scope }: Job): Promise<SettingChanges | undefined> {
+function storeSettings({ db, pipeline, pipelineId, store, scope }: Job): Promise<SettingChanges | undefined> {
   return transaction(db, async (tx) => {
     const changed = await publishSettings(tx, pipelineId, pipeline, {
       storeType: store.type,
@@ -86,10 +86,10 @@ function problemOfListing({ signal }: Job, { problem, hasChecked }: Detection): 
   return { code: 'error', text: 'only the windows of earlier turns were checked; the next turn goes on' };
 }
 
-/** One pipeline's turn: it sends what is due, while it lists. The two halves meet in the outbox. */
+/** One pipeline's turn: it sends what is due, while it lists. Gaps pass through the outbox, and detection wakes the sender. */
 export async function takeTurn(job: Job, options: TurnOptions): Promise<Outcome> {
   const { db, pipeline, pipelineId } = job;
-  const changes = await withTable(job, () => publish(job)).catch(async (error) => {
+  const changes = await withApplicationTable(job, () => storeSettings(job)).catch(async (error) => {
     await sendUnsent(job);
     throw error;
   });

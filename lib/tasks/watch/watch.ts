@@ -150,7 +150,7 @@ export async function runWatch(
         room.pack();
         room.feedWatermark = feedWatermarkOf(pipeline, probe);
       }
-      clock.announce();
+      clock.notify();
       // `watch` ends only if the store refuses every pipeline, so that one refused pipeline does not stop the others.
       const isRefused = ({ listener }: Watched) => listener.refusal;
       const refusal = !pipelines.some(isPattern) && all.every(isRefused) && all[0]?.listener.refusal;
@@ -160,7 +160,7 @@ export async function runWatch(
   async function work(db: Database): Promise<void> {
     const tasks = new TaskGroup((error) => {
       end.abort(new Stopped('watch is ending', { cause: error }));
-      clock.announce();
+      clock.notify();
     });
     tasks.add(serve(watchRoutes(all), { address, signal }));
     const feeds = new StandingFeeds(db, config, { entries: config.configured, sourceOf: configuredSource });

@@ -6,8 +6,10 @@ import { openDatabase } from '../../../lib/db/database.js';
 import { migrate } from '../../../lib/db/migrations.js';
 import { sha256 } from '../../../lib/support/text.js';
 import { startPostgres } from '../../services/postgres.js';
+import { temporaryDirectory } from '../../services/process.js';
+import { IS_TINY, sized } from '../measure.js';
 
-const HOME = join(tmpdir(), 'bucket-reconciler-bench-views');
+const HOME = IS_TINY ? temporaryDirectory('views') : join(tmpdir(), 'bucket-reconciler-bench-views');
 const STAMP = join(HOME, 'seeded');
 /** The queries look back from now, so older data would let them off lightly. */
 const FRESH_FOR_MS = 2 * 3_600_000;
@@ -28,9 +30,9 @@ export async function seededDatabase() {
   const server = await startPostgres({ keepIn: HOME });
   const db = await openDatabase({ databaseUrl: server.url }, { queryTimeoutMs: 3_600_000 });
   if (!seeded) {
-    console.error(`Seeding about 4 GB in ${HOME}, which takes a few minutes.`);
+    if (!IS_TINY) console.error(`Seeding about 4 GB in ${HOME}, which takes a few minutes.`);
     await migrate(db);
-    await sql.raw(read('seed.sql')).execute(db);
+    await sql.raw(read('seed.sql').replaceAll('$SHRINK', String(sized(1, 1000)))).execute(db);
     await sql`VACUUM ANALYZE`.execute(db);
     writeFileSync(STAMP, fingerprint);
   }

@@ -1,5 +1,6 @@
 -- Ninety days of four pipelines that end now: a run every 5 minutes, ten million deliveries and a million gaps.
 -- Four fifths of the gaps are spread evenly. The rest come in ten storms of 20,000, the last one two hours ago.
+-- A tiny run divides the counts by $SHRINK.
 INSERT INTO reconciler.pipeline (name, bucket, prefix, suffix, events, confirm, mode, max_interval, full_every,
   watermark, watermark_by_database, last_full_at)
 SELECT name, name, '', '', '{created}', 'sink', 'repair', '15m', '24h', now() - interval '2m', now() - interval '2m', now()
@@ -17,7 +18,7 @@ ORDER BY at;
 INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, recorded_at, from_listing, source)
 SELECT 1 + n % 4, 'incoming/' || lpad((n / 10000)::text, 4, '0') || '/file-' || n || '.csv', '', md5(n::text),
   upper(to_hex(1700000000000000000 + n)), 'created', at, at, false, 'sink'
-FROM generate_series(1, 10000000) n, LATERAL (SELECT now() - interval '90 days' * (1 - n / 1e7::float8) AS at) written;
+FROM generate_series(1, 10000000 / $SHRINK) n, LATERAL (SELECT now() - interval '90 days' * (1 - n / 1e7::float8) AS at) written;
 
 INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, state, detected_at, closed_at,
   detection_latency, latency_is_bound, max_interval, attempts)
@@ -28,10 +29,10 @@ SELECT pipeline_id, 'incoming/' || lpad((n / 1000)::text, 4, '0') || '/lost-' ||
 FROM (
   SELECT row_number() OVER (ORDER BY at) AS n, * FROM (
     SELECT 1 + i % 4 AS pipeline_id, now() - interval '30m' - interval '90 days' * i / 800000 AS at
-    FROM generate_series(1, 800000) i
+    FROM generate_series(1, 800000 / $SHRINK) i
     UNION ALL
     SELECT 1, now() - interval '2h' - interval '9 days' * storm - interval '100ms' * i
-    FROM generate_series(0, 9) storm, generate_series(1, 20000) i
+    FROM generate_series(0, 9) storm, generate_series(1, 20000 / $SHRINK) i
   ) writes
 ) numbered,
 LATERAL (

@@ -21,25 +21,27 @@ const COLUMNS = `
   ORDER BY relname, attnum`;
 
 /** A time on the database's clock is written relative to now, so that a dump never ages. The store's clock is years away. */
-const timeLiteral = (value: string) => `CASE
-  WHEN abs(date_part('epoch', ${value}) - date_part('epoch', now())) < ${DAY_S} THEN format('now() + %L', ${value} - now())
+const timeLiteral = (value: string, now: string) => `CASE
+  WHEN abs(date_part('epoch', ${value}) - date_part('epoch', ${now})) < ${DAY_S} THEN format('now() + %L', ${value} - ${now})
   ELSE quote_nullable(${value}) END`;
 
-function literalOf({ name, type }): string {
+function literalOf({ name, type }, now: string): string {
   const column = pg.escapeIdentifier(name);
-  if (type === 'timestamp with time zone') return timeLiteral(column);
+  if (type === 'timestamp with time zone') return timeLiteral(column, now);
   if (type !== 'timestamp with time zone[]') return `quote_nullable(${column})`;
-  return `format('ARRAY[%s]::timestamptz[]', (SELECT string_agg(${timeLiteral('each')}, ', ') FROM unnest(${column}) each))`;
+  const times = `(SELECT string_agg(${timeLiteral('each', now)}, ', ') FROM unnest(${column}) each)`;
+  return `format('ARRAY[%s]::timestamptz[]', ${times})`;
 }
 
 export async function dumpRows(db: Database): Promise<string> {
   const columns = await db.query(COLUMNS);
+  const now = `'${new Date().toISOString()}'::timestamptz`;
   const statements = ['-- Made by "npm run dump". No trigger fires, so the order of the tables does not matter.'];
   statements.push('SET session_replication_role = replica;');
   for (const table of new Set(columns.map((column) => column.table))) {
     const own = columns.filter((column) => column.table === table);
     const rows = await db.query(
-      `SELECT concat_ws(', ', ${own.map(literalOf).join(', ')}) AS row FROM reconciler.${table}`,
+      `SELECT concat_ws(', ', ${own.map((column) => literalOf(column, now)).join(', ')}) AS row FROM reconciler.${table}`,
     );
     if (rows.length === 0) continue;
     const names = own.map(({ name }) => pg.escapeIdentifier(name)).join(', ');

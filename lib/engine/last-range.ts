@@ -11,15 +11,20 @@ import type { LeasedRange } from './range-queue.js';
 import { inferRemovals } from './removals.js';
 import { removalScope, type ScheduledRun, scopeOfRun } from './scheduled-run.js';
 
-interface Closed {
+interface CheckedRun {
   /** The run is ended under this lease, once its gaps are sent. Undefined if a later run has taken its place. */
-  lease: Lease | undefined;
+  runLease: Lease | undefined;
   /** Why the store would not say whether some key is gone. That fails the run, but does not hold back the watermark. */
   problem: Problem | undefined;
 }
 
-/** Works on a run's last range: it infers removals from what the other ranges did not list, and raises the watermark. */
-export async function closeRun(job: Job, run: ScheduledRun, range: LeasedRange, turnBeganAt: number): Promise<Closed> {
+/** Works on a run's last range: it infers removals from what the other ranges did not list, raises the watermark, and releases the run's gaps. */
+export async function workOnLastRange(
+  job: Job,
+  run: ScheduledRun,
+  range: LeasedRange,
+  turnBeganAt: number,
+): Promise<CheckedRun> {
   const { db, pipeline, pipelineId, store } = job;
   const problem = await inferRemovals(job, run, range, turnBeganAt);
   // If the rules changed during the run, its pages noted different scopes, so the first listing stays incomplete.
@@ -30,5 +35,5 @@ export async function closeRun(job: Job, run: ScheduledRun, range: LeasedRange, 
   const listedAll = run.kind === 'full' || !pipeline.datePrefix;
   if (listedAll && job.infersRemovals && store.versioning !== 'off' && removalScope(job, run))
     await endInference(db, pipelineId);
-  return { lease: await closeWindow(db, range.lease, pipelineId, run), problem };
+  return { runLease: await closeWindow(db, range.lease, pipelineId, run), problem };
 }
