@@ -44,7 +44,11 @@ export function unusableLines({ keysFrom }: Options, { unusable, listed }: Previ
   return unusable.flatMap(({ key, why }) => (why === 'does not exist' && !isMeant(key) ? [] : `Key ${why}: ${key}`));
 }
 
-export function refuseUnusable({ keysFrom }: Options, source: WriteSource, { unusable, folders, listed }: Preview): void {
+export function refuseUnusable(
+  { keysFrom }: Options,
+  source: WriteSource,
+  { unusable, folders, listed }: Preview,
+): void {
   const [first] = unusable;
   if (source.type !== 'keys') return;
   if (first) {

@@ -24,7 +24,7 @@ SELECT id, pipeline_id, started_at, kind, window_start, window_end, jsonb_build_
 ALTER TABLE reconciler.run
   -- Why it failed, or was cancelled.
   ADD COLUMN problem jsonb,
-  -- When a process last left it unfinished. What it had found by then may be sent, and its window counts as old.
+  -- When it was last left unfinished, with no process at work on it. What it had found by then may be sent, and its window counts as old.
   ADD COLUMN interrupted_at timestamptz;
 UPDATE reconciler.run SET problem = jsonb_build_object('code', 'error', 'text', error) WHERE error IS NOT NULL;
 UPDATE reconciler.run SET interrupted_at = now() WHERE state = 'running';

@@ -155,7 +155,7 @@ CREATE TABLE reconciler.run (
   given_up bigint NOT NULL DEFAULT 0,
   -- Why it failed, or was cancelled.
   problem jsonb,
-  -- When a process last left it unfinished. What it had found by then may be sent, and its window counts as old.
+  -- When it was last left unfinished, with no process at work on it. What it had found by then may be sent, and its window counts as old.
   interrupted_at timestamptz,
   PRIMARY KEY (id),
   FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
@@ -242,7 +242,7 @@ CREATE TABLE reconciler.gap (
   -- Why the product dismissed it. Null when an operator did: `reason` is then their own text, and decides nothing.
   dismissal text,
   -- `watch` saw its event in the store's live stream, whoever found it first.
-  announced boolean NOT NULL DEFAULT false,
+  seen_by_watch boolean NOT NULL DEFAULT false,
   -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   is_announcement boolean NOT NULL DEFAULT false,
   UNIQUE (pipeline_id, key, version_id, kind, etag, written_at),
@@ -545,7 +545,7 @@ CREATE TABLE reconciler.process_pipeline (
 );
 CREATE INDEX process_pipeline_process ON reconciler.process_pipeline (process_id);
 
--- All that is still to be sent. A row goes when its message has been delivered or given up.
+-- All that is still to be sent. A row goes when its gap closes, or else when its message has been sent.
 -- There is no foreign key, whose check would lock a gap's or a pipeline's row on every insert.
 CREATE TABLE reconciler.outbox (
   id bigint GENERATED ALWAYS AS IDENTITY,
@@ -641,17 +641,18 @@ CREATE OR REPLACE FUNCTION reconciler.is_promised(found_by text, backfill_covere
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN found_by IN ('scheduled', 'watch') OR backfill_covered;
 
--- Of a loss. A bound over the limit proves nothing either way.
+-- Whether a loss was found later than allowed. A latency that is only an upper bound cannot prove that.
 CREATE OR REPLACE FUNCTION reconciler.is_breach(found_by text, backfill_covered boolean, is_bound boolean, latency interval, allowed interval)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND NOT is_bound AND reconciler.is_promised(found_by, backfill_covered);
 
--- In seconds.
+-- The upper bounds of the buckets of the latency histogram, in seconds.
 CREATE OR REPLACE FUNCTION reconciler.latency_buckets() RETURNS float8[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '{30, 60, 120, 180, 300, 450, 600, 900, 1800, 3600, 14400, 86400, Infinity}'::float8[];
 
--- Announcements are counted apart, so that no total of losses has them.
+-- Adds new gaps to the totals that the metrics read. Announcements get their own origin, so that they never count as
+-- losses.
 CREATE OR REPLACE FUNCTION reconciler.count_gaps() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
@@ -705,7 +706,7 @@ CREATE OR REPLACE FUNCTION reconciler.matches(key text, pattern text) RETURNS bo
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN key LIKE replace(regexp_replace(pattern, '[\\%_]', '\\\&', 'g'), '*', '%');
 
--- Null when no filter has taken the key in.
+-- When coverage of this key and kind of event began. Null if no filter has ever matched the key.
 CREATE OR REPLACE FUNCTION reconciler.covered_since(pipeline integer, key text, kind text) RETURNS timestamptz
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 AS $$
@@ -720,7 +721,7 @@ BEGIN
 END
 $$;
 
--- Decodes a key as events spell it. It raises an error when the escapes are broken.
+-- Decodes a URL-encoded key from an event, in which + is a space. It raises an error if an escape is broken.
 CREATE OR REPLACE FUNCTION reconciler.form_decode(encoded text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT
 AS $$
@@ -741,7 +742,7 @@ CREATE OR REPLACE FUNCTION reconciler.from_millis(millis bigint) RETURNS timesta
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN to_timestamp(millis / 1000.0::float8);
 
--- The first field of an S3 event record that the TypeScript parser would refuse too, if any.
+-- The first invalid field of an S3 event record, or null. The TypeScript parser refuses the same fields.
 CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (
@@ -771,7 +772,7 @@ RETURN (
   LIMIT 1
 );
 
--- A process beats every second, and counts as dead once it has been silent for longer than this.
+-- A process writes a heartbeat every second. It counts as dead once it has stopped, or its heartbeat is 15 seconds old.
 CREATE OR REPLACE FUNCTION reconciler.is_alive(stopped boolean, seen_at timestamptz) RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN NOT stopped AND seen_at > now() - interval '15 seconds';
@@ -781,12 +782,13 @@ CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency inte
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
--- A loss or an announcement. A drill drops its event on purpose, and no event was due for a replica or for what the bucket's rule leaves out.
+-- Whether an event was really due for a gap, so that it counts as a loss or an announcement. A drill drops its event on
+-- purpose, and no event was due for a replica or for a write that the bucket's rule leaves out.
 CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN found_by <> 'drill' AND (dismissal IS NULL OR dismissal = 'outside_filter');
 
--- The limit is the job's at the time of the loss, whatever settings its finder has, and whenever that looks.
+-- Stores with a new gap when its event was lost, and the maxInterval that was in force then, whatever settings its finder has.
 CREATE OR REPLACE FUNCTION reconciler.judge_gap() RETURNS trigger
 LANGUAGE plpgsql
 AS $$
@@ -796,7 +798,8 @@ BEGIN
   IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
   ELSIF NEW.found_by <> 'drill' AND NEW.latency_is_bound THEN
-    -- A time from before coverage cannot be when the write appeared.
+    -- Estimate when the loss happened. A write that a run finds with a time from before coverage must have appeared
+    -- later than that, so the time of detection is used for it.
     NEW.happened_at := CASE
       WHEN NEW.inferred OR NEW.corrects OR NEW.found_by = 'watch' OR earliest >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)
       THEN date_trunc('milliseconds', earliest)
@@ -817,7 +820,7 @@ $$;
 
 CREATE OR REPLACE TRIGGER judge_gap BEFORE INSERT ON reconciler.gap FOR EACH ROW EXECUTE FUNCTION reconciler.judge_gap();
 
--- The parts of a span of write times whose limit had passed when they were checked.
+-- The parts of a span of write times that were checked too late, each judged by the max_interval in force at its time.
 CREATE OR REPLACE FUNCTION reconciler.late_parts(pipeline integer, since timestamptz, until timestamptz, checked_at timestamptz)
 RETURNS TABLE (starts_at timestamptz, ends_at timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
 AS $$
@@ -837,14 +840,16 @@ CREATE OR REPLACE FUNCTION reconciler.keep_history() RETURNS trigger
 LANGUAGE plpgsql
 AS $$
 BEGIN
-  -- Until a run has ended, the limit may be that of whichever command registered the pipeline.
+  -- A change before the first run has ended is not kept, since the old limit may come from whichever command registered
+  -- the pipeline, and not from the scheduled job.
   IF NEW.max_interval <> OLD.max_interval AND OLD.watermark IS NOT NULL THEN
     INSERT INTO reconciler.past_limit VALUES (NEW.id, clock_timestamp(), OLD.max_interval);
   END IF;
   IF NEW.watermark_by_database > coalesce(OLD.watermark_by_database, '-infinity') THEN
     INSERT INTO reconciler.late_check
     SELECT NEW.id, late.*
-    -- Spans are on the store's clock. If that has run ahead, the old watermark claims too much.
+    -- Spans are on the store's clock. If that clock was ahead, the old watermark overstates what was checked, so it is
+    -- capped by the database's time.
     FROM (SELECT NEW.watermark - NEW.watermark_by_database AS skew) clocks, reconciler.late_parts(
       NEW.id,
       greatest(
@@ -859,7 +864,7 @@ $$;
 CREATE OR REPLACE TRIGGER keep_history AFTER UPDATE OF max_interval, watermark_by_database ON reconciler.pipeline
 FOR EACH ROW EXECUTE FUNCTION reconciler.keep_history();
 
--- Notes the first of the store's own events of each kind, which shows that something feeds the ledger.
+-- Records the time of the first original event of each kind, which shows that something feeds the ledger.
 CREATE OR REPLACE FUNCTION reconciler.note_first_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
@@ -878,9 +883,9 @@ REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
 CREATE OR REPLACE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
 REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
 
--- Whether an original and a re-emit of one key, version, etag and kind tell of the same write. A wrong yes would make
--- a consumer skip an event, so removals need more: deleting a delete marker repeats its version id, later, and an
--- inferred removal has no time of its own.
+-- Whether an original and a re-emit with the same key, version, etag and kind describe the same write. A false match
+-- would make a consumer skip an event, so removals have a stricter test: deleting a delete marker repeats its version
+-- id at a later time, and an inferred removal has no time of its own.
 CREATE OR REPLACE FUNCTION reconciler.pairs(
   kind text, version_id text, original_sequencer text, original_time timestamptz, listed_time timestamptz
 ) RETURNS boolean
@@ -893,8 +898,8 @@ RETURN CASE
   ELSE false
 END;
 
--- The one way into the ledger for a delivery. Takes a JSON array of events and counts the first deliveries.
--- The planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, also when the plan was
+-- Every delivery enters the ledger here. Takes a JSON array of events, and returns how many are first deliveries. The
+-- planner settings, the loops and each look-up's ORDER BY keep every step on the index of keys, even if the plan was
 -- made for an empty table.
 CREATE OR REPLACE FUNCTION reconciler.record_events(pipeline integer, recorder text, events jsonb) RETURNS integer
 LANGUAGE plpgsql
@@ -902,18 +907,18 @@ SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SE
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-  -- A drill loses its canary's own event on purpose, whoever reports it.
+  -- The original event of a drill's canary is dropped on purpose, whoever records it.
   batch reconciler.event[] := ARRAY(
     SELECT e FROM jsonb_populate_recordset(NULL::reconciler.event, events) e
     WHERE e."fromListing" OR strpos(e.key, '.bucket-reconciler-drill/') = 0
   );
   firsts integer;
   hit record;
-  -- A batch keeps its order: the times of its rows are a microsecond apart, and end with this one.
+  -- The recorded_at of the batch's last event. Earlier events are one microsecond apart, which preserves their order.
   arrived timestamptz;
 BEGIN
-  -- Gaps come first: the lock on a gap's row makes its original and its re-emit take turns, so that the second
-  -- sees the first in the statement below.
+  -- Update the gaps first. The lock on a gap's row serialises the recording of its original and its re-emit, so that
+  -- whichever comes second sees the other in the ledger below.
   FOR hit IN
     SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
       bool_or(NOT e."fromListing") AS has_original
@@ -924,9 +929,9 @@ BEGIN
     WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
       WHEN e."fromListing"
       THEN m.written_at = reconciler.from_millis(e."eventTime")
-        -- A consumer takes its turn even when the sink's acceptance has closed the gap.
+        -- A consumer must take the lock even if the gap was already closed when the sink accepted the re-emit.
         AND (m.state IN ('open', 'sent', 'exhausted') OR recorder = 'consumer')
-      -- So does an original that the relay has seen already.
+      -- Likewise, a consumer must take the lock for an original that the relay has already recorded.
       ELSE (m.original_seen_at IS NULL OR recorder = 'consumer')
         AND reconciler.pairs(m.kind, m.version_id, e.sequencer, reconciler.from_millis(e."eventTime"), m.written_at)
     END
@@ -941,7 +946,8 @@ BEGIN
   END LOOP;
 
   arrived := clock_timestamp();
-  -- The sink passes on a duplicate like any other message, so it may now be its key's last word.
+  -- The sink delivers a duplicate like any other message, so the duplicate may now be the last event to arrive for its
+  -- key. Move its existing row to the new time of arrival.
   FOR hit IN
     SELECT repeated.place, e.* FROM unnest(batch) WITH ORDINALITY e
     CROSS JOIN LATERAL (
@@ -973,8 +979,9 @@ BEGIN
     SET source = excluded.source, event_time = excluded.event_time, from_listing = excluded.from_listing,
       replay_id = excluded.replay_id, recorded_at = excluded.recorded_at, sender = excluded.sender,
       sent_after = excluded.sent_after
-    -- What the sink accepted is still new to the consumer; so is another replay; and so is a later event of a
-    -- store that gives no sequencers.
+    -- An event that is already in the ledger is recorded again in four cases: the consumer records it for the first
+    -- time, it belongs to another replay, it is a later event from a store without sequencers, or it is a re-emit that
+    -- has the same identity as an original from the same recorder.
     WHERE (recorder = 'consumer' AND l.source <> 'consumer')
       OR excluded.replay_id NOT IN ('', l.replay_id)
       OR (excluded.sequencer = '' AND excluded.event_time > l.event_time)
@@ -984,7 +991,8 @@ BEGIN
   SELECT count(*) INTO firsts
   FROM recorded r
   WHERE r.replay_id <> '' OR NOT EXISTS (
-    -- Most writes are new to the ledger, which is quicker to see than that they have no twin.
+    -- An event is a duplicate if it has a twin: the re-emit of an original, or the original of a re-emit. Most writes
+    -- have no row in the ledger at all, so that cheaper test comes first.
     SELECT FROM reconciler.ledger known
     WHERE (known.pipeline_id, known.key, known.version_id, known.etag) = (pipeline, r.key, r.version_id, r.etag)
     ORDER BY known.sequencer OFFSET 0
@@ -992,14 +1000,14 @@ BEGIN
     SELECT FROM reconciler.ledger twin
     WHERE (twin.pipeline_id, twin.key, twin.version_id, twin.etag, twin.kind)
         = (pipeline, r.key, r.version_id, r.etag, r.kind)
-      -- Without a version id only creations pair, and by a sequencer that is no older than the write. So the bound keeps
-      -- this from reading the history of a key whose bytes are written again and again.
+      -- Without a version id, only creations can be twins, and a twin's sequencer is no older than the write. This
+      -- lower bound avoids reading the whole history of a key that is rewritten again and again with the same bytes.
       AND twin.sequencer >= CASE
         WHEN r.version_id <> '' THEN ''
         WHEN r.kind = 'removed' THEN NULL
         WHEN r.from_listing AND r.event_time > '2262-01-01' THEN NULL
         WHEN r.from_listing THEN upper(to_hex((extract(epoch FROM greatest(r.event_time, 'epoch')) * 1000)::bigint * 1000000))
-        -- As in pairs(), whose pattern is too slow for every event.
+        -- The same test as in pairs(), but without its regular expression, which is too slow to run for every event.
         WHEN length(r.sequencer) BETWEEN 1 AND 16 AND ltrim(r.sequencer, '0123456789ABCDEF') = '' AND lpad(r.sequencer, 16, '0') < '8'
         THEN upper(to_hex(('x' || lpad(r.sequencer, 16, '0'))::bit(64)::bigint / 1000000 * 1000000))
       END COLLATE "C"
@@ -1009,7 +1017,8 @@ BEGIN
         WHEN r.from_listing THEN reconciler.pairs(r.kind, r.version_id, twin.sequencer, twin.event_time, r.event_time)
         ELSE reconciler.pairs(r.kind, r.version_id, r.sequencer, r.event_time, twin.event_time)
       END
-      -- It is news again when it answers something else that was said of the key after its twin.
+      -- The event is not a duplicate if it corrects an event with another etag that followed the twin, by arrival or by
+      -- sequencer.
       AND NOT (r.version_id = '' AND EXISTS (
         SELECT FROM reconciler.ledger other
         WHERE (other.pipeline_id, other.key, other.version_id) = (pipeline, r.key, '') AND other.etag <> r.etag
@@ -1059,7 +1068,7 @@ BEGIN
   IF NOT FOUND THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
       'no pipeline is named %s: check the name, or register it with "bucket-reconciler migrate"', pipeline);
-  -- A test event, or one of a bucket.
+  -- A test event, or an event about the bucket itself, is accepted and not recorded.
   ELSIF (record ->> 'Event' = 's3:TestEvent' AND NOT record ? 's3')
     OR (object -> 'key' = '""' AND jsonb_typeof(record -> 'eventName') = 'string' AND kind IS NULL) THEN
     RETURN true;
@@ -1072,7 +1081,8 @@ BEGIN
   END IF;
   event_time := regexp_replace(usual ->> 'eventTime', '(\.\d{3})\d+', '\1');
   key := object ->> 'key';
-  -- Ceph escapes no key. MinIO's targets escape every key, its slashes too, and its live stream none.
+  -- Decode the key only if it is URL-encoded. Ceph never encodes keys. MinIO's targets encode them, slashes included,
+  -- but its live stream does not, so a MinIO key with a character that encoding would have escaped is left as it is.
   IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
     AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
     key := reconciler.form_decode(key);
@@ -1101,7 +1111,7 @@ $$;
 
 REVOKE ALL ON FUNCTION reconciler.record_delivery FROM PUBLIC;
 
--- Gives a gap a row in the outbox for as long as it is unfinished, whoever changes its state.
+-- Keeps a row in the outbox for a gap as long as the gap is unfinished, whichever code changes its state.
 CREATE OR REPLACE FUNCTION reconciler.sync_outbox() RETURNS trigger
 LANGUAGE plpgsql SET enable_seqscan = off
 AS $$
@@ -1117,7 +1127,7 @@ BEGIN
     VALUES (NEW.pipeline_id, CASE NEW.found_by WHEN 'backfill' THEN 'backfill' ELSE 'repair' END, NEW.id, NEW.state,
       NEW.key, NEW.version_id, NEW.kind, NEW.etag, NEW.written_at, NEW.was_current);
   ELSE
-    -- A gap that is set back to open starts afresh.
+    -- A gap that is set back to open loses its backoff and its last failure.
     UPDATE reconciler.outbox SET state = NEW.state, doublings = CASE WHEN NEW.state = 'open' THEN 0 ELSE doublings END,
       failed_at = CASE WHEN NEW.state <> 'open' THEN failed_at END
     WHERE gap_id = NEW.id AND state <> NEW.state;
@@ -1129,7 +1139,7 @@ $$;
 CREATE OR REPLACE TRIGGER sync_outbox BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
 WHEN (NEW.state <> OLD.state) EXECUTE FUNCTION reconciler.sync_outbox();
 
--- How many gaps are sent before the ledger has had any event of the store's own.
+-- How many gaps may be sent before the ledger has had any original event from the store.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 20;
@@ -1139,20 +1149,20 @@ CREATE OR REPLACE FUNCTION reconciler.verdict(breaches bigint, in_doubt bigint, 
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN breaches > 0 THEN 'broken' WHEN in_doubt > 0 OR NOT is_checked THEN 'unproven' ELSE 'kept' END;
 
--- The write times of which "no breach" proves nothing. Spans of different reasons may overlap.
+-- The spans of write times for which the absence of a breach proves nothing. Spans with different reasons may overlap.
 CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
 SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
--- A store's clock that runs ahead cannot vouch for more than the database's does.
+-- Cap the watermark by the database's clock, in case the store's clock runs ahead.
 CROSS JOIN LATERAL (SELECT greatest(start.since, least(p.watermark, p.watermark_by_database + '5 seconds')) AS until) checked
 CROSS JOIN LATERAL (
   VALUES ('before_coverage', '-infinity'::timestamptz, start.since),
     ('past_watermark', checked.until, 'infinity'),
     ('pruned', start.since, p.pruned_before),
-    -- Windowed runs list the wrong keys.
+    -- While keys do not fit the dates in the prefix, windowed runs miss them, and only a full run counts as a check.
     ('dates_mismatch', greatest(start.since, p.last_full_at), CASE WHEN p.undated_key IS NOT NULL THEN checked.until END),
-    -- Nothing tells which writes were delivered.
+    -- Until the ledger's first event, there is no record of which writes were delivered.
     ('ledger_unfed', start.since, CASE WHEN p.unfed_gaps > reconciler.unfed_allowance()
       THEN coalesce((SELECT min(f.event_time) FROM reconciler.first_event f WHERE f.pipeline_id = p.id), checked.until) END)
   UNION ALL
@@ -1164,7 +1174,8 @@ CROSS JOIN LATERAL (
 ) s (reason, starts_at, ends_at)
 WHERE s.starts_at < s.ends_at;
 
--- A day ends at the watermark, or else where the limit has passed. A condition on `day` reads only those days.
+-- One row for each pipeline and day, up to the watermark or to max_interval ago, whichever is later. A query's
+-- condition on `day` limits which days are read.
 CREATE OR REPLACE VIEW reconciler.daily_report AS
 SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
   l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
@@ -1202,7 +1213,8 @@ SELECT p.name AS pipeline, p.bucket, l.key, l.etag, l.sequencer, l.version_id, l
 FROM reconciler.ledger l
 JOIN reconciler.pipeline p ON p.id = l.pipeline_id;
 
--- Every hour since coverage start has a row. All steps group by hour, so a condition on it reaches the index.
+-- Every hour since coverage start has a row. All steps group by hour, so a query's condition on `hour` can use the
+-- index.
 CREATE OR REPLACE VIEW reconciler.gap_stats AS
 SELECT p.name AS pipeline, s.hour, cover.checked,
   known.zero + s.gaps AS gaps, known.zero + s.unfinished AS unfinished, known.zero + s.repaired AS repaired,
@@ -1252,7 +1264,8 @@ CROSS JOIN LATERAL (
   SELECT CASE WHEN p.watermark IS NULL THEN 0 ELSE greatest(0,
     date_part('epoch', least(s.hour + '1 hour', p.watermark) - greatest(s.hour, start.since, p.pruned_before)) / 3600) END AS checked
 ) cover
--- Where nobody looked, or the findings are gone, the counts are unknown and not zero.
+-- For an hour that was not checked, or whose gaps were pruned, `zero` is null. Adding it makes the counts null and not
+-- 0.
 CROSS JOIN LATERAL (SELECT CASE WHEN cover.checked > 0 OR s.gaps + s.announcements > 0 THEN 0 END AS zero) known;
 
 CREATE OR REPLACE VIEW reconciler.gaps AS
@@ -1290,7 +1303,7 @@ SELECT p.name AS pipeline, p.bucket, p.prefix, p.suffix, p.events, p.confirm, p.
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (
   SELECT max(now() - coalesce(f.read_until, f.registered_at)) AS lag,
-    -- A reader that has just stopped may be restarting.
+    -- A reader that has just stopped may be restarting, so only the age of its heartbeat is tested.
     bool_or(f.error IS NOT NULL OR (NOT (p.pulls_feed AND f.source = p.feed_source) AND NOT EXISTS (
       SELECT FROM reconciler.process_pipeline s JOIN reconciler.process r ON r.id = s.process_id
       WHERE s.pipeline IN (p.name, f.pattern) AND (s.source = f.source OR (s.pipeline = f.pattern AND s.source IS NOT NULL))
@@ -1309,7 +1322,7 @@ CROSS JOIN LATERAL (
     count(*) FILTER (WHERE g.state = 'exhausted') AS exhausted_gaps,
     bool_or(g.corrects AND EXISTS (SELECT FROM reconciler.outbox o WHERE o.gap_id = g.id AND o.failed_at IS NOT NULL OFFSET 0))
       AS fails_to_correct,
-    -- A last word that has become false again has waited only since then.
+    -- A correction or an inferred removal that was reopened has waited only since it was reopened.
     min(greatest(g.detected_at, CASE WHEN g.corrects OR g.inferred THEN g.reopened_at END)) AS oldest_unfinished_at
   FROM reconciler.gap g
   WHERE g.pipeline_id = p.id AND g.state IN ('open', 'sent', 'exhausted')
@@ -1335,7 +1348,8 @@ CROSS JOIN LATERAL (
   FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
   WHERE r.pipeline_id = p.id AND r.state = 'running' AND r.kind = 'full' AND NOT k.is_last
 ) sweep
--- Every living process counts. So does the relay that was heard of last, since what it forwarded elsewhere is still missing.
+-- Compare the job's sink and settings with those of every live process. The sink of the most recent relay counts even
+-- if that relay is dead, since the events that it forwarded elsewhere are still missing.
 CROSS JOIN LATERAL (
   SELECT bool_or(sink NOT IN ('', p.sink)) FILTER (WHERE alive OR (role = 'relay' AND place = 1)) AS has_other_sink,
     bool_or(NOT p.shared_settings @> settings) FILTER (WHERE alive) AS has_other_settings
@@ -1353,7 +1367,7 @@ CROSS JOIN LATERAL (
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
-    -- A full run falls due after full_every, and then has as long as any other run.
+    -- A full run is due after full_every, and then has max_interval to finish, like any other run.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
       >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
     CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,

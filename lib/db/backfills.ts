@@ -47,15 +47,16 @@ export function cancelBackfill(db: Database, { id, pipelineId }: Backfill, opera
       tx,
       sql<{ unsent: number }>`
         WITH deleted AS (
-          DELETE FROM reconciler.gap WHERE state = 'open' AND cardinality(sent_at) = 0 AND id = ANY (ARRAY(
+          DELETE FROM reconciler.gap WHERE (state = 'open' AND cardinality(sent_at) = 0) IS TRUE AND id = ANY (ARRAY(
             SELECT gap_id FROM reconciler.outbox o
             WHERE (pipeline_id, state, purpose, run_id) = (${pipelineId}, 'open', 'backfill', ${id})
               AND NOT EXISTS (SELECT FROM reconciler.run WHERE id = ANY (o.wanted_by) AND state = 'running')
           ))
           RETURNING id
         ), dequeued AS (
-          DELETE FROM reconciler.outbox
-          WHERE gap_id = ANY (ARRAY(SELECT id FROM deleted)) OR (pipeline_id, state, purpose, run_id) = (${pipelineId}, 'open', 'replay', ${id})
+          DELETE FROM reconciler.outbox WHERE gap_id = ANY (ARRAY(SELECT id FROM deleted))
+        ), replays AS (
+          DELETE FROM reconciler.outbox WHERE (pipeline_id, state, purpose, run_id) = (${pipelineId}, 'open', 'replay', ${id})
         )
         SELECT count(*) AS unsent FROM deleted`,
     );

@@ -116,13 +116,21 @@ export async function foundByRuns(tx: Database, pipelineId: number): Promise<Fou
   );
 }
 
-/** What `watch` has found within the last `spanMs`. Each count stops at `most`, so that a flood does not make it slow. */
+/**
+ * What `watch` has found within the last `spanMs`. The counts start anew one span after a `resume`, so that a flood that goes
+ * on is held again. Each stops at `most`, so that a flood does not make it slow.
+ */
 export async function foundByWatch(tx: Database, pipelineId: number, spanMs: number, most: number): Promise<Found> {
   await lockCounts(tx, pipelineId);
+  const since = sql`now() - ${interval(spanMs)}`;
+  const start = sql`(
+    SELECT greatest(${since}, max(acted_at) + ${interval(spanMs)}) FROM reconciler.operator_action
+    WHERE pipeline_id = ${pipelineId} AND action = 'resume' AND acted_at <= ${since}
+  )`;
   const counted = (inferred: boolean) => sql`(
     SELECT count(*) FROM (
       SELECT FROM reconciler.gap
-      WHERE pipeline_id = ${pipelineId} AND found_by = 'watch' AND inferred = ${inferred} AND detected_at > now() - ${interval(spanMs)}
+      WHERE pipeline_id = ${pipelineId} AND found_by = 'watch' AND inferred = ${inferred} AND detected_at > ${start}
       LIMIT ${most}
     ) recent
   )`;
@@ -158,12 +166,12 @@ async function pause(tx: Database, pipelineId: number, { actor, reason }: Operat
 
 /** Ends a pause and every hold. A gap that waits for a setting goes on waiting. */
 async function resume(tx: Database, pipelineId: number): Promise<boolean> {
-  const gaps = await tx
-    .updateTable('reconciler.outbox')
-    .set({ withheld: null })
-    .where((queued) => queued.and({ pipeline_id: pipelineId, withheld: 'ledger_unfed' }))
-    .where(stateIn('state', ['open']))
-    .executeTakeFirstOrThrow();
+  // The gaps are locked first, as everywhere, so that a drain skips them and cannot deadlock with this.
+  const released = await sql`
+    UPDATE reconciler.outbox SET withheld = NULL WHERE id = ANY (ARRAY(
+      SELECT o.id FROM reconciler.outbox o CROSS JOIN LATERAL (SELECT FROM reconciler.gap WHERE id = o.gap_id FOR UPDATE) locked
+      WHERE o.pipeline_id = ${pipelineId} AND o.withheld = 'ledger_unfed' AND o.state = 'open'
+    ))`.execute(tx);
   const isUnsubscribed = sql<boolean>`(rules ->> 'state' = 'unsubscribed') IS TRUE`;
   const pipeline = await updatePipeline(tx, pipelineId)
     .set({ paused_at: null, pause_reason: null, hold: null, removals_hold: null, sends_unsubscribed: isUnsubscribed })
@@ -171,7 +179,7 @@ async function resume(tx: Database, pipelineId: number): Promise<boolean> {
       sql<boolean>`(paused_at IS NOT NULL OR removals_hold IS NOT NULL OR (${isUnsubscribed} AND NOT sends_unsubscribed))`,
     )
     .executeTakeFirstOrThrow();
-  return gaps.numUpdatedRows + pipeline.numUpdatedRows > 0;
+  return (released.numAffectedRows ?? 0n) + pipeline.numUpdatedRows > 0;
 }
 
 /** Applies an operator's pause or resume. Returns false if the pipeline was already in that state. */

@@ -69,6 +69,8 @@ async function reopenGaps(db: Database, finder: Finder, findings: readonly Findi
     : sql`(SELECT kind = 'backfill' AND state = 'running' FROM reconciler.run WHERE id = o.run_id)`;
   // The gap must be marked as a correction, or the write's own event would close it.
   const nowCorrects = sql`(f.wrong_since IS NOT NULL AND NOT g.corrects)`;
+  // `watch` has no run, and sends only repairs.
+  const takeOver = runId ? sql`run_id = ${runId}` : sql`run_id = 0, purpose = 'repair'`;
   const reopened = await rows(
     db,
     sql<FoundGap>`
@@ -83,7 +85,7 @@ async function reopenGaps(db: Database, finder: Finder, findings: readonly Findi
       ), corrected AS (
         UPDATE reconciler.gap SET corrects = true WHERE id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open' AND corrects))
       ), shared AS (
-        UPDATE reconciler.outbox SET ${isBackfill ? sql`wanted_by = wanted_by || ${runId}::bigint` : sql`run_id = ${runId}`}
+        UPDATE reconciler.outbox SET ${isBackfill ? sql`wanted_by = wanted_by || ${runId}::bigint` : takeOver}
         WHERE gap_id = ANY (ARRAY(SELECT id FROM known WHERE state = 'open'))
       )
       UPDATE reconciler.gap g
@@ -95,8 +97,7 @@ async function reopenGaps(db: Database, finder: Finder, findings: readonly Findi
   );
   // The trigger `sync_outbox` has queued them for no run.
   const ids = reopened.map(({ id }) => id);
-  if (ids.length > 0 && runId)
-    await db.updateTable('reconciler.outbox').set({ run_id: runId }).where(isAnyOf('gap_id', ids)).execute();
+  if (ids.length > 0) await sql`UPDATE reconciler.outbox SET ${takeOver} WHERE ${isAnyOf('gap_id', ids)}`.execute(db);
   return reopened;
 }
 

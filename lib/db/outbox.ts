@@ -60,24 +60,35 @@ const IS_RUNLESS = sql`o.state = 'open' AND o.purpose = 'repair' AND o.run_id = 
 
 const isOfBackfill = (runId: number) => sql`o.state = 'open' AND (o.run_id = ${runId} OR ${runId} = ANY (o.wanted_by))`;
 
-/** The condition for each lane that a sender serves. */
-function lanesOf(sender: Sender, policy: RetryPolicy): Partial<Record<Lane, RawBuilder<unknown>>> {
+/**
+ * `fixes` is how many of the leading columns of `inKeyOrder` the condition sets to one value. A cursor must leave those out,
+ * or Postgres starts each page at the lane's first row.
+ */
+type LaneQuery = { where: RawBuilder<unknown>; fixes?: 1 | 2 };
+
+/** The lanes that a sender serves. */
+function lanesOf(sender: Sender, policy: RetryPolicy): Partial<Record<Lane, LaneQuery>> {
   switch (sender.role) {
     case 'turn':
       return {
-        'first attempts': sql`o.purpose = 'repair' AND ${IS_RELEASED}`,
-        resends: mayResend(policy),
-        backfill: sql`o.purpose = 'backfill' AND ${IS_RELEASED}`,
-        retries: sql`o.gap_id IS NOT NULL AND (${IS_RELEASED} OR ${mayResend(policy)})`,
+        'first attempts': { where: sql`o.purpose = 'repair' AND ${IS_RELEASED}`, fixes: 1 },
+        resends: { where: mayResend(policy) },
+        backfill: { where: sql`o.purpose = 'backfill' AND ${IS_RELEASED}`, fixes: 1 },
+        retries: { where: sql`o.gap_id IS NOT NULL AND (${IS_RELEASED} OR ${mayResend(policy)})` },
       };
     case 'watch':
       // Resends, and messages that the sink has refused, are left to the scheduled job.
-      return { 'first attempts': IS_RUNLESS, retries: sql`${IS_RUNLESS} AND g.attempts = 0` };
-    case 'backfill':
-      return { 'first attempts': isOfBackfill(sender.runId), retries: isOfBackfill(sender.runId) };
+      return {
+        'first attempts': { where: IS_RUNLESS, fixes: 2 },
+        retries: { where: sql`${IS_RUNLESS} AND g.attempts = 0` },
+      };
+    case 'backfill': {
+      const where = isOfBackfill(sender.runId);
+      return { 'first attempts': { where }, retries: { where } };
+    }
     case 'replay': {
-      const isOurs = sql`o.state = 'open' AND o.purpose = 'replay' AND o.run_id = ${sender.runId}`;
-      return { 'first attempts': isOurs, retries: isOurs };
+      const where = sql`o.state = 'open' AND o.purpose = 'replay' AND o.run_id = ${sender.runId}`;
+      return { 'first attempts': { where, fixes: 2 }, retries: { where } };
     }
   }
 }
@@ -109,10 +120,11 @@ function nextRows(order: RawBuilder<unknown>, last: RawBuilder<unknown>, { after
 }
 
 /** The end of a query for the next rows in the order of the index `outbox_due`. */
-function inKeyOrder(paging: Paging): RawBuilder<unknown> {
+function inKeyOrder(paging: Paging, fixes = 0): RawBuilder<unknown> {
   const { after } = paging;
-  const last = sql`${after?.purpose}, ${after?.runId}, ${after?.key}, ${timestamp(after?.writtenAt)}`;
-  return nextRows(sql`o.purpose, o.run_id, o.key, o.written_at, o.id`, last, paging);
+  const columns = ['o.purpose', 'o.run_id', 'o.key', 'o.written_at', 'o.id'].slice(fixes);
+  const last = [after?.purpose, after?.runId, after?.key, timestamp(after?.writtenAt)].slice(fixes);
+  return nextRows(sql.raw(columns.join(', ')), sql.join(last), paging);
 }
 
 /** The same for the index `outbox_failed`. */
@@ -142,13 +154,13 @@ export class Outbox {
 
   /** A lane's next rows. Each key's writes come oldest first. */
   async due(lane: Lane, paging: Paging): Promise<OutboxRow[]> {
-    const isInLane = this.#lanes[lane];
-    if (!isInLane) return [];
+    const query = this.#lanes[lane];
+    if (!query) return [];
     const next =
       lane === 'retries'
         ? sql`${this.#failedEarlier} AND ${inOrderOfFailure(paging)}`
-        : sql`o.failed_at IS NULL AND ${inKeyOrder(paging)}`;
-    const due = await rows(this.#db, sql<OutboxRow>`${this.#sendable} AND ${isInLane} AND ${next}`);
+        : sql`o.failed_at IS NULL AND ${inKeyOrder(paging, query.fixes)}`;
+    const due = await rows(this.#db, sql<OutboxRow>`${this.#sendable} AND ${query.where} AND ${next}`);
     return lane === 'resends' ? due : [...(await this.#earlierVersions(due, paging.except)), ...due];
   }
 
@@ -162,7 +174,7 @@ export class Outbox {
         SELECT known.* FROM unnest(${[...newest.keys()]}::text[], ${[...newest.values()]}::bigint[]) AS w (key, written)
         CROSS JOIN LATERAL (
           ${this.#sendable} AND o.key = w.key AND o.written_at < reconciler.from_millis(w.written) AND o.failed_at IS NOT NULL
-            AND (${this.#lanes.retries} AND ${this.#failedEarlier}) IS TRUE -- keeps it a look-up by key
+            AND (${this.#lanes.retries?.where} AND ${this.#failedEarlier}) IS TRUE -- keeps it a look-up by key
             AND NOT ${isAnyOf('o.id', [...except, ...due.map(({ id }) => id)])}
           ORDER BY o.written_at LIMIT ${MOST_BROUGHT_ALONG}
         ) known

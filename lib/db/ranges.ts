@@ -17,8 +17,11 @@ export interface Partition extends KeySpan {
 export const PRIORITIES = { recent: 0, sweep: 1 } as const;
 export type Priority = keyof typeof PRIORITIES;
 
-/** The ranges that a process takes from: those of a pipeline's scheduled runs down to a priority, or those of one backfill. */
-export type Queue = { pipelineId: number; downTo: Priority } | { runId: number };
+/**
+ * The ranges that a process takes from: those of a pipeline's scheduled runs down to a priority, or those of one backfill.
+ * Within a priority, the run `first` goes before older ones.
+ */
+export type Queue = { pipelineId: number; downTo: Priority; first?: number | undefined } | { runId: number };
 
 // In the conditions below, `k` is a row of `key_range`.
 
@@ -78,11 +81,12 @@ export async function claimRange(
   type Row = Pick<ClaimedRange, 'runId' | 'isLast'> &
     Omit<Partition, 'after' | 'until'> &
     Record<'after' | 'until', string | null> & { name: string; fence: number | null };
+  const first = ('first' in queue && queue.first) || 0;
   const claim = sql<Row>`
     WITH next AS (
       SELECT k.run_id, k.number, ${RANGE_LEASE} AS name FROM reconciler.key_range k
       WHERE ${isIn(queue)} AND ${isUntried(turnBeganAt)} AND ${IS_READY} AND NOT ${HAS_LEASE}
-      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id, k.tried_at NULLS FIRST, k.number LIMIT 1
+      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id, k.tried_at NULLS FIRST, k.number LIMIT 1
     ), won AS (${takingLease(sql`next`, leaseMs)}), taken AS (
       UPDATE reconciler.key_range k SET tried_at = now() FROM next, won
       WHERE (k.run_id, k.number) = (next.run_id, next.number) AND NOT k.done AND ${isUntried(turnBeganAt)}

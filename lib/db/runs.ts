@@ -28,7 +28,7 @@ export interface Run<Plan = unknown> extends RunCounts, PageCounts, Window {
   problem: Problem | null;
   /** On the database's clock. */
   startedAt: number;
-  /** A process has left it unfinished, so it may have waited for a later turn. */
+  /** It was left unfinished, so it may have waited for a later turn. */
   wasInterrupted: boolean;
 }
 
@@ -128,9 +128,19 @@ export function latestRuns(
 
 const updateRun = (db: Database, id: number) => db.updateTable('reconciler.run').where('id', '=', id);
 
-/** Call this on leaving a run unfinished. What it has found so far may then be sent. */
-export async function interruptRun(db: Database, id: number): Promise<void> {
-  await updateRun(db, id).where('state', '=', 'running').set({ interrupted_at: sql`now()` }).execute();
+/** A living process works on a range of the run `r`. */
+const IS_LISTED_NOW = sql`EXISTS (SELECT FROM reconciler.key_range k WHERE run_id = r.id AND ${isLeased(RANGE_LEASE)})`;
+
+/**
+ * Marks those of the runs as interrupted that are unfinished, and that no process works on. What they found before `at` may
+ * then be sent. Says whether there were any.
+ */
+export async function interruptIdleRuns(db: Database, ids: number[], at?: number): Promise<boolean> {
+  if (ids.length === 0) return false;
+  const interrupting = sql`
+    UPDATE reconciler.run r SET interrupted_at = greatest(interrupted_at, coalesce(${timestamp(at)}, now()))
+    WHERE ${isAnyOf('id', ids)} AND state = 'running' AND NOT ${IS_LISTED_NOW} RETURNING id`;
+  return (await rows(db, interrupting)).length > 0;
 }
 
 /** Adds to a run's counts, and gives the totals. */
@@ -245,7 +255,7 @@ export async function hasLiveRun(db: Database, pipelineId: number): Promise<bool
   const asking = sql<{ isLive: boolean }>`
     SELECT EXISTS (
       SELECT FROM reconciler.run r WHERE pipeline_id = ${pipelineId} AND state IN ('running', 'sending') AND (
-        ${isLeased(sql`'run ' || r.id`)} OR EXISTS (SELECT FROM reconciler.key_range k WHERE run_id = r.id AND ${isLeased(RANGE_LEASE)})
+        ${isLeased(sql`'run ' || r.id`)} OR ${IS_LISTED_NOW}
       )
     ) AS "isLive"`;
   return (await row(db, asking)).isLive;

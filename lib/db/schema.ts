@@ -70,7 +70,6 @@ export interface ReconcilerFirstEvent {
 }
 
 export interface ReconcilerGap {
-  announced: Generated<boolean>;
   attempts: Generated<number>;
   backfill_covered: Generated<boolean>;
   closed_at: Date | null;
@@ -93,6 +92,7 @@ export interface ReconcilerGap {
   pipeline_id: number;
   reason: string | null;
   reopened_at: Date | null;
+  seen_by_watch: Generated<boolean>;
   sent_at: Generated<ArrayType<Date>>;
   sequencer: string | null;
   state: Generated<"open" | "sent" | "repaired" | "late" | "superseded" | "exhausted" | "dismissed">;

@@ -88,6 +88,8 @@ interface Worker {
   processRange(range: LeasedRange): Promise<void>;
   /** Is called when ranges were freed from a process that has died. */
   onRescue?(): void;
+  /** Is called once for each run that stays unfinished, as soon as nothing more can be done for it. */
+  onLeave?(left: RangesLeft): Promise<void>;
 }
 
 /**
@@ -97,7 +99,7 @@ interface Worker {
 export async function workThrough(
   job: Job,
   queue: Queue,
-  { turnBeganAt, processRange, onRescue }: Worker,
+  { turnBeganAt, processRange, onRescue, onLeave }: Worker,
 ): Promise<RangesLeft[]> {
   const { db, pipeline, signal } = job;
   const outage = new Outage();
@@ -114,10 +116,16 @@ export async function workThrough(
     return claimed && claimOf(job, claimed, processRange);
   }
 
+  const leftRuns = new Set<number>();
   for (;;) {
     await walk(job, () => oneAtATime(claimNext), outage);
     const left = await rangesLeft(db, queue, turnBeganAt);
-    if (left.every(({ pending }) => pending === 0) || outage.cause || signal.aborted) return left;
+    const mustStop = outage.cause !== undefined || signal.aborted;
+    for (const each of left.filter(({ runId, pending }) => (pending === 0 || mustStop) && !leftRuns.has(runId))) {
+      leftRuns.add(each.runId);
+      await onLeave?.(each);
+    }
+    if (mustStop || left.every(({ pending }) => pending === 0)) return left;
     await pause(LEASE_POLL_MS, signal);
   }
 }

@@ -55,7 +55,8 @@ function deliveryEntry({ source, recordedAt, replayId, fromListing }: Delivery, 
 
 function gapEntries(gap: GapHistory): TimelineEntry[] {
   const { id, state, closedAt, sentAt, lastError, reason } = gap;
-  const finder = gap.origin === 'drill' ? 'a drill' : { reconcile: 'a run', backfill: 'a backfill', watch: 'watch' }[gap.foundBy];
+  const finder =
+    gap.origin === 'drill' ? 'a drill' : { reconcile: 'a run', backfill: 'a backfill', watch: 'watch' }[gap.foundBy];
   const over = gap.breached ? `, over the limit of ${formatDuration(gap.limit)}` : '';
   const latency = `${gap.latencyIsBound ? 'at most ' : ''}${formatDuration(gap.latency)}`;
   const now = closedAt === null ? `; now ${state}${lastError ? `: ${lastError}` : ''}` : '';

@@ -94,7 +94,9 @@ export interface Delivery extends LedgerEvent {
   replayId: string;
 }
 
-export interface GapHistory extends Write, Pick<GapRow, 'origin' | 'foundBy' | 'breached' | 'withheld' | 'isAnnouncement'> {
+export interface GapHistory
+  extends Write,
+    Pick<GapRow, 'origin' | 'foundBy' | 'breached' | 'withheld' | 'isAnnouncement'> {
   id: number;
   state: GapState;
   inferred: boolean;

@@ -1,6 +1,6 @@
 import { acquireLease, holding, keepLease, type Lease, runLease } from '../../db/leases.js';
 import { type Priority, type Queue, type RangesLeft, rangesLeft } from '../../db/ranges.js';
-import { finishRun, interruptRun, logFailedAttempt, readRun } from '../../db/runs.js';
+import { finishRun, interruptIdleRuns, logFailedAttempt, readRun } from '../../db/runs.js';
 import type { Job } from '../../engine/job.js';
 import { workOnLastRange } from '../../engine/last-range.js';
 import { type LeasedRange, workThrough } from '../../engine/range-queue.js';
@@ -71,9 +71,15 @@ export class Detection {
     return this.runs.some(({ run }) => run.windowChecked && this.#planner.suffices(run));
   }
 
-  run(): Promise<void> {
+  async run(): Promise<void> {
     this.#tasks.add(this.#takeSteps());
-    return this.#tasks.ended();
+    try {
+      await this.#tasks.ended();
+    } catch (error) {
+      // If this fails too, a later turn finds that nobody works on the runs.
+      await interruptIdleRuns(this.#job.db, [...this.#runs.keys()]).catch(() => {});
+      throw error;
+    }
   }
 
   /** Ends the runs whose windows this process closed. With `sendingProblem` they end as failed. */
@@ -92,6 +98,7 @@ export class Detection {
     for (const run of earlier) if (run.state === 'sending') await this.#failIfAbandoned(run);
     await this.#planner.deferFullRuns(earlier);
     const unfinished = earlier.filter(({ state }) => state === 'running');
+    await this.#interruptAbandoned(unfinished);
 
     if (unfinished.length > 0) await this.#workOnLeftovers('recent');
     await this.#readFeed();
@@ -106,6 +113,15 @@ export class Detection {
     const lease = await acquireLease(db, runLease(id), pipeline.lease);
     const problem = { code: 'error', text: 'it did not finish sending; a later run took over' } as const;
     if (lease) await holding(db, lease, () => finishRun(db, lease, id, problem));
+  }
+
+  /** A process that was killed between two ranges leaves no lease to expire. A young run may just not have been taken up yet. */
+  async #interruptAbandoned(unfinished: ScheduledRun[]): Promise<void> {
+    const { db, pipeline } = this.#job;
+    const old = unfinished
+      .filter(({ startedAt }) => startedAt < this.#turnBeganAt - pipeline.lease)
+      .map(({ id }) => id);
+    if (await interruptIdleRuns(db, old, this.#turnBeganAt)) this.#onFindingsDue();
   }
 
   /** A stalled feed only prevents new runs. Sending goes on, and so do earlier runs, whose windows the feed had read. */
@@ -131,7 +147,7 @@ export class Detection {
     const run = !this.#feedStall && (await this.#planner.ensureRun(priority, [...this.#runs.keys()]));
     if (!run || this.#runs.has(run.id)) return;
     this.#takeUp(run, priority === 'sweep');
-    await this.#workWhileItAdvances(priority);
+    await this.#workWhileItAdvances(priority, run.id);
   }
 
   #takeUp(run: ScheduledRun, isSweep: boolean): RunOfTurn {
@@ -142,10 +158,10 @@ export class Detection {
   }
 
   /** If no range makes progress for a while, it returns and leaves the workers running, so that the next step can begin. */
-  async #workWhileItAdvances(priority: Priority): Promise<void> {
+  async #workWhileItAdvances(priority: Priority, first?: number): Promise<void> {
     const { db, pipelineId, signal, patienceMs } = this.#job;
     if (signal.aborted) return;
-    const queue = { pipelineId, downTo: priority };
+    const queue = { pipelineId, downTo: priority, first };
     const readProgress = async () =>
       (await rangesLeft(db, queue, this.#turnBeganAt)).map(({ runId, progress }) => `${runId} ${progress}`).join();
     let before = await readProgress();
@@ -158,12 +174,12 @@ export class Detection {
   }
 
   async #workThrough(queue: Queue): Promise<void> {
-    const left = await workThrough(this.#job, queue, {
+    await workThrough(this.#job, queue, {
       turnBeganAt: this.#turnBeganAt,
       processRange: (range) => this.#processRange(range),
       onRescue: this.#onFindingsDue,
+      onLeave: (left) => this.#leave(left),
     });
-    for (const each of left) await this.#leave(each);
     for (const run of await this.#planner.readRuns([...this.#runs.keys()])) {
       const taken = this.#runs.get(run.id);
       if (taken) taken.run = run;
@@ -199,7 +215,7 @@ export class Detection {
     const { db, pipelineId } = this.#job;
     const taken = this.#runs.get(runId);
     if (!taken) return;
-    await interruptRun(db, runId);
+    await interruptIdleRuns(db, [runId]);
     this.#noteFindingsDue(taken);
     if (!problem || taken.problem) return;
     taken.problem = problem;

@@ -32,18 +32,17 @@ export class Planner {
   }
 
   /**
-   * Whether a run is as good as one that this turn would start. That is so if it began during this turn, or if the turn that
-   * began it was still at work and saw it to its end. Pods that start a moment apart then share one run.
+   * Whether a run is as good as one that this turn would start. That is so if it began during this turn. It is also so if this
+   * turn took part in it, and it was never interrupted: pods that start a moment apart then share one run.
    */
-  isCurrent(run: ScheduledRun): boolean {
-    const age = this.#turnBeganAt - run.startedAt;
-    const wasShared = run.windowChecked && !run.wasInterrupted && age < this.#job.pipeline.maxInterval;
-    return this.#hasOurFilter(run) && run.state !== 'cancelled' && (age <= 0 || wasShared);
+  #isCurrent(run: ScheduledRun, tookPart: boolean): boolean {
+    const wasShared = tookPart && run.windowChecked && !run.wasInterrupted;
+    return this.#hasOurFilter(run) && run.state !== 'cancelled' && (run.startedAt >= this.#turnBeganAt || wasShared);
   }
 
-  /** Whether this run, once its window is checked, is all that the turn was asked for. */
+  /** Whether a run that this turn took part in is, once its window is checked, all that the turn was asked for. */
   suffices(run: ScheduledRun): boolean {
-    return this.isCurrent(run) && (run.kind === 'full' || !this.#forceFull);
+    return this.#isCurrent(run, true) && (run.kind === 'full' || !this.#forceFull);
   }
 
   /** An unfinished full run becomes a sweep once windowed runs list fewer keys, as when dates were added to the prefix. */
@@ -54,8 +53,8 @@ export class Planner {
   }
 
   /**
-   * Starts the run of this priority that is due, unless a current one will do. `known` are the runs that the turn has worked
-   * on. Returns that run, or undefined if there is none.
+   * Starts the run of this priority that is due, unless a current one will do. `known` are the runs that the turn has taken
+   * part in. Returns that run, or undefined if there is none.
    */
   async ensureRun(priority: Priority, known: number[]): Promise<ScheduledRun | undefined> {
     const { db, pipeline, pipelineId, signal } = this.#job;
@@ -66,7 +65,7 @@ export class Planner {
       const planned = (await this.#runsToStart(runs))[priority];
       const willDo = ({ kind, plan }: ScheduledRun) =>
         priority === 'sweep' ? kind === 'full' : !plan.sweep && (kind === 'full' || planned?.kind === 'window');
-      const current = runs.findLast((run) => this.isCurrent(run) && willDo(run));
+      const current = runs.findLast((run) => this.#isCurrent(run, known.includes(run.id)) && willDo(run));
       return current ?? (planned && this.#start(planned, priority, runs, lease));
     });
   }

@@ -31,8 +31,6 @@ export interface Page {
   status?: number;
   /** A page that shows health reloads itself, so that an open tab does not keep showing an old status. */
   reloads?: boolean;
-  /** The initial value of the "Explain key" form. */
-  key?: string;
 }
 
 /**

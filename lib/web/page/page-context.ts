@@ -64,9 +64,9 @@ export function select({ query }: PageContext, name: string, choices: string[]):
   return html`<select name="${name}" aria-label="${name}"><option value="">any ${name}</option>${options}</select>`;
 }
 
-function explainForm(context: PageContext, key = ''): Html {
+function explainForm(context: PageContext): Html {
   return html`<form class="row end" action="explain" aria-label="Explain a key">
-    ${keyInput(key, 'Did this key get through?')}
+    ${keyInput('', 'Did this key get through?')}
     ${context.registered.length > 1 && select(context, 'pipeline', namesOf(context.registered))}
     <button>Explain key</button>
   </form>`;
@@ -124,6 +124,6 @@ export function answerWithPage(
       registered: status.statuses.flatMap(({ health }) => health ?? []),
     };
     const page = await render(context);
-    return pageAnswer(page, explainForm(context, page.key));
+    return pageAnswer(page, explainForm(context));
   }).catch((error) => pageAnswer(failurePage(error, formatCommand)));
 }

@@ -131,6 +131,23 @@ describe('with removals on', () => {
     await setPaused(made.db, made.pipelineId, false, OPERATOR);
     await expect.poll(() => made.sent().length).toBe(5);
   });
+
+  test('a flood that goes on after "resume" is held again once maxInterval has passed', async () => {
+    const { put, compared, health, db, pipelineId, query } = await watched({ holdAbove: 2 });
+    let written = 0;
+    async function flood() {
+      for (const _ of [1, 2, 3]) await put(`key-${written++}`);
+      await compared(written);
+      return (await health()).held;
+    }
+    expect(await flood()).toBe(true);
+    await setPaused(db, pipelineId, false, OPERATOR);
+    expect(await flood()).toBe(false);
+    await query(`
+      UPDATE reconciler.operator_action SET acted_at = now() - interval '15m'
+      WHERE action = 'resume' AND pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = $1)`);
+    expect(await flood()).toBe(true);
+  });
 });
 
 describe('as for any gap', () => {
