@@ -794,6 +794,8 @@ LANGUAGE plpgsql
 AS $$
 DECLARE
   earliest timestamptz := NEW.detected_at - NEW.detection_latency;
+  allowed interval;
+  has_no_events boolean;
 BEGIN
   IF NEW.found_by = 'backfill' THEN
     NEW.backfill_covered := (NEW.written_at >= reconciler.covered_since(NEW.pipeline_id, NEW.key, NEW.kind)) IS TRUE;
@@ -806,14 +808,15 @@ BEGIN
       ELSE NEW.detected_at
     END;
   END IF;
-  NEW.max_interval := coalesce(
-    (SELECT l.max_interval FROM reconciler.past_limit l
-      WHERE l.pipeline_id = NEW.pipeline_id AND l.until > coalesce(NEW.happened_at, earliest)
-      ORDER BY l.until LIMIT 1),
-    (SELECT p.max_interval FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id),
-    NEW.max_interval);
-  NEW.is_announcement := NEW.found_by <> 'drill'
-    AND (NEW.is_announcement OR (SELECT p.feed = 'none' FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id));
+  -- One query, since this runs for each gap of a flood.
+  SELECT coalesce(
+      (SELECT l.max_interval FROM reconciler.past_limit l
+        WHERE l.pipeline_id = p.id AND l.until > coalesce(NEW.happened_at, earliest) ORDER BY l.until LIMIT 1),
+      p.max_interval),
+    p.feed = 'none'
+  INTO allowed, has_no_events FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id;
+  NEW.max_interval := coalesce(allowed, NEW.max_interval);
+  NEW.is_announcement := NEW.found_by <> 'drill' AND (NEW.is_announcement OR has_no_events);
   RETURN NEW;
 END
 $$;

@@ -186,7 +186,9 @@ export class Outbox {
   /** The unfinished gaps that no drain would reach: the held-back ones, or all. A running backfill's gaps are left to it. */
   async *toReview(which: 'held back' | 'all'): AsyncGenerator<OutboxRow[]> {
     const { policy } = this;
-    const chosen = sql`o.gap_id IS NOT NULL AND ${which === 'all' ? sql`true` : isHeldBack(policy.pipelineId)}
+    // Its first half spares most rows the look-up of their gap.
+    const isHeld = sql`(o.withheld IS NOT NULL OR o.kind = 'removed') AND ${isHeldBack(policy.pipelineId)}`;
+    const chosen = sql`o.gap_id IS NOT NULL AND ${which === 'all' ? sql`true` : isHeld}
       AND NOT EXISTS (SELECT FROM reconciler.run r WHERE r.id = o.run_id AND r.state = 'running' AND r.kind = 'backfill')`;
     for (const state of which === 'all' ? UNFINISHED : SENDABLE) {
       for (let after: OutboxRow | undefined; ; ) {
