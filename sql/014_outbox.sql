@@ -62,8 +62,6 @@ CREATE INDEX outbox_original ON reconciler.outbox (pipeline_id, id) WHERE purpos
 
 -- A gap's sequencer now tells that a message which was given up may have reached the sink.
 UPDATE reconciler.gap SET sequencer = NULL WHERE state IN ('superseded', 'dismissed') AND message IS NULL AND sequencer IS NOT NULL;
--- Dropping the column would leave the objects' metadata in the rows.
-UPDATE reconciler.gap SET message = NULL WHERE message IS NOT NULL;
 
 DROP INDEX reconciler.gap_unfinished, reconciler.gap_failed;
 DROP FUNCTION reconciler.is_breach, reconciler.is_promised;

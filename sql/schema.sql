@@ -1140,7 +1140,8 @@ END
 $$;
 
 CREATE OR REPLACE TRIGGER sync_outbox BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
-WHEN (NEW.state <> OLD.state) EXECUTE FUNCTION reconciler.sync_outbox();
+-- A drain that repairs gaps by sending them deletes their rows itself, all at once, which is quicker in a flood.
+WHEN (NEW.state <> OLD.state AND NOT (NEW.state = 'repaired' AND NEW.sent_at <> OLD.sent_at)) EXECUTE FUNCTION reconciler.sync_outbox();
 
 -- How many gaps may be sent before the ledger has had any original event from the store.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer

@@ -85,13 +85,20 @@ async function settleGaps(tx: Database, steps: readonly Step[], { confirm, maxAt
       RETURNING u.id, CASE WHEN o.message <> u.message THEN json_build_object('message', o.message, 'sequencer', o.sequencer) END AS earlier`,
   );
 
-  const accepted = confirm === 'sink' ? sql`state = 'repaired', closed_at = clock_timestamp()` : sql`state = 'sent'`;
+  const noteSend = sql`sent_at = g.sent_at || clock_timestamp(), attempts = g.attempts + u.attempts, last_error = NULL`;
   const sent = await update(
     rowsOf(steps, 'sent', (_, { usesAttempt }) => ({ attempts: Number(usesAttempt) })),
-    (changes) => sql`
-      UPDATE reconciler.gap g
-      SET ${accepted}, sent_at = g.sent_at || clock_timestamp(), attempts = g.attempts + u.attempts, last_error = NULL
-      FROM ${changing(changes, 'attempts integer')} WHERE g.id = u.gap_id RETURNING u.id`,
+    (changes) =>
+      confirm === 'consumer'
+        ? sql`
+          UPDATE reconciler.gap g SET state = 'sent', ${noteSend}
+          FROM ${changing(changes, 'attempts integer')} WHERE g.id = u.gap_id RETURNING u.id`
+        : sql`
+          WITH dequeued AS (
+            DELETE FROM reconciler.outbox o USING ${changing(changes, 'attempts integer')} WHERE o.id = u.id RETURNING u.*, o.sequencer
+          )
+          UPDATE reconciler.gap g SET state = 'repaired', closed_at = clock_timestamp(), sequencer = u.sequencer, ${noteSend}
+          FROM dequeued u WHERE g.id = u.gap_id RETURNING u.id`,
   );
   if (confirm === 'consumer' && sent.length > 0) {
     const resent = steps.flatMap(({ row }) => (row.state === 'sent' ? row.id : []));
@@ -151,7 +158,7 @@ async function settleReplays(tx: Database, steps: readonly Step[]): Promise<Sett
   return new Map(steps.map(({ row }) => [row.id, null]));
 }
 
-/** Stores the steps of one drain, which are either all of gaps or all of replays. When a gap closes, the trigger `sync_outbox` deletes its row. */
+/** Stores the steps of one drain, which are either all of gaps or all of replays. When a gap closes, its row is deleted here or by the trigger `sync_outbox`. */
 export function settle(tx: Database, steps: readonly Step[], policy: RetryPolicy): Promise<Settled> {
   return steps[0]?.row.purpose === 'replay' ? settleReplays(tx, steps) : settleGaps(tx, steps, policy);
 }

@@ -119,8 +119,8 @@ function nextQuery(xml: string, writes: Write[]): Listing['next'] {
 }
 
 /**
- * Reads a reply to ListObjectsV2 or ListObjectVersions. General XML parsers are several times slower, and turn the
- * key `007` into a number. Whatever this does not understand is an error: a skipped entry would be a loss.
+ * Reads a reply to ListObjectsV2 or ListObjectVersions. Parsing is most of a run's work, and a general XML parser is
+ * several times slower. Whatever this does not understand is an error: a skipped entry would be a loss.
  */
 export function parseListing(xml: string, onEntry?: (write: Write, entry: string) => void): Listing {
   if (!/<\/List\w+>$/.test(xml.trimEnd().slice(-40))) unreadable('it is cut short, or is no listing');

@@ -12,7 +12,7 @@
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
 -- 7d4b5044a0852186b0e3e026b6ddc97dc082b7e4ba95ddbf3803f480f9039be7 012_right_by_default.sql
 -- 62bab5c8fe14ce5ef32e42ef89c94e54228da479b994821ef27a0df036f1f47e 013_feeds.sql
--- 362a2edf438980ec368bc3b328b898c79d87546cc948018182037e8022b510ff 014_outbox.sql
+-- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
@@ -541,7 +541,8 @@ END
 $$;
 
 CREATE OR REPLACE TRIGGER sync_outbox BEFORE UPDATE OF state ON reconciler.gap FOR EACH ROW
-WHEN (NEW.state <> OLD.state) EXECUTE FUNCTION reconciler.sync_outbox();
+-- A drain that repairs gaps by sending them deletes their rows itself, all at once, which is quicker in a flood.
+WHEN (NEW.state <> OLD.state AND NOT (NEW.state = 'repaired' AND NEW.sent_at <> OLD.sent_at)) EXECUTE FUNCTION reconciler.sync_outbox();
 
 -- How many gaps may be sent before the ledger has had any original event from the store.
 CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
