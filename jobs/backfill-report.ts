@@ -19,6 +19,7 @@ export interface Options extends CommonOptions, OperatorOptions, SpanOptions {
   keyColumn?: string;
   keysEncoded?: boolean;
   inventory?: string;
+  datesOnly?: boolean;
   force?: boolean;
   rate?: string;
   dryRun?: boolean;
@@ -107,6 +108,7 @@ export function previewLines(
     `${job.pipeline.name}: ${force ? 'forced replay' : 'backfill'}${options.dryRun ? ', dry run' : ''}`,
     `  window       ${bounds} ${formatTime(to)} UTC`,
     `  keys         ${keys ?? `s3://${job.store.bucket}/${describeFilter(taken)}`}`,
+    ...(options.datesOnly ? ['               only those that hold a time of the window; others are not checked'] : []),
     `  found        ${count(listed, 'write')}, ${grouped(checked)} in the window${delivered}`,
     `  to send      ${count(toSend, 'event')}`,
     `  destination  ${destination}`,

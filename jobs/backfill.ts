@@ -88,6 +88,7 @@ export async function start(
         ...span,
         prefix: options.prefix,
         source,
+        datesOnly: options.datesOnly ?? false,
         force: options.force ?? false,
         rate,
       },
@@ -170,6 +171,8 @@ export default async function backfill(options: Options): Promise<void> {
     throw new UsageError('--key-column applies only to --keys-from: give the file, or leave it out');
   if (options.keysEncoded && options.keysFrom === undefined && options.key === undefined)
     throw new UsageError('--keys-encoded applies only to --keys-from and --key: give one, or leave it out');
+  if (options.datesOnly && options.from === undefined)
+    throw new UsageError('--dates-only lists the dates of a window: give its start with --from');
   const config = await configOf(options);
   const fresh = options.resume === undefined && options.cancel === undefined ? onePipeline(config) : undefined;
   const bounds = boundsOf(config.pipelines, stopSignal());

@@ -87,12 +87,14 @@ function describeUnregistered(options: Options, pipeline: string): string[] {
 const named = (latencies: Latencies) => latencies && { p50: latencies[0], p95: latencies[1], max: latencies[2] };
 
 function asJson(options: Options, report: Report) {
-  const { from, to, limits, detection, repair, unchecked, healthy: _, ...rest } = report;
+  const { from, to, limits, sweep, detection, repair, unchecked, healthy: _, ...rest } = report;
   return {
     ...rest,
     from: new Date(from),
     to: new Date(to),
     maxIntervalSeconds: limits.map((limit) => limit / 1000),
+    fullEverySeconds: sweep && sweep.fullEvery / 1000,
+    sweptUntil: sweep?.sweptUntil ? new Date(sweep.sweptUntil) : null,
     detectionLatencySeconds: named(detection),
     repairLatencySeconds: named(repair),
     unchecked: unchecked.map((span) => ({ ...span, from: new Date(span.from), to: new Date(span.to) })),

@@ -4,7 +4,7 @@ import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { describeFeed } from '../lib/status/feed-problems.js';
 import { isFleet } from '../lib/status/fleet.js';
 import { describeWatch, type Wording } from '../lib/status/problems.js';
-import { describeScope } from '../lib/status/setup-problems.js';
+import { describeLimits, describeScope } from '../lib/status/setup-problems.js';
 import {
   areHealthy,
   blankStatus,
@@ -39,7 +39,7 @@ function factLines(health: PipelineHealth): string[] {
   const watch = describeWatch(health);
   const reach = watermark && `up to ${formatTime(watermark)} UTC, ${formatDuration(watermarkAge ?? 0)} ago`;
   return [
-    `  checked   ${reach ?? 'nothing'}; the limit is ${formatDuration(maxInterval)}`,
+    `  checked   ${reach ?? 'nothing'}; the limit is ${describeLimits(formatDuration(maxInterval), health)}`,
     `  last run  ${lastRun ? `${lastRun.id}, ${lastRun.state}, started ${formatDuration(lastRun.age)} ago` : 'none'}`,
     gapsLine([health]),
     ...(scope ? [`  rule      ${scope}`] : []),
@@ -95,6 +95,8 @@ function asJson(options: CommonOptions, { pipeline, state, health, problems, rem
     problems: problems.map((each) => ({ problem: each.problem, ...withCommands(each) })),
     notes: remarks.map(withCommands),
     watermark: health?.watermark ? new Date(health.watermark) : null,
+    maxIntervalSeconds: health ? health.maxInterval / 1000 : null,
+    fullEverySeconds: health?.layout ? health.fullEvery / 1000 : null,
     unfinished: health ? { open: health.openGaps, sent: health.sentGaps, exhausted: health.exhaustedGaps } : null,
     paused: Boolean(health?.pauseReason),
   };

@@ -157,6 +157,7 @@ CREATE TABLE reconciler.run (
   problem jsonb,
   -- When it was last left unfinished, with no process at work on it. What it had found by then may be sent, and its window counts as old.
   interrupted_at timestamptz,
+  list_calls bigint NOT NULL DEFAULT 0,
   PRIMARY KEY (id),
   FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE,
   CHECK (kind = ANY (ARRAY['window', 'full', 'backfill'])),
@@ -187,9 +188,14 @@ CREATE TABLE reconciler.key_range (
   is_last boolean NOT NULL DEFAULT false,
   -- Why it made no progress. Its next page clears this.
   problem jsonb,
+  -- The prefix is a folder of the layout, in which only the keys of the run's period are listed.
+  is_folder boolean NOT NULL DEFAULT false,
+  list_calls bigint NOT NULL DEFAULT 0,
   PRIMARY KEY (run_id, number),
   FOREIGN KEY (run_id) REFERENCES reconciler.run(id) ON DELETE CASCADE
 );
+-- A run's next range. A run may have tens of thousands.
+CREATE INDEX key_range_next ON reconciler.key_range (run_id, (problem IS NOT NULL), tried_at NULLS FIRST, number) WHERE NOT done;
 
 -- Where the last listing found keys, so that the next can be split evenly. Only a hint: any rows, or none, are safe.
 -- A row describes the keys after the row before it, up to its own.
@@ -245,6 +251,8 @@ CREATE TABLE reconciler.gap (
   seen_by_watch boolean NOT NULL DEFAULT false,
   -- It is ours to send, and no loss: the store sends no events, or the application's table cannot tell.
   is_announcement boolean NOT NULL DEFAULT false,
+  -- The time in its key is not that of the write, so only a sweep could find it. Its limit includes full_every.
+  misses_layout boolean NOT NULL DEFAULT false,
   UNIQUE (pipeline_id, key, version_id, kind, etag, written_at),
   PRIMARY KEY (id),
   CHECK (dismissal = ANY (ARRAY['replica', 'unannounced', 'outside_filter'])),
@@ -812,7 +820,7 @@ BEGIN
   SELECT coalesce(
       (SELECT l.max_interval FROM reconciler.past_limit l
         WHERE l.pipeline_id = p.id AND l.until > coalesce(NEW.happened_at, earliest) ORDER BY l.until LIMIT 1),
-      p.max_interval),
+      p.max_interval) + CASE WHEN NEW.misses_layout THEN p.full_every ELSE '0' END,
     p.feed = 'none'
   INTO allowed, has_no_events FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id;
   NEW.max_interval := coalesce(allowed, NEW.max_interval);
@@ -1371,9 +1379,13 @@ CROSS JOIN LATERAL (
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
-    -- A full run is due after full_every, and then has max_interval to finish, like any other run.
+    -- A full run is due after full_every, and then has max_interval to finish, like any other run. A paced one
+    -- must end full_every after the last one did.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
-      >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
+      >= p.full_every + p.max_interval + coalesce((
+        SELECT least(p.full_every / 2, (r.plan #> '{pace,overMs}')::float8 * interval '1 millisecond') FROM reconciler.run r
+        WHERE r.pipeline_id = p.id AND r.started_at = p.last_full_at AND r.plan ? 'pace' LIMIT 1
+      ), '0') THEN 'full_run_overdue' END,
     CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval

@@ -57,7 +57,7 @@ command('watch', "repair each loss at the end of its grace, from MinIO's live st
   .option('--listen <host:port>', 'where to serve health and metrics', '127.0.0.1:9465')
   .option('--grace <duration>', 'how long a notification may take before it counts as lost');
 
-const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'inventory', 'force', 'dryRun'];
+const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'inventory', 'datesOnly', 'force', 'dryRun'];
 
 command(
   'backfill',
@@ -86,6 +86,13 @@ command(
   )
   .option('--force', 'replay everything in the window, delivered or not')
   .option('--rate <events>', 'the most events a second; by default emitRate')
+  .addOption(
+    new Option('--dates-only', 'list only the keys that hold a time of the window; needs --from').conflicts([
+      'key',
+      'keysFrom',
+      'inventory',
+    ]),
+  )
   .option('--dry-run', 'list the keys that would be sent; store and send nothing')
   .option('-y, --yes', 'do not ask')
   .addOption(new Option('--resume <id>', 'go on with a backfill that has stopped').conflicts(NEW_BACKFILL))

@@ -1,6 +1,7 @@
 import { UsageError } from '../support/errors.js';
 import { someNames } from '../support/text.js';
 import { ALL_SETTINGS, CONFIG_VARIABLE, environmentLayer, type Layer, mappingLayer, variableOf } from './layers.js';
+import { splitPrefix } from './layout.js';
 import {
   BUCKET,
   bucketsOf,
@@ -21,23 +22,6 @@ import {
   type Setting,
   type ValuesOf,
 } from './settings.js';
-
-const DATE_PARTS = ['{yyyy}', '{MM}', '{dd}', '{HH}'];
-
-/** Other text in braces stays literal, since keys may hold braces. */
-function splitDatePrefix(prefix: string): Pick<Pipeline, 'prefix' | 'datePrefix'> {
-  const parts: string[] = prefix.match(/\{(y+|m+|d+|h+)\}/gi) ?? [];
-  if (parts.length === 0) return { prefix };
-  const used = new Set(parts);
-  if (!DATE_PARTS.slice(0, used.size).every((part) => used.has(part)) || used.size > DATE_PARTS.length) {
-    throw new UsageError(
-      `prefix ${prefix} has ${parts.join(', ')}: use {yyyy}, then optionally {MM}, {dd} and {HH}, leaving none out`,
-    );
-  }
-  const beforeDates = prefix.slice(0, prefix.indexOf(parts[0] ?? ''));
-  // A listing's prefix cannot contain a wildcard, so with `*` the dates are not used and every run lists all keys.
-  return prefix.includes('*') ? { prefix: beforeDates } : { prefix: beforeDates, datePrefix: prefix };
-}
 
 interface ConfigSources {
   /** Path of a YAML file. */
@@ -117,7 +101,7 @@ function toTemplate(layer: Layer, index: number): Template {
     common: {
       ...form,
       ...values,
-      ...splitDatePrefix(values.prefix),
+      ...splitPrefix(values.prefix),
       ...withoutEvents,
       removalGrace: values.grace,
       name: values.name ?? BUCKET,

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Layout } from './layout.js';
 import type { COMMON_SETTINGS, PROCESS_SETTINGS, ValuesOf } from './settings.js';
 import type { SinkSettings, Source } from './sinks.js';
 
@@ -7,10 +8,10 @@ import type { SinkSettings, Source } from './sinks.js';
 /** The settings that a pattern passes to each of its members unchanged. Durations are in milliseconds. */
 export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, 'bucket'> {
   name: string;
-  /** The setting up to its first date placeholder. */
+  /** The setting up to its first time field. */
   prefix: string;
-  /** The whole setting, when it has date placeholders and no `*`. */
-  datePrefix?: string;
+  /** Set if the setting `prefix` says where a key holds its time. */
+  layout?: Layout;
   feed: z.output<typeof COMMON_SETTINGS.feed.value>;
   /** Zero under `feed: none`, where no event can be on its way. */
   grace: number;

@@ -89,7 +89,7 @@ const SCOPE = {
   prefix: {
     value: keyPrefix,
     default: '',
-    about: 'only keys that start with this; may hold `*`, `{yyyy}`, `{MM}`, `{dd}` and `{HH}`',
+    about: 'only keys that start with this; may hold `*`, and [the time of a key](performance.md#layouts)',
   },
   suffix: { value: keySuffixes, default: '', about: 'only keys that end with one of these; each may hold `*`' },
   excludePrefixes: { value: keyPrefixes, about: 'no keys that start with one of these; each may hold `*`' },
@@ -120,8 +120,9 @@ const STORE = {
   secretKey: { value: text, alias: 'S3_SECRET_KEY', secret: true, about: 'the secret of `accessKey`' },
   storeCaFile: { value: text, about: 'PEM file of a private CA for the store' },
   storeType: {
-    value: choice('minio', 'aws', 'ceph', 'rustfs', 'other'),
-    about: '`minio`, `aws`, `ceph`, `rustfs` or `other`; by default told from its replies, or else as it was before',
+    value: choice('minio', 'aws', 'ceph', 'garage', 'rustfs', 'other'),
+    about:
+      '`minio`, `aws`, `ceph`, `garage`, `rustfs` or `other`; by default told from its replies, or else as it was before',
   },
   eventKeys: {
     value: choice('encoded', 'raw'),
@@ -233,7 +234,7 @@ const TIMING = {
   fullEvery: {
     value: positiveDuration,
     default: '24h',
-    about: 'how often a run lists every key, where `prefix` has dates',
+    about: 'how often a run lists every key, where `prefix` has a time',
   },
   lease: {
     value: positiveDuration,

@@ -15,6 +15,8 @@ export interface Finding extends Write {
   wrongSince?: number | undefined;
   /** The write is sent only because nothing can prove that its event arrived. It does not count as a loss. */
   isAnnouncement?: boolean;
+  /** Only a sweep could find it, because the time in its key is not that of the write. */
+  missesLayout?: boolean;
 }
 
 /** The fields are copied one by one: a flood creates very many findings, and object spread is ten times slower. */
@@ -43,8 +45,9 @@ function findingRows(findings: readonly Finding[]) {
   const column = (name: keyof Finding) => findings.map((finding) => finding[name] ?? null);
   return sql`${writeRows(findings)}
     JOIN unnest(${column('foundBy')}::text[], ${column('inferred')}::boolean[], ${column('latency')}::float8[],
-      ${column('latencyIsBound')}::boolean[], ${column('wrongSince')}::float8[], ${column('isAnnouncement')}::boolean[])
-      WITH ORDINALITY AS f (found_by, inferred, latency, is_bound, wrong_since, is_announcement, place) USING (place)`;
+      ${column('latencyIsBound')}::boolean[], ${column('wrongSince')}::float8[], ${column('isAnnouncement')}::boolean[],
+      ${column('missesLayout')}::boolean[])
+      WITH ORDINALITY AS f (found_by, inferred, latency, is_bound, wrong_since, is_announcement, misses_layout, place) USING (place)`;
 }
 
 /** The gap `g` was dismissed for settings or a rule that may have changed again. */
@@ -131,9 +134,10 @@ export async function openGaps(db: Database, finder: Finder, findings: readonly 
     sql<FoundGap>`
       WITH added AS (
         INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, was_current,
-          found_by, inferred, corrects, detection_latency, latency_is_bound, seen_by_watch, is_announcement)
+          found_by, inferred, corrects, detection_latency, latency_is_bound, seen_by_watch, is_announcement, misses_layout)
         SELECT ${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at, w.was_current, f.found_by, f.inferred,
-          f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, f.found_by = 'watch', f.is_announcement IS TRUE
+          f.wrong_since IS NOT NULL, f.latency * interval '1 millisecond', f.is_bound, f.found_by = 'watch', f.is_announcement IS TRUE,
+          f.misses_layout IS TRUE
         FROM ${findingRows(findings)}
         WHERE NOT EXISTS (SELECT FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} OFFSET 0)
         ORDER BY place

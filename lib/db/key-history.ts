@@ -17,8 +17,25 @@ const eventsOfKeys = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
   OFFSET 0
 )`;
 
-/** For each key, its whole history without a version id. */
-export async function historiesOf(db: Database, pipelineId: number, keys: readonly string[]): Promise<KeyEvent[][]> {
+/** A history with more events than this is long. Of a long one, only so many are read in each order. */
+export const SHORT_HISTORY = 64;
+
+/** Sequencers of unequal length compare as numbers. */
+export const BY_SEQUENCER = sql`lpad(sequencer, 64, '0')`;
+
+/** The last of `events` in each of these orders. Whatever is judged of a key is decided by those. */
+export function lastInEachOrder(events: RawBuilder<unknown>, orders: RawBuilder<unknown>[]): RawBuilder<unknown> {
+  const last = (order: RawBuilder<unknown>) =>
+    sql`(SELECT * FROM ${events} e ORDER BY ${order} DESC LIMIT ${SHORT_HISTORY})`;
+  return sql.join(orders.map(last), sql` UNION `);
+}
+
+/** For each key, the `events` of the key `w.name`. */
+async function readHistories(
+  db: Database,
+  keys: readonly string[],
+  events: RawBuilder<unknown>,
+): Promise<KeyEvent[][]> {
   const histories = keys.map((): KeyEvent[] => []);
   if (keys.length === 0) return histories;
   const found = await rows(
@@ -27,11 +44,23 @@ export async function historiesOf(db: Database, pipelineId: number, keys: readon
       SELECT place, kind, etag, sequencer, ${millis('event_time')} AS "eventTime", from_listing AS "fromListing", source,
         date_part('epoch', recorded_at) * 1000 AS "recordedAt", sender,
         date_part('epoch', sent_after) * 1000 AS "sentAfter"
-      FROM unnest(${keys}::text[]) WITH ORDINALITY AS w (name, place)
-      CROSS JOIN LATERAL ${eventsOfKeys(pipelineId, sql`key = w.name`)} event`,
+      FROM unnest(${keys}::text[]) WITH ORDINALITY AS w (name, place) CROSS JOIN LATERAL (${events}) event`,
   );
   for (const event of found) histories[event.place - 1]?.push(event);
   return histories;
+}
+
+/** For each key, its events without a version id. Of a long history it gives only the last, by arrival, sequencer and time. */
+export async function historiesOf(db: Database, pipelineId: number, keys: readonly string[]): Promise<KeyEvent[][]> {
+  const events = eventsOfKeys(pipelineId, sql`key = w.name`);
+  const histories = await readHistories(db, keys, sql`SELECT * FROM ${events} e LIMIT ${SHORT_HISTORY + 1}`);
+  const long = [...new Set(keys.filter((_, index) => (histories[index]?.length ?? 0) > SHORT_HISTORY))];
+  const ends = await readHistories(
+    db,
+    long,
+    lastInEachOrder(events, [sql`recorded_at`, BY_SEQUENCER, sql`event_time`]),
+  );
+  return keys.map((key, index) => ends[long.indexOf(key)] ?? histories[index] ?? []);
 }
 
 /** For a key where only some rows meet the condition: false only if the last row to arrive surely does not meet it. */
@@ -56,7 +85,6 @@ export async function disputedWrites(db: Database, pipelineId: number, writes: r
     keys.reduce((best, key) => (compareKeys(key, best) * sign > 0 ? key : best)),
   );
   const etags = JSON.stringify(Object.fromEntries(writes.map(({ key, etag }) => [key, etag])));
-  const sequencer = sql`lpad(sequencer, 64, '0')`;
   // Most keys have no event that disagrees, and cost one step through the index.
   const found = await rows(
     db,
@@ -67,7 +95,7 @@ export async function disputedWrites(db: Database, pipelineId: number, writes: r
       ) odd
       WHERE (
         SELECT NOT bool_or(agrees) OR ${mayHaveArrivedLast(sql`NOT agrees`)}
-          OR max(${sequencer}) FILTER (WHERE NOT agrees) >= max(${sequencer}) FILTER (WHERE agrees)
+          OR max(${BY_SEQUENCER}) FILTER (WHERE NOT agrees) >= max(${BY_SEQUENCER}) FILTER (WHERE agrees)
         FROM (SELECT *, ${AGREES} AS agrees FROM ${eventsOfKeys(pipelineId, sql`key = odd.key`)} event) judged
       )`,
   );

@@ -6,6 +6,7 @@ import type { Glob } from '../support/glob.js';
 import { type Database, row } from './database.js';
 import { keyInSpan, keyMatchesAny, keyMatchesFilter, millis, timestamp, writeRows } from './fragments.js';
 import { mayHaveArrivedLast } from './key-history.js';
+import { underRangesOf } from './ranges.js';
 import type { Run } from './runs.js';
 
 export interface ListedPage {
@@ -138,9 +139,14 @@ export function unlistedKeys(
   after: string,
   limit: number,
 ): Promise<UnlistedKey[]> {
+  const underOurRanges = underRangesOf(
+    run.id,
+    (isUnder) =>
+      sql`SELECT key FROM reconciler.live_key WHERE pipeline_id = ${pipelineId} AND unlisted AND ${isUnder} OFFSET 0`,
+  );
   const isOurs = sql<boolean>`(
     NOT EXISTS (SELECT FROM reconciler.run WHERE pipeline_id = ${pipelineId} AND state = 'running' AND kind = 'full')
-    OR key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id} AND NOT is_last))
+    OR key IN (${underOurRanges})
   )`;
   return db
     .selectFrom('reconciler.live_key')

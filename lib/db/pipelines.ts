@@ -28,6 +28,7 @@ export interface PipelineState {
   checkedFilter: unknown;
   /** Time since the last full run began, on the database's clock. */
   fullRunAge: number | null;
+  lastFullRun: { listed: number; overMs: number } | null;
   /** The name of the pattern whose member it is. */
   pattern: string | null;
   registeredAt: number;
@@ -49,6 +50,10 @@ const selectPipelines = (db: Database) =>
       millis<number | null>('watermark').as('watermark'),
       millis<number | null>('now() - watermark_by_database').as('watermarkAge'),
       millis<number | null>('now() - last_full_at').as('fullRunAge'),
+      sql<PipelineState['lastFullRun']>`(
+        SELECT json_build_object('listed', r.listed, 'overMs', coalesce(r.plan #> '{pace,overMs}', '0')) FROM reconciler.run r
+        WHERE r.pipeline_id = pipeline.id AND r.started_at = pipeline.last_full_at AND r.kind = 'full' LIMIT 1
+      )`.as('lastFullRun'),
     ]);
 
 export function readPipeline(db: Database, id: number): Promise<PipelineState> {
@@ -164,7 +169,7 @@ export async function publishSettings(
     events,
     store_type: storeType,
     sink: sinkName(pipeline.sink),
-    date_prefix: pipeline.datePrefix ?? '',
+    date_prefix: pipeline.layout?.template ?? '',
   };
   await declareFeed(tx, id, pipeline);
   await forgetOtherQuery(tx, id, pipeline);

@@ -1,12 +1,13 @@
 import { type RawBuilder, sql } from 'kysely';
-import type { KeySpan } from '../model/keys.js';
+import { endOfPrefix, type KeySpan, type PlannedSpan } from '../model/keys.js';
+import { UNPACED_WRITES } from '../model/pace.js';
 import type { Problem } from '../support/problem.js';
-import { type Database, limitIdleTime, rows } from './database.js';
-import { hasPrefix, keyInSpan, NOW, problemJson, timestamp } from './fragments.js';
+import { type Database, limitIdleTime, row, rows } from './database.js';
+import { keyInSpan, NOW, problemJson, timestamp } from './fragments.js';
 import { idleLimitOf, type Lease, revokeLease, takingLease, usingLease } from './leases.js';
 
 /** A part of a source that can be read by itself: a span of a listing's keys, or a file. A stored partition is a range. */
-export interface Partition extends KeySpan {
+export interface Partition extends PlannedSpan {
   /** From 1. */
   number: number;
   /** How many keys of a list, or rows of a file, are done. */
@@ -28,7 +29,7 @@ export type Queue = { pipelineId: number; downTo: Priority; first?: number | und
 export const RANGE_LEASE = sql<string>`'range ' || k.run_id || '/' || k.number`;
 
 /** An expired lease counts too, until `rescueRanges` has ended it. */
-const HAS_LEASE = sql`EXISTS (SELECT FROM reconciler.lease WHERE name = ${RANGE_LEASE})`;
+const HAS_LEASE = sql`EXISTS (SELECT FROM reconciler.lease WHERE name = ${RANGE_LEASE} OFFSET 0)`;
 
 const IS_READY = sql`NOT (k.is_last AND EXISTS (
   SELECT FROM reconciler.key_range other WHERE other.run_id = k.run_id AND NOT other.done AND NOT other.is_last OFFSET 0
@@ -37,23 +38,51 @@ const IS_READY = sql`NOT (k.is_last AND EXISTS (
 /** A range that has failed is tried once in a turn. */
 const isUntried = (turnBeganAt: number) => sql<boolean>`(k.problem IS NULL OR k.tried_at < ${timestamp(turnBeganAt)})`;
 
-function isIn(queue: Queue): RawBuilder<boolean> {
-  if ('runId' in queue) return sql`k.run_id = ${queue.runId} AND NOT k.done`;
-  return sql`k.priority <= ${PRIORITIES[queue.downTo]} AND NOT k.done AND k.run_id = ANY (ARRAY(
-    SELECT id FROM reconciler.run WHERE pipeline_id = ${queue.pipelineId} AND state = 'running' AND kind <> 'backfill'
-  ))`;
+/** The run `r` is a paced sweep that has listed its share up to this turn. Its ranges wait for a later one. */
+const isAheadOfPace = (turnBeganAt: number) => sql<boolean>`CASE WHEN r.plan ? 'pace' THEN (
+  SELECT share < 1 AND (SELECT sum(listed) FROM reconciler.key_range WHERE run_id = r.id)
+    >= ${UNPACED_WRITES} + share * (r.plan #> '{pace,writes}')::float8
+  FROM greatest(0, (${turnBeganAt} - date_part('epoch', r.started_at) * 1000) / (r.plan #> '{pace,overMs}')::float8) share
+) ELSE false END`;
+
+export async function hasListedItsShare(db: Database, runId: number, turnBeganAt: number): Promise<boolean> {
+  const asking = sql<{ isAhead: boolean }>`
+    SELECT ${isAheadOfPace(turnBeganAt)} AS "isAhead" FROM reconciler.run r WHERE id = ${runId}`;
+  return (await row(db, asking)).isAhead;
+}
+
+/** The ids of a queue's runs, as an array. */
+function runsOf(queue: Queue, turnBeganAt: number): RawBuilder<unknown> {
+  if ('runId' in queue) return sql`ARRAY[${queue.runId}::bigint]`;
+  return sql`ARRAY(
+    SELECT id FROM reconciler.run r
+    WHERE pipeline_id = ${queue.pipelineId} AND state = 'running' AND kind <> 'backfill' AND NOT ${isAheadOfPace(turnBeganAt)}
+  )`;
+}
+
+const isWanted = (queue: Queue) =>
+  sql`NOT k.done AND k.priority <= ${PRIORITIES['downTo' in queue ? queue.downTo : 'sweep']}`;
+
+const isIn = (queue: Queue, turnBeganAt: number) =>
+  sql`k.run_id = ANY (${runsOf(queue, turnBeganAt)}) AND ${isWanted(queue)}`;
+
+/** The rows of a table with keys that lie under the prefix of one of a run's ranges. `select` gives those that meet a condition. */
+export function underRangesOf(runId: number, select: (isUnder: RawBuilder<boolean>) => RawBuilder<unknown>) {
+  return sql`
+    SELECT found.* FROM (SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${runId} AND NOT is_last) k
+    CROSS JOIN LATERAL (${select(sql`key BETWEEN k.prefix AND k.prefix || ${endOfPrefix('')}`)}) found`;
 }
 
 /** Queues a run's ranges. With a priority the run is a scheduled one, and also gets its last range. */
-export async function insertRanges(db: Database, runId: number, spans: readonly KeySpan[], priority?: Priority) {
-  const column = (name: keyof KeySpan) => spans.map((span) => span[name] ?? null);
+export async function insertRanges(db: Database, runId: number, spans: readonly PlannedSpan[], priority?: Priority) {
+  const column = (name: keyof PlannedSpan) => spans.map((span) => span[name] ?? null);
   await sql`
-    INSERT INTO reconciler.key_range (run_id, priority, prefix, after_key, until, number, is_last)
-    SELECT ${runId}, ${PRIORITIES[priority ?? 'recent']}, *, number = 0 FROM (
-      SELECT * FROM unnest(${column('prefix')}::text[], ${column('after')}::text[], ${column('until')}::text[])
-        WITH ORDINALITY AS span (prefix, after_key, until, number)
+    INSERT INTO reconciler.key_range (run_id, priority, prefix, after_key, until, is_folder, number, is_last)
+    SELECT ${runId}, ${PRIORITIES[priority ?? 'recent']}, prefix, after_key, until, is_folder IS TRUE, number, number = 0 FROM (
+      SELECT * FROM unnest(${column('prefix')}::text[], ${column('after')}::text[], ${column('until')}::text[],
+        ${column('isFolder')}::boolean[]) WITH ORDINALITY AS span (prefix, after_key, until, is_folder, number)
       UNION ALL
-      SELECT '', NULL, NULL, 0 WHERE ${priority !== undefined}
+      SELECT '', NULL, NULL, false, 0 WHERE ${priority !== undefined}
     ) ranges`.execute(db);
 }
 
@@ -84,13 +113,17 @@ export async function claimRange(
   const first = ('first' in queue && queue.first) || 0;
   const claim = sql<Row>`
     WITH next AS (
-      SELECT k.run_id, k.number, ${RANGE_LEASE} AS name FROM reconciler.key_range k
-      WHERE ${isIn(queue)} AND ${isUntried(turnBeganAt)} AND ${IS_READY} AND NOT ${HAS_LEASE}
-      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id, k.tried_at NULLS FIRST, k.number LIMIT 1
+      SELECT k.run_id, k.number, ${RANGE_LEASE} AS name FROM unnest(${runsOf(queue, turnBeganAt)}) run (id) CROSS JOIN LATERAL (
+        SELECT * FROM reconciler.key_range k
+        WHERE k.run_id = run.id AND ${isWanted(queue)} AND ${isUntried(turnBeganAt)} AND ${IS_READY} AND NOT ${HAS_LEASE}
+        ORDER BY k.problem IS NOT NULL, k.tried_at NULLS FIRST, k.number LIMIT 1
+      ) k
+      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id LIMIT 1
     ), won AS (${takingLease(sql`next`, leaseMs)}), taken AS (
       UPDATE reconciler.key_range k SET tried_at = now() FROM next, won
       WHERE (k.run_id, k.number) = (next.run_id, next.number) AND NOT k.done AND ${isUntried(turnBeganAt)}
-      RETURNING k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until, position
+      RETURNING k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until, position,
+        is_folder AS "isFolder"
     )
     SELECT name, fence, taken.* FROM next LEFT JOIN won ON true LEFT JOIN taken ON true`;
   // Between selecting a range and leasing it, another process may take the range, or even finish it.
@@ -113,7 +146,7 @@ export async function rescueRanges(db: Database, queue: Queue, turnBeganAt: numb
   const rescued = await rows(
     db,
     sql`
-      WITH queued AS (SELECT k.run_id, ${RANGE_LEASE} AS name FROM reconciler.key_range k WHERE ${isIn(queue)}),
+      WITH queued AS (SELECT k.run_id, ${RANGE_LEASE} AS name FROM reconciler.key_range k WHERE ${isIn(queue, turnBeganAt)}),
       expired AS (
         DELETE FROM reconciler.lease WHERE name IN (
           SELECT name FROM reconciler.lease WHERE name IN (SELECT name FROM queued) AND expires_at <= clock_timestamp()
@@ -152,6 +185,7 @@ export async function advanceRange(
   db: Database,
   { pipelineId, runId, number, lease }: { pipelineId: number; runId: number; number: number; lease: Lease },
   { rest, splitPoints, listed, checked, beforeCoverage }: PageDone,
+  listCalls: number,
 ): Promise<boolean> {
   const place = rest ? sql`after_key = ${rest.after ?? null}, position = ${rest.position}` : sql`done = true`;
   const advanced = await rows(
@@ -160,7 +194,7 @@ export async function advanceRange(
       WITH held AS (${usingLease(lease, !rest)}), advanced AS (
         UPDATE reconciler.key_range
         SET ${place}, problem = NULL, listed = listed + ${listed}, checked = checked + ${checked},
-          before_coverage = before_coverage + ${beforeCoverage}
+          before_coverage = before_coverage + ${beforeCoverage}, list_calls = list_calls + ${listCalls}
         WHERE run_id = ${runId} AND number = ${number} AND EXISTS (SELECT FROM held)
         RETURNING number
       ) ${splitPoints ? replacingSplitPoints(pipelineId, splitPoints.span, splitPoints.points) : sql``}
@@ -200,7 +234,7 @@ export function rangesLeft(db: Database, queue: Queue, turnBeganAt: number): Pro
         count(*) FILTER (WHERE k.problem IS NULL AND NOT k.is_last) AS sound,
         count(*) || ' ' || sum(k.listed + k.position) AS progress,
         (array_agg(k.problem ORDER BY k.number) FILTER (WHERE NOT ${untried}))[1] AS problem
-      FROM reconciler.key_range k WHERE ${isIn(queue)} GROUP BY k.run_id ORDER BY k.run_id`,
+      FROM reconciler.key_range k WHERE ${isIn(queue, turnBeganAt)} GROUP BY k.run_id ORDER BY k.run_id`,
   );
 }
 
@@ -213,15 +247,25 @@ export interface SplitPoint {
   entries: number;
 }
 
-/** In key order. */
-export function readSplitPoints(db: Database, pipelineId: number, prefix: string): Promise<SplitPoint[]> {
-  return db
-    .selectFrom('reconciler.split_point')
-    .select(['key', 'writes', 'folder', 'entries'])
-    .where('pipeline_id', '=', pipelineId)
-    .where(hasPrefix('key', prefix))
-    .orderBy('key')
-    .execute();
+/** For each span, its points in key order. */
+export async function readSplitPoints(
+  db: Database,
+  pipelineId: number,
+  spans: readonly KeySpan[],
+): Promise<SplitPoint[][]> {
+  const points = spans.map((): SplitPoint[] => []);
+  const found = await rows(
+    db,
+    sql<SplitPoint & { place: number }>`
+      SELECT place, p.* FROM unnest(${spans.map(({ prefix }) => prefix)}::text[], ${spans.map(({ after = '' }) => after)}::text[])
+        WITH ORDINALITY span (prefix, after_key, place)
+      CROSS JOIN LATERAL (
+        SELECT key, writes, folder, entries FROM reconciler.split_point
+        WHERE pipeline_id = ${pipelineId} AND key BETWEEN prefix AND prefix || ${endOfPrefix('')} AND key > after_key OFFSET 0
+      ) p ORDER BY place, key`,
+  );
+  for (const { place, ...point } of found) points[place - 1]?.push(point);
+  return points;
 }
 
 /** Further parts of a statement that has `advanced` a range. */

@@ -172,15 +172,17 @@ export async function dropRanges(tx: Database, ids: readonly number[]) {
     sql`
       WITH dropped AS (DELETE FROM reconciler.key_range WHERE ${isAnyOf('run_id', ids)} RETURNING *)
       SELECT id, coalesce(sum(listed), 0) AS listed, coalesce(sum(checked), 0) AS checked,
-        coalesce(sum(before_coverage), 0) AS before_coverage
+        coalesce(sum(before_coverage), 0) AS before_coverage, coalesce(sum(list_calls), 0) AS list_calls
       FROM unnest(${ids}::bigint[]) id LEFT JOIN dropped ON run_id = id GROUP BY id`,
   );
   return async function markEnded(state: 'succeeded' | 'failed' | 'cancelled', problem?: Problem): Promise<void> {
     await sql`
       UPDATE reconciler.run r
       SET state = ${state}, problem = ${problemJson(problem)}, finished_at = now(), listed = r.listed + k.listed,
-        checked = r.checked + k.checked, before_coverage = r.before_coverage + k.before_coverage
-      FROM json_to_recordset(${JSON.stringify(counts)}) k (id bigint, listed bigint, checked bigint, before_coverage bigint)
+        checked = r.checked + k.checked, before_coverage = r.before_coverage + k.before_coverage,
+        list_calls = r.list_calls + k.list_calls
+      FROM json_to_recordset(${JSON.stringify(counts)})
+        k (id bigint, listed bigint, checked bigint, before_coverage bigint, list_calls bigint)
       WHERE r.id = k.id AND ${isAnyOf('r.id', ids)} AND r.state IN ('running', 'sending')`.execute(tx);
   };
 }

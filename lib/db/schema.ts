@@ -88,6 +88,7 @@ export interface ReconcilerGap {
   last_error: string | null;
   latency_is_bound: boolean;
   max_interval: unknown;
+  misses_layout: Generated<boolean>;
   original_seen_at: Date | null;
   pipeline_id: number;
   reason: string | null;
@@ -143,7 +144,9 @@ export interface ReconcilerKeyRange {
   before_coverage: Generated<number>;
   checked: Generated<number>;
   done: Generated<boolean>;
+  is_folder: Generated<boolean>;
   is_last: Generated<boolean>;
+  list_calls: Generated<number>;
   listed: Generated<number>;
   number: number;
   position: Generated<number>;
@@ -292,7 +295,7 @@ export interface ReconcilerPipeline {
   sends_unsubscribed: Generated<boolean>;
   shared_settings: unknown | null;
   sink: string | null;
-  store_type: "minio" | "aws" | "ceph" | "rustfs" | "other" | null;
+  store_type: "minio" | "aws" | "ceph" | "garage" | "rustfs" | "other" | null;
   suffix: string;
   table_error: string | null;
   undated_key: string | null;
@@ -384,6 +387,7 @@ export interface ReconcilerRun {
   id: Generated<number>;
   interrupted_at: Date | null;
   kind: "window" | "full" | "backfill";
+  list_calls: Generated<number>;
   listed: Generated<number>;
   pipeline_id: number;
   plan: Generated<unknown>;

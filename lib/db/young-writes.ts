@@ -2,6 +2,7 @@ import { sql } from 'kysely';
 import type { Write } from '../model/types.js';
 import { type Database, rows } from './database.js';
 import { interval, millis, timestamp, writeRows } from './fragments.js';
+import { underRangesOf } from './ranges.js';
 
 // A key that is rewritten more often than `grace` is within its grace at every run, so runs remember such keys.
 
@@ -56,11 +57,11 @@ export async function noteYoungWrites(tx: Database, pipelineId: number, young: r
  * any other key, so it can be forgotten.
  */
 export async function forgetAgedWrites(db: Database, pipelineId: number, run: { id: number; startedAt: number }) {
-  await sql`
-    DELETE FROM reconciler.young_write WHERE ctid = ANY (ARRAY(
-      SELECT ctid FROM reconciler.young_write
-      WHERE pipeline_id = ${pipelineId} AND seen_at < ${timestamp(run.startedAt)}
-        AND key ^@ ANY (ARRAY(SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${run.id} AND NOT is_last))
-      FOR UPDATE SKIP LOCKED
-    ))`.execute(db);
+  const aged = underRangesOf(
+    run.id,
+    (isUnder) => sql`
+      SELECT ctid AS place FROM reconciler.young_write
+      WHERE pipeline_id = ${pipelineId} AND ${isUnder} AND seen_at < ${timestamp(run.startedAt)} FOR UPDATE SKIP LOCKED`,
+  );
+  await sql`DELETE FROM reconciler.young_write WHERE ctid = ANY (ARRAY(${aged}))`.execute(db);
 }

@@ -7,6 +7,7 @@ import { hasSchema, requireSchema } from '../db/migrations.js';
 import { findPipeline } from '../db/pipelines.js';
 import { hasWatcher } from '../db/processes.js';
 import {
+  latestRunCost,
   missingRights,
   type RunTiming,
   readServerFacts,
@@ -194,23 +195,26 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
 }
 
 /** Errors are ignored here, because the check of the ledger reports a failing database. */
-async function readStoredState(db: Database | undefined, pipeline: Pipeline): Promise<StoredState> {
+async function readStoredState(db: Database | undefined, pipeline: Pipeline, runs: RunTiming[]): Promise<StoredState> {
   const known = db && (await findPipeline(db, pipeline).catch(() => undefined));
-  const recent = known && pipeline.datePrefix ? await recentCreations(db, known.id).catch(() => []) : [];
+  const recent = known ? await recentCreations(db, known.id).catch(() => []) : [];
   const isWatched = Boolean(known && (await hasWatcher(db, known.name).catch(() => false)));
   const readings = known ? await readRuleReadings(db, known.id).catch(() => []) : [];
-  return { storeType: known?.storeType, recent, isWatched, readings };
+  const costOf = (kind: 'window' | 'full') => known && latestRunCost(db, known.id, kind).catch(() => undefined);
+  const scheduleMs = measuredSchedule(runs) ?? USUAL_SCHEDULE_MS;
+  const costs = { window: await costOf('window'), full: await costOf('full'), scheduleMs };
+  return { storeType: known?.storeType, recent, isWatched, readings, costs };
 }
 
 async function checkPipeline(configured: Pipeline, all: Pipeline[], database: DatabaseReport): Promise<Check[]> {
   const { db, facts, healthOf } = database;
   const pipeline = { ...configured, storeTimeout: Math.min(configured.storeTimeout, TIMEOUT_MS) };
-  const [store, sink, ledger, runs] = await Promise.all([
-    readStoredState(db, pipeline).then((known) => checkStore(pipeline, all, known)),
+  // An error is ignored here, because the check of the database reports missing rights.
+  const runs = db ? await recentRunTimings(db, pipeline.name, RUNS_MEASURED).catch(() => []) : [];
+  const [store, sink, ledger] = await Promise.all([
+    readStoredState(db, pipeline, runs).then((known) => checkStore(pipeline, all, known)),
     checkSink(pipeline).catch(failed('sink')),
     db && healthOf ? checkLedger(db, pipeline, healthOf).catch(failed('ledger')) : [],
-    // An error is ignored here, because the check of the database reports missing rights.
-    db ? recentRunTimings(db, pipeline.name, RUNS_MEASURED).catch(() => []) : [],
   ]);
   const clocks = checkClocks({ store: store.clockLead, database: facts?.clockLead });
   return [ledger, store.checks, sink, clocks, checkTiming(pipeline, runs)].flat();

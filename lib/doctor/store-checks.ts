@@ -1,3 +1,4 @@
+import type { Layout } from '../config/layout.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { findFilterMismatch } from '../engine/filter-check.js';
 import { askForRules, withAnswer } from '../engine/open-scope.js';
@@ -16,6 +17,7 @@ import { describeError, problemOf } from '../support/errors.js';
 import { causeIdOf } from '../support/problem.js';
 import { targetHints } from '../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
+import { COST, type CostHistory, checkCost } from './cost-check.js';
 import { checkRules, RULES } from './rule-check.js';
 
 const FILTER = 'filter';
@@ -79,6 +81,7 @@ export interface StoredState {
   recent: DatedKey[];
   isWatched: boolean;
   readings: RuleReading[];
+  costs: CostHistory;
 }
 
 const LIVE = 'live stream';
@@ -98,15 +101,16 @@ async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: 
 const DATES = 'dates in the prefix';
 const PAGES_SAMPLED = 20;
 
-async function checkDates(store: Store, pipeline: Pipeline, template: string, { recent }: StoredState): Promise<Check> {
+async function checkDates(store: Store, pipeline: Pipeline, layout: Layout, { recent }: StoredState): Promise<Check> {
   const keys = new RecentKeys(pipeline, store.http.clock.now());
   keys.add(recent);
   let pages = 0;
-  for await (const { writes } of listPages(store, { prefix: pipeline.prefix })) {
+  for await (const { writes } of listPages(store, { prefix: fixedPrefix(pipeline) })) {
     keys.add(writes);
     if (++pages === PAGES_SAMPLED) break;
   }
-  const misfit = keys.misfit(template);
+  const misfit = keys.misfit(layout);
+  const { template } = layout;
   if (misfit) return check(DATES, 'fail', describeMisfit(misfit, template), `offset ${misfit.offsetMinutes}`);
   if (misfit === null) return check(DATES, 'pass', `recent keys fit ${template}`);
   return check(DATES, 'unverified', 'too few keys of the last day were found to tell');
@@ -125,9 +129,11 @@ export async function checkStore(
     return { checks: [failed('store')(error), ...untested([LIST, READ, RULES, LIVE], 'the store')] };
   }
   const { type, http, bucket, versioning } = store;
-  const [objects, dates, rules, live] = await Promise.all([
+  const [objects, dates, cost, rules, live] = await Promise.all([
     checkObjects(store, pipeline),
-    pipeline.datePrefix ? checkDates(store, pipeline, pipeline.datePrefix, stored).catch(failed(DATES)) : [],
+    pipeline.layout ? checkDates(store, pipeline, pipeline.layout, stored).catch(failed(DATES)) : [],
+    // The check of the listing reports a store that fails here.
+    checkCost(store, pipeline, stored.costs, stored.recent).catch(() => untested([COST], 'the listing')),
     checkScope(store, pipeline, all, stored).catch(failed(RULES)),
     checkLiveStream(store, pipeline, stored),
   ]).finally(store.close);
@@ -136,5 +142,5 @@ export async function checkStore(
     'pass',
     `${http.endpoint}, of type ${type}; bucket ${bucket} has versioning ${versioning}`,
   );
-  return { checks: [opened, objects, dates, rules, live].flat(), clockLead: http.clock.now() - Date.now() };
+  return { checks: [opened, objects, dates, rules, live, cost].flat(), clockLead: http.clock.now() - Date.now() };
 }

@@ -1,5 +1,5 @@
 import { disputedWrites, historiesOf } from '../db/key-history.js';
-import { eventsOf } from '../db/ledger.js';
+import { eventsOf } from '../db/ledger-lookups.js';
 import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
 import { wrongLastEvent } from '../model/last-word.js';

@@ -32,7 +32,7 @@ export async function workOnLastRange(
   if (isDeepStrictEqual(run.plan.firstListing, listed))
     await fenced(db, range.lease, (tx) => completeFirstListing(tx, pipelineId, listed));
   await forgetAgedWrites(db, pipelineId, run);
-  const listedAll = run.kind === 'full' || !pipeline.datePrefix;
+  const listedAll = run.kind === 'full' || !pipeline.layout;
   if (listedAll && job.infersRemovals && store.versioning !== 'off' && removalScope(job, run))
     await endInference(db, pipelineId);
   return { runLease: await closeWindow(db, range.lease, pipelineId, run), problem };

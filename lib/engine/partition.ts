@@ -1,14 +1,16 @@
 import { readSplitPoints, type SplitPoint } from '../db/ranges.js';
-import type { KeySpan } from '../model/keys.js';
+import type { KeySpan, PlannedSpan } from '../model/keys.js';
+import type { TimeRange } from '../model/layout.js';
 import { periodsSince } from '../model/rules.js';
 import { canaryPlace, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { datesOf, type PlannedRun, rulesSince } from '../model/window.js';
+import { type PlannedRun, rulesSince } from '../model/window.js';
 import { commonFolder, exploreSplitPoints, foldersOf, spreadOf } from '../store/folders.js';
 import { PAGE_SIZE } from '../store/listing-page.js';
 import { endsWithin } from '../support/concurrency.js';
 import { Failure } from '../support/errors.js';
 import type { Job, Lister } from './job.js';
+import { planTimeSpans } from './time-ranges.js';
 
 const MAX_POINTS_PER_RANGE = 64;
 /**
@@ -84,22 +86,31 @@ export function chooseSplitKeys(points: readonly SplitPoint[], keepLargeFoldersW
   return keys;
 }
 
-/** The first range has no start and the last no end, so they hold every key of the prefix, whatever the hints. */
-function splitAt(prefix: string, hints: readonly string[]): KeySpan[] {
+/** The first range starts where the span does and the last has no end, so they hold all its keys, whatever the hints. */
+function splitAt({ prefix, after: start }: KeySpan, hints: readonly string[]): KeySpan[] {
   const keys = hints.filter((key) => key.startsWith(prefix));
-  return [undefined, ...keys].map((after, index) => ({ prefix, after, until: keys[index] }));
-}
-
-/** Undefined when no run has listed a key of the prefix. */
-async function learnedRanges({ db, pipelineId, store }: Job, prefix: string): Promise<KeySpan[] | undefined> {
-  if (!store.traits.listsInOrder) return [{ prefix }];
-  const points = await readSplitPoints(db, pipelineId, prefix);
-  return points.length === 0 ? undefined : splitAt(prefix, chooseSplitKeys(points, store.traits.keepsDirectories));
+  return [start, ...keys].map((after, index) => ({ prefix, after, until: keys[index] }));
 }
 
 /** Ranges of about equal size that together hold every key of a prefix, in key order. */
 export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[]> {
-  return (await learnedRanges(job, prefix)) ?? guessRanges(job, prefix);
+  const { db, pipelineId, store } = job;
+  if (!store.traits.listsInOrder) return [{ prefix }];
+  const [points = []] = await readSplitPoints(db, pipelineId, [{ prefix }]);
+  if (points.length === 0) return guessRanges(job, prefix);
+  return splitAt({ prefix }, chooseSplitKeys(points, store.traits.keepsDirectories));
+}
+
+/** Ranges that together hold the keys of a time. A span that earlier runs found to be large is split. */
+export async function rangesOfTime(job: Job, timeRange: TimeRange): Promise<PlannedSpan[]> {
+  const { db, pipelineId, store } = job;
+  const spans = await planTimeSpans(job, timeRange);
+  if (!store.traits.listsInOrder) return spans;
+  const listable = spans.filter(({ isFolder }) => !isFolder);
+  const points = await readSplitPoints(db, pipelineId, listable);
+  const split = (span: KeySpan, index: number) =>
+    splitAt(span, chooseSplitKeys(points[index] ?? [], store.traits.keepsDirectories));
+  return [...listable.flatMap(split), ...spans.filter(({ isFolder }) => isFolder)];
 }
 
 /** Guesses the ranges of a prefix that no run has listed, by exploring the store. */
@@ -110,17 +121,14 @@ export async function guessRanges(job: Lister, prefix: string, perLister = 4): P
   const guessing = exploreSplitPoints(job.store, prefix, listConcurrency, perLister * listConcurrency).catch((error) =>
     error instanceof Failure ? [] : Promise.reject(error),
   );
-  return splitAt(prefix, (await endsWithin(job.patienceMs, guessing)) ? await guessing : []);
+  return splitAt({ prefix }, (await endsWithin(job.patienceMs, guessing)) ? await guessing : []);
 }
 
 /** The spans that together hold every key that a run must list. */
-export async function planRanges(job: Job, run: PlannedRun): Promise<KeySpan[]> {
+export async function planRanges(job: Job, { plan }: PlannedRun): Promise<PlannedSpan[]> {
   const { pipeline, scope } = job;
-  const dates = run.kind === 'window' && datesOf(pipeline, run);
-  if (!dates)
-    return rangesOfPrefix(job, prefixToList(scope, periodsSince(scope.rules.periods, rulesSince(run.plan, pipeline))));
+  if (!plan.timeRange)
+    return rangesOfPrefix(job, prefixToList(scope, periodsSince(scope.rules.periods, rulesSince(plan, pipeline))));
   const canaries = canaryPlace(scope.filter, scope.rules)?.folder;
-  const spans: KeySpan[] = canaries ? [{ prefix: canaries }] : [];
-  for (const date of dates) spans.push(...((await learnedRanges(job, date)) ?? [{ prefix: date }]));
-  return spans;
+  return [...(canaries ? [{ prefix: canaries }] : []), ...(await rangesOfTime(job, plan.timeRange))];
 }

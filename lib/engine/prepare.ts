@@ -1,6 +1,7 @@
 import { moveGap } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
-import { eventsOf, highestSequencers, type Recordable } from '../db/ledger.js';
+import type { Recordable } from '../db/ledger.js';
+import { eventsOf, highestSequencers } from '../db/ledger-lookups.js';
 import type { OutboxRow } from '../db/outbox.js';
 import type { Closing, Prepared, Withholding } from '../db/settlement.js';
 import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';

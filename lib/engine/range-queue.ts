@@ -33,15 +33,15 @@ export type Visit = (
 /** A range that this process has taken. */
 export interface LeasedRange extends ClaimedRange {
   save(done: PageDone, also?: AlsoStore): Promise<void>;
-  /** Reads the rest of the range, and visits each page. */
-  list(read: PageReader, visit: Visit): Promise<void>;
+  /** Reads the rest of the range, and visits each page. If `isEnough` says so after a page, the rest stays in the queue. */
+  list(read: PageReader, visit: Visit, isEnough?: () => Promise<boolean>): Promise<void>;
 }
 
 /** Another process has taken over the range, or its run has ended. */
 class RangeGone extends LeaseLost {}
 
 function claimOf(
-  { db, pipelineId }: Job,
+  { db, pipelineId, store }: Job,
   claimed: ClaimedRange,
   processRange: (range: LeasedRange) => Promise<void>,
 ): Claim {
@@ -51,7 +51,9 @@ function claimOf(
 
   async function save(done: PageDone, also?: AlsoStore): Promise<void> {
     const commit = async (tx: Database) => {
-      if (!(await advanceRange(tx, { pipelineId, runId, number: partition.number, lease }, done)))
+      if (
+        !(await advanceRange(tx, { pipelineId, runId, number: partition.number, lease }, done, store.takeListCalls()))
+      )
         throw new RangeGone();
       await also?.(tx);
     };
@@ -61,9 +63,11 @@ function claimOf(
 
   return {
     async run(follow) {
-      async function list(read: PageReader, visit: Visit): Promise<void> {
-        for await (const page of follow(read(partition)))
+      async function list(read: PageReader, visit: Visit, isEnough?: () => Promise<boolean>): Promise<void> {
+        for await (const page of follow(read(partition))) {
           await visit(page, (done, also) => save({ ...done, rest: page.rest }, also));
+          if (page.rest && (await isEnough?.())) return;
+        }
       }
       try {
         await processRange({ ...claimed, save, list });

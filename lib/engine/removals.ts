@@ -189,7 +189,7 @@ export async function inferRemovals(
       await noteHeadResults(tx, pipelineId, { at, results, settled });
       await endDismissals(tx, pipelineId, seenSince);
       if (confirmed.some(({ wasListed }) => !wasListed)) await checkDeployment(tx, pipelineId);
-      await commitFindings(tx, job, { runId: run.id, turnBeganAt }, confirmed);
+      await commitFindings(tx, job, { run, turnBeganAt }, confirmed);
     });
   }
 }

@@ -10,6 +10,7 @@ import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
 import { filterOf, matchesFilter } from '../model/filter.js';
 import { isScheduled } from '../model/gap-states.js';
 import { isCanary, type KeySpan } from '../model/keys.js';
+import { fitTest, STEP_MS } from '../model/layout.js';
 import { endedVersions } from '../model/rows.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
 import { coveredSince, currentPeriods, deletionGlobs, placer, type Scope } from '../model/scope.js';
@@ -195,14 +196,24 @@ export function countFound(added: readonly FoundGap[]): Found {
   return { gaps: losses.length, removals: losses.filter(({ inferred }) => inferred).length };
 }
 
+/** Marks a sweep's findings that no windowed run would have listed. The promise gives them `fullEvery` more. */
+function markMisfits({ pipeline, store }: Job, findings: readonly Finding[]): void {
+  if (!pipeline.layout) return;
+  const fits = fitTest(pipeline.layout, pipeline.timeZone, pipeline.overlap, STEP_MS);
+  const now = store.http.clock.now();
+  for (const each of findings) each.missesLayout = each.foundBy === 'scheduled' && !fits(each.key, now - each.latency);
+}
+
 /** Commits a scheduled run's findings and counts. */
 export async function commitFindings(
   tx: Database,
   job: Job,
-  { runId, turnBeganAt }: { runId: number; turnBeganAt: number },
+  { run, turnBeganAt }: { run: ScheduledRun; turnBeganAt: number },
   findings: readonly Finding[],
 ): Promise<void> {
   const { pipelineId } = job;
+  const runId = run.id;
+  if (run.plan.sweep) markMisfits(job, findings);
   const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
   const exact = added.filter(({ foundBy, latencyIsBound }) => isScheduled(foundBy) && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
@@ -241,7 +252,7 @@ export function gapFinder(job: Job, run: ScheduledRun, turnBeganAt: number): Vis
       if (note) await insertNote(tx, pipelineId, note);
       await noteYoungWrites(tx, pipelineId, young);
       await noteLive?.(tx);
-      if (findings.length > 0) await commitFindings(tx, job, { runId: run.id, turnBeganAt }, findings);
+      if (findings.length > 0) await commitFindings(tx, job, { run, turnBeganAt }, findings);
     });
   };
 }

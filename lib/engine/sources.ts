@@ -1,19 +1,27 @@
 import type { Partition, SplitPoint } from '../db/ranges.js';
 import { type KeyFilter, matchesFilter } from '../model/filter.js';
-import type { KeySpan } from '../model/keys.js';
+import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
+import type { TimeRange } from '../model/layout.js';
 import type { Write } from '../model/types.js';
+import type { Plan } from '../model/window.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
 import type { Inventory } from '../store/inventory/manifest.js';
 import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { isObjectsFault } from '../store/store-error.js';
 import type { Job, Lister } from './job.js';
-import { rangesOfPrefix, SplitPointSampler } from './partition.js';
+import { rangesOfPrefix, rangesOfTime, SplitPointSampler } from './partition.js';
+import { spansUnder } from './time-ranges.js';
 
 /** Where writes come from. A backfill stores it as JSON. */
-export type WriteSource = { type: 'listing' } | { type: 'keys'; keys: string[] } | ({ type: 'inventory' } & Inventory);
+export type WriteSource =
+  | { type: 'listing'; timeRange?: TimeRange | undefined }
+  | { type: 'keys'; keys: string[] }
+  | ({ type: 'inventory' } & Inventory);
 
 export const LISTING: WriteSource = { type: 'listing' };
+
+export const listingOf = ({ timeRange }: Plan): WriteSource => ({ type: 'listing', timeRange });
 
 export interface Page {
   /** May include writes outside the filter or the window. */
@@ -49,6 +57,26 @@ async function* listed(store: Store, partition: Partition): AsyncGenerator<Page>
     held = writes.length - complete > MOST_HELD_BACK ? [] : writes.splice(complete);
     yield { writes, span, rest: { ...partition, after: span.until } };
   }
+}
+
+/**
+ * Lists the spans of a time under a folder, one after the other. With `position` 0, `after` is the prefix of the last span
+ * that is done. With 1, it is the last key that is done, in a span that is not.
+ */
+async function* listedUnder(job: Lister, timeRange: TimeRange, folder: Partition): AsyncGenerator<Page> {
+  let rest = folder;
+  for await (const span of spansUnder(job, timeRange, folder.prefix)) {
+    const { after, position } = folder;
+    const isResumed = position === 1 && after?.startsWith(span.prefix);
+    if (!isResumed && after !== undefined && compareKeys(span.prefix, after) <= 0) continue;
+    const part = { ...span, ...(isResumed && { after }), number: folder.number, position: 0 };
+    for await (const { splitPoints: _, ...page } of listed(job.store, part)) {
+      if (!page.rest) rest = { ...folder, after: span.prefix, position: 0 };
+      else if (page.rest.after) rest = { ...folder, after: page.rest.after, position: 1 };
+      yield { ...page, rest };
+    }
+  }
+  yield { writes: [], rest: undefined };
 }
 
 async function lookUp(store: Store, key: string, ours: string[]): Promise<Write[] | Unusable> {
@@ -97,16 +125,22 @@ async function* inventoried(store: Store, inventory: Inventory, partition: Parti
 }
 
 /** Parts that together hold all of a source: ranges of a listing, or the files of an inventory. */
-export async function partitionsOf(job: Job, source: WriteSource, prefix: string): Promise<KeySpan[]> {
-  if (source.type === 'listing') return rangesOfPrefix(job, prefix);
-  return source.type === 'keys' ? [{ prefix }] : source.files.map(() => ({ prefix }));
+export async function partitionsOf(job: Job, source: WriteSource, prefix: string): Promise<PlannedSpan[]> {
+  if (source.type !== 'listing') return source.type === 'keys' ? [{ prefix }] : source.files.map(() => ({ prefix }));
+  if (!source.timeRange) return rangesOfPrefix(job, prefix);
+  const ranges = await rangesOfTime(job, source.timeRange);
+  return ranges.filter((range) => range.prefix.startsWith(prefix) || prefix.startsWith(range.prefix));
 }
 
 export type PageReader = (partition: Partition) => AsyncIterable<Page>;
 
-export function readerOf({ store }: Lister, source: WriteSource, filter: KeyFilter): PageReader {
+export function readerOf(job: Lister, source: WriteSource, filter: KeyFilter): PageReader {
+  const { store } = job;
   return (partition) => {
-    if (source.type === 'listing') return listed(store, partition);
+    if (source.type === 'listing')
+      return partition.isFolder && source.timeRange
+        ? listedUnder(job, source.timeRange, partition)
+        : listed(store, partition);
     return source.type === 'keys'
       ? named(store, filter, source.keys, partition)
       : inventoried(store, source, partition);

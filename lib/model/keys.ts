@@ -5,6 +5,11 @@ export interface KeySpan {
   until?: string | undefined;
 }
 
+/** A span to list. With `isFolder` it is a folder of a layout, in which only the spans of a period are listed. */
+export interface PlannedSpan extends KeySpan {
+  isFolder?: boolean;
+}
+
 /** UTF-16 and UTF-8 order two strings alike, unless both strings have a code unit in this range. */
 const HIGH = /[\ud800-\uffff]/;
 

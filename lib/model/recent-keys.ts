@@ -1,8 +1,9 @@
+import type { Layout } from '../config/layout.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { matchesFilter } from './filter.js';
 import { isCanary } from './keys.js';
+import { fitTest, STEP_MS, timePartReader } from './layout.js';
 import type { Write } from './types.js';
-import { datePrefixes, STEP_MS } from './window.js';
 
 export const RECENT_MS = 86_400_000;
 export const MOST_RECENT_KEYS = 1000;
@@ -10,13 +11,6 @@ export const MOST_RECENT_KEYS = 1000;
 const ENOUGH = 10;
 /** A key that is named just before an hour ends may be stored in the next hour, so no offset explains every key. */
 const EXPLAINED_SHARE = 0.9;
-
-const PATTERNS: Record<string, string> = {
-  '{yyyy}': '\\d{4}',
-  '{MM}': '(0[1-9]|1[0-2])',
-  '{dd}': '(0[1-9]|[12]\\d|3[01])',
-  '{HH}': '([01]\\d|2[0-3])',
-};
 
 /** In minutes, from UTC-12 to UTC+14. Whole hours come first, and of those the nearest to UTC. */
 const OFFSETS = Array.from({ length: 105 }, (_, step) => step * 15 - 720).sort(
@@ -27,21 +21,11 @@ export type DatedKey = Pick<Write, 'key' | 'kind' | 'writtenAt'>;
 
 export interface DateMisfit {
   key: string;
-  /** The offset from UTC at which the keys' dates fit their times. Absent when the keys lack the shape of the dates. */
+  /** The offset from UTC at which the keys' dates fit their times. Absent when no zone explains the keys. */
   offsetMinutes?: number;
 }
 
-/** Returns a test of whether a key starts with a date, in `timeZone`, between `time - before` and `time + after`. */
-function dateTest(template: string, timeZone: string, before: number, after: number) {
-  const byStep = new Map<number, string[] | undefined>();
-  return (key: string, time: number) => {
-    const step = Math.floor(time / STEP_MS) * STEP_MS;
-    if (!byStep.has(step)) byStep.set(step, datePrefixes(template, timeZone, step - before, step + after));
-    return byStep.get(step)?.some((date) => key.startsWith(date)) ?? true;
-  };
-}
-
-/** The newest keys of the last day. They show whether windowed runs, which list by date, look in the right place. */
+/** The newest keys of the last day. They show whether windowed runs, which list by time, look in the right place. */
 export class RecentKeys {
   readonly #pipeline: Pipeline;
   readonly #times = new Map<string, number>();
@@ -66,29 +50,39 @@ export class RecentKeys {
   }
 
   /** An example key, if windowed runs miss many keys. Null if they do not, and undefined with too few keys to judge. */
-  misfit(template: string): DateMisfit | null | undefined {
+  misfit(layout: Layout): DateMisfit | null | undefined {
     if (this.#times.size < ENOUGH) return undefined;
-    const shape = new RegExp(
-      `^${template.replace(/\{(yyyy|MM|dd|HH)\}|[\\^$.*+?()[\]{}|]/g, (part) => PATTERNS[part] ?? `\\${part}`)}`,
-    );
-    const shapeless = [...this.#times.keys()].filter((key) => !shape.test(key));
-    if (shapeless.length >= ENOUGH && shapeless.length > this.#times.size / 2) return { key: shapeless[0] as string };
-    return this.#inOtherZone(
-      template,
-      [...this.#times].filter(([key]) => shape.test(key)),
-    );
+    const timePartOf = timePartReader(layout);
+    const shapeless = this.#mostOf((key, time) => timePartOf(key, time) === undefined);
+    const shaped = [...this.#times].filter(([key, time]) => timePartOf(key, time) !== undefined);
+    return shapeless ?? this.#inOtherZone({ ...layout, id: undefined }, shaped) ?? this.#withEarlyIds(layout);
+  }
+
+  /** An example, if most keys pass the test. */
+  #mostOf(test: (key: string, time: number) => boolean): DateMisfit | null {
+    const found = [...this.#times].filter(([key, time]) => test(key, time));
+    return found.length >= ENOUGH && found.length > this.#times.size / 2 ? { key: found[0]?.[0] as string } : null;
+  }
+
+  /** Ids that miss their write by hours are the writer's habit, or its clock. Far older ones are just a late load. */
+  #withEarlyIds(layout: Layout): DateMisfit | null {
+    if (!layout.id) return null;
+    const { timeZone, overlap } = this.#pipeline;
+    const isListed = fitTest(layout, timeZone, overlap, STEP_MS);
+    const isNear = fitTest(layout, timeZone, RECENT_MS, RECENT_MS);
+    return this.#mostOf((key, time) => !isListed(key, time) && isNear(key, time));
   }
 
   /**
    * Keys under scattered old dates are just a late load, which the sweep finds. Dates that are all shifted by the same
    * offset point to another time zone.
    */
-  #inOtherZone(template: string, keys: [key: string, time: number][]): DateMisfit | null {
+  #inOtherZone(layout: Layout, keys: [key: string, time: number][]): DateMisfit | null {
     const { timeZone, overlap } = this.#pipeline;
-    const isListed = dateTest(template, timeZone, overlap, STEP_MS);
+    const isListed = fitTest(layout, timeZone, overlap, STEP_MS);
     const missed = keys.filter(([key, time]) => !isListed(key, time));
     if (missed.length < ENOUGH) return null;
-    const isOfItsTime = dateTest(template, 'UTC', 0, 0);
+    const isOfItsTime = fitTest(layout, 'UTC', 0, 0);
     const explainsMost = (some: typeof keys, minutes: number) =>
       some.filter(([key, time]) => isOfItsTime(key, time + minutes * 60_000)).length >= some.length * EXPLAINED_SHARE;
     const offsetMinutes = OFFSETS.find((minutes) => explainsMost(missed, minutes) && explainsMost(keys, minutes));

@@ -1,6 +1,6 @@
 import type { Dialect } from './types.js';
 
-export type StoreType = 'minio' | 'aws' | 'ceph' | 'rustfs' | 'other';
+export type StoreType = 'minio' | 'aws' | 'ceph' | 'garage' | 'rustfs' | 'other';
 
 /** What differs between stores. Prefer a trait to a test of the store's type. */
 export interface Traits {
@@ -81,7 +81,8 @@ export const TRAITS: Record<StoreType, Traits> = {
     hasAdminApi: false,
     dialect: 'aws',
   },
-  ceph: { ...OTHER, globsRules: false, dialect: 'ceph' },
+  ceph: { ...OTHER, listsInOrder: true, globsRules: false, dialect: 'ceph' },
+  garage: { ...OTHER, listsInOrder: true },
   rustfs: { ...OTHER, dialect: 'rustfs' },
   other: OTHER,
 };

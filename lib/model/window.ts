@@ -1,40 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pipeline } from '../config/pipeline.js';
 import { filterOf, type WriteFilter } from './filter.js';
+import { spansInFolder, type TimeRange } from './layout.js';
+import { nextSweep, type Pace } from './pace.js';
 import { type ListedScope, listedScopeOf, type Scope } from './scope.js';
 import type { Write } from './types.js';
 
-/** Every zone's offset is a multiple of this step, so stepping by it skips no local hour, even when the clocks change. */
-export const STEP_MS = 15 * 60_000;
-/** Beyond these two limits, listing every key is no slower than listing by date. */
-const MAX_PREFIXES = 1000;
-const LONGEST_WINDOW_MS = 366 * 86_400_000;
-
-const FIELDS = { yyyy: 'year', MM: 'month', dd: 'day', HH: 'hour' } as const;
-
-/** The values that a date prefix takes at any time from `from` to `to`. Undefined when those are too many. */
-export function datePrefixes(template: string, timeZone: string, from: number, to: number): string[] | undefined {
-  if (to - from > LONGEST_WINDOW_MS) return undefined;
-  const format = new Intl.DateTimeFormat('en-US', {
-    timeZone,
-    hourCycle: 'h23',
-    year: 'numeric',
-    month: '2-digit',
-    day: '2-digit',
-    hour: '2-digit',
-  });
-  const prefixes = new Set<string>();
-  for (let time = Math.floor(from / STEP_MS) * STEP_MS; time <= to; time += STEP_MS) {
-    const parts = Object.fromEntries(format.formatToParts(time).map(({ type, value }) => [type, value]));
-    prefixes.add(template.replace(/\{(yyyy|MM|dd|HH)\}/g, (_, name: keyof typeof FIELDS) => `${parts[FIELDS[name]]}`));
-    if (prefixes.size > MAX_PREFIXES) return undefined;
-  }
-  return [...prefixes];
-}
-
 /**
  * Modification times in [from, to). A null `from` is no lower bound. A scheduled run compares all that it lists and that is
- * older than `to`: there, `from` only chooses the dates to list.
+ * older than `to`: there, `from` only chooses the keys to list.
  */
 export interface Window {
   from: number | null;
@@ -56,6 +30,10 @@ export interface Plan {
   firstListing?: ListedScope;
   /** Set if this is a full run that goes on beside windowed runs. */
   sweep?: true;
+  /** Set if the sweep is spread over time. */
+  pace?: Pace;
+  /** Set if the run lists only the keys of this time. */
+  timeRange?: TimeRange;
 }
 
 export interface PlannedRun extends Window {
@@ -78,8 +56,8 @@ export function isWithinGrace({ writtenAt }: Write, graceEnd: number, storeNow: 
 }
 
 /** When the last run that listed every key began. */
-export function lastListedAt({ listedBefore }: Plan, { datePrefix, grace }: Pipeline): number {
-  return listedBefore === null ? -Infinity : listedBefore + (datePrefix ? 0 : grace);
+export function lastListedAt({ listedBefore }: Plan, { layout, grace }: Pipeline): number {
+  return listedBefore === null ? -Infinity : listedBefore + (layout ? 0 : grace);
 }
 
 /** A former rule counts for a run until all that was written under it has been compared. */
@@ -94,6 +72,8 @@ interface Progress {
   checkedFilter: unknown;
   /** Since the last complete full run began. */
   fullRunAge: number | null;
+  /** What that run listed, and over what time it was paced. Null if its record is gone. */
+  lastFullRun: { listed: number; overMs: number } | null;
 }
 
 export interface Circumstances {
@@ -115,9 +95,10 @@ function trueWatermark({ watermark, watermarkAge }: Progress, storeNow: number):
   return watermark !== null && watermark - byAge > CLOCK_NOISE_MS ? byAge : watermark;
 }
 
-/** The prefixes that a windowed run lists. Undefined when it lists every key. */
-export function datesOf({ datePrefix, timeZone }: Pipeline, { from, to }: Window): string[] | undefined {
-  return datePrefix && from !== null ? datePrefixes(datePrefix, timeZone, from, to) : undefined;
+/** The keys that a windowed run lists. Undefined when it lists every key. */
+export function timeRangeOf({ layout, timeZone }: Pipeline, { from, to }: Window): TimeRange | undefined {
+  const range = layout && from !== null ? { layout, timeZone, from, to } : undefined;
+  return range && spansInFolder(range) && range;
 }
 
 export interface RunsToStart {
@@ -131,30 +112,34 @@ export interface RunsToStart {
 
 export function planRuns(pipeline: Pipeline, circumstances: Circumstances): RunsToStart {
   const { state, scope, hadFirstListing, storeNow, forceFull, fullIsUnderWay } = circumstances;
-  const { fullRunAge } = state;
+  const { fullRunAge, lastFullRun } = state;
   const watermark = trueWatermark(state, storeNow);
   const filter = filterOf(pipeline);
   const to = Math.min(storeNow, circumstances.feedWatermark ?? Infinity) - pipeline.grace;
   const coverageStart = Math.min(...scope.coverage.map(({ since }) => since)) - scope.precision;
-  // With date prefixes, only a full run lists every key.
+  // With a layout, only a full run lists every key.
   const fullRunAt = fullRunAge === null ? null : storeNow - fullRunAge;
-  const listedBefore = pipeline.datePrefix ? fullRunAt : watermark;
+  const listedBefore = pipeline.layout ? fullRunAt : watermark;
   // The watermark says nothing of keys that the last run's filter or rule left out.
   const isSameScope = hadFirstListing && isDeepStrictEqual(filter, state.checkedFilter);
-  const youngest = pipeline.datePrefix ? pipeline.grace : 0;
+  const youngest = pipeline.layout ? pipeline.grace : 0;
   const comparedBefore = isSameScope && listedBefore !== null ? listedBefore - youngest : undefined;
   const plan = { filter, startedAt: storeNow, checkedUntil: watermark, listedBefore, comparedBefore };
 
   // The watermark can be later than `to` when grace has been raised, or a feed has started over.
   const from = Math.min(watermark ?? coverageStart, to) - Math.max(pipeline.overlap, LEAST_OVERLAP_MS);
-  const windowed: PlannedRun = { kind: 'window', from: Math.max(from, coverageStart), to, plan };
-  const sweepsAside = datesOf(pipeline, windowed) !== undefined;
+  const window = { from: Math.max(from, coverageStart), to };
+  const timeRange = timeRangeOf(pipeline, window);
+  const windowed: PlannedRun = { kind: 'window', ...window, plan: timeRange ? { ...plan, timeRange } : plan };
+  const sweepsAside = timeRange !== undefined;
 
-  const isDue = watermark === null || fullRunAge === null || fullRunAge >= pipeline.fullEvery || !isSameScope;
+  const isRoutine = !forceFull && watermark !== null && fullRunAge !== null && isSameScope;
+  const last = (sweepsAside && lastFullRun) || { listed: 0, overMs: 0 };
+  const { isDue, pace } = isRoutine ? nextSweep({ ...last, age: fullRunAge }, pipeline.fullEvery) : { isDue: true };
   if (!forceFull && (fullIsUnderWay || !isDue)) return { recent: windowed, sweepsAside };
   const full = { kind: 'full', from: coverageStart, to } as const;
   const fullPlan = hadFirstListing ? plan : { ...plan, firstListing: listedScopeOf(scope) };
   return sweepsAside
-    ? { recent: windowed, sweepsAside, sweep: { ...full, plan: { ...fullPlan, sweep: true } } }
+    ? { recent: windowed, sweepsAside, sweep: { ...full, plan: { ...fullPlan, sweep: true, ...(pace && { pace }) } } }
     : { recent: { ...full, plan: fullPlan }, sweepsAside };
 }

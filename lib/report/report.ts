@@ -12,6 +12,7 @@ import {
   type UncheckedSpan,
   uncheckedSpans,
 } from '../db/reports/losses.js';
+import { describeLimits } from '../status/setup-problems.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, grouped, type Step, stepOf } from '../support/text.js';
 
@@ -23,6 +24,8 @@ export interface Report extends Period, LossCounts {
   /** The pipeline's health now, regardless of the period. */
   healthy: boolean;
   limits: number[];
+  /** With a layout, keys that do not fit it are checked only by sweeps. `sweptUntil` is null before the first. */
+  sweep: { layout: string; fullEvery: number; sweptUntil: number | null } | null;
   unchecked: UncheckedSpan[];
   /** This list and the next hold only the gaps that took longest to find. */
   breachedGaps: GapRow[];
@@ -47,7 +50,7 @@ export async function periodOf(db: Database, pipeline: string, { from, to }: Ask
 /** Call this in a snapshot, so that its queries agree. It lists up to `most` breaches, and as many losses in doubt. */
 export async function readReport(
   db: Database,
-  { pipeline, healthy }: PipelineHealth,
+  { pipeline, healthy, layout, fullEvery, fullRunAge }: PipelineHealth,
   asked: AskedPeriod,
   most: number,
 ): Promise<Report> {
@@ -63,7 +66,9 @@ export async function readReport(
   const limits = await limitsIn(db, pipeline, period);
   const breachedGaps = await slowest(false);
   const doubtfulGaps = await slowest(true);
-  return { pipeline, healthy, ...period, ...counts, limits, unchecked, breachedGaps, doubtfulGaps };
+  const sweptUntil = layout && fullRunAge !== null ? (await databaseNow(db)) - fullRunAge : null;
+  const sweep = layout ? { layout, fullEvery, sweptUntil } : null;
+  return { pipeline, healthy, ...period, ...counts, limits, sweep, unchecked, breachedGaps, doubtfulGaps };
 }
 
 export const REPORT_LABELS: Record<Report['verdict'], string> = {
@@ -120,10 +125,11 @@ export function factsOf(report: Report): [string, string][] {
     .filter(([, amount], place) => amount > 0 || place < 2)
     .map(([outcome, amount]) => `${grouped(amount)} ${outcome}`);
   const announced: [string, string][] = announcements > 0 ? [['announcements', grouped(announcements)]] : [];
+  const limit = report.limits.map(formatDuration).join(', then ');
   const noneKnown = report.unchecked.length > 0 ? 'none on record' : 'none';
   return [
     ['period', describePeriod(report)],
-    ['limit', report.limits.map(formatDuration).join(', then ')],
+    ['limit', report.sweep ? describeLimits(limit, report.sweep) : limit],
     ['losses', report.losses > 0 ? `${grouped(report.losses)}: ${outcomes.join(', ')}` : noneKnown],
     ...announced,
     ['found after', describeLatencies(report.detection)],
@@ -131,8 +137,16 @@ export function factsOf(report: Report): [string, string][] {
   ];
 }
 
-export function notesOf({ open, openAnnouncements, outsideCoverage, healthy }: Report): string[] {
+function noteOnSweep({ sweep, to }: Report): string | false {
+  if (!sweep || (sweep.sweptUntil ?? -Infinity) >= to) return false;
+  const since = sweep.sweptUntil === null ? '' : `, if they were written after ${formatTime(sweep.sweptUntil)} UTC`;
+  return `Keys that do not fit ${sweep.layout} wait for the next sweep${since}.`;
+}
+
+export function notesOf(report: Report): string[] {
+  const { open, openAnnouncements, outsideCoverage, healthy } = report;
   return [
+    noteOnSweep(report),
     open > 0 && `Found, but still not delivered: ${losses(open)}.`,
     openAnnouncements > 0 && `Found, but still not delivered: ${count(openAnnouncements, 'announcement')}.`,
     outsideCoverage > 0 && `Not counted: ${count(outsideCoverage, 'gap')} that backfills found outside coverage.`,

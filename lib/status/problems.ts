@@ -118,7 +118,7 @@ function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wordi
   }
 }
 
-const WITHOUT_FULL_RUN = 'a write under an old date of the prefix is not found';
+const WITHOUT_FULL_RUN = 'a write whose key does not hold its time is not found';
 
 const WORDINGS: Record<string, Describer> = {
   ...SETUP_WORDINGS,

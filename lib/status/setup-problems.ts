@@ -1,9 +1,11 @@
+import { parseLayout } from '../config/layout.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import { describeFilter } from '../model/filter.js';
 import type { Withheld } from '../model/gap-states.js';
 import type { DateMisfit } from '../model/recent-keys.js';
 import { describeRule, EVENTS_OF_KIND, rulesFor, targetIdOf } from '../model/rules.js';
 import { currentPeriods } from '../model/scope.js';
+import { formatDuration } from '../support/duration.js';
 import { count, type Step, stepOf } from '../support/text.js';
 
 // Messages for problems that come from the set-up, which no run can fix.
@@ -36,9 +38,12 @@ function describeOffset(minutes: number): string {
 
 export function describeMisfit({ key, offsetMinutes }: DateMisfit, template: string): string {
   if (offsetMinutes === undefined) {
+    const remedy = parseLayout(template)?.id
+      ? 'correct the prefix, or raise overlap if ids are made long before their write'
+      : 'correct the dates in the prefix';
     return (
       `Most recent keys, such as ${JSON.stringify(key)}, do not fit the prefix ${template}, ` +
-      'so only a full run finds their losses: correct the dates in the prefix.'
+      `so only a full run finds their losses: ${remedy}.`
     );
   }
   return (
@@ -147,3 +152,11 @@ export const SETUP_WORDINGS: Record<
   removals_undecided: undecided('removals_undecided', 'lost removal'),
   replicas_undecided: undecided('replicas_undecided', 'gap'),
 };
+
+/** The promise's bounds. `limit` is `maxInterval`, in words. */
+export function describeLimits(
+  limit: string,
+  { layout, fullEvery }: Pick<PipelineHealth, 'layout' | 'fullEvery'>,
+): string {
+  return layout ? `${limit} for keys that fit ${layout}, and ${formatDuration(fullEvery)} more for the rest` : limit;
+}

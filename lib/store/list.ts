@@ -1,6 +1,14 @@
 import { compareKeys, type KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
-import { type Listing, PAGE_SIZE, parseListing, type Query, requestListing, startAfter } from './listing-page.js';
+import {
+  type Listing,
+  PAGE_SIZE,
+  parseFolders,
+  parseListing,
+  type Query,
+  requestListing,
+  startAfter,
+} from './listing-page.js';
 import { type AskListing, type Batch, minioBatches } from './minio/paging.js';
 import type { Store } from './store.js';
 import { StoreError } from './store-error.js';
@@ -24,7 +32,7 @@ async function* tokenBatches(store: Store, ask: AskListing, { prefix, after }: K
 }
 
 /** Throws when a store hands out a token again, which would be a loop without end. */
-function pageFetcher(store: Store, pageSize: number): AskListing {
+function pageFetcher(store: Store, pageSize: number): (query: Query) => Promise<string> {
   const seen = new Set<string>();
   return async (query) => {
     const token = JSON.stringify(query);
@@ -35,7 +43,7 @@ function pageFetcher(store: Store, pageSize: number): AskListing {
     }
     if (seen.size >= TOKENS_REMEMBERED) seen.delete(seen.values().next().value as string);
     seen.add(token);
-    return parseListing(await requestListing(store, { 'max-keys': String(pageSize), ...query }));
+    return requestListing(store, { 'max-keys': String(pageSize), ...query });
   };
 }
 
@@ -46,7 +54,7 @@ function requireOrder(previous: string | undefined, { writes }: Batch): void {
     if (compareKeys(before, key) > 0) {
       throw new StoreError(
         `the store lists ${JSON.stringify(key)} after ${JSON.stringify(before)}, which is not byte order: ` +
-          'if it is neither MinIO nor AWS, set RECONCILER_STORE_TYPE=other',
+          'if it is not of the type that "doctor" names, set RECONCILER_STORE_TYPE=other',
       );
     }
     before = key;
@@ -63,7 +71,8 @@ export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SI
   let lastKey: string | undefined;
   // MinIO answers a start outside the prefix with an empty listing.
   const start = after && compareKeys(after, prefix) >= 0 ? after : undefined;
-  const ask = pageFetcher(store, pageSize);
+  const fetchPage = pageFetcher(store, pageSize);
+  const ask: AskListing = async (query) => parseListing(await fetchPage(query));
   const rest = { prefix, after: start, until };
   const batches = store.traits.keepsDirectories
     ? minioBatches(store, ask, rest, pageSize)
@@ -96,4 +105,17 @@ export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SI
 export async function* listVersions(store: Store, key: string): AsyncGenerator<Write> {
   // Small pages, since other keys that start with this one are listed too.
   for await (const page of listPages(store, { prefix: key, until: key }, 100)) yield* page.writes;
+}
+
+/** The folders whose names start with `prefix`, and have no further slash but their last. */
+export async function listFolders(store: Store, prefix: string): Promise<string[]> {
+  const fetchPage = pageFetcher(store, PAGE_SIZE);
+  const folders = new Set<string>();
+  for (let query: Query | undefined = {}; query; ) {
+    const xml: string = await fetchPage({ ...query, prefix, delimiter: '/' });
+    // A parsed name is a view of its page's XML, which it would keep in memory.
+    for (const folder of parseFolders(xml)) folders.add(structuredClone(folder));
+    query = parseListing(xml).next;
+  }
+  return [...folders];
 }

@@ -103,7 +103,8 @@ function afterMarker(xml: string, marker: string, writes: Write[]): Query {
   const last = writes.toSorted((a, b) => compareKeys(a.key, b.key)).at(-1);
   if (last?.key === marker) return at(marker);
   // MinIO's marker is a key with a tag after it.
-  if (last?.key === decoded || decoded.includes('[minio_cache:')) return at(decoded);
+  if (last?.key === decoded || parseFolders(xml).includes(decoded) || decoded.includes('[minio_cache:'))
+    return at(decoded);
   if (last) return at(last.key, last.versionId || 'null');
   return at(compareKeys(marker, decoded) < 0 ? marker : decoded);
 }
@@ -149,7 +150,7 @@ export function parseListing(xml: string, onEntry?: (write: Write, entry: string
   return next ? { writes, next } : { writes };
 }
 
-/** The folders in a reply to a listing with a delimiter. They only guide splitting, so a misread one does no harm. */
+/** The folders in a reply to a listing with a delimiter. The keys of one that is misread are left to a full run. */
 export function parseFolders(xml: string): string[] {
   const names = xml.split('<CommonPrefixes>').flatMap((part, index) => (index > 0 && textOf(part, 'Prefix')) || []);
   return (isEncoded(xml) ? names.map((name) => formDecode(name) ?? name) : names).filter(isStorable);

@@ -32,6 +32,16 @@ function typeOf({ headers }: Reply, now: number): StoreType | undefined {
   return isClock && headers['x-amz-id-2'] ? 'minio' : undefined;
 }
 
+/** Garage names itself nowhere, but has its own words for a call that it lacks. */
+async function isGarage(http: StoreHttp, bucket: string, { headers }: Reply): Promise<boolean> {
+  if ('x-amz-request-id' in headers) return false;
+  const query = { notification: '' };
+  const reply = await http
+    .request({ method: 'GET', path: `/${bucket}`, query, action: 's3:GetBucketNotification', accept: [501] })
+    .catch(ignoreRefusal);
+  return reply?.status === 501 && reply.body.includes('Unimplemented action');
+}
+
 /**
  * Listing in ranges and MinIO's paging would lose keys on a server of another type. If the reply does not confirm the
  * type, they are used only on other evidence: MinIO's tag in a token, or the second request id that AWS gives.
@@ -102,12 +112,14 @@ export async function openStore(pipeline: Pipeline, knownType?: StoreType | null
       action: 's3:GetBucketVersioning',
       accept: [405, 501],
     });
-    const told = typeOf(reply, http.clock.now());
+    const told =
+      typeOf(reply, http.clock.now()) ?? ((await isGarage(http, pipeline.bucket, reply)) ? 'garage' : undefined);
     const type = pipeline.storeType ?? told ?? knownType ?? 'other';
     const traits = TRAITS[type];
     const pace = pacer(pipeline.listRate);
     if (!canStartWith({ traits }, pipeline.prefix))
       throw new UsageError(`prefix ${pipeline.prefix} matches nothing on MinIO: leave out the leading slash`);
+    let listCalls = 0;
     const store: Store = {
       http,
       bucket: pipeline.bucket,
@@ -115,7 +127,15 @@ export async function openStore(pipeline: Pipeline, knownType?: StoreType | null
       traits,
       region: regionFinder(http, pipeline.bucket, traits),
       versioning: versioningOf(reply, http.endpoint),
-      paceListing: () => pace(1, http.closed),
+      paceListing() {
+        listCalls++;
+        return pace(1, http.closed);
+      },
+      takeListCalls() {
+        const taken = listCalls;
+        listCalls = 0;
+        return taken;
+      },
       requireHealthy: healthCheck(http, traits),
       close: http.close,
     };

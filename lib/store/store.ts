@@ -12,6 +12,8 @@ export interface Store {
   readonly versioning: 'off' | 'enabled' | 'suspended';
   /** Waits until `listRate` allows another request. */
   paceListing(): Promise<void>;
+  /** How many listing requests were made since this was last called. */
+  takeListCalls(): number;
   /** Throws while the store reports that it is degraded. `key` is the key that the store has just reported missing. */
   requireHealthy(key: string): Promise<void>;
   close(): void;

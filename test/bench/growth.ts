@@ -4,7 +4,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openDatabase } from '../../lib/db/database.js';
-import { highestSequencers } from '../../lib/db/ledger.js';
+import { highestSequencers } from '../../lib/db/ledger-lookups.js';
 import { routeMessage } from '../../lib/feed/route.js';
 import { isCovered } from '../../lib/model/cover.js';
 import { readProjectFile } from '../deploy/files.js';

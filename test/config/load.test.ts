@@ -83,9 +83,18 @@ test.each([
   expect((await loadConfig({ file: fileWith(content) })).pipelines).toMatchObject([{ bucket: 'b', prefix: '007' }]);
 });
 
-test('a date prefix filters by its fixed start, and other braces are text', async () => {
+test('a prefix filters by what stands before its time, and other braces are text', async () => {
   const prefixed = async (prefix: string) => (await loadConfig({ overrides: { bucket: 'b', prefix } })).pipelines[0];
-  expect(await prefixed('events/{yyyy}/{MM}/')).toMatchObject({ prefix: 'events/', datePrefix: 'events/{yyyy}/{MM}/' });
+  expect(await prefixed('events/{yyyy}/{MM}/')).toMatchObject({
+    prefix: 'events/',
+    layout: { template: 'events/{yyyy}/{MM}/' },
+  });
+  expect(await prefixed('t/*/{ulid}.json')).toMatchObject({
+    prefix: 't/*/',
+    layout: { folders: ['t/', '*/'], id: 'ulid' },
+  });
+  expect((await prefixed('t/*-{yyyy}/')).layout).toBeUndefined();
+  await expect(prefixed('t/{ULID}')).rejects.toThrow('has {ULID}: use {ulid}');
   expect(await prefixed('{tenant}/')).toMatchObject({ prefix: '{tenant}/' });
 });
 

@@ -1,7 +1,8 @@
 import { sql } from 'kysely';
 import { expect, onTestFinished, test } from 'vitest';
 import { openDatabase } from '../../lib/db/database.js';
-import { eventsOf, recordEvents } from '../../lib/db/ledger.js';
+import { recordEvents } from '../../lib/db/ledger.js';
+import { eventsOf } from '../../lib/db/ledger-lookups.js';
 import { migrate } from '../../lib/db/migrations.js';
 import { parseNotification } from '../../lib/messages/parse.js';
 import { compareKeys } from '../../lib/model/keys.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { CANARY_FOLDER } from '../../lib/model/keys.js';
-import { datePrefixes } from '../../lib/model/window.js';
+import { datePrefixes } from '../../lib/model/layout.js';
 import { useEngineFixtures } from '../harness/engine-fixture.js';
 import { nextMillisecond } from '../harness/tapped-minio.js';
 import { startGateway } from '../services/gateway.js';

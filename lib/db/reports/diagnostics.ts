@@ -67,6 +67,23 @@ export function recentRunTimings(db: Database, pipeline: string, limit: number):
   );
 }
 
+export interface RunCost {
+  listed: number;
+  listCalls: number;
+}
+
+/** What the latest run of a kind cost, among those that checked their window. */
+export function latestRunCost(db: Database, pipelineId: number, kind: 'window' | 'full'): Promise<RunCost | undefined> {
+  return db
+    .selectFrom('reconciler.run')
+    .select(['listed', 'list_calls as listCalls'])
+    .where((run) => run.and({ pipeline_id: pipelineId, kind, window_checked: true }))
+    .where('list_calls', '>', 0)
+    .orderBy('started_at', 'desc')
+    .limit(1)
+    .executeTakeFirst();
+}
+
 interface BusiestSpan {
   events: number;
   endedAt: number;

@@ -38,6 +38,8 @@ export interface PipelineHealth {
   maxInterval: number;
   fullRunAge: number | null;
   fullEvery: number;
+  /** The setting `prefix`, if it says where a key holds its time. */
+  layout: string | null;
   openGaps: number;
   sentGaps: number;
   exhaustedGaps: number;
@@ -120,6 +122,7 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
         FROM reconciler.pipeline WHERE name = p.pipeline AND undated_key IS NOT NULL
       )`.as('dates'),
       millis<number | null>('bucket_deleted_at').as('bucketDeletedAt'),
+      stored(sql<string | null>`nullif(date_prefix, '')`).as('layout'),
       stored(sql<string | null>`buckets_error`).as('bucketsError'),
       stored(sql<string[]>`exclude_prefixes`).as('excludePrefixes'),
       stored(sql<string | null>`filter_mismatch`).as('filterMismatch'),

@@ -7,12 +7,12 @@ import { walkInMemory } from '../../engine/walk.js';
 import { feedWatermark, type Pull } from '../../feed/watermark.js';
 import { fixedPrefix, type WriteFilter } from '../../model/filter.js';
 import { wouldSend } from '../../model/gap-states.js';
-import type { KeySpan } from '../../model/keys.js';
+import type { PlannedSpan } from '../../model/keys.js';
 import { endedVersions } from '../../model/rows.js';
 import { announcedIn, periodsSince } from '../../model/rules.js';
 import { passesFilter, placer } from '../../model/scope.js';
 import type { Write } from '../../model/types.js';
-import { isInWindow, type Window } from '../../model/window.js';
+import { isInWindow, timeRangeOf, type Window } from '../../model/window.js';
 import { formatDuration } from '../../support/duration.js';
 import { Failure, Stopped, UsageError } from '../../support/errors.js';
 import { formatTime } from '../../support/text.js';
@@ -24,6 +24,8 @@ interface BackfillRequest {
   to: number | undefined;
   prefix: string | undefined;
   source: WriteSource;
+  /** Lists only the keys that hold a time of the window. */
+  datesOnly?: boolean;
   force: boolean;
   rate: number | undefined;
 }
@@ -45,6 +47,14 @@ export function narrowerPrefix({ pipeline }: Pick<Job, 'pipeline'>, asked = ''):
   );
 }
 
+function listingByTime({ pipeline }: Job, { from, to }: Window): WriteSource {
+  if (!pipeline.layout)
+    throw new UsageError(
+      '--dates-only needs a time in prefix, such as events/{yyyy}/{MM}/{dd}/: add it, or leave the flag out',
+    );
+  return { type: 'listing', timeRange: timeRangeOf(pipeline, { from: (from ?? 0) - pipeline.overlap, to }) };
+}
+
 /** The window ends one grace before the store's clock at the latest, since younger events may be on their way. */
 export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pull): Promise<BackfillPlan> {
   const { from, to, prefix, source, force, rate } = request;
@@ -58,12 +68,14 @@ export async function planBackfill(job: Job, request: BackfillRequest, pull?: Pu
   }
   if (!force) await requireMatch(job);
   if (!force && pull) await reviewAnswers(job);
+  const narrowed = narrowerPrefix(job, prefix);
+  const fedUntil = force ? latest : (await feedWatermark(job, pull)) - pipeline.grace;
+  const window = { from: from ?? null, to: Math.min(to ?? latest, latest, fedUntil) };
   return {
-    prefix: narrowerPrefix(job, prefix),
-    from: from ?? null,
-    to: Math.min(to ?? latest, latest, force ? latest : (await feedWatermark(job, pull)) - pipeline.grace),
+    prefix: narrowed,
+    ...window,
     filter: job.scope.filter,
-    source,
+    source: request.datesOnly ? listingByTime(job, window) : source,
     force,
     rate: rate ?? pipeline.emitRate,
   };
@@ -146,7 +158,7 @@ export interface Preview {
   /** How long the preview's scan took. The backfill repeats that scan. */
   scanMs: number;
   /** The source's partitions. Finding them can cost as much as a listing, so the backfill reuses them. */
-  partitions: KeySpan[];
+  partitions: PlannedSpan[];
 }
 
 /** Counts what a backfill would send, and stores nothing. `onPage` gets each page's writes to send. */

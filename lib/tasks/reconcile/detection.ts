@@ -1,11 +1,12 @@
 import { acquireLease, holding, keepLease, type Lease, runLease } from '../../db/leases.js';
-import { type Priority, type Queue, type RangesLeft, rangesLeft } from '../../db/ranges.js';
+import { readPipeline } from '../../db/pipelines.js';
+import { hasListedItsShare, type Priority, type Queue, type RangesLeft, rangesLeft } from '../../db/ranges.js';
 import { finishRun, interruptIdleRuns, logFailedAttempt, readRun } from '../../db/runs.js';
 import type { Job } from '../../engine/job.js';
 import { workOnLastRange } from '../../engine/last-range.js';
-import { type LeasedRange, workThrough } from '../../engine/range-queue.js';
+import { type LeasedRange, type Visit, workThrough } from '../../engine/range-queue.js';
 import { gapFinder, type ScheduledRun } from '../../engine/scheduled-run.js';
-import { LISTING, readerOf } from '../../engine/sources.js';
+import { listingOf, readerOf } from '../../engine/sources.js';
 import { FeedStalled, feedWatermark, type Pull } from '../../feed/watermark.js';
 import { RecentKeys } from '../../model/recent-keys.js';
 import type { Plan } from '../../model/window.js';
@@ -34,7 +35,7 @@ export interface RunOfTurn {
 
 /** The listing half of a turn, for one pipeline. It queues the runs that are due, and works through the queue of ranges. */
 export class Detection {
-  /** The recent keys that full runs listed, if the prefix has dates. A windowed run would see only keys that fit them. */
+  /** The recent keys that full runs listed, if the prefix has a time. A windowed run would see only keys that fit them. */
   readonly recentKeys: RecentKeys;
   readonly #runs = new Map<number, RunOfTurn>();
   readonly #job: Job;
@@ -104,7 +105,7 @@ export class Detection {
     await this.#readFeed();
     await this.#workOnNewRun('recent');
     if (unfinished.some(({ kind }) => kind === 'full')) await this.#workOnLeftovers('sweep');
-    if (this.#job.pipeline.datePrefix) await this.#workOnNewRun('sweep');
+    if (this.#job.pipeline.layout) await this.#workOnNewRun('sweep');
   }
 
   /** A run that is `sending` while nobody holds its lease was left by a process that was killed. */
@@ -183,6 +184,7 @@ export class Detection {
     for (const run of await this.#planner.readRuns([...this.#runs.keys()])) {
       const taken = this.#runs.get(run.id);
       if (taken) taken.run = run;
+      if (await this.#mustRest(run)) await this.#leave({ runId: run.id, problem: null });
     }
   }
 
@@ -198,11 +200,24 @@ export class Detection {
       taken.problem ??= problem;
       return this.#noteFindingsDue(taken);
     }
-    const findGaps = gapFinder(job, run, this.#turnBeganAt);
-    await range.list(readerOf(job, LISTING, run.plan.filter), (page, save) => {
-      if (job.pipeline.datePrefix && run.kind === 'full') this.recentKeys.add(page.writes);
+    const findGaps = gapFinder(job, await this.#upToWatermark(run), this.#turnBeganAt);
+    const visit: Visit = (page, save) => {
+      if (job.pipeline.layout && run.kind === 'full') this.recentKeys.add(page.writes);
       return findGaps(page, save);
-    });
+    };
+    await range.list(readerOf(job, listingOf(run.plan), run.plan.filter), visit, () => this.#mustRest(run));
+  }
+
+  async #mustRest({ id, plan, state }: ScheduledRun): Promise<boolean> {
+    return plan.pace !== undefined && state === 'running' && hasListedItsShare(this.#job.db, id, this.#turnBeganAt);
+  }
+
+  /** A paced sweep reaches a key hours after it began. If it passed over what was written meanwhile, that would wait a day more. */
+  async #upToWatermark(run: ScheduledRun): Promise<ScheduledRun> {
+    if (!run.plan.pace) return run;
+    const { db, pipeline, pipelineId, store } = this.#job;
+    const { watermark } = await readPipeline(db, pipelineId);
+    return { ...run, to: Math.max(run.to, Math.min(watermark ?? run.to, store.http.clock.now() - pipeline.grace)) };
   }
 
   async #takeUpQueued(runId: number): Promise<RunOfTurn> {
@@ -211,7 +226,7 @@ export class Detection {
   }
 
   /** Leaves an unfinished run to a later turn. */
-  async #leave({ runId, problem }: RangesLeft): Promise<void> {
+  async #leave({ runId, problem }: Pick<RangesLeft, 'runId' | 'problem'>): Promise<void> {
     const { db, pipelineId } = this.#job;
     const taken = this.#runs.get(runId);
     if (!taken) return;

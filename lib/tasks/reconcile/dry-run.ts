@@ -5,7 +5,7 @@ import { hadFirstListing } from '../../db/preexisting.js';
 import type { Job } from '../../engine/job.js';
 import { planRanges } from '../../engine/partition.js';
 import { examinePage } from '../../engine/scheduled-run.js';
-import { LISTING, readerOf } from '../../engine/sources.js';
+import { listingOf, readerOf } from '../../engine/sources.js';
 import { requireFit } from '../../engine/table/examine.js';
 import { walkInMemory } from '../../engine/walk.js';
 import { feedWatermark } from '../../feed/watermark.js';
@@ -17,7 +17,7 @@ import { planRuns } from '../../model/window.js';
 import { blankOutcome, describeWindow, failureOf, type Outcome } from './summary.js';
 
 const SAMPLE_SIZE = 20;
-const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fullRunAge: null };
+const NEVER_RUN = { watermark: null, watermarkAge: null, checkedFilter: null, fullRunAge: null, lastFullRun: null };
 
 /** Finds what a turn would send, and stores nothing. Inferring a removal takes two runs, so it shows none. */
 export async function dryRun(job: Job, forceFull: boolean): Promise<Outcome> {
@@ -43,7 +43,7 @@ export async function dryRun(job: Job, forceFull: boolean): Promise<Outcome> {
 
   const failure = await walkInMemory(
     job,
-    readerOf(job, LISTING, pipeline),
+    readerOf(job, listingOf(run.plan), pipeline),
     await planRanges(job, run),
     async ({ writes }) => {
       const { findings, counts } = await examinePage(job, run, turnBeganAt, writes);

@@ -38,13 +38,13 @@ function storeSettings({ db, pipeline, pipelineId, store, scope }: Job): Promise
 }
 
 /**
- * Records whether recent keys fit the dates in the prefix. With too few keys to judge, the earlier result is kept, unless
+ * Records whether recent keys fit the time in the prefix. With too few keys to judge, the earlier result is kept, unless
  * a full run has just shown that there are no more keys.
  */
 async function checkDates({ db, pipeline, pipelineId }: Job, { recentKeys, runs }: Detection): Promise<void> {
-  if (!pipeline.datePrefix) return;
+  if (!pipeline.layout) return;
   recentKeys.add(await recentCreations(db, pipelineId));
-  const misfit = recentKeys.misfit(pipeline.datePrefix);
+  const misfit = recentKeys.misfit(pipeline.layout);
   const sawAll = runs.some(({ run }) => run.kind === 'full' && run.windowChecked);
   if (misfit !== undefined || sawAll) await noteDateMisfit(db, pipelineId, misfit ?? null);
 }

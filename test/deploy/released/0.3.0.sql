@@ -14,6 +14,7 @@
 -- 62bab5c8fe14ce5ef32e42ef89c94e54228da479b994821ef27a0df036f1f47e 013_feeds.sql
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
+-- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
 CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
@@ -213,7 +214,7 @@ BEGIN
   SELECT coalesce(
       (SELECT l.max_interval FROM reconciler.past_limit l
         WHERE l.pipeline_id = p.id AND l.until > coalesce(NEW.happened_at, earliest) ORDER BY l.until LIMIT 1),
-      p.max_interval),
+      p.max_interval) + CASE WHEN NEW.misses_layout THEN p.full_every ELSE '0' END,
     p.feed = 'none'
   INTO allowed, has_no_events FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id;
   NEW.max_interval := coalesce(allowed, NEW.max_interval);
@@ -772,9 +773,13 @@ CROSS JOIN LATERAL (
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
-    -- A full run is due after full_every, and then has max_interval to finish, like any other run.
+    -- A full run is due after full_every, and then has max_interval to finish, like any other run. A paced one
+    -- must end full_every after the last one did.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
-      >= p.full_every + p.max_interval THEN 'full_run_overdue' END,
+      >= p.full_every + p.max_interval + coalesce((
+        SELECT least(p.full_every / 2, (r.plan #> '{pace,overMs}')::float8 * interval '1 millisecond') FROM reconciler.run r
+        WHERE r.pipeline_id = p.id AND r.started_at = p.last_full_at AND r.plan ? 'pace' LIMIT 1
+      ), '0') THEN 'full_run_overdue' END,
     CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
@@ -865,14 +870,14 @@ INSERT INTO reconciler.first_event ("pipeline_id", "kind", "event_time") VALUES
   (6, 'removed', now() - interval '6 hours'),
   (7, 'created', now() - interval '7 hours');
 
-INSERT INTO reconciler.gap ("pipeline_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "found_by", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "sequencer", "sent_at", "attempts", "last_error", "reopened_at", "corrects", "happened_at", "backfill_covered", "dismissal", "seen_by_watch", "is_announcement") VALUES
-  (1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', ARRAY[now() - interval '1 hours'], 1, '007', now() - interval '1 hours', false, now() - interval '1 hours', false, 'replica', false, false),
-  (2, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'watch', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, NULL, NULL, false, NULL, false, NULL, false, false),
-  (3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'backfill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 'Ключ/', now() - interval '3 hours', true, now() - interval '3 hours', true, 'outside_filter', true, true),
-  (4, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'drill', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, NULL, NULL, false, NULL, false, NULL, false, false),
-  (5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'scheduled', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', ARRAY[now() - interval '5 hours'], 5, 'false', now() - interval '5 hours', false, now() - interval '5 hours', false, 'unannounced', false, false),
-  (6, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'watch', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, NULL, NULL, true, NULL, true, NULL, true, true),
-  (7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'backfill', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', ARRAY[now() - interval '7 hours'], 7, 'z', now() - interval '7 hours', false, now() - interval '7 hours', false, 'replica', false, false);
+INSERT INTO reconciler.gap ("pipeline_id", "key", "version_id", "kind", "etag", "written_at", "inferred", "was_current", "found_by", "state", "detected_at", "detection_latency", "latency_is_bound", "max_interval", "closed_at", "reason", "original_seen_at", "sequencer", "sent_at", "attempts", "last_error", "reopened_at", "corrects", "happened_at", "backfill_covered", "dismissal", "seen_by_watch", "is_announcement", "misses_layout") VALUES
+  (1, '007', '007', 'created', '007', now() - interval '1 hours', false, false, 'scheduled', 'open', now() - interval '1 hours', '10 days', false, '10 days', now() - interval '1 hours', '007', now() - interval '1 hours', '007', ARRAY[now() - interval '1 hours'], 1, '007', now() - interval '1 hours', false, now() - interval '1 hours', false, 'replica', false, false, false),
+  (2, 'a+b %20', 'a+b %20', 'removed', 'a+b %20', now() - interval '2 hours', false, false, 'watch', 'sent', now() - interval '2 hours', '20 days', false, '20 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '2 hours'], 2, NULL, NULL, false, NULL, false, NULL, false, false, false),
+  (3, 'Ключ/', 'Ключ/', 'created', 'Ключ/', now() - interval '3 hours', true, true, 'backfill', 'repaired', now() - interval '3 hours', '30 days', true, '30 days', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', 'Ключ/', ARRAY[now() - interval '3 hours'], 3, 'Ключ/', now() - interval '3 hours', true, now() - interval '3 hours', true, 'outside_filter', true, true, true),
+  (4, '😀', '😀', 'removed', '😀', now() - interval '4 hours', false, false, 'drill', 'late', now() - interval '4 hours', '40 days', false, '40 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '4 hours'], 4, NULL, NULL, false, NULL, false, NULL, false, false, false),
+  (5, 'false', 'false', 'created', 'false', now() - interval '5 hours', false, false, 'scheduled', 'superseded', now() - interval '5 hours', '50 days', false, '50 days', now() - interval '5 hours', 'false', now() - interval '5 hours', 'false', ARRAY[now() - interval '5 hours'], 5, 'false', now() - interval '5 hours', false, now() - interval '5 hours', false, 'unannounced', false, false, false),
+  (6, 'it''s', 'it''s', 'removed', 'it''s', now() - interval '6 hours', true, true, 'watch', 'exhausted', now() - interval '6 hours', '60 days', true, '60 days', NULL, NULL, NULL, NULL, ARRAY[now() - interval '6 hours'], 6, NULL, NULL, true, NULL, true, NULL, true, true, true),
+  (7, 'z', 'z', 'created', 'z', now() - interval '7 hours', false, false, 'backfill', 'dismissed', now() - interval '7 hours', '70 days', false, '70 days', now() - interval '7 hours', 'z', now() - interval '7 hours', 'z', ARRAY[now() - interval '7 hours'], 7, 'z', now() - interval '7 hours', false, now() - interval '7 hours', false, 'replica', false, false, false);
 
 INSERT INTO reconciler.gap_total ("pipeline_id", "origin", "latency_is_bound", "breached", "bucket", "gaps", "latency_seconds", "last_found_at") VALUES
   (1, '007', false, false, 1, 1, 1, now() - interval '1 hours'),
@@ -883,14 +888,14 @@ INSERT INTO reconciler.gap_total ("pipeline_id", "origin", "latency_is_bound", "
   (6, 'it''s', true, true, 6, 6, 6, now() - interval '6 hours'),
   (7, 'z', false, false, 7, 7, 7, now() - interval '7 hours');
 
-INSERT INTO reconciler.key_range ("run_id", "number", "prefix", "after_key", "until", "done", "position", "tried_at", "listed", "checked", "before_coverage", "priority", "is_last", "problem") VALUES
-  (1, 1, '007', '007', '007', false, 1, now() - interval '1 hours', 1, 1, 1, 1, false, '{}'),
-  (2, 2, 'a+b %20', NULL, NULL, false, 2, NULL, 2, 2, 2, 2, false, NULL),
-  (3, 3, 'Ключ/', 'Ключ/', 'Ключ/', true, 3, now() - interval '3 hours', 3, 3, 3, 3, true, '{}'),
-  (4, 4, '😀', NULL, NULL, false, 4, NULL, 4, 4, 4, 4, false, NULL),
-  (5, 5, 'false', 'false', 'false', false, 5, now() - interval '5 hours', 5, 5, 5, 5, false, '{}'),
-  (6, 6, 'it''s', NULL, NULL, true, 6, NULL, 6, 6, 6, 6, true, NULL),
-  (7, 7, 'z', 'z', 'z', false, 7, now() - interval '7 hours', 7, 7, 7, 7, false, '{}');
+INSERT INTO reconciler.key_range ("run_id", "number", "prefix", "after_key", "until", "done", "position", "tried_at", "listed", "checked", "before_coverage", "priority", "is_last", "problem", "is_folder", "list_calls") VALUES
+  (1, 1, '007', '007', '007', false, 1, now() - interval '1 hours', 1, 1, 1, 1, false, '{}', false, 1),
+  (2, 2, 'a+b %20', NULL, NULL, false, 2, NULL, 2, 2, 2, 2, false, NULL, false, 2),
+  (3, 3, 'Ключ/', 'Ключ/', 'Ключ/', true, 3, now() - interval '3 hours', 3, 3, 3, 3, true, '{}', true, 3),
+  (4, 4, '😀', NULL, NULL, false, 4, NULL, 4, 4, 4, 4, false, NULL, false, 4),
+  (5, 5, 'false', 'false', 'false', false, 5, now() - interval '5 hours', 5, 5, 5, 5, false, '{}', false, 5),
+  (6, 6, 'it''s', NULL, NULL, true, 6, NULL, 6, 6, 6, 6, true, NULL, true, 6),
+  (7, 7, 'z', 'z', 'z', false, 7, now() - interval '7 hours', 7, 7, 7, 7, false, '{}', false, 7);
 
 INSERT INTO reconciler.late_check ("pipeline_id", "starts_at", "ends_at") VALUES
   (1, now() - interval '1 hours', now() - interval '1 hours'),
@@ -1018,14 +1023,14 @@ INSERT INTO reconciler.rule_reading ("pipeline_id", "rules", "first_seen", "last
   (6, '{}', now() - interval '6 hours', now() - interval '6 hours', now() - interval '6 hours'),
   (7, '{}', now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours');
 
-INSERT INTO reconciler.run ("pipeline_id", "kind", "state", "window_start", "window_end", "plan", "window_checked", "started_at", "finished_at", "listed", "checked", "before_coverage", "gaps", "removals", "sent", "worst_latency", "given_up", "problem", "interrupted_at") VALUES
-  (1, 'window', 'running', now() - interval '1 hours', now() - interval '1 hours', '{}', false, now() - interval '1 hours', now() - interval '1 hours', 1, 1, 1, 1, 1, 1, '10 days', 1, '{}', now() - interval '1 hours'),
-  (2, 'full', 'sending', NULL, NULL, '{}', false, now() - interval '2 hours', NULL, 2, 2, 2, 2, 2, 2, NULL, 2, NULL, NULL),
-  (3, 'backfill', 'succeeded', now() - interval '3 hours', now() - interval '3 hours', '{}', true, now() - interval '3 hours', now() - interval '3 hours', 3, 3, 3, 3, 3, 3, '30 days', 3, '{}', now() - interval '3 hours'),
-  (4, 'window', 'failed', NULL, NULL, '{}', false, now() - interval '4 hours', NULL, 4, 4, 4, 4, 4, 4, NULL, 4, NULL, NULL),
-  (5, 'full', 'cancelled', now() - interval '5 hours', now() - interval '5 hours', '{}', false, now() - interval '5 hours', now() - interval '5 hours', 5, 5, 5, 5, 5, 5, '50 days', 5, '{}', now() - interval '5 hours'),
-  (6, 'backfill', 'running', NULL, NULL, '{}', true, now() - interval '6 hours', NULL, 6, 6, 6, 6, 6, 6, NULL, 6, NULL, NULL),
-  (7, 'window', 'sending', now() - interval '7 hours', now() - interval '7 hours', '{}', false, now() - interval '7 hours', now() - interval '7 hours', 7, 7, 7, 7, 7, 7, '70 days', 7, '{}', now() - interval '7 hours');
+INSERT INTO reconciler.run ("pipeline_id", "kind", "state", "window_start", "window_end", "plan", "window_checked", "started_at", "finished_at", "listed", "checked", "before_coverage", "gaps", "removals", "sent", "worst_latency", "given_up", "problem", "interrupted_at", "list_calls") VALUES
+  (1, 'window', 'running', now() - interval '1 hours', now() - interval '1 hours', '{}', false, now() - interval '1 hours', now() - interval '1 hours', 1, 1, 1, 1, 1, 1, '10 days', 1, '{}', now() - interval '1 hours', 1),
+  (2, 'full', 'sending', NULL, NULL, '{}', false, now() - interval '2 hours', NULL, 2, 2, 2, 2, 2, 2, NULL, 2, NULL, NULL, 2),
+  (3, 'backfill', 'succeeded', now() - interval '3 hours', now() - interval '3 hours', '{}', true, now() - interval '3 hours', now() - interval '3 hours', 3, 3, 3, 3, 3, 3, '30 days', 3, '{}', now() - interval '3 hours', 3),
+  (4, 'window', 'failed', NULL, NULL, '{}', false, now() - interval '4 hours', NULL, 4, 4, 4, 4, 4, 4, NULL, 4, NULL, NULL, 4),
+  (5, 'full', 'cancelled', now() - interval '5 hours', now() - interval '5 hours', '{}', false, now() - interval '5 hours', now() - interval '5 hours', 5, 5, 5, 5, 5, 5, '50 days', 5, '{}', now() - interval '5 hours', 5),
+  (6, 'backfill', 'running', NULL, NULL, '{}', true, now() - interval '6 hours', NULL, 6, 6, 6, 6, 6, 6, NULL, 6, NULL, NULL, 6),
+  (7, 'window', 'sending', now() - interval '7 hours', now() - interval '7 hours', '{}', false, now() - interval '7 hours', now() - interval '7 hours', 7, 7, 7, 7, 7, 7, '70 days', 7, '{}', now() - interval '7 hours', 7);
 
 INSERT INTO reconciler.run_total ("pipeline_id", "kind", "result", "runs") VALUES
   (1, '007', '007', 1),

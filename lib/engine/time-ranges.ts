@@ -1,0 +1,97 @@
+import pLimit from 'p-limit';
+import type { Layout } from '../config/layout.js';
+import { globsOf } from '../model/filter.js';
+import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
+import { spansInFolder, type TimeRange, within } from '../model/layout.js';
+import { listFolders } from '../store/list.js';
+import { canStartWith } from '../store/store.js';
+import { endsWithin } from '../support/concurrency.js';
+import { Failure } from '../support/errors.js';
+import { contains, headOf, matchesGlob, parseGlob } from '../support/glob.js';
+import type { Lister } from './job.js';
+
+// Works out the spans of keys that hold a period's writes, from the layout and the folders that the bucket has now.
+
+/** Beyond this, a run gets one range for each folder, and each worker finds the spans in its own folder. */
+const MOST_RANGES = 50_000;
+
+const depthOf = (folder: string) => folder.split('/').length - 1;
+
+const isInnermost = (folder: string, layout: Layout) => depthOf(folder) >= layout.folders.length;
+
+/** The folders directly in this one that fit the layout, in key order. Those that the filter excludes are left out. */
+async function subfolders({ store, pipeline }: Lister, layout: Layout, folder: string): Promise<string[]> {
+  const name = layout.folders[depthOf(folder)] ?? '';
+  if (!name.includes('*')) return [folder + name];
+  const glob = parseGlob(name);
+  const { excluded } = globsOf(pipeline);
+  const found = await listFolders(store, folder + headOf(glob));
+  return found
+    .filter((each) => matchesGlob(each.slice(folder.length), glob) && canStartWith(store, each))
+    .filter((each) => !excluded.some((pattern) => contains(pattern, parseGlob(`${each}*`))))
+    .sort(compareKeys);
+}
+
+/** A store that does not list in key order cannot be trusted to start after a key. */
+function spansFor({ store }: Lister, range: TimeRange): KeySpan[] {
+  const spans = spansInFolder(range) ?? [{ prefix: '' }];
+  return store.traits.listsInOrder ? spans : spans.map(({ prefix }) => ({ prefix }));
+}
+
+/** The spans of the period under a folder, in key order. It lists the folders on the way, one at a time. */
+export async function* spansUnder(job: Lister, range: TimeRange, folder: string): AsyncGenerator<KeySpan> {
+  const spans = spansFor(job, range);
+  async function* under(outer: string): AsyncGenerator<KeySpan> {
+    if (isInnermost(outer, range.layout)) yield* spans.map((span) => within(outer, span));
+    else for (const inner of await subfolders(job, range.layout, outer)) yield* under(inner);
+  }
+  yield* under(folder);
+}
+
+/**
+ * Lists the subfolders of these folders, for as long as answers keep coming and they are not too many. A folder that has
+ * failed or was not reached is absent from the result.
+ */
+async function listLevel(job: Lister, layout: Layout, folders: string[]): Promise<Map<string, string[]>> {
+  const found = new Map<string, string[]>();
+  const limit = pLimit(job.pipeline.listConcurrency);
+  let total = 0;
+  const listing = limit.map(folders, async (folder) => {
+    if (total > MOST_RANGES) return;
+    try {
+      const inner = await subfolders(job, layout, folder);
+      found.set(folder, inner);
+      total += inner.length;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+    }
+  });
+  for (let before = 0; !(await endsWithin(job.patienceMs, listing)); before = found.size) {
+    if (found.size > before) continue;
+    limit.clearQueue();
+    return new Map(found);
+  }
+  await listing;
+  return found;
+}
+
+/**
+ * The spans that hold a period's writes. A folder that fails or hangs here becomes a range of its own, so that it delays no
+ * other.
+ */
+export async function planTimeSpans(job: Lister, range: TimeRange): Promise<PlannedSpan[]> {
+  const spans = spansFor(job, range);
+  let leftForLater: string[] = [];
+  let level = [''];
+  for (const _ of range.layout.folders) {
+    const found = await listLevel(job, range.layout, level);
+    leftForLater = leftForLater.concat(level.filter((folder) => !found.has(folder)));
+    level = level.flatMap((folder) => found.get(folder) ?? []);
+  }
+  const asFolder = (prefix: string) => ({ prefix, isFolder: true });
+  const innermost =
+    level.length * spans.length > MOST_RANGES
+      ? level.map(asFolder)
+      : level.flatMap((folder) => spans.map((span) => within(folder, span)));
+  return [...innermost, ...leftForLater.map(asFolder)];
+}
