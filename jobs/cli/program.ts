@@ -44,7 +44,7 @@ function command(usage: string, description: string, load: Load, parent = progra
 program.commandsGroup('Repair:');
 
 command('reconcile', 'find lost notifications and send them again: the scheduled job', () => import('../reconcile.js'))
-  .option('--full', 'list every key, also where prefix has dates')
+  .option('--full', 'list every key, also where prefix has a time')
   .option('--grace <duration>', 'leave writes younger than this to the next run')
   .option('--time-limit <duration>', 'save progress and end after this long; the next turn goes on')
   .option('--dry-run', 'show what would be sent; store and send nothing')

@@ -129,7 +129,8 @@ export function planRuns(pipeline: Pipeline, circumstances: Circumstances): Runs
   // The watermark can be later than `to` when grace has been raised, or a feed has started over.
   const from = Math.min(watermark ?? coverageStart, to) - Math.max(pipeline.overlap, LEAST_OVERLAP_MS);
   const window = { from: Math.max(from, coverageStart), to };
-  const timeRange = timeRangeOf(pipeline, window);
+  // A key that was named just before coverage began may have been written since.
+  const timeRange = timeRangeOf(pipeline, { from, to });
   const windowed: PlannedRun = { kind: 'window', ...window, plan: timeRange ? { ...plan, timeRange } : plan };
   const sweepsAside = timeRange !== undefined;
 

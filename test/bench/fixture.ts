@@ -41,12 +41,12 @@ export async function startFixture() {
   ]);
 
   /** A registered pipeline with a database and a queue of its own. */
-  async function pipeline(settings: Env) {
+  async function pipeline(settings: Env, launch = start) {
     const [db, queue] = await Promise.all([postgres.createDatabase(), sqs.createQueue()]);
     const env = { ...minio.env, DATABASE_URL: db.url, QUEUE_URL: queue.url, ...settings };
-    const cli = (args: string[], more: Env = {}) => measure(() => start(args, { env: { ...env, ...more } }));
+    const cli = (args: string[], more: Env = {}) => measure(() => launch(args, { env: { ...env, ...more } }));
     await cli(['migrate']);
-    await markFed(db);
+    if (launch === start) await markFed(db);
 
     /** A full run, which must check that many objects and find that many gaps. */
     async function fullRun(checked: number, more: Env = {}, gaps = 0) {
@@ -76,9 +76,9 @@ export async function startFixture() {
     pipeline,
     proxy: (delayMs: number, upstream = minio.endpoint) => startProxy(upstream, delayMs),
     /** A pipeline over a bucket, which is seeded if it is one of BUCKETS, with every object in its ledger. */
-    async delivered(bucket: string, settings: Env = {}) {
+    async delivered(bucket: string, settings: Env = {}, launch = start) {
       if (bucket in BUCKETS) await seed(minio, bucket, BUCKETS[bucket]);
-      const made = await pipeline({ S3_BUCKET: bucket, ...settings });
+      const made = await pipeline({ S3_BUCKET: bucket, ...settings }, launch);
       return { ...made, baseline: await made.fillLedger() };
     },
     stop: () => Promise.all([minio.stop(), postgres.stop(), sqs.stop()]),

@@ -4,7 +4,9 @@ import { build } from '../services/binary.js';
 import { backlog, feeds } from './feeds.js';
 import { startFixture } from './fixture.js';
 import { history, markers, routing, upgrade } from './growth.js';
-import { dates, flat, ledger, million, older, pipelines, rclone, removals } from './listing.js';
+import { hot } from './hot-key.js';
+import { dated, ids } from './layouts.js';
+import { dates, flat, garage, ledger, million, older, pipelines, rclone, released, removals } from './listing.js';
 import { IS_TINY } from './measure.js';
 import { pods, synthetic } from './pods.js';
 import { scrape } from './scrape.js';
@@ -15,6 +17,7 @@ import { flood, watch } from './watch.js';
 const BENCHMARKS = {
   ...{ help, rclone, removals, older, flat, million, pipelines, dates, pods, synthetic, repair, relay, record, ledger },
   ...{ markers, history, routing, upgrade, watch, flood, feeds, backlog, check, table, scrape },
+  ...{ dated, ids, hot, garage, released },
 };
 
 const chosen = process.argv.slice(2).filter((argument) => argument !== '--tiny');

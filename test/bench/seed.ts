@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { objectFile } from '../harness/copied-objects.js';
+import { dateFolder, ID_MAKERS } from '../harness/timed-keys.js';
 import { cacheDirectory } from '../services/conda.js';
 import { type Minio, startMinio } from '../services/minio.js';
 import { temporaryDirectory } from '../services/process.js';
@@ -59,8 +60,17 @@ const numbered = (amount: number, prefixOf: (number: string) => string) =>
   Array.from({ length: amount }, (_, number) => prefixOf(padded(number)));
 
 const DAY = 86_400_000;
-const dayFolder = (ago: number) =>
-  `events/${new Date(Date.now() - ago * DAY).toISOString().slice(0, 10).replaceAll('-', '/')}/`;
+const dayFolder = (ago: number) => `events/${dateFolder(Date.now() - ago * DAY)}/`;
+
+export const TENANTS = sized(100, 2);
+
+/** For each tenant, that many lots of objects from past days. */
+const ofTenants = (lots: number, nameOf: (time: number) => string) =>
+  numbered(TENANTS, (tenant) => `tenants/${tenant}/`).flatMap((folder) =>
+    Array.from({ length: lots }, (_, day) => folder + nameOf(Date.UTC(2025, 0, 1 + day))),
+  );
+const underDate = (time: number) => `${dateFolder(time)}/`;
+const afterId = (time: number) => `${ID_MAKERS.ulid(time)}-`;
 
 /** Each bucket's prefixes. */
 export const BUCKETS = {
@@ -68,6 +78,10 @@ export const BUCKETS = {
   'folders-100k': numbered(sized(100, 2), (number) => `folder-${number}/`),
   'folders-1m': numbered(sized(1000, 3), (number) => `folder-${number}/`),
   'flat-100k': numbered(sized(100, 2), (number) => `${number}-`),
+  'dated-100k': ofTenants(1, underDate),
+  'dated-1m': ofTenants(sized(10, 1), underDate),
+  'ids-100k': ofTenants(1, afterId),
+  'ids-1m': ofTenants(sized(10, 1), afterId),
   'days-365': Array.from({ length: sized(365, 3) }, (_, ago) => dayFolder(ago)),
 };
 

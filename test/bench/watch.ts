@@ -23,7 +23,7 @@ async function receive(take: (body: string) => void): Promise<string> {
 }
 
 /** Calls `step` with the numbers that have fallen due, however long the last ones took. */
-async function atRate(rate: number, total: number, step: (from: number, to: number) => void) {
+export async function atRate(rate: number, total: number, step: (from: number, to: number) => void) {
   const began = performance.now();
   for (let done = 0; done < total; await sleep(10)) {
     const due = Math.min(total, Math.floor(((performance.now() - began) * rate) / 1000));
