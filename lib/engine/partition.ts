@@ -1,3 +1,4 @@
+import { findPipeline } from '../db/pipelines.js';
 import { readSplitPoints, type SplitPoint } from '../db/ranges.js';
 import type { KeySpan, PlannedSpan } from '../model/keys.js';
 import type { TimeRange } from '../model/layout.js';
@@ -101,11 +102,14 @@ export async function rangesOfPrefix(job: Job, prefix: string): Promise<KeySpan[
   return splitAt({ prefix }, chooseSplitKeys(points, store.traits.keepsDirectories));
 }
 
-/** Ranges that together hold the keys of a time. A span that earlier runs found to be large is split. */
-export async function rangesOfTime(job: Job, timeRange: TimeRange): Promise<PlannedSpan[]> {
-  const { db, pipelineId, store } = job;
-  const spans = await planTimeSpans(job, timeRange);
-  if (!store.traits.listsInOrder) return spans;
+/**
+ * Ranges that together hold the keys of a time. A span that earlier runs found to be large is split.
+ * Undefined if listing every key is cheaper.
+ */
+export async function rangesOfTime(job: Job, timeRange: TimeRange): Promise<PlannedSpan[] | undefined> {
+  const { db, pipeline, pipelineId, store } = job;
+  const spans = await planTimeSpans(job, timeRange, (await findPipeline(db, pipeline))?.lastFullRun?.listed);
+  if (!spans || !store.traits.listsInOrder) return spans;
   const listable = spans.filter(({ isFolder }) => !isFolder);
   const points = await readSplitPoints(db, pipelineId, listable);
   const split = (span: KeySpan, index: number) =>
@@ -127,8 +131,9 @@ export async function guessRanges(job: Lister, prefix: string, perLister = 4): P
 /** The spans that together hold every key that a run must list. */
 export async function planRanges(job: Job, { plan }: PlannedRun): Promise<PlannedSpan[]> {
   const { pipeline, scope } = job;
-  if (!plan.timeRange)
+  const ranges = plan.timeRange && (await rangesOfTime(job, plan.timeRange));
+  if (!ranges)
     return rangesOfPrefix(job, prefixToList(scope, periodsSince(scope.rules.periods, rulesSince(plan, pipeline))));
   const canaries = canaryPlace(scope.filter, scope.rules)?.folder;
-  return [...(canaries ? [{ prefix: canaries }] : []), ...(await rangesOfTime(job, plan.timeRange))];
+  return [...(canaries ? [{ prefix: canaries }] : []), ...ranges];
 }

@@ -127,8 +127,8 @@ async function* inventoried(store: Store, inventory: Inventory, partition: Parti
 /** Parts that together hold all of a source: ranges of a listing, or the files of an inventory. */
 export async function partitionsOf(job: Job, source: WriteSource, prefix: string): Promise<PlannedSpan[]> {
   if (source.type !== 'listing') return source.type === 'keys' ? [{ prefix }] : source.files.map(() => ({ prefix }));
-  if (!source.timeRange) return rangesOfPrefix(job, prefix);
-  const ranges = await rangesOfTime(job, source.timeRange);
+  const ranges = source.timeRange && (await rangesOfTime(job, source.timeRange));
+  if (!ranges) return rangesOfPrefix(job, prefix);
   return ranges.filter((range) => range.prefix.startsWith(prefix) || prefix.startsWith(range.prefix));
 }
 

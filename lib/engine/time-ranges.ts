@@ -4,6 +4,7 @@ import { globsOf } from '../model/filter.js';
 import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
 import { spansInFolder, type TimeRange, within } from '../model/layout.js';
 import { listFolders } from '../store/list.js';
+import { PAGE_SIZE } from '../store/listing-page.js';
 import { canStartWith } from '../store/store.js';
 import { endsWithin } from '../support/concurrency.js';
 import { Failure } from '../support/errors.js';
@@ -14,18 +15,29 @@ import type { Lister } from './job.js';
 
 /** Beyond this, a run gets one range for each folder, and each worker finds the spans in its own folder. */
 const MOST_RANGES = 50_000;
+/** So many requests are made for a layout even if the whole bucket has fewer pages. */
+const FEW_REQUESTS = 2000;
 
 const depthOf = (folder: string) => folder.split('/').length - 1;
 
 const isInnermost = (folder: string, layout: Layout) => depthOf(folder) >= layout.folders.length;
 
+/** The layout has so many folders that listing every key takes fewer requests. */
+class TooManyFolders extends Error {}
+
 /** The folders directly in this one that fit the layout, in key order. Those that the filter excludes are left out. */
-async function subfolders({ store, pipeline }: Lister, layout: Layout, folder: string): Promise<string[]> {
+async function subfolders(
+  { store, pipeline }: Lister,
+  layout: Layout,
+  folder: string,
+  most = Infinity,
+): Promise<string[]> {
   const name = layout.folders[depthOf(folder)] ?? '';
   if (!name.includes('*')) return [folder + name];
   const glob = parseGlob(name);
   const { excluded } = globsOf(pipeline);
-  const found = await listFolders(store, folder + headOf(glob));
+  const found = await listFolders(store, folder + headOf(glob), most);
+  if (found.length > most) throw new TooManyFolders();
   return found
     .filter((each) => matchesGlob(each.slice(folder.length), glob) && canStartWith(store, each))
     .filter((each) => !excluded.some((pattern) => contains(pattern, parseGlob(`${each}*`))))
@@ -49,44 +61,55 @@ export async function* spansUnder(job: Lister, range: TimeRange, folder: string)
 }
 
 /**
- * Lists the subfolders of these folders, for as long as answers keep coming and they are not too many. A folder that has
- * failed or was not reached is absent from the result.
+ * Lists the subfolders of these folders, for as long as answers keep coming. A folder that has failed or was not reached is
+ * absent from the result.
  */
-async function listLevel(job: Lister, layout: Layout, folders: string[]): Promise<Map<string, string[]>> {
+async function listLevel(job: Lister, layout: Layout, folders: string[], most: number): Promise<Map<string, string[]>> {
   const found = new Map<string, string[]>();
   const limit = pLimit(job.pipeline.listConcurrency);
   let total = 0;
   const listing = limit.map(folders, async (folder) => {
-    if (total > MOST_RANGES) return;
     try {
-      const inner = await subfolders(job, layout, folder);
+      const inner = await subfolders(job, layout, folder, most);
       found.set(folder, inner);
       total += inner.length;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
     }
+    if (total > most) throw new TooManyFolders();
   });
-  for (let before = 0; !(await endsWithin(job.patienceMs, listing)); before = found.size) {
-    if (found.size > before) continue;
+  try {
+    for (let before = 0; !(await endsWithin(job.patienceMs, listing)); before = found.size)
+      if (found.size === before) return new Map(found);
+    await listing;
+    return found;
+  } finally {
     limit.clearQueue();
-    return new Map(found);
   }
-  await listing;
-  return found;
 }
 
 /**
  * The spans that hold a period's writes. A folder that fails or hangs here becomes a range of its own, so that it delays no
- * other.
+ * other. Undefined if listing all `objects` of the bucket is cheaper, or if they are not counted yet and the folders are very many.
  */
-export async function planTimeSpans(job: Lister, range: TimeRange): Promise<PlannedSpan[]> {
+export async function planTimeSpans(
+  job: Lister,
+  range: TimeRange,
+  objects: number | undefined,
+): Promise<PlannedSpan[] | undefined> {
   const spans = spansFor(job, range);
+  const mostRequests = objects === undefined ? MOST_RANGES : Math.max(FEW_REQUESTS, objects / PAGE_SIZE);
   let leftForLater: string[] = [];
   let level = [''];
-  for (const _ of range.layout.folders) {
-    const found = await listLevel(job, range.layout, level);
-    leftForLater = leftForLater.concat(level.filter((folder) => !found.has(folder)));
-    level = level.flatMap((folder) => found.get(folder) ?? []);
+  try {
+    for (const _ of range.layout.folders) {
+      const found = await listLevel(job, range.layout, level, Math.max(1, mostRequests / spans.length));
+      leftForLater = leftForLater.concat(level.filter((folder) => !found.has(folder)));
+      level = level.flatMap((folder) => found.get(folder) ?? []);
+    }
+  } catch (error) {
+    if (error instanceof TooManyFolders) return undefined;
+    throw error;
   }
   const asFolder = (prefix: string) => ({ prefix, isFolder: true });
   const innermost =

@@ -107,11 +107,11 @@ export async function* listVersions(store: Store, key: string): AsyncGenerator<W
   for await (const page of listPages(store, { prefix: key, until: key }, 100)) yield* page.writes;
 }
 
-/** The folders whose names start with `prefix`, and have no further slash but their last. */
-export async function listFolders(store: Store, prefix: string): Promise<string[]> {
+/** The folders whose names start with `prefix`, and have no further slash but their last. It stops once it has more than `most`. */
+export async function listFolders(store: Store, prefix: string, most: number): Promise<string[]> {
   const fetchPage = pageFetcher(store, PAGE_SIZE);
   const folders = new Set<string>();
-  for (let query: Query | undefined = {}; query; ) {
+  for (let query: Query | undefined = {}; query && folders.size <= most; ) {
     const xml: string = await fetchPage({ ...query, prefix, delimiter: '/' });
     // A parsed name is a view of its page's XML, which it would keep in memory.
     for (const folder of parseFolders(xml)) folders.add(structuredClone(folder));

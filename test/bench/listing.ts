@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { get, request } from 'node:http';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { buildRelease } from '../deploy/releases.js';
 import { start } from '../services/binary.js';
@@ -106,6 +107,8 @@ export async function* garage(fixture: Fixture): AsyncGenerator<Result> {
     assert.equal((await once(request(url, { method: 'PUT' }).end('x'), 'response'))[0].resume().statusCode, 200);
   };
   await pLimit(8).map(BUCKETS[bucket].flatMap(keysOf), put);
+  // Objects of the last second would not be older than the pipeline, and so not be taken into its ledger.
+  await sleep(2500);
   const { fullRun, fillLedger } = await fixture.pipeline({ ...store.env, S3_BUCKET: bucket });
   await fillLedger();
   const { url } = await fixture.proxy(DELAY_MS, store.endpoint);

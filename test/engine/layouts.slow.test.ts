@@ -91,3 +91,22 @@ test.each([false, true])('more folders than fit a page are all listed (versioned
   expect(await run()).toMatchObject({ full: false, listed: 3 });
   expect(accepted.sort()).toEqual(keys);
 });
+
+test('thousands of folders with few objects are listed whole, which takes fewer requests', async () => {
+  const { bucket, put, run, calls, accepted } = await faultyFixture(
+    { prefix: 'in/*/{yyyy}/', suffix: '.new' },
+    { store },
+  );
+  await run();
+  await putMany(
+    store,
+    bucket,
+    numbered(3000, 'in/').map((folder) => `${folder}/2020/a`),
+  );
+  const key = `in/02999/${today().slice(0, 4)}/a.new`;
+  await put(key);
+  calls.length = 0;
+  await run();
+  expect(accepted).toEqual([key]);
+  expect(calls.length).toBeLessThan(50);
+});
