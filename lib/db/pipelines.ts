@@ -51,7 +51,9 @@ const selectPipelines = (db: Database) =>
       millis<number | null>('now() - watermark_by_database').as('watermarkAge'),
       millis<number | null>('now() - last_full_at').as('fullRunAge'),
       sql<PipelineState['lastFullRun']>`(
-        SELECT json_build_object('listed', r.listed, 'overMs', coalesce(r.plan #> '{pace,overMs}', '0')) FROM reconciler.run r
+        SELECT json_build_object('overMs', coalesce(r.plan #> '{pace,overMs}', '0'),
+          'listed', r.listed + (SELECT coalesce(sum(listed), 0) FROM reconciler.key_range WHERE run_id = r.id))
+        FROM reconciler.run r
         WHERE r.pipeline_id = pipeline.id AND r.started_at = pipeline.last_full_at AND r.kind = 'full' LIMIT 1
       )`.as('lastFullRun'),
     ]);

@@ -69,7 +69,7 @@ const isIn = (queue: Queue, turnBeganAt: number) =>
 /** The rows of a table with keys that lie under the prefix of one of a run's ranges. `select` gives those that meet a condition. */
 export function underRangesOf(runId: number, select: (isUnder: RawBuilder<boolean>) => RawBuilder<unknown>) {
   return sql`
-    SELECT found.* FROM (SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${runId} AND NOT is_last) k
+    SELECT found.* FROM (SELECT DISTINCT prefix FROM reconciler.key_range WHERE run_id = ${runId} AND NOT is_last AND NOT is_folder) k
     CROSS JOIN LATERAL (${select(sql`key BETWEEN k.prefix AND k.prefix || ${endOfPrefix('')}`)}) found`;
 }
 
@@ -120,7 +120,10 @@ export async function claimRange(
       ) k
       ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id LIMIT 1
     ), won AS (${takingLease(sql`next`, leaseMs)}), taken AS (
-      UPDATE reconciler.key_range k SET tried_at = now() FROM next, won
+      UPDATE reconciler.key_range k
+      -- A paced sweep keeps to key order, so that each sweep reaches a key at the same hour.
+      SET tried_at = CASE WHEN (SELECT plan ? 'pace' FROM reconciler.run WHERE id = k.run_id) THEN k.tried_at ELSE now() END
+      FROM next, won
       WHERE (k.run_id, k.number) = (next.run_id, next.number) AND NOT k.done AND ${isUntried(turnBeganAt)}
       RETURNING k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until, position,
         is_folder AS "isFolder"

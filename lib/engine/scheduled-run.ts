@@ -196,12 +196,16 @@ export function countFound(added: readonly FoundGap[]): Found {
   return { gaps: losses.length, removals: losses.filter(({ inferred }) => inferred).length };
 }
 
-/** Marks a sweep's findings that no windowed run would have listed. The promise gives them `fullEvery` more. */
-function markMisfits({ pipeline, store }: Job, findings: readonly Finding[]): void {
+/**
+ * Marks the findings that only a sweep could have listed, for which the promise allows more time. The removal of such a key
+ * is confirmed by whichever run comes next.
+ */
+function markMisfits({ pipeline, store }: Job, { plan }: ScheduledRun, findings: readonly Finding[]): void {
   if (!pipeline.layout) return;
   const fits = fitTest(pipeline.layout, pipeline.timeZone, pipeline.overlap, STEP_MS);
   const now = store.http.clock.now();
-  for (const each of findings) each.missesLayout = each.foundBy === 'scheduled' && !fits(each.key, now - each.latency);
+  for (const each of findings.filter(({ foundBy, inferred }) => foundBy === 'scheduled' && (plan.sweep || inferred)))
+    each.missesLayout = !fits(each.key, now - each.latency);
 }
 
 /** Commits a scheduled run's findings and counts. */
@@ -213,7 +217,7 @@ export async function commitFindings(
 ): Promise<void> {
   const { pipelineId } = job;
   const runId = run.id;
-  if (run.plan.sweep) markMisfits(job, findings);
+  markMisfits(job, run, findings);
   const added = await openGaps(tx, { pipelineId, runId, turnBeganAt }, findings);
   const exact = added.filter(({ foundBy, latencyIsBound }) => isScheduled(foundBy) && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;

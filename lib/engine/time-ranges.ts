@@ -30,18 +30,21 @@ async function subfolders(
   { store, pipeline }: Lister,
   layout: Layout,
   folder: string,
-  most = Infinity,
+  onPage?: (found: number) => void,
 ): Promise<string[]> {
   const name = layout.folders[depthOf(folder)] ?? '';
   if (!name.includes('*')) return [folder + name];
   const glob = parseGlob(name);
   const { excluded } = globsOf(pipeline);
-  const found = await listFolders(store, folder + headOf(glob), most);
-  if (found.length > most) throw new TooManyFolders();
-  return found
-    .filter((each) => matchesGlob(each.slice(folder.length), glob) && canStartWith(store, each))
-    .filter((each) => !excluded.some((pattern) => contains(pattern, parseGlob(`${each}*`))))
-    .sort(compareKeys);
+  const found = new Set<string>();
+  for await (const page of listFolders(store, folder + headOf(glob))) {
+    const fitting = page
+      .filter((each) => matchesGlob(each.slice(folder.length), glob) && canStartWith(store, each))
+      .filter((each) => !excluded.some((pattern) => contains(pattern, parseGlob(`${each}*`))));
+    for (const each of fitting) found.add(each);
+    onPage?.(fitting.length);
+  }
+  return [...found].sort(compareKeys);
 }
 
 /** A store that does not list in key order cannot be trusted to start after a key. */
@@ -67,20 +70,22 @@ export async function* spansUnder(job: Lister, range: TimeRange, folder: string)
 async function listLevel(job: Lister, layout: Layout, folders: string[], most: number): Promise<Map<string, string[]>> {
   const found = new Map<string, string[]>();
   const limit = pLimit(job.pipeline.listConcurrency);
-  let total = 0;
+  let [total, pages] = [0, 0];
+  function onPage(more: number): void {
+    pages++;
+    total += more;
+    if (total > most) throw new TooManyFolders();
+  }
   const listing = limit.map(folders, async (folder) => {
     try {
-      const inner = await subfolders(job, layout, folder, most);
-      found.set(folder, inner);
-      total += inner.length;
+      found.set(folder, await subfolders(job, layout, folder, onPage));
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
     }
-    if (total > most) throw new TooManyFolders();
   });
   try {
-    for (let before = 0; !(await endsWithin(job.patienceMs, listing)); before = found.size)
-      if (found.size === before) return new Map(found);
+    for (let before = 0; !(await endsWithin(job.patienceMs, listing)); before = pages)
+      if (pages === before) return new Map(found);
     await listing;
     return found;
   } finally {

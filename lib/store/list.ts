@@ -107,15 +107,13 @@ export async function* listVersions(store: Store, key: string): AsyncGenerator<W
   for await (const page of listPages(store, { prefix: key, until: key }, 100)) yield* page.writes;
 }
 
-/** The folders whose names start with `prefix`, and have no further slash but their last. It stops once it has more than `most`. */
-export async function listFolders(store: Store, prefix: string, most: number): Promise<string[]> {
+/** The folders whose names start with `prefix`, and have no further slash but their last, a page at a time. */
+export async function* listFolders(store: Store, prefix: string): AsyncGenerator<string[]> {
   const fetchPage = pageFetcher(store, PAGE_SIZE);
-  const folders = new Set<string>();
-  for (let query: Query | undefined = {}; query && folders.size <= most; ) {
+  for (let query: Query | undefined = {}; query; ) {
     const xml: string = await fetchPage({ ...query, prefix, delimiter: '/' });
-    // A parsed name is a view of its page's XML, which it would keep in memory.
-    for (const folder of parseFolders(xml)) folders.add(structuredClone(folder));
     query = parseListing(xml).next;
+    // A parsed name is a view of its page's XML, which it would keep in memory.
+    yield structuredClone(parseFolders(xml));
   }
-  return [...folders];
 }

@@ -22,7 +22,9 @@ BEGIN
   SELECT coalesce(
       (SELECT l.max_interval FROM reconciler.past_limit l
         WHERE l.pipeline_id = p.id AND l.until > coalesce(NEW.happened_at, earliest) ORDER BY l.until LIMIT 1),
-      p.max_interval) + CASE WHEN NEW.misses_layout THEN p.full_every ELSE '0' END,
+      p.max_interval)
+    -- A removal is inferred only at the end of a sweep, which may take half of full_every.
+    + p.full_every * CASE WHEN NOT NEW.misses_layout THEN 0 WHEN NEW.inferred THEN 1.5 ELSE 1 END,
     p.feed = 'none'
   INTO allowed, has_no_events FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id;
   NEW.max_interval := coalesce(allowed, NEW.max_interval);

@@ -33,14 +33,14 @@ async function sweptBucket() {
     sweep: async () =>
       (
         await made.query(
-          "SELECT state, listed FROM reconciler.runs WHERE pipeline = $1 AND kind = 'full' ORDER BY id DESC",
+          "SELECT id, state, listed FROM reconciler.runs WHERE pipeline = $1 AND kind = 'full' ORDER BY id DESC",
         )
       )[0],
   };
 }
 
 test('a sweep is spread over half of fullEvery, sends what it finds on the way, and the pipeline stays healthy', async () => {
-  const { put, run, wait, sweep, accepted, health } = await sweptBucket();
+  const { put, run, query, wait, sweep, accepted, health } = await sweptBucket();
   const [early, fresh, late] = ['in/00000/2019/01/01/a', `in/00020/${today()}/a`, 'in/00039/2021/01/01/a'];
   await put(early);
   await wait(12);
@@ -52,6 +52,10 @@ test('a sweep is spread over half of fullEvery, sends what it finds on the way, 
   await put(fresh, late);
   await wait(6);
   await run();
+  const order = await query(
+    `SELECT done FROM reconciler.key_range WHERE run_id = ${(await sweep()).id} AND $1 <> '' AND NOT is_last ORDER BY number`,
+  );
+  expect(order.findLastIndex(({ done }) => done) - order.findIndex(({ done }) => !done)).toBeLessThan(3);
   expect((await sweep()).listed / OBJECTS).toBeCloseTo(0.78, 1);
   expect(accepted).toEqual([early, fresh]);
 
@@ -66,9 +70,10 @@ test('a sweep is spread over half of fullEvery, sends what it finds on the way, 
   expect(await sweep()).toMatchObject({ state: 'succeeded' });
   await wait(1.1);
   await run();
-  await wait(11);
+  await wait(1);
   expect([await sweep(), await health()]).toMatchObject([{ state: 'running' }, { healthy: true }]);
-  await wait(1.5);
+  // No turn has come, so it is behind its pace.
+  await wait(5);
   expect(await health()).toMatchObject({ problems: ['full_run_overdue'] });
 
   expect(await run({}, { full: true })).toMatchObject({ full: true, listed: OBJECTS + 3 });

@@ -63,7 +63,7 @@ test('a folder that cannot be listed delays no other, holds back the watermark, 
 
 test('a run infers the removal of a recent id, and takes no old id for removed because it did not list it', async () => {
   const settings = { prefix: 't/*/{ulid}', events: 'created,removed' };
-  const { store, bucket, put, run, sent } = await faultyFixture(settings);
+  const { store, bucket, put, run, sent, query } = await faultyFixture(settings);
   const [old, kept, gone] = [Date.now() - 50 * HOUR, Date.now(), Date.now() + 1].map(
     (at) => `t/a/${ID_MAKERS.ulid(at)}`,
   );
@@ -74,6 +74,16 @@ test('a run infers the removal of a recent id, and takes no old id for removed b
   for (let turn = 0; turn < 3; turn++) await run();
   const removed = sent().filter(({ eventName }) => eventName.includes('Removed'));
   expect(removed.map(({ s3 }) => decodeURIComponent(s3.object.key))).toEqual([gone]);
+
+  await store.client.removeObject(bucket, old);
+  await run({}, { full: true });
+  await run();
+  const limits =
+    "SELECT key, max_interval > '1 day' AS is_longer FROM reconciler.gaps WHERE pipeline = $1 AND kind = 'removed' ORDER BY key";
+  expect(await query(limits)).toEqual([
+    { key: old, is_longer: true },
+    { key: gone, is_longer: false },
+  ]);
 });
 
 test.each([

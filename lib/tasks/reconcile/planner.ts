@@ -76,12 +76,17 @@ export class Planner {
 
   async #runsToStart(runs: ScheduledRun[]): Promise<RunsToStart> {
     const { db, pipeline, pipelineId, store, scope } = this.#job;
+    const wasListed = await hadFirstListing(db, pipelineId, listedScopeOf(scope));
+    // The first listing of a wider rule's keys does not wait for a paced sweep to end.
     const isUnderWay = (run: ScheduledRun) =>
-      run.state === 'running' && this.#hasOurFilter(run) && this.#turnBeganAt - run.startedAt < pipeline.fullEvery;
+      run.state === 'running' &&
+      (wasListed || !run.plan.pace) &&
+      this.#hasOurFilter(run) &&
+      this.#turnBeganAt - run.startedAt < pipeline.fullEvery;
     return planRuns(pipeline, {
       state: await readPipeline(db, pipelineId),
       scope,
-      hadFirstListing: await hadFirstListing(db, pipelineId, listedScopeOf(scope)),
+      hadFirstListing: wasListed,
       storeNow: store.http.clock.now(),
       feedWatermark: this.feedWatermark,
       forceFull: this.#forceFull,

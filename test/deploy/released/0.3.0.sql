@@ -214,7 +214,9 @@ BEGIN
   SELECT coalesce(
       (SELECT l.max_interval FROM reconciler.past_limit l
         WHERE l.pipeline_id = p.id AND l.until > coalesce(NEW.happened_at, earliest) ORDER BY l.until LIMIT 1),
-      p.max_interval) + CASE WHEN NEW.misses_layout THEN p.full_every ELSE '0' END,
+      p.max_interval)
+    -- A removal is inferred only at the end of a sweep, which may take half of full_every.
+    + p.full_every * CASE WHEN NOT NEW.misses_layout THEN 0 WHEN NEW.inferred THEN 1.5 ELSE 1 END,
     p.feed = 'none'
   INTO allowed, has_no_events FROM reconciler.pipeline p WHERE p.id = NEW.pipeline_id;
   NEW.max_interval := coalesce(allowed, NEW.max_interval);
@@ -773,13 +775,15 @@ CROSS JOIN LATERAL (
     CASE WHEN age.watermark_age >= p.max_interval THEN 'watermark_late' END,
     CASE WHEN unfinished.exhausted_gaps > 0 THEN 'gaps_exhausted' END,
     CASE WHEN now() - unfinished.oldest_unfinished_at >= p.max_interval THEN 'gaps_unfinished' END,
-    -- A full run is due after full_every, and then has max_interval to finish, like any other run. A paced one
-    -- must end full_every after the last one did.
+    -- A full run is due after full_every, and then has max_interval to finish, like any other run. A paced one may be that
+    -- far behind its pace.
     CASE WHEN now() - coalesce(p.last_full_at, CASE WHEN p.watermark IS NOT NULL THEN p.registered_at END)
-      >= p.full_every + p.max_interval + coalesce((
-        SELECT least(p.full_every / 2, (r.plan #> '{pace,overMs}')::float8 * interval '1 millisecond') FROM reconciler.run r
-        WHERE r.pipeline_id = p.id AND r.started_at = p.last_full_at AND r.plan ? 'pace' LIMIT 1
-      ), '0') THEN 'full_run_overdue' END,
+      >= p.full_every + p.max_interval AND NOT EXISTS (
+        SELECT FROM reconciler.run r,
+          LATERAL (SELECT date_part('epoch', now() - r.started_at - p.max_interval) * 1000 / (r.plan #> '{pace,overMs}')::float8 AS share) due
+        WHERE r.pipeline_id = p.id AND r.state = 'running' AND due.share < 1
+          AND (SELECT sum(k.listed) FROM reconciler.key_range k WHERE k.run_id = r.id) >= due.share * (r.plan #> '{pace,writes}')::float8
+      ) THEN 'full_run_overdue' END,
     CASE WHEN p.watermark IS NOT NULL AND sweep.is_failing THEN 'full_run_failing' END,
     CASE WHEN EXISTS (
       SELECT FROM reconciler.live_key k WHERE k.pipeline_id = p.id AND k.failing_since <= now() - p.max_interval
