@@ -119,7 +119,7 @@ async function eventsByKey(db: Database, pipelineId: number, writes: readonly Wa
   );
   const busy = writes.filter((_, index) => found[index]?.some(({ isLong }) => isLong));
   const deciding = await decidingEvents(db, pipelineId, busy);
-  return writes.map((write, index) => deciding.get(write) ?? found[index] ?? []);
+  return writes.map((write, index) => deciding.get(write) ?? found[index]?.map(({ isLong: _, ...event }) => event) ?? []);
 }
 
 /**
