@@ -34,13 +34,13 @@ test('a flood that two runs find between them is held, and a run that has ended 
   const start = () => insertRun(db, pipelineId, { kind: 'window', from: 0, to: 1, plan: {} });
   const write = { versionId: '', kind: 'created', etag: 'e', writtenAt: 0, current: true };
   const finding = { ...write, foundBy: 'scheduled', inferred: false, latency: 0, latencyIsBound: false };
-  const commit = ({ id }, keys: string[]) =>
+  const commit = (run, keys: string[]) =>
     withJob((job) =>
       transaction(db, (tx) =>
         commitFindings(
           tx,
           job,
-          { runId: id, turnBeganAt: 0 },
+          { run, turnBeganAt: 0 },
           keys.map((key) => ({ ...finding, key })),
         ),
       ),
