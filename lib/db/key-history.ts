@@ -2,18 +2,23 @@ import { type RawBuilder, sql } from 'kysely';
 import { compareKeys } from '../model/keys.js';
 import type { KeyEvent } from '../model/last-word.js';
 import type { Write } from '../model/types.js';
-import { type Database, rows } from './database.js';
+import { type Database, row, rows } from './database.js';
 import { millis } from './fragments.js';
 
-/** The events that a consumer has received, or may have, of the keys that meet a condition. */
-const eventsOfKeys = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`(
+/** Re-emits that we abandoned, of the keys that meet a condition. They may still have reached the sink. */
+const abandonedOfKeys = (pipelineId: number, keyFits: RawBuilder<unknown>) => sql`
+  FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = '' AND sequencer IS NOT NULL
+    AND (state IN ('superseded', 'dismissed')) IS TRUE -- keeps it a look-up by key
+`;
+
+/** The events that a consumer has received, or may have, of the key `w.name`. */
+const eventsOfKey = (pipelineId: number) => sql`(
   SELECT key, kind, etag, sequencer, event_time, from_listing, source, recorded_at, sender, sent_after
-  FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = ''
+  FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = w.name AND version_id = ''
   UNION ALL
   SELECT key, kind, CASE WHEN inferred THEN '' ELSE etag END, sequencer, written_at, true, 'unsure', closed_at,
     NULL, NULL
-  FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND ${keyFits} AND version_id = '' AND sequencer IS NOT NULL
-    AND (state IN ('superseded', 'dismissed')) IS TRUE -- keeps it a look-up by key
+  ${abandonedOfKeys(pipelineId, sql`key = w.name`)}
   OFFSET 0
 )`;
 
@@ -52,7 +57,7 @@ async function readHistories(
 
 /** For each key, its events without a version id. Of a long history it gives only the last, by arrival, sequencer and time. */
 export async function historiesOf(db: Database, pipelineId: number, keys: readonly string[]): Promise<KeyEvent[][]> {
-  const events = eventsOfKeys(pipelineId, sql`key = w.name`);
+  const events = eventsOfKey(pipelineId);
   const histories = await readHistories(db, keys, sql`SELECT * FROM ${events} e LIMIT ${SHORT_HISTORY + 1}`);
   const long = [...new Set(keys.filter((_, index) => (histories[index]?.length ?? 0) > SHORT_HISTORY))];
   const ends = await readHistories(
@@ -63,42 +68,57 @@ export async function historiesOf(db: Database, pipelineId: number, keys: readon
   return keys.map((key, index) => ends[long.indexOf(key)] ?? histories[index] ?? []);
 }
 
-/** For a key where only some rows meet the condition: false only if the last row to arrive surely does not meet it. */
-export const mayHaveArrivedLast = (condition: RawBuilder<unknown>) => sql`(
-  max(recorded_at) FILTER (WHERE ${condition}) >= CASE WHEN min(coalesce(sender, 0)) = max(coalesce(sender, 0))
-    THEN max(recorded_at) FILTER (WHERE NOT (${condition}))
-    ELSE max(coalesce(sent_after, recorded_at)) FILTER (WHERE NOT (${condition}))
-  END
-)`;
+/** A span is read in one pass up to this many rows for each write. The keys after those are asked one by one. */
+const MOST_ROWS_PER_WRITE = 8;
 
-/** Whether an event is a sure creation with the etag that the listing shows. Null for a key that is not listed. */
-const AGREES = sql`(CASE WHEN kind = 'created' AND source <> 'unsure' THEN etag ELSE ' ' END = etags ->> key)`;
+/** The writes whose key may have an event that is no creation with their etag. Most keys cost one step through the index. */
+async function withOtherEvents(db: Database, pipelineId: number, writes: readonly Write[]): Promise<Write[]> {
+  const keys = writes.map(({ key }) => key);
+  const [first, last] = [-1, 1].map((sign) =>
+    keys.reduce((best, key) => (compareKeys(key, best) * sign > 0 ? key : best)),
+  );
+  const inSpan = sql`key BETWEEN ${first} AND ${last}`;
+  const etags = JSON.stringify(Object.fromEntries(writes.map(({ key, etag }) => [key, etag])));
+  const limit = MOST_ROWS_PER_WRITE * writes.length;
+  const { odd, unreadFrom } = await row(
+    db,
+    sql<{ odd: string[]; unreadFrom: string | null }>`
+      SELECT ARRAY(SELECT DISTINCT key ${abandonedOfKeys(pipelineId, inSpan)}) || array_agg(key) FILTER (
+          WHERE version_id = '' AND CASE WHEN kind = 'created' THEN etag ELSE ' ' END <> ${etags}::jsonb ->> key
+        ) AS odd,
+        CASE WHEN count(*) = ${limit} THEN max(key) END AS "unreadFrom"
+      FROM (SELECT * FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND ${inSpan} ORDER BY key LIMIT ${limit}) span`,
+  );
+  const oddKeys = new Set(odd);
+  return writes.filter(({ key }) => oddKeys.has(key) || (unreadFrom !== null && compareKeys(key, unreadFrom) >= 0));
+}
 
 /**
  * The few objects of a page whose history is worth reading, because their last event, by sequencer or by arrival, may
  * not have the listed etag.
  */
 export async function disputedWrites(db: Database, pipelineId: number, writes: readonly Write[]): Promise<Write[]> {
-  if (writes.length === 0) return [];
-  const keys = writes.map(({ key }) => key);
-  const [first, last] = [-1, 1].map((sign) =>
-    keys.reduce((best, key) => (compareKeys(key, best) * sign > 0 ? key : best)),
-  );
-  const etags = JSON.stringify(Object.fromEntries(writes.map(({ key, etag }) => [key, etag])));
-  // Most keys have no event that disagrees, and cost one step through the index.
+  const odd = writes.length > 0 ? await withOtherEvents(db, pipelineId, writes) : [];
+  if (odd.length === 0) return [];
+  const agreeing = sql`
+    FROM reconciler.ledger WHERE (pipeline_id, key, version_id, etag, kind) = (${pipelineId}, w.name, '', w.etag, 'created')`;
+  // The other events may be millions, so each gets only a cheap test against the last ones that agree.
   const found = await rows(
     db,
-    sql<{ key: string }>`
-      WITH listed AS (SELECT ${etags}::jsonb AS etags)
-      SELECT odd.key FROM listed, LATERAL (
-        SELECT DISTINCT key FROM ${eventsOfKeys(pipelineId, sql`key BETWEEN ${first} AND ${last}`)} event WHERE NOT ${AGREES}
-      ) odd
-      WHERE (
-        SELECT NOT bool_or(agrees) OR ${mayHaveArrivedLast(sql`NOT agrees`)}
-          OR max(${BY_SEQUENCER}) FILTER (WHERE NOT agrees) >= max(${BY_SEQUENCER}) FILTER (WHERE agrees)
-        FROM (SELECT *, ${AGREES} AS agrees FROM ${eventsOfKeys(pipelineId, sql`key = odd.key`)} event) judged
-      )`,
+    sql<{ place: number }>`
+      SELECT place FROM unnest(${odd.map(({ key }) => key)}::text[], ${odd.map(({ etag }) => etag)}::text[]) WITH ORDINALITY AS w (name, etag, place)
+      LEFT JOIN LATERAL (SELECT sequencer ${agreeing} ORDER BY ${BY_SEQUENCER} DESC LIMIT 1) highest ON true
+      LEFT JOIN LATERAL (SELECT recorded_at, sender ${agreeing} ORDER BY recorded_at DESC LIMIT 1) latest ON true
+      CROSS JOIN LATERAL (SELECT max(coalesce(sent_after, recorded_at)) AS last_sent ${agreeing}) sent
+      WHERE EXISTS (
+        SELECT FROM ${eventsOfKey(pipelineId)} e
+        WHERE (e.etag <> w.etag OR e.kind <> 'created' OR e.source = 'unsure') AND (
+          highest.sequencer IS NULL
+          OR CASE WHEN octet_length(e.sequencer) = octet_length(highest.sequencer) THEN e.sequencer >= highest.sequencer
+            ELSE lpad(e.sequencer, 64, '0') >= lpad(highest.sequencer, 64, '0') END
+          OR e.recorded_at >= CASE WHEN e.sender IS NOT DISTINCT FROM latest.sender THEN latest.recorded_at ELSE sent.last_sent END
+        ) OFFSET 0
+      ) ORDER BY place`,
   );
-  const disputed = new Set(found.map(({ key }) => key));
-  return writes.filter(({ key }) => disputed.has(key));
+  return found.map(({ place }) => odd[place - 1] as Write);
 }

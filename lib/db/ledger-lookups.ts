@@ -119,7 +119,9 @@ async function eventsByKey(db: Database, pipelineId: number, writes: readonly Wa
   );
   const busy = writes.filter((_, index) => found[index]?.some(({ isLong }) => isLong));
   const deciding = await decidingEvents(db, pipelineId, busy);
-  return writes.map((write, index) => deciding.get(write) ?? found[index]?.map(({ isLong: _, ...event }) => event) ?? []);
+  return writes.map(
+    (write, index) => deciding.get(write) ?? found[index]?.map(({ isLong: _, ...event }) => event) ?? [],
+  );
 }
 
 /**
@@ -181,8 +183,11 @@ export async function highestSequencers<Own extends Write>(
         SELECT key, event_time, place, NULL AS rank FROM asked
         UNION ALL
         SELECT name, known.event_time, NULL, lpad(sequencer, 64, '0') || sequencer
-        FROM (SELECT DISTINCT key AS name FROM asked) keys CROSS JOIN LATERAL (
-          SELECT sequencer, event_time FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
+        FROM (SELECT key AS name, min(event_time) AS earliest FROM asked GROUP BY key) keys CROSS JOIN LATERAL (
+          -- Events that come before all of a key's writes are summed up first. Sequencers of one length and origin compare as text.
+          SELECT max(sequencer) AS sequencer, CASE WHEN event_time > earliest THEN event_time ELSE '-infinity' END AS event_time
+          FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
+          GROUP BY 2, octet_length(sequencer), from_listing
           UNION ALL
           SELECT coalesce((SELECT o.sequencer FROM reconciler.outbox o WHERE o.gap_id = gap.id), sequencer), written_at
           FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}

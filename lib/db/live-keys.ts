@@ -1,11 +1,10 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { KeyFilter } from '../model/filter.js';
 import type { KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
 import type { Glob } from '../support/glob.js';
 import { type Database, row } from './database.js';
 import { keyInSpan, keyMatchesAny, keyMatchesFilter, millis, timestamp, writeRows } from './fragments.js';
-import { mayHaveArrivedLast } from './key-history.js';
 import { underRangesOf } from './ranges.js';
 import type { Run } from './runs.js';
 
@@ -31,6 +30,14 @@ const isUnlisted = (pipelineId: number, page: ListedPage) =>
 
 const listedKeys = ({ listed }: ListedPage) =>
   sql`SELECT key COLLATE "C" FROM json_array_elements_text(${JSON.stringify(listed.map(({ key }) => key))}) given (key)`;
+
+/** For a key where only some rows meet the condition: false only if the last row to arrive surely does not meet it. */
+const mayHaveArrivedLast = (condition: RawBuilder<unknown>) => sql`(
+  max(recorded_at) FILTER (WHERE ${condition}) >= CASE WHEN min(coalesce(sender, 0)) = max(coalesce(sender, 0))
+    THEN max(recorded_at) FILTER (WHERE NOT (${condition}))
+    ELSE max(coalesce(sent_after, recorded_at)) FILTER (WHERE NOT (${condition}))
+  END
+)`;
 
 /** A key that was created and deleted between two runs was never listed, but the consumer has had its creation. */
 const deliveredButNeverListed = (pipelineId: number, page: ListedPage) => sql`

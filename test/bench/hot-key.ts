@@ -1,6 +1,5 @@
 // A turn and `watch` beside a key with a very long history.
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { addHistory } from '../harness/long-history.js';
 import { startWatch } from '../harness/watching.js';
 import { startGateway } from '../services/gateway.js';
@@ -42,10 +41,14 @@ async function watching(fixture: Fixture, minio, events: number) {
   const { env, db, settle } = await fixture.pipeline({ ...minio.env, ...SETTINGS, ...settings });
   await addHistory(db, 1, 'hot-0', events, Date.now());
   await settle();
-  const record = (each) => db.query('SELECT reconciler.record_delivery($1, $2)', [bucket, each]);
+  const delivered = [];
+  const consumer = setInterval(() => {
+    const records = JSON.stringify(delivered.splice(0));
+    db.query('SELECT reconciler.record_delivery($1, record) FROM jsonb_array_elements($2) record', [bucket, records]);
+  }, 200);
   let [heard, written] = [0, 0];
   const target = minio.client.listenBucketNotification(bucket, 'hot', '', ['s3:ObjectCreated:*']);
-  target.on('error', () => {}).on('notification', (each) => ++heard % 10 === 0 || record(each));
+  target.on('error', () => {}).on('notification', (each) => ++heard % 10 === 0 || delivered.push(each));
 
   async function round() {
     const child = await startWatch([], env);
@@ -63,10 +66,9 @@ async function watching(fixture: Fixture, minio, events: number) {
     const peakMiB = peakMiBOf(child);
     await child.stop();
     assert.ok(heard > 0);
-    await sleep(100);
     return { seconds, peakMiB };
   }
-  return { round, stop: () => Promise.all([target.stop(), sink.stop()]) };
+  return { round, stop: () => Promise.all([clearInterval(consumer), target.stop(), sink.stop()]) };
 }
 
 export async function* hot(fixture: Fixture): AsyncGenerator<Result> {
