@@ -69,7 +69,9 @@ export async function liveKeyChanges(
     sql<{ live: string[] | null; hasNeverListed: boolean }>`
       WITH listed AS (${listedKeys(page)})
       SELECT json_agg(key || ' ' || etag || ' ' || ${millis('written_at')}::bigint) AS live,
-        EXISTS (${deliveredButNeverListed(pipelineId, page)}) AS "hasNeverListed"
+        -- The first test reads only the index, which spares most pages the rows of their listed keys.
+        EXISTS (SELECT FROM (SELECT key FROM reconciler.ledger WHERE ${isUnlisted(pipelineId, page)} ORDER BY key LIMIT 1) first)
+          AND EXISTS (${deliveredButNeverListed(pipelineId, page)}) AS "hasNeverListed"
       FROM (
         SELECT * FROM reconciler.live_key
         WHERE ${isInSight(pipelineId, page)} AND NOT unlisted
