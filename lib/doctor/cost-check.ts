@@ -25,6 +25,8 @@ export interface CostHistory {
   scheduleMs: number;
 }
 
+export const isLarge = (cost: RunCost | undefined) => cost !== undefined && cost.listed > LARGE;
+
 const describeCost = ({ listed, listCalls }: RunCost) =>
   `${count(Math.round(listed), 'object')} in ${count(Math.round(listCalls), 'LIST call')}`;
 
@@ -72,11 +74,11 @@ export async function checkCost(store: Store, pipeline: Pipeline, history: CostH
   const unmeasured = (detail: string) => check(COST, 'unverified', `${detail}: run this again after "reconcile"`);
   if (pipeline.layout)
     return [measured ? costCheck(pipeline, measured, history) : unmeasured('no run has measured it')];
-  if (measured && measured.listed <= LARGE) return [costCheck(pipeline, measured, history)];
+  if (measured && !isLarge(measured)) return [costCheck(pipeline, measured, history)];
 
   const proposed = layoutCheck(pipeline, recent);
   if (measured && proposed.length > 0) return [costCheck(pipeline, measured, history), ...proposed];
   const { keys, cost = measured } = await sample(store, pipeline);
   if (!cost) return [unmeasured(`every run lists more than ${grouped(LARGE)} objects`), ...layoutCheck(pipeline, keys)];
-  return [costCheck(pipeline, cost, history), ...(cost.listed > LARGE ? layoutCheck(pipeline, keys) : [])];
+  return [costCheck(pipeline, cost, history), ...(isLarge(cost) ? layoutCheck(pipeline, keys) : [])];
 }

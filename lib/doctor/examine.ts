@@ -25,6 +25,7 @@ import { describeProblem } from '../support/problem-text.js';
 import { commandLine, count, type FormatCommand } from '../support/text.js';
 import { openSink } from '../transports/destinations.js';
 import { type Check, check, failed, untested } from './check.js';
+import { isLarge } from './cost-check.js';
 import { feedChecker } from './feed-check.js';
 import { checkStore, type StoredState } from './store-checks.js';
 
@@ -197,12 +198,14 @@ async function checkLedger(db: Database, pipeline: Pipeline, healthOf: HealthOf)
 /** Errors are ignored here, because the check of the ledger reports a failing database. */
 async function readStoredState(db: Database | undefined, pipeline: Pipeline, runs: RunTiming[]): Promise<StoredState> {
   const known = db && (await findPipeline(db, pipeline).catch(() => undefined));
-  const recent = known ? await recentCreations(db, known.id).catch(() => []) : [];
   const isWatched = Boolean(known && (await hasWatcher(db, known.name).catch(() => false)));
   const readings = known ? await readRuleReadings(db, known.id).catch(() => []) : [];
   const costOf = (kind: 'window' | 'full') => known && latestRunCost(db, known.id, kind).catch(() => undefined);
   const scheduleMs = measuredSchedule(runs) ?? USUAL_SCHEDULE_MS;
   const costs = { window: await costOf('window'), full: await costOf('full'), scheduleMs };
+  // Recent keys are only needed to check a layout, or to propose one.
+  const needsKeys = pipeline.layout || isLarge(costs.window ?? costs.full);
+  const recent = known && needsKeys ? await recentCreations(db, known.id).catch(() => []) : [];
   return { storeType: known?.storeType, recent, isWatched, readings, costs };
 }
 
