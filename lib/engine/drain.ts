@@ -175,12 +175,13 @@ export class Drain {
     for (const lane of LANES) {
       const most = MOST_IN_PROGRESS[lane === 'retries' ? 'retries' : 'fresh'];
       const limit = Math.min(gate.chunkSize, most / 2);
-      for (let after: OutboxRow | undefined; ; ) {
-        await this.#changes.until(() => this.#inProgress.size <= most - limit || this.#woken || signal.aborted);
-        if (!mayGoOn(lane)) break;
+      for (let after: OutboxRow | undefined; mayGoOn(lane); ) {
         const except = [...this.#inProgress, ...this.#unsettled];
         const rows = await outbox.due(lane, { after, except, limit });
         if (rows.length === 0) break;
+        // Room is awaited only now, so that an empty lane does not keep a backfill from queueing its next page.
+        await this.#changes.until(() => this.#inProgress.size <= most - limit || this.#woken || signal.aborted);
+        if (!mayGoOn(lane)) break;
         after = rows.at(-1);
         if (lane !== 'retries') rows.sort((a, b) => a.writtenAt - b.writtenAt);
         for (let at = 0; at < rows.length && gate.isOpen(lane === 'retries'); at += gate.chunkSize) {
