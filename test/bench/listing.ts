@@ -96,6 +96,15 @@ export async function* released(fixture: Fixture): AsyncGenerator<Result> {
     // Two runs of one build differ by this much.
     yield { work: `${work}, against 0.2.0`, figure, target: 'at most 1.05×', met: ratio <= 1.05 };
   }
+  const million = [await fixture.delivered('folders-1m'), await fixture.delivered('folders-1m', {}, startOld)];
+  const [ours, theirs] = million.map((each) => () => each.fullRun(objectsIn('folders-1m')));
+  const { own, other } = await inPairs(ours, theirs, 2);
+  yield {
+    work: 'memory of a full run of 1,000,000 objects, against 0.2.0',
+    figure: `${own.peakMiB} MiB against ${other.peakMiB} MiB`,
+    target: 'at most 1.05×',
+    met: own.peakMiB <= 1.05 * other.peakMiB,
+  };
 }
 
 export async function* garage(fixture: Fixture): AsyncGenerator<Result> {
