@@ -37,7 +37,7 @@ CREATE TABLE reconciler.pipeline (
   paused_at timestamptz,
   pause_reason text,
   -- The setting `eventKeys`, for record_delivery.
-  event_keys text NOT NULL DEFAULT 'encoded',
+  event_keys text,
   -- As the job last had them; empty for none. A sink is its kind and name.
   sink text,
   date_prefix text,
@@ -622,6 +622,17 @@ CREATE TABLE reconciler.failed_attempt (
 );
 CREATE INDEX failed_attempt_latest ON reconciler.failed_attempt (pipeline_id, failed_at);
 
+-- It has no foreign key, because a consumer's transaction writes it and must not lock the pipeline's row.
+CREATE TABLE reconciler.event_origin (
+  pipeline_id integer NOT NULL,
+  -- The fields that the store's events share, which re-emits copy.
+  fields jsonb NOT NULL,
+  -- An event had a key that was plainly not escaped.
+  has_raw_keys boolean NOT NULL,
+  noted_at timestamptz NOT NULL,
+  PRIMARY KEY (pipeline_id)
+);
+
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
 CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -746,9 +757,29 @@ BEGIN
 END
 $$;
 
+-- Ceph's sequencer is a time: seconds, then nanoseconds, each as four bytes with the lowest first. This gives that time in
+-- hexadecimal nanoseconds, which sort. Any other text stays as it is. The TypeScript parser does the same.
+CREATE OR REPLACE FUNCTION reconciler.from_ceph_sequencer(sequencer text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN sequencer COLLATE "C" !~ '^[0-9A-F]{16}$' THEN sequencer ELSE (
+  SELECT CASE WHEN nanos < 1000000000 THEN upper(to_hex(seconds * 1000000000 + nanos)) ELSE sequencer END
+  FROM regexp_replace(sequencer, '(..)(..)(..)(..)', '\4\3\2\1', 'g') swapped,
+    LATERAL (SELECT ('x' || left(swapped, 8))::bit(32)::bigint AS seconds, ('x' || right(swapped, 8))::bit(32)::bigint AS nanos) parts
+) END;
+
 CREATE OR REPLACE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN to_timestamp(millis / 1000.0::float8);
+
+-- Whether events have shown that the pipeline's store does not escape keys. That holds for all pipelines of its bucket.
+CREATE OR REPLACE FUNCTION reconciler.has_raw_keys(pipeline integer) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN EXISTS (
+  SELECT FROM reconciler.event_origin o
+  JOIN reconciler.pipeline shown ON shown.id = o.pipeline_id
+  JOIN reconciler.pipeline own ON (own.bucket, own.minio_instance) = (shown.bucket, shown.minio_instance)
+  WHERE o.has_raw_keys AND own.id = pipeline AND coalesce(shown.store_type, '') NOT IN ('minio', 'aws')
+);
 
 -- The first invalid field of an S3 event record, or null. The TypeScript parser refuses the same fields.
 CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
@@ -895,6 +926,51 @@ REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
 
 CREATE OR REPLACE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
 REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
+
+-- Whether an event's key is plainly not URL-encoded. The TypeScript parser has the same test.
+CREATE OR REPLACE FUNCTION reconciler.shows_raw_keys(source text, key text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN strpos(key, ' ') > 0 OR (source NOT IN ('', 'aws:s3') AND key ~ '%(?![0-9A-Fa-f]{2})');
+
+-- Keeps what re-emits copy from an original event. It writes at most once an hour, and never waits for another recorder,
+-- whose transaction may be long.
+CREATE OR REPLACE FUNCTION reconciler.note_origin(pipeline integer, record jsonb) RETURNS void
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  source text := coalesce(record ->> 'eventSource', '');
+  -- Ceph's keys are known to be raw, and so are those of MinIO's live stream.
+  is_raw boolean := source NOT IN ('minio:s3', 'ceph:s3') AND reconciler.shows_raw_keys(source, record #>> '{s3,object,key}');
+  shared jsonb;
+BEGIN
+  IF EXISTS (
+    SELECT FROM reconciler.event_origin
+    WHERE pipeline_id = pipeline AND noted_at > now() - interval '1 hour' AND (has_raw_keys OR NOT is_raw)
+  ) OR NOT pg_try_advisory_xact_lock('reconciler.event_origin'::regclass::integer, pipeline) THEN
+    RETURN;
+  END IF;
+  SELECT coalesce(jsonb_object_agg(name, record #> path), '{}') INTO shared
+  FROM (VALUES
+    ('eventSource', '{eventSource}'::text[]),
+    ('awsRegion', '{awsRegion}'),
+    ('opaqueData', '{opaqueData}'),
+    ('configurationId', '{s3,configurationId}'),
+    ('bucketArn', '{s3,bucket,arn}'),
+    ('bucketId', '{s3,bucket,id}'),
+    ('bucketOwner', '{s3,bucket,ownerIdentity,principalId}'),
+    ('deploymentId', '{responseElements,x-minio-deployment-id}'),
+    ('originEndpoint', '{responseElements,x-minio-origin-endpoint}')
+  ) field (name, path)
+  WHERE jsonb_typeof(record #> path) = 'string' AND length(record #>> path) <= 1024;
+  INSERT INTO reconciler.event_origin AS o VALUES (pipeline, shared, is_raw, now())
+  ON CONFLICT (pipeline_id) DO UPDATE SET fields = shared, has_raw_keys = o.has_raw_keys OR is_raw, noted_at = now();
+-- Under REPEATABLE READ, another recorder has just done the same.
+EXCEPTION WHEN serialization_failure THEN
+  RETURN;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.note_origin FROM PUBLIC;
 
 -- Whether an original and a re-emit with the same key, version, etag and kind describe the same write. A false match
 -- would make a consumer skip an event, so removals have a stricter test: deleting a delete marker repeats its version
@@ -1055,6 +1131,7 @@ DECLARE
   object jsonb := record #> '{s3,object}';
   event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
   replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  is_ours boolean := replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '';
   kind text := CASE
     WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
     WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
@@ -1096,27 +1173,32 @@ BEGIN
   key := object ->> 'key';
   -- Decode the key only if it is URL-encoded. Ceph never encodes keys. MinIO's targets encode them, slashes included,
   -- but its live stream does not, so a MinIO key with a character that encoding would have escaped is left as it is.
-  IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
+  IF key ~ '[%+]' AND source <> 'ceph:s3' AND NOT reconciler.shows_raw_keys(source, key)
+    AND coalesce(target.event_keys = 'encoded', NOT reconciler.has_raw_keys(target.id))
     AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
     key := reconciler.form_decode(key);
   END IF;
   IF octet_length(key) > 1024 THEN
     RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
   END IF;
+  IF NOT is_ours THEN
+    PERFORM reconciler.note_origin(target.id, record);
+  END IF;
   -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
   IF kind IS NULL THEN
     RETURN true;
   END IF;
 
+  sequencer := upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C");
   RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
     'key', key,
     'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
     'etag', CASE WHEN kind = 'removed' THEN ''
       ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
-    'sequencer', upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C"),
+    'sequencer', CASE WHEN source = 'ceph:s3' THEN reconciler.from_ceph_sequencer(sequencer) ELSE sequencer END,
     'kind', kind,
     'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
-    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'fromListing', is_ours,
     'replayId', replay_id
   )));
 END

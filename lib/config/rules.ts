@@ -34,6 +34,8 @@ function* sinkProblems({ bucket, common, place }: Template): Generator<string> {
   const all = { ...common, ...place };
   for (const [id, secret] of PAIRS)
     if (!all[id] !== !all[secret]) yield `only one of ${id} and ${secret} is set: set both, or neither`;
+  if (common.sessionToken && !common.accessKey)
+    yield 'sessionToken is set without accessKey and secretKey: set all three';
   // Whoever names a certificate expects TLS, and must not get plain text in silence.
   if (common.sinkCaFile || common.sinkCertFile) {
     const given = common.sinkCaFile ? 'sinkCaFile' : 'sinkCertFile';

@@ -56,7 +56,8 @@ export const PROCESS_SETTINGS = {
     value: listOf(text),
     alias: 'RELAY_TOKEN',
     secret: true,
-    about: 'the bearer token that the relay demands; several, comma-separated, during a rotation',
+    about:
+      'the token that the relay demands, as a bearer token or a password; several, comma-separated, during a rotation',
   },
   relayCertFile: { value: text, about: 'PEM certificate; with `relayKeyFile`, the relay serves HTTPS' },
   relayKeyFile: { value: text, about: 'PEM private key of that certificate' },
@@ -118,16 +119,22 @@ const STORE = {
     about: 'without keys, the AWS credential chain is used',
   },
   secretKey: { value: text, alias: 'S3_SECRET_KEY', secret: true, about: 'the secret of `accessKey`' },
+  sessionToken: { value: text, alias: 'S3_SESSION_TOKEN', secret: true, about: 'the token of a temporary `accessKey`' },
+  addressing: {
+    value: choice('path', 'virtual'),
+    about: '`virtual` puts the bucket in the host name; by default `path`, unless the store asks for the other',
+  },
+  requesterPays: { value: flag, default: 'false', about: 'accepts the charges of a requester-pays bucket' },
   storeCaFile: { value: text, about: 'PEM file of a private CA for the store' },
   storeType: {
-    value: choice('minio', 'aws', 'ceph', 'garage', 'rustfs', 'other'),
+    value: choice('minio', 'aws', 'ceph', 'garage', 'seaweedfs', 'rustfs', 'other'),
     about:
-      '`minio`, `aws`, `ceph`, `garage`, `rustfs` or `other`; by default told from its replies, or else as it was before',
+      '`minio`, `aws`, `ceph`, `garage`, `seaweedfs`, `rustfs` or `other`; by default told from its replies, or else as it was before',
   },
   eventKeys: {
     value: choice('encoded', 'raw'),
-    default: 'encoded',
-    about: '`raw` for a store that does not URL-encode the keys in its events',
+    about:
+      "whether the keys in the store's events are `encoded` or `raw`; by default [told from the events](stores.md#other-stores)",
   },
   storeTimeout: { value: positiveDuration, default: '60s', about: 'the limit for one request to the store' },
   listConcurrency: { value: integer(1, 256), default: '8', about: 'key ranges that one process lists at a time' },

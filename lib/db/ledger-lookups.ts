@@ -1,6 +1,7 @@
 import { type RawBuilder, sql } from 'kysely';
 import { compareKeys } from '../model/keys.js';
 import { timeOf } from '../model/order.js';
+import { type StoreType, TRAITS } from '../model/traits.js';
 import type { LedgerEvent, Write } from '../model/types.js';
 import { byKey } from '../support/collections.js';
 import { type Database, row, rows } from './database.js';
@@ -22,11 +23,33 @@ const MOST_ROWS_PER_WRITE = 3;
 
 type Wanted = Pick<Write, 'key' | 'versionId' | 'kind' | 'etag' | 'writtenAt'>;
 
-/**
- * For each write, the ledger's events with its key and version id, less those that are too old to matter. The answer
- * is bounded by the page, however many dead keys or old events lie in its span.
- */
-export async function eventsOf(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
+/** For each write, the ledger's events that may be its own, less those that are too old to matter. */
+export async function eventsOf(
+  db: Database,
+  pipelineId: number,
+  writes: readonly Wanted[],
+  store: StoreType,
+): Promise<LedgerEvent[][]> {
+  const events = await eventsOfVersions(db, pipelineId, writes);
+  if (!TRAITS[store].omitsVersionIds) return events;
+  const lacking = writes.filter(
+    ({ versionId, kind }, index) => versionId && !events[index]?.some((event) => event.kind === kind),
+  );
+  const found = await forEachWrite(
+    db,
+    lacking,
+    sql<LedgerEvent>`
+      SELECT ${EVENT}, version_id AS "versionId" FROM reconciler.ledger
+      WHERE (pipeline_id, key, version_id, etag, kind) = (${pipelineId}, w.key, '', w.etag, w.kind) AND sequencer >= w.lowest
+        AND event_time >= reconciler.from_millis(w.written)
+      ORDER BY sequencer LIMIT 2`,
+  );
+  const withoutVersion = new Map(lacking.map((write, index) => [write, found[index]]));
+  return writes.map((write, index) => withoutVersion.get(write) ?? events[index] ?? []);
+}
+
+/** The events with each write's key and version id. The answer is bounded by the page, however many dead keys lie in its span. */
+async function eventsOfVersions(db: Database, pipelineId: number, writes: readonly Wanted[]): Promise<LedgerEvent[][]> {
   if (writes.length === 0) return [];
   return (
     (writes.length >= DENSE_WRITES && (await eventsBySpan(db, pipelineId, writes))) ||
@@ -39,7 +62,7 @@ export async function eventsOf(db: Database, pipelineId: number, writes: readonl
  * writes are not in key order.
  */
 async function eventsBySpan(db: Database, pipelineId: number, writes: readonly Wanted[]) {
-  type Row = LedgerEvent & Pick<Write, 'key' | 'versionId'>;
+  type Row = Required<LedgerEvent> & Pick<Write, 'key'>;
   type Columns = { [Name in keyof Row]: Row[Name][] | null };
   const limit = MOST_ROWS_PER_WRITE * writes.length;
   const found = await row(

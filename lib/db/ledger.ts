@@ -7,6 +7,7 @@ import { Failure } from '../support/errors.js';
 import { type Database, LockConflict, row, rows, transaction } from './database.js';
 import { hidesReturns } from './feeds.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
+import { saveOrigin } from './origins.js';
 import { registerPipeline } from './pipelines.js';
 
 /** The evidence that an event was delivered: our own send, the consumer's record, or a copy of the events. */
@@ -74,6 +75,7 @@ export async function recordByName(
   // A pattern's member is registered by its first event.
   if (!recorded && pipeline.pattern) [recorded] = await registerPipeline(db, pipeline).then(() => rows(db, record));
   if (!recorded) throw new Unregistered(`the database no longer has pipeline ${name}: was it restored, or made anew?`);
+  await saveOrigin(db, pipeline);
   return recorded.firsts;
 }
 
@@ -147,6 +149,14 @@ export async function adoptWrites(
   return Number(numAffectedRows);
 }
 
+/** Deletes all events of these keys. */
+export async function forgetKeys(db: Database, pipelineId: number, keys: readonly { key: string }[]): Promise<void> {
+  if (keys.length === 0) return;
+  await sql`DELETE FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = ANY (${keys.map(({ key }) => key)}::text[])`.execute(
+    db,
+  );
+}
+
 type Span = { from: number; to: number };
 
 const isUnsentIn = (
@@ -194,20 +204,26 @@ export async function lastRecordByConsumer(db: Database, pipelineId: number, sin
   return last;
 }
 
-/** The last creations that were delivered or are known to be lost. */
-export function recentCreations(db: Database, pipelineId: number): Promise<DatedKey[]> {
+/** The last creations that were delivered or are known to be lost, or only those whose own event was delivered. */
+export function recentCreations(
+  db: Database,
+  pipelineId: number,
+  which: 'all' | 'originals' = 'all',
+): Promise<DatedKey[]> {
   return rows(
     db,
     sql<DatedKey>`
       (
         SELECT key, kind, ${millis('event_time')} AS "writtenAt" FROM reconciler.ledger
-        WHERE pipeline_id = ${pipelineId} AND kind = 'created' AND recorded_at > greatest(now() - ${interval(RECENT_MS)}, (
+        WHERE pipeline_id = ${pipelineId} AND kind = 'created' AND (${which === 'all'} OR NOT from_listing)
+          AND recorded_at > greatest(now() - ${interval(RECENT_MS)}, (
           -- All pipelines share the index, and a quiet one must not read a day of the others' rows in every turn.
           SELECT recorded_at FROM reconciler.ledger ORDER BY recorded_at DESC OFFSET 100000 LIMIT 1
         ))
         ORDER BY recorded_at DESC LIMIT ${MOST_RECENT_KEYS}
       ) UNION ALL (
         SELECT key, kind, ${millis('written_at')} FROM reconciler.gap WHERE pipeline_id = ${pipelineId} AND state = 'open'
+          AND ${which === 'all'}
         ORDER BY id DESC LIMIT ${MOST_RECENT_KEYS}
       )`,
   );

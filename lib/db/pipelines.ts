@@ -106,7 +106,7 @@ export async function findPipeline(
 }
 
 function settingsOf(pipeline: Pipeline) {
-  const { confirm, feed, mode, maxInterval, fullEvery, eventKeys: event_keys } = pipeline;
+  const { confirm, feed, mode, maxInterval, fullEvery, eventKeys: event_keys = null } = pipeline;
   const { minio_instance, target_id: minio_target } = labelsOf(pipeline);
   const limits = { max_interval: interval(maxInterval), full_every: interval(fullEvery) };
   const filter = { ...filterColumns(pipeline), events: filterOf(pipeline).events };

@@ -236,7 +236,8 @@ export async function deletePipeline(
     gaps: await from('gap'),
     runs: (await from('run')) + (await from('failed_attempt')),
   };
-  for (const table of ['live_key', 'absence', 'first_event', 'gap_total', 'run_total'] as const) await from(table);
+  for (const table of ['live_key', 'absence', 'first_event', 'event_origin', 'gap_total', 'run_total'] as const)
+    await from(table);
   if (deleting.dryRun || deleting.signal.aborted) return deleted;
   await transaction(deleting.db, async (tx) => {
     await quarantineUnsent(tx, id, `the relay had stored it for pipeline ${name}, which was forgotten`);

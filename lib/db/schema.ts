@@ -42,6 +42,13 @@ export interface ReconcilerCoverage {
   suffix: string;
 }
 
+export interface ReconcilerEventOrigin {
+  fields: unknown;
+  has_raw_keys: boolean;
+  noted_at: Date;
+  pipeline_id: number;
+}
+
 export interface ReconcilerFailedAttempt {
   failed_at: Generated<Date>;
   id: number;
@@ -263,7 +270,7 @@ export interface ReconcilerPipeline {
   date_prefix: string | null;
   deployment_checked: Generated<boolean>;
   deployment_ids: Generated<string[]>;
-  event_keys: Generated<"encoded" | "raw">;
+  event_keys: "encoded" | "raw" | null;
   events: ArrayType<"created" | "removed">;
   exclude_prefixes: Generated<string[]>;
   feed: Generated<"push" | "sink" | "queue" | "table" | "none">;
@@ -295,7 +302,7 @@ export interface ReconcilerPipeline {
   sends_unsubscribed: Generated<boolean>;
   shared_settings: unknown | null;
   sink: string | null;
-  store_type: "minio" | "aws" | "ceph" | "garage" | "rustfs" | "other" | null;
+  store_type: "minio" | "aws" | "ceph" | "garage" | "seaweedfs" | "rustfs" | "other" | null;
   suffix: string;
   table_error: string | null;
   undated_key: string | null;
@@ -446,6 +453,7 @@ export interface DB {
   "reconciler.absence": ReconcilerAbsence;
   "reconciler.check_result": ReconcilerCheckResult;
   "reconciler.coverage": ReconcilerCoverage;
+  "reconciler.event_origin": ReconcilerEventOrigin;
   "reconciler.failed_attempt": ReconcilerFailedAttempt;
   "reconciler.feed": ReconcilerFeed;
   "reconciler.first_event": ReconcilerFirstEvent;

@@ -3,6 +3,7 @@ import { describeFilter, patternsOf } from '../model/filter.js';
 import {
   describeRule,
   globOfRule,
+  HEAD_EVENT,
   hasEvent,
   type NotificationRule,
   type RuleHistory,
@@ -70,6 +71,14 @@ function withoutExpiry(pipeline: Pipeline, rules: NotificationRule[]): string | 
   return target && `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${target}`;
 }
 
+function withHeadEvents(rules: NotificationRule[]): string | undefined {
+  if (!rules.some((rule) => hasEvent(rule, HEAD_EVENT))) return undefined;
+  return (
+    'The rule also announces reads. Repairs mostly avoid HEAD, but the consumer gets an ObjectAccessed:Head from this command, and ' +
+    'for an object that was overwritten, is missing from listings or has unusual metadata. Unless it needs reads, add the rule with "--event put,delete"'
+  );
+}
+
 function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { namesExpiryApart }: Traits): Check {
   const [rules = []] = targets;
   const misspelt = targets.flat().find((rule) => rule.misspelt);
@@ -88,6 +97,7 @@ function checkTargets(pipeline: Pipeline, targets: Targets, all: Pipeline[], { n
   const caveats = [
     beyondRule(pipeline, rules),
     beyondPipelines(pipeline, rules, all),
+    withHeadEvents(rules),
     namesExpiryApart && withoutExpiry(pipeline, rules),
   ].filter(Boolean);
   const announced = `the bucket sends ${targets.flat().map(describeRule).join('; ')}`;

@@ -15,7 +15,6 @@ import { type Database, DatabaseFailure, withDatabase } from '../db/database.js'
 import { requireSchema } from '../db/migrations.js';
 import { registeredMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
-import { percentEncode } from '../model/keys.js';
 import { canaryPlace } from '../model/scope.js';
 import { listPages } from '../store/list.js';
 import { openStore } from '../store/open-store.js';
@@ -44,30 +43,23 @@ interface Version {
   versionId: string;
 }
 
-// These use raw requests, because the `minio` package's `putObject` and `removeObject` refuse a Ceph tenant's bucket,
-// whose name has a colon.
-
 async function writeCanary({ http, bucket }: Store, key: string): Promise<Version> {
-  // A bucket with default retention takes no object without a checksum.
-  const checksum = { 'content-md5': createHash('md5').update(CONTENT).digest('base64') };
-  const request = { method: 'PUT', bucketName: bucket, objectName: key, headers: checksum };
-  const { headers } = await http.viaMinio({ action: 's3:PutObject' }, (client, region) =>
-    client.makeRequestAsyncOmit(request, CONTENT, [200], region),
-  );
+  const { headers } = await http.request({
+    method: 'PUT',
+    path: `/${bucket}/${key}`,
+    // A bucket with default retention takes no object without a checksum.
+    headers: { 'content-md5': createHash('md5').update(CONTENT).digest('base64') },
+    body: CONTENT,
+    action: 's3:PutObject',
+  });
   return { key, versionId: String(headers['x-amz-version-id'] ?? '') };
 }
 
 /** In a versioned bucket, this deletes the version itself, so that no delete marker is left. */
 async function removeVersion({ http, bucket, versioning }: Store, { key, versionId }: Version): Promise<void> {
-  const query = versioning === 'off' ? undefined : `versionId=${percentEncode(versionId || 'null')}`;
-  await http.viaMinio({ action: query ? 's3:DeleteObjectVersion' : 's3:DeleteObject' }, (client, region) =>
-    client.makeRequestAsyncOmit(
-      { method: 'DELETE', bucketName: bucket, objectName: key, query },
-      '',
-      [200, 204],
-      region,
-    ),
-  );
+  const query = versioning === 'off' ? undefined : { versionId: versionId || 'null' };
+  const action = query ? 's3:DeleteObjectVersion' : 's3:DeleteObject';
+  await http.request({ method: 'DELETE', path: `/${bucket}/${key}`, query, action });
 }
 
 /**

@@ -4,6 +4,7 @@ import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
 import { wrongLastEvent } from '../model/last-word.js';
 import type { LedgerEvent, Write } from '../model/types.js';
+import { recordedEncoded } from './encoded-keys.js';
 import type { Job } from './job.js';
 import { askTable, hasTable } from './table/ask.js';
 
@@ -25,7 +26,7 @@ export function oldestFirst<Own extends Write>(writes: readonly Own[]): Own[] {
 /** Finds the writes that no ledger event covers. It stores nothing. */
 export async function compareWithLedger<Own extends Write>(job: Job, writes: readonly Own[]): Promise<Comparison<Own>> {
   const { type } = job.store;
-  const allEvents = await eventsOf(job.db, job.pipelineId, writes);
+  const allEvents = await eventsOf(job.db, job.pipelineId, writes, type);
   let adopted = 0;
   const missing = writes.filter((write, index) => {
     const events = allEvents[index] ?? [];
@@ -34,7 +35,8 @@ export async function compareWithLedger<Own extends Write>(job: Job, writes: rea
     if (real && !isCovered(write, real, type)) adopted++;
     return false;
   });
-  return { adopted, missing: oldestFirst(missing) };
+  const encoded = await recordedEncoded(job, missing);
+  return { adopted, missing: oldestFirst(encoded.size > 0 ? missing.filter((write) => !encoded.has(write)) : missing) };
 }
 
 interface FullComparison<Own extends Write> extends Comparison<Own> {

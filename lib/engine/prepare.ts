@@ -4,20 +4,22 @@ import type { Recordable } from '../db/ledger.js';
 import { eventsOf, highestSequencers } from '../db/ledger-lookups.js';
 import type { OutboxRow } from '../db/outbox.js';
 import type { Closing, Prepared, Withholding } from '../db/settlement.js';
-import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit, sentKeys } from '../messages/render.js';
+import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit } from '../messages/render.js';
 import { isCovered } from '../model/cover.js';
 import { fixedPrefix } from '../model/filter.js';
 import { isScheduled } from '../model/gap-states.js';
 import { type KeyEvent, unendedCreation, wrongLastEvent } from '../model/last-word.js';
 import { reemitSequencer, removalSequencer } from '../model/order.js';
-import { announcedIn, eventNamesOf } from '../model/rules.js';
+import { announcedIn, eventNamesOf, HEAD_EVENT, rulesFor } from '../model/rules.js';
+import { currentPeriods } from '../model/scope.js';
 import type { StoreType } from '../model/traits.js';
 import type { LedgerEvent, ObjectDetails, Receipt, Write } from '../model/types.js';
 import { HEADER_PRECISION_MS } from '../store/client.js';
-import { asListed, confirmWrite, isStillGone, type LookUp, lookUpLimit } from '../store/head.js';
-import { relister } from '../store/minio/relist.js';
+import { asListed, confirmWrite, isStillGone, type LookUp, lookUpLimit, tagsOf } from '../store/head.js';
+import { relister, relistOne } from '../store/minio/relist.js';
 import { batched } from '../support/concurrency.js';
 import type { Job } from './job.js';
+import { readRendering } from './origin.js';
 import { type Answer, askTable, hasTable } from './table/ask.js';
 import { objectionTo, periodsOf } from './withhold.js';
 
@@ -71,7 +73,10 @@ async function closingsByTable(job: Job, gaps: OutboxRow[]): Promise<Map<OutboxR
 export async function judgeByLedger(job: Job, gaps: OutboxRow[]): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
-  const [allEvents, histories] = await Promise.all([eventsOf(db, pipelineId, gaps), historiesOf(db, pipelineId, keys)]);
+  const [allEvents, histories] = await Promise.all([
+    eventsOf(db, pipelineId, gaps, store.type),
+    historiesOf(db, pipelineId, keys),
+  ]);
   const historyByKey = new Map(keys.map((key, index) => [key, histories[index]]));
   const byTable = await closingsByTable(job, gaps);
   return gaps.map((gap, index) => {
@@ -160,8 +165,8 @@ interface Verified {
  */
 export function verifier(job: Job) {
   const { pipeline, store } = job;
-  const dialect = pipeline.dialect ?? store.traits.dialect;
-  const versioningSuspended = store.versioning === 'suspended';
+  let renderings: ReturnType<typeof readRendering> | undefined;
+  const headsAreAnnounced = rulesFor(currentPeriods(job.scope.rules), [HEAD_EVENT]).length > 0;
   const known = batched((writes: OutboxRow[]) => readLedger(job, writes));
   const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
@@ -173,7 +178,8 @@ export function verifier(job: Job) {
     if (row.inferred)
       return (await isStillGone(store, key, versionId || undefined)) ? { row } : { state: 'superseded' };
     if (!needsLookUp(job, row)) return { row };
-    const lookUp = await confirmWrite(store, row, row.reopened);
+    const listed = headsAreAnnounced ? await relistOne(store, row) : undefined;
+    const lookUp = listed ?? (await confirmWrite(store, row, row.reopened));
     const moved = lookUp.replacedBy && (await moveOn(row, ledger, lookUp.replacedBy));
     return moved ? verdictFromLookUp(job, moved, { ...lookUp, exists: true }) : verdictFromLookUp(job, row, lookUp);
   }
@@ -195,12 +201,6 @@ export function verifier(job: Job) {
       ({ kind, eventTime, fromListing }) => kind === 'created' && eventTime === row.writtenAt && !fromListing,
     );
     return removalSequencer(row, last, { hasOriginal, goneAfter }, store.type);
-  }
-
-  /** The bucket's own region, except where the relay puts the configured region in the events that it converts. */
-  async function regionOf(): Promise<string> {
-    if (pipeline.dialect === 'aws' && pipeline.region) return pipeline.region;
-    return (await store.region()) || (dialect !== 'minio' && pipeline.region) || '';
   }
 
   function markersOf({ gapId, runId, inferred, etag }: OutboxRow): Record<string, string> {
@@ -225,14 +225,19 @@ export function verifier(job: Job) {
       : await limit(async () => (isWanted() ? askStore(row, ledger) : undefined));
     if (!verdict || !('row' in verdict)) return verdict;
     const { row: write, details } = verdict;
-    const rendering = { dialect, region: await regionOf(), versioningSuspended, keys: sentKeys(pipeline) };
+    renderings ??= readRendering(job).catch((error) => {
+      renderings = undefined;
+      throw error;
+    });
+    const eventName = eventNameOf(write);
+    const rendering = (await renderings)(write.key, eventName ?? (eventNamesOf(write)[0] as string));
+    const tags = details?.hasTags && rendering.dialect === 'ceph' ? await limit(() => tagsOf(store, write)) : undefined;
     return {
       row: write,
       render(before) {
         const sequencer = sequencerOf(write, ledger, before, goneAfter);
-        const eventName = eventNameOf(write);
         const markers = markersOf(write);
-        const reemit = { bucket: store.bucket, write, details, inferred, eventName, sequencer, markers };
+        const reemit = { bucket: store.bucket, write, details, tags, inferred, eventName, sequencer, markers };
         return { sequencer, message: renderReemit(reemit, rendering) };
       },
     };

@@ -6,7 +6,7 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import { type Delivery, deliveriesOfKey, type GapHistory, gapsOfKey } from '../db/reports/history.js';
 import { sortByNotes } from '../engine/first-listing.js';
 import { type Answer, answersOf } from '../engine/table/ask.js';
-import { isCovered } from '../model/cover.js';
+import { isCovered, mayBeOfVersion } from '../model/cover.js';
 import { matchesFilter } from '../model/filter.js';
 import { stateLabel } from '../model/gap-states.js';
 import { wrongLastEvent } from '../model/last-word.js';
@@ -177,7 +177,7 @@ async function askTable(
   const isCoveredBy = (write: Write, all: Delivery[]) =>
     isCovered(
       write,
-      all.filter(({ versionId }) => versionId === write.versionId),
+      all.filter(({ versionId }) => mayBeOfVersion(write, versionId, store.type)),
       store.type,
     );
   const asked = writes.filter(

@@ -1,6 +1,6 @@
 import type { PipelineHealth } from '../db/reports/health.js';
 import type { Delivery, GapHistory } from '../db/reports/history.js';
-import { isCovered } from '../model/cover.js';
+import { isCovered, mayBeOfVersion } from '../model/cover.js';
 import { describeFilter, matchesFilter } from '../model/filter.js';
 import type { KeyEvent } from '../model/last-word.js';
 import { timeOf } from '../model/order.js';
@@ -32,7 +32,7 @@ interface Evidence {
  * it.
  */
 function coveringDeliveries(write: Write, all: readonly Delivery[], store: StoreType): Delivery[] {
-  const ofVersion = all.filter(({ versionId }) => versionId === write.versionId);
+  const ofVersion = all.filter(({ versionId }) => mayBeOfVersion(write, versionId, store));
   const against = ofVersion.filter((delivery) => !isCovered(write, [delivery], store));
   return ofVersion.filter((delivery) => isCovered(write, [delivery, ...against], store));
 }

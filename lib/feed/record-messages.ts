@@ -3,6 +3,7 @@ import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { noteDeployment } from '../db/deployments.js';
 import { recordUnlocked } from '../db/ledger.js';
+import { recallRawKeys } from '../db/origins.js';
 import { confirmedByConsumer } from '../db/pipelines.js';
 import { countQuarantined, quarantineMessages, type SetAside } from '../db/quarantined.js';
 import type { ObjectEvent } from '../model/types.js';
@@ -56,6 +57,7 @@ async function refuseUnconfirmed(db: Database, pipelines: Pipeline[]): Promise<v
 export async function recordMessages(db: Database, plan: FeedPlan, bodies: Uint8Array[]): Promise<FeedTotals> {
   const isDedicated = plan.source.kind === 'sqs';
   const attribution = attributionOf(plan);
+  await recallRawKeys(db, plan.routes);
   const decoder = new TextDecoder();
   const originals: Routed[] = [];
   const bad: SetAside[] = [];

@@ -1,6 +1,7 @@
 import { isPattern, membersAmong } from '../config/patterns.js';
 import { type Configured, labelsOf, type Pattern, type Pipeline } from '../config/pipeline.js';
 import type { Recordable } from '../db/ledger.js';
+import { eventKeysOf, observeEvent } from '../db/origins.js';
 import { NotificationError } from '../messages/envelopes.js';
 import { readNotification } from '../messages/parse.js';
 import { type EventKeys, sentKeys, toMessage } from '../messages/render.js';
@@ -33,6 +34,7 @@ const fullName = ({ tenant, bucket }: Place) => (tenant ? `${tenant}:${bucket}` 
 /** One bucket's pipelines by prefix. */
 interface Prefixes {
   eventKeys: Set<EventKeys>;
+  all: Pipeline[];
   lengths: Set<number>;
   pipelines: Map<string, Pipeline[]>;
 }
@@ -48,8 +50,14 @@ const indexes = new WeakMap<readonly Configured[], Index>();
 function addTo({ buckets }: Index, pipeline: Pipeline): void {
   const { bucket } = pipeline;
   const prefix = fixedPrefix(pipeline);
-  const own: Prefixes = buckets.get(bucket) ?? { eventKeys: new Set(), lengths: new Set(), pipelines: new Map() };
-  own.eventKeys.add(pipeline.eventKeys);
+  const own: Prefixes = buckets.get(bucket) ?? {
+    eventKeys: new Set(),
+    all: [],
+    lengths: new Set(),
+    pipelines: new Map(),
+  };
+  own.eventKeys.add(pipeline.eventKeys ?? 'encoded');
+  own.all.push(pipeline);
   own.lengths.add(prefix.length);
   own.pipelines.set(prefix, [...(own.pipelines.get(prefix) ?? []), pipeline]);
   buckets.set(bucket, own);
@@ -76,9 +84,9 @@ function prefixesOf(place: Place, pipelines: readonly Configured[]): Prefixes | 
   return prefixesOfBucket(index, fullName(place)) ?? prefixesOfBucket(index, place.bucket);
 }
 
-function eventKeysOf(place: Place, pipelines: readonly Configured[]): EventKeys {
-  const [eventKeys = 'encoded', other] = prefixesOf(place, pipelines)?.eventKeys ?? [];
-  if (!other) return eventKeys;
+function eventKeysAt(place: Place, pipelines: readonly Configured[]): EventKeys {
+  const { eventKeys, all = [] } = prefixesOf(place, pipelines) ?? {};
+  if ((eventKeys?.size ?? 0) < 2) return all.some((each) => eventKeysOf(each) === 'raw') ? 'raw' : 'encoded';
   throw new NotificationError(
     `the pipelines of bucket ${fullName(place)} differ in eventKeys: set it alike, or name the event's pipeline`,
   );
@@ -107,7 +115,7 @@ function whyAmbiguous(matches: readonly Pipeline[], attribution: Attribution): s
 /** Matches each event of a message with its pipelines. */
 export function routeMessage(message: unknown, pipelines: readonly Configured[], attribution: Attribution): Routing {
   const { events, problems } = readNotification(message, (bucket, tenant) =>
-    eventKeysOf({ bucket, tenant }, pipelines),
+    eventKeysAt({ bucket, tenant }, pipelines),
   );
   const routing: Routing = { routed: [], unmatched: [], problems };
   for (const event of events) {
@@ -119,6 +127,7 @@ export function routeMessage(message: unknown, pipelines: readonly Configured[],
       routing.ambiguous = true;
     } else routing.routed.push(...matches.map((pipeline) => ({ pipeline, event })));
   }
+  for (const { pipeline, event } of routing.routed) observeEvent(pipeline, event);
   return routing;
 }
 
@@ -160,7 +169,7 @@ export function isDroppedForDrill({ event }: Routed): boolean {
 
 /** Resolves once the sink has accepted the event, in the pipeline's dialect, and gives what to record of it. */
 export async function forwardEvent(sink: Sink, { pipeline, event }: Routed): Promise<Recordable> {
-  const body = toMessage(event, pipeline.dialect, pipeline.region, sentKeys(pipeline));
+  const body = toMessage(event, pipeline.dialect, pipeline.region, sentKeys(pipeline, eventKeysOf(pipeline)));
   // MinIO's retry of an event has the same body, so a FIFO queue drops it; a new write has another.
   const receipt = await sink.send({ body, bucket: pipeline.bucket, key: event.key, sendId: sha256(body) });
   const { record: _, ...forwarded } = event;

@@ -59,7 +59,7 @@ function fromEventBridge(message: unknown, keysOf: KeysOf): unknown {
     eventTime: detail[TIME_MARKER] ?? time,
     eventName: eventBridgeName(parsed.data),
     responseElements: Object.fromEntries(markers),
-    // The key is taken literally. If it was encoded, the event covers nothing, which costs a duplicate and no loss.
+    // EventBridge does not encode the key. In case it did, a run also looks for a write under its encoded key.
     s3: {
       bucket: { ...detail.bucket, arn: resources[0] },
       object: { key: isRaw ? key : formEncode(key), size, eTag: etag, versionId, sequencer },

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { formDecode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
 import { bareEtag, type Kind, type ObjectEvent, realVersionId, tenantIn } from '../model/types.js';
 import { fieldsOf } from '../support/json.js';
+import { fromCephSequencer } from './ceph-sequencer.js';
 import { attempt, type KeysOf, NotificationError, unwrap } from './envelopes.js';
 import { type EventKeys, GAP_MARKER, NO_TIME, REPLAY_MARKER } from './render.js';
 
@@ -54,6 +55,12 @@ function isOfNoObject(record: unknown): boolean {
   return fieldsOf(fieldsOf(s3).object).key === '' && typeof eventName === 'string' && kindOf(eventName) === null;
 }
 
+/** Whether the record's key is plainly not URL-encoded. A broken escape in AWS's form is more likely to be damage. */
+export function showsRawKeys({ eventSource, s3 }: Record<string, unknown>): boolean {
+  const key = String(fieldsOf(fieldsOf(s3).object).key);
+  return key.includes(' ') || (Boolean(eventSource) && eventSource !== 'aws:s3' && /%(?![\da-fA-F]{2})/.test(key));
+}
+
 /** Ceph never escapes keys. MinIO escapes them for its targets, slashes included, but not in its live stream. */
 const isKnownRaw = (source: unknown, key: string) =>
   source === 'ceph:s3' || (source === 'minio:s3' && UNESCAPED.test(key));
@@ -66,7 +73,8 @@ function parseRecord(record: unknown, keysOf: KeysOf): ObjectEvent[] {
   }
   const { eventSource, eventName, responseElements, s3 } = parsed.data;
   const tenant = tenantIn(s3.bucket.arn);
-  const isRaw = isKnownRaw(eventSource, s3.object.key) || keysOf(s3.bucket.name, tenant) === 'raw';
+  const isRaw =
+    isKnownRaw(eventSource, s3.object.key) || showsRawKeys(parsed.data) || keysOf(s3.bucket.name, tenant) === 'raw';
   const key = isRaw ? s3.object.key : formDecode(s3.object.key);
   if (key === undefined)
     throw new NotificationError(
@@ -77,13 +85,14 @@ function parseRecord(record: unknown, keysOf: KeysOf): ObjectEvent[] {
   const eventTime = parsed.data.eventTime === NO_TIME ? 0 : Date.parse(parsed.data.eventTime.replace(' ', 'T'));
   const kind = kindOf(eventName);
   const replayId = responseElements?.[REPLAY_MARKER] ?? '';
+  const sequencer = s3.object.sequencer?.toUpperCase() ?? '';
   const event = {
     bucket: s3.bucket.name,
     tenant,
     key,
     kind,
     etag: kind === 'removed' ? '' : bareEtag(s3.object.eTag ?? s3.object.etag ?? ''),
-    sequencer: s3.object.sequencer?.toUpperCase() ?? '',
+    sequencer: eventSource === 'ceph:s3' ? fromCephSequencer(sequencer) : sequencer,
     versionId: realVersionId(s3.object.versionId),
     eventTime,
     fromListing: Boolean(responseElements?.[GAP_MARKER] || replayId),

@@ -4,6 +4,7 @@ import { eventNamesOf } from '../model/rules.js';
 import type { Dialect, ObjectDetails, ObjectEvent, Write } from '../model/types.js';
 import { fieldsOf } from '../support/json.js';
 import { sha256 } from '../support/text.js';
+import { fromCephSequencer, toCephSequencer } from './ceph-sequencer.js';
 
 // Members of `responseElements` that tell our messages from the store's own. The ledger's SQL reads them too.
 
@@ -30,7 +31,7 @@ export type EventKeys = 'encoded' | 'raw';
  * How keys are spelt in the rendered message. Under EventBridge that message is only an intermediate step, and the
  * envelope has a raw key whatever `eventKeys` says.
  */
-export const sentKeys = ({ envelope, eventKeys }: Pipeline): EventKeys =>
+export const sentKeys = ({ envelope }: Pipeline, eventKeys: EventKeys): EventKeys =>
   envelope === 'eventbridge' ? 'encoded' : eventKeys;
 
 /** Events that MinIO files under ObjectCreated, where a consumer written for AWS would take them for uploads. */
@@ -88,6 +89,9 @@ function inDialect({ key, record }: Addressed, dialect: Dialect, region?: string
   const { eventVersion, likeMinio, key: encodeKey } = SPELLINGS[dialect];
   const s3 = fieldsOf(record.s3);
   const object: Fields = { ...fieldsOf(s3.object), key: keys === 'raw' ? key : encodeKey(key) };
+  const wasCeph = record.eventSource === 'ceph:s3';
+  if (typeof object.sequencer === 'string' && wasCeph !== (dialect === 'ceph'))
+    object.sequencer = (wasCeph ? fromCephSequencer : toCephSequencer)(object.sequencer.toUpperCase());
   const name = String(record.eventName).replace(/^s3:/, '');
   const eventTime = record.eventTime === NO_TIME ? new Date(0).toISOString() : record.eventTime;
   const spelt = { ...record, eventVersion, eventTime, eventSource: `${dialect}:s3`, s3: { ...s3, object } };
@@ -96,7 +100,8 @@ function inDialect({ key, record }: Addressed, dialect: Dialect, region?: string
   // AWS's events never carry user metadata, so a consumer written for AWS does not expect to have to protect it.
   if (dialect === 'aws') delete object.userMetadata;
   if (likeMinio) return withPlaceholders({ ...spelt, eventName: `s3:${name}` });
-  const awsRegion = region || record.awsRegion || DEFAULT_REGION;
+  // Older Ceph names no region.
+  const awsRegion = region || record.awsRegion || (dialect === 'ceph' ? '' : DEFAULT_REGION);
   return withPlaceholders({ ...spelt, awsRegion, eventName: AWS_NAMES.get(name) ?? name, source: undefined });
 }
 
@@ -116,6 +121,8 @@ interface Reemit {
   write: Write;
   /** Absent for a removal. */
   details?: ObjectDetails | undefined;
+  /** Only Ceph's form has them. */
+  tags?: { key: string; val: string }[] | undefined;
   /** A removal that left no delete marker. */
   inferred?: boolean;
   /** By default the likeliest for the write. */
@@ -125,7 +132,24 @@ interface Reemit {
   markers: Record<string, string>;
 }
 
-interface Rendering {
+/** The fields that all of a store's own events share, as far as they are known. */
+export type Origin = Partial<
+  Record<
+    | 'eventSource'
+    | 'awsRegion'
+    | 'opaqueData'
+    | 'configurationId'
+    | 'bucketArn'
+    | 'bucketId'
+    | 'bucketOwner'
+    | 'deploymentId'
+    | 'originEndpoint',
+    string | undefined
+  >
+>;
+
+export interface Rendering {
+  origin?: Origin;
   dialect: Dialect;
   /** Empty when the store has none. */
   region: string;
@@ -135,25 +159,38 @@ interface Rendering {
 
 /** Who wrote the object, and from where, cannot be known from a listing. */
 const AUTHOR = 'bucket-reconciler';
+const UNKNOWN_DEPLOYMENT = '00000000-0000-0000-0000-000000000000';
 
 /** Ceph gives every field in every event, an empty one where it has no value, and metadata as a list. */
-function asCephHasIt(record: Fields, { write, details, sequencer }: Reemit): Fields {
+function asCephHasIt(record: Fields, { write, details, sequencer, tags = [] }: Reemit, origin: Origin): Fields {
   const { key, versionId, etag } = write;
   const s3 = fieldsOf(record.s3);
   const metadata = Object.entries(details?.userMetadata ?? {})
     .map(([name, val]) => ({ key: name.toLowerCase(), val }))
     .filter((entry) => entry.key.startsWith('x-amz-meta-'));
-  const object = { key, size: details?.size ?? 0, eTag: details ? etag : '', versionId, sequencer, metadata, tags: [] };
+  const object = { key, size: details?.size ?? 0, eTag: details ? etag : '', versionId, sequencer, metadata, tags };
   const eventId = `${(write.writtenAt / 1000).toFixed(6)}.${sha256(JSON.stringify([object, record.responseElements])).slice(0, 32)}`;
-  return { ...record, s3: { ...s3, bucket: { ...fieldsOf(s3.bucket), id: '' }, object }, eventId, opaqueData: '' };
+  return {
+    ...record,
+    s3: { ...s3, bucket: { ...fieldsOf(s3.bucket), id: origin.bucketId ?? '' }, object },
+    eventId,
+    opaqueData: origin.opaqueData ?? '',
+  };
 }
 
 /** The notification that the store would have sent for a write. */
-export function renderReemit(reemit: Reemit, { dialect, region, versioningSuspended, keys }: Rendering): string {
+export function renderReemit(reemit: Reemit, rendering: Rendering): string {
+  const { dialect, region, versioningSuspended, keys, origin = {} } = rendering;
   const { write, details } = reemit;
   const [bucket = '', tenant = ''] = reemit.bucket.split(':').reverse();
-  const arn = `arn:aws:s3:${dialect === 'ceph' ? region : ''}:${tenant}:${bucket}`;
+  const arn = origin.bucketArn ?? `arn:aws:s3:${dialect === 'ceph' ? region : ''}:${tenant}:${bucket}`;
   const saysNullVersion = versioningSuspended || (dialect === 'minio' && write.key.endsWith('/') && details);
+  // MinIO names the writer as the bucket's owner.
+  const owner = (!origin.deploymentId && origin.bucketOwner) || AUTHOR;
+  const node = dialect === 'minio' && {
+    'x-minio-deployment-id': origin.deploymentId ?? UNKNOWN_DEPLOYMENT,
+    'x-minio-origin-endpoint': origin.originEndpoint ?? '',
+  };
   const record = {
     eventVersion: '',
     eventSource: '',
@@ -161,12 +198,12 @@ export function renderReemit(reemit: Reemit, { dialect, region, versioningSuspen
     eventTime: new Date(write.writtenAt).toISOString(),
     eventName: reemit.eventName ?? eventNamesOf({ ...write, inferred: reemit.inferred ?? false })[0],
     userIdentity: { principalId: AUTHOR },
-    requestParameters: { principalId: AUTHOR, region },
-    responseElements: reemit.markers,
+    requestParameters: SPELLINGS[dialect].likeMinio ? { principalId: AUTHOR, region } : {},
+    responseElements: { ...node, ...reemit.markers },
     s3: {
       s3SchemaVersion: '1.0',
-      configurationId: 'Config',
-      bucket: { name: bucket, ownerIdentity: { principalId: AUTHOR }, arn },
+      configurationId: origin.configurationId || 'Config',
+      bucket: { name: bucket, ownerIdentity: { principalId: owner }, arn },
       object: {
         key: write.key,
         size: details?.size || undefined,
@@ -180,7 +217,7 @@ export function renderReemit(reemit: Reemit, { dialect, region, versioningSuspen
     source: { host: '', port: '', userAgent: AUTHOR },
   };
   return toMessage(
-    { bucket, key: write.key, record: dialect === 'ceph' ? asCephHasIt(record, reemit) : record },
+    { bucket, key: write.key, record: dialect === 'ceph' ? asCephHasIt(record, reemit, origin) : record },
     dialect,
     region,
     keys,

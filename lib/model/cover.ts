@@ -1,16 +1,43 @@
 import { isLater, latestOf, timeOf } from './order.js';
 import { type StoreType, TRAITS } from './traits.js';
-import type { LedgerEvent, Write } from './types.js';
+import { isSealedEtag, type LedgerEvent, type Write } from './types.js';
+
+/** Ceph stamps some events a few milliseconds after their write. This allows for a busy gateway. */
+const LONGEST_STAMPING_MS = 60_000;
+
+/** Whether an event tells of a write's bytes. A sealed etag cannot be compared, so its event must have the write's time. */
+export function hasSameContent(write: Write, event: LedgerEvent, store: StoreType): boolean {
+  if (event.kind !== write.kind) return false;
+  if (event.etag === write.etag) return true;
+  return isSealedEtag(event.etag) && (event.etag.endsWith(write.etag) || timeOf(event, store) === write.writtenAt);
+}
+
+/** Whether an event with this version id can be a write's. */
+export const mayBeOfVersion = (write: Write, versionId: string, store: StoreType) =>
+  versionId === write.versionId || (versionId === '' && TRAITS[store].omitsVersionIds);
 
 /**
- * Whether the ledger shows that a write was delivered. `events` are those with the write's key and version id.
+ * On a store that omits version ids, an event is of the last write before it that has the same content. If the key's other
+ * writes are not known, only an event with exactly the write's time is sure.
+ */
+function isStampedFor({ writtenAt, repeatedAt = writtenAt + 1 }: Write, { eventTime }: LedgerEvent): boolean {
+  return eventTime >= writtenAt && eventTime < Math.min(repeatedAt, writtenAt + LONGEST_STAMPING_MS);
+}
+
+/**
+ * Whether the ledger shows that a write was delivered. `events` are those of its key that pass `mayBeOfVersion`.
  * A listing has no sequencer, and key plus etag would miss the same bytes written again, so the time must fit too.
  * In doubt the answer is no: a duplicate is allowed, a loss is not.
  */
 export function isCovered(write: Write, events: readonly LedgerEvent[], store: StoreType): boolean {
-  if (write.versionId) return events.some((event) => event.kind === write.kind);
-
-  const hasSameKindAndEtag = (event: LedgerEvent) => event.kind === write.kind && event.etag === write.etag;
+  const hasSameKindAndEtag = (event: LedgerEvent) => hasSameContent(write, event, store);
+  if (write.versionId) {
+    return events.some((event) =>
+      event.versionId === ''
+        ? !event.fromListing && hasSameKindAndEtag(event) && isStampedFor(write, event)
+        : event.kind === write.kind,
+    );
+  }
   const sequencersAreTimes = TRAITS[store].sequencers === 'time';
 
   // The key's events of another kind or etag are summed up once, and only if needed, since a history can be long.
@@ -31,6 +58,7 @@ export function isCovered(write: Write, events: readonly LedgerEvent[], store: S
     if (!hasSameKindAndEtag(event)) return false;
     // Our own re-emits, replays and adoptions carry exactly the listed time of their write.
     if (event.fromListing) return event.eventTime === write.writtenAt;
+    if (TRAITS[store].omitsVersionIds) return isStampedFor(write, event);
     const time = timeOf(event, store);
     if (sequencersAreTimes && time === write.writtenAt) return true;
     // A writer can set the time in MinIO's sequencer, so `eventTime` must not be too early either.

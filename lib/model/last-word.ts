@@ -1,3 +1,4 @@
+import { hasSameContent } from './cover.js';
 import { isLater, latestOf, sequencerValue, timeOf } from './order.js';
 import { type StoreType, TRAITS } from './traits.js';
 import type { LedgerEvent, Write } from './types.js';
@@ -71,7 +72,7 @@ export function wrongLastEvent(
   store: StoreType,
   listedAfter = Infinity,
 ): KeyEvent | undefined {
-  const isCorrect = ({ kind, etag }: KeyEvent) => kind === 'created' && etag === write.etag;
+  const isCorrect = (event: KeyEvent) => hasSameContent(write, event, store);
   const correct = history.filter(isCorrect);
   // If the write was never announced, older events are not wrong. It is an ordinary gap, which the comparison finds.
   const since = correct.length > 0 ? -Infinity : write.writtenAt - TRAITS[store].precision;

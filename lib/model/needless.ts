@@ -1,3 +1,4 @@
+import { groupBy } from '../support/collections.js';
 import { isCovered } from './cover.js';
 import type { GapState } from './gap-states.js';
 import { latestOf, sequencerValue } from './order.js';
@@ -6,7 +7,7 @@ import type { LedgerEvent, Subject, Write } from './types.js';
 
 // Decides which of a key's ledger rows and gaps `prune` may delete.
 
-export type LedgerRow = Subject & LedgerEvent;
+export type LedgerRow = Subject & Omit<LedgerEvent, 'versionId'>;
 
 export interface ClosedGap extends Omit<Write, 'current'> {
   id: number;
@@ -41,10 +42,11 @@ export function needlessRows(
   const goesOn = TRAITS[store].sequencers !== 'time' && rows.some(({ sequencer }) => sequencer !== '');
   const last = live.length > 0 || goesOn || !isWhole ? lastRows(rows, store) : [];
   const byVersion = new Map(live.map((write) => [write.versionId, write]));
+  const byContent = groupBy(TRAITS[store].omitsVersionIds ? live : [], ({ etag }) => etag);
   return rows.filter((row) => {
-    const write = byVersion.get(row.versionId);
+    const writes = [byVersion.get(row.versionId) ?? [], (row.versionId === '' && byContent.get(row.etag)) || []].flat();
     // If a write is not covered, all rows of its version are kept, since any of them may be the reason.
-    return !last.includes(row) && (!write || (write.covered && !isCovered(write, [row], store)));
+    return !last.includes(row) && writes.every((write) => write.covered && !isCovered(write, [row], store));
   });
 }
 

@@ -1,4 +1,4 @@
-import { bareEtag, realVersionId, type Write } from './types.js';
+import { bareEtag, isSealedEtag, realVersionId, type Write } from './types.js';
 
 // Decides from the rows of an application's table whether a write was processed.
 
@@ -21,8 +21,12 @@ export function detailNamed(name: string): Detail | undefined {
   return DETAILS.find((detail) => detail.toLowerCase() === folded);
 }
 
-/** Normalises a row's value: an etag may be quoted or in capitals, and an empty value is unknown. */
-export const rowEtag = (text: string | null) => (text && bareEtag(text.trim()).toLowerCase()) || null;
+/** Normalises a row's etag, which may be quoted or in capitals. An empty or sealed one is unknown. */
+export function rowEtag(text: string | null): string | null {
+  const etag = bareEtag(text?.trim() ?? '').toLowerCase();
+  return etag === '' || isSealedEtag(etag) ? null : etag;
+}
+
 export const rowVersionId = (text: string | null) => (text ? realVersionId(text) : null);
 
 /** The application's rows for one bucket: its table, or an export of it. */

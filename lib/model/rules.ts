@@ -45,6 +45,9 @@ export const DELETION = [
   's3:ObjectLifecycle:Expiration:Current',
 ];
 
+/** MinIO announces each HEAD that finds an object under this name, which the defaults of `mc event add` include. */
+export const HEAD_EVENT = 's3:ObjectAccessed:Head';
+
 export const EVENTS_OF_KIND: Record<Kind, string[]> = { created: ONE_PART, removed: [...MARKER, ...DELETION] };
 
 /** A write, and what is known of its event beyond what a listing shows. */

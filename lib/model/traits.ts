@@ -1,12 +1,12 @@
 import type { Dialect } from './types.js';
 
-export type StoreType = 'minio' | 'aws' | 'ceph' | 'garage' | 'rustfs' | 'other';
+export type StoreType = 'minio' | 'aws' | 'ceph' | 'garage' | 'seaweedfs' | 'rustfs' | 'other';
 
 /** What differs between stores. Prefer a trait to a test of the store's type. */
 export interface Traits {
   /** How far a listed time may be from the true one, in milliseconds. */
   precision: number;
-  /** `time` is nanoseconds since the epoch. `ordered` sorts within one key. `opaque` is not known to sort. */
+  /** `time` is nanoseconds since the epoch, as Ceph's are once parsed. `ordered` sorts within one key. `opaque` is not known to sort. */
   sequencers: 'time' | 'ordered' | 'opaque';
   /** The store lists in the order of UTF-8 bytes, so a listing can be split into ranges. */
   listsInOrder: boolean;
@@ -30,6 +30,12 @@ export interface Traits {
   /** Every reply names the store's region, if the store has one. */
   namesRegion: boolean;
   hasAdminApi: boolean;
+  /** False if the store is known to have no live stream of events. */
+  mayStream: boolean;
+  /** Some events of a versioned bucket have no version id: those of a copy, a form, a multipart upload and a delete marker. */
+  omitsVersionIds: boolean;
+  /** Once `a/b` is written, the object `a` is listed as `a/`, and only GET still finds it. */
+  foldsIntoFolders: boolean;
   dialect: Dialect;
 }
 
@@ -47,6 +53,9 @@ const OTHER: Traits = {
   listsMetadata: false,
   namesRegion: false,
   hasAdminApi: false,
+  mayStream: true,
+  omitsVersionIds: false,
+  foldsIntoFolders: false,
   dialect: 'aws',
 };
 
@@ -64,6 +73,9 @@ export const TRAITS: Record<StoreType, Traits> = {
     listsMetadata: true,
     namesRegion: true,
     hasAdminApi: true,
+    mayStream: true,
+    omitsVersionIds: false,
+    foldsIntoFolders: false,
     dialect: 'minio',
   },
   aws: {
@@ -79,10 +91,24 @@ export const TRAITS: Record<StoreType, Traits> = {
     listsMetadata: false,
     namesRegion: false,
     hasAdminApi: false,
+    mayStream: false,
+    omitsVersionIds: false,
+    foldsIntoFolders: false,
     dialect: 'aws',
   },
-  ceph: { ...OTHER, listsInOrder: true, globsRules: false, dialect: 'ceph' },
-  garage: { ...OTHER, listsInOrder: true },
+  ceph: {
+    ...OTHER,
+    precision: 0,
+    sequencers: 'time',
+    listsInOrder: true,
+    hasRequestIds: true,
+    globsRules: false,
+    mayStream: false,
+    omitsVersionIds: true,
+    dialect: 'ceph',
+  },
+  garage: { ...OTHER, precision: 0, listsInOrder: true, mayStream: false },
+  seaweedfs: { ...OTHER, hasRequestIds: true, mayStream: false, foldsIntoFolders: true },
   rustfs: { ...OTHER, dialect: 'rustfs' },
   other: OTHER,
 };

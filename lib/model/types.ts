@@ -18,10 +18,17 @@ export interface Write extends Subject {
   current: boolean;
   /** In bytes, when it comes straight from a listing. */
   size?: number | undefined;
+  /**
+   * When the key next had a write of the same kind and etag, or Infinity. Only a listing sets it, and only on a store that
+   * omits version ids, where an event's time must show which of those writes it is of.
+   */
+  repeatedAt?: number;
 }
 
-/** An event in the ledger, read for one key and version id. */
+/** An event in the ledger, read for one write. */
 export interface LedgerEvent extends Pick<Subject, 'kind' | 'etag'> {
+  /** If it is absent, the event has the write's version id. */
+  versionId?: string;
   sequencer: string;
   eventTime: number;
   /** The event was made from a listing (a re-emit, replay or adoption), so `eventTime` is a write's exact listed time. */
@@ -29,7 +36,7 @@ export interface LedgerEvent extends Pick<Subject, 'kind' | 'etag'> {
 }
 
 /** One event of a notification. */
-export interface ObjectEvent extends Omit<Subject & LedgerEvent, 'kind'> {
+export interface ObjectEvent extends Omit<Subject, 'kind'>, Omit<LedgerEvent, 'kind' | 'versionId'> {
   bucket: string;
   /** The tenant of a Ceph bucket, which is addressed as `tenant:bucket`. Empty if there is none. */
   tenant: string;
@@ -59,6 +66,8 @@ export interface ObjectDetails {
   size: number;
   contentType: string | undefined;
   userMetadata: Record<string, string>;
+  /** Whether the object has tags, if the store says so. */
+  hasTags?: boolean;
 }
 
 /** Both writes must have the same key, since keys are not compared. */
@@ -69,6 +78,9 @@ export function isSameWrite(a: Write, b: Write): boolean {
 export function bareEtag(etag: string): string {
   return etag.replace(/^(W\/)?"|"$/g, '');
 }
+
+/** MinIO's event of a form upload into an encrypted bucket has the etag as it is stored: encrypted, and 96 digits long. */
+export const isSealedEtag = (etag: string) => etag.length === 96 && /^[\da-f]+$/.test(etag);
 
 /** Stores give the version id `null` to an object written without versioning. That id becomes the empty string. */
 export function realVersionId(versionId: string | null | undefined): string {

@@ -3,6 +3,7 @@ import type { Config } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { Unregistered } from '../db/ledger.js';
 import { ensureSchema } from '../db/migrations.js';
+import { recallRawKeys } from '../db/origins.js';
 import { registerPattern } from '../db/patterns.js';
 import { registerPipeline } from '../db/pipelines.js';
 import { errorCode } from '../support/errors.js';
@@ -12,6 +13,7 @@ export async function registerAll(db: Database, config: Config): Promise<void> {
   await ensureSchema(db, config);
   for (const pipeline of config.pipelines)
     await (isPattern(pipeline) ? registerPattern(db, pipeline) : registerPipeline(db, pipeline));
+  await recallRawKeys(db, config.pipelines);
 }
 
 /** SQLSTATEs of a missing schema or table. */

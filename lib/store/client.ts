@@ -1,8 +1,7 @@
-import type { Client } from 'minio';
+import { isDeepStrictEqual } from 'node:util';
 import { required } from '../config/load.js';
 import { bucketsOf } from '../config/patterns.js';
 import type { Configured } from '../config/pipeline.js';
-import { DEFAULT_REGION } from '../messages/render.js';
 import { percentEncode } from '../model/keys.js';
 import { controllerUnder, unlessAborted } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
@@ -11,9 +10,9 @@ import { httpClient, type Reply } from '../support/http-client.js';
 import type { AttemptedRequest } from '../support/problem.js';
 import { readCaFile } from '../support/text-file.js';
 import { type RetryLimit, retrying } from '../support/timing.js';
+import { StoreAddress } from './address.js';
 import { type Credentials, signer } from './sign.js';
-import { refusal, StoreError, UNREACHABLE, unreachable } from './store-error.js';
-import { textOf } from './xml.js';
+import { errorCodeOf, refusal, StoreError, UNREACHABLE, unreachable } from './store-error.js';
 
 export const HEADER_PRECISION_MS = 1000;
 
@@ -42,8 +41,9 @@ class StoreClock {
 async function credentialSource({
   accessKey,
   secretKey,
+  sessionToken,
 }: Configured): Promise<(stop: AbortSignal) => Promise<Credentials>> {
-  if (accessKey && secretKey) return async () => ({ accessKeyId: accessKey, secretAccessKey: secretKey });
+  if (accessKey && secretKey) return async () => ({ accessKeyId: accessKey, secretAccessKey: secretKey, sessionToken });
   const { defaultProvider } = await import('@aws-sdk/credential-provider-node');
   const chain = defaultProvider();
   return (stop) =>
@@ -55,11 +55,14 @@ async function credentialSource({
 }
 
 interface StoreRequest {
-  method: 'GET' | 'HEAD';
+  method: 'GET' | 'HEAD' | 'PUT' | 'DELETE';
   /** Not yet encoded, such as `/bucket/a key`. */
   path: string;
-  query?: Record<string, string | string[] | undefined>;
+  query?: Record<string, string | string[] | undefined> | undefined;
   headers?: Record<string, string>;
+  body?: string;
+  /** Ends the reply once more than this much of its body has come. */
+  enoughBytes?: number | undefined;
   /** The permission that the request needs, for error messages. */
   action: string;
   /** The object's key, if the request is about one object. It is used in error messages. */
@@ -78,11 +81,6 @@ export interface StoreHttp {
   namedRegion(): string | undefined;
   /** A signed request, retried after transient failures. Rejects with a StoreError, or with the reason for a stop. */
   request(request: StoreRequest): Promise<Reply>;
-  /** A call of the `minio` package, over the same connections and with the same limits, retries and errors. */
-  viaMinio<T>(
-    about: Pick<StoreRequest, 'action' | 'key'>,
-    call: (client: Client, region: string) => Promise<T>,
-  ): Promise<T>;
   close(): void;
 }
 
@@ -93,6 +91,8 @@ export interface Stopping {
   patienceMs: number;
 }
 
+/** A store may correct a request's style of addressing, its region and its host, one at a time. */
+const MOST_CORRECTIONS = 3;
 const RETRIES = 3;
 /** A store that throttles us is alive, so it gets more retries. A request for one object does not: it can wait a turn. */
 const THROTTLED_RETRIES = 7;
@@ -109,16 +109,11 @@ function retryLimitOf(error: unknown, { key }: AttemptedRequest): RetryLimit {
   return { retries: mayPass ? RETRIES : 0 };
 }
 
-function encodeTarget({ path, query = {} }: StoreRequest): string {
+function encodeTarget(path: string, query: StoreRequest['query'] = {}): string {
   const pairs = Object.entries(query).flatMap(([name, values = []]) =>
     [values].flat().map((value) => `${name}=${percentEncode(value)}`),
   );
   return percentEncode(path).replaceAll('%2F', '/') + (pairs.length > 0 ? `?${pairs.join('&')}` : '');
-}
-
-/** A reply to HEAD has no body, so MinIO repeats the code in a header. */
-export function errorCodeOf({ body, headers }: Reply): string {
-  return textOf(body.toString(), 'Code') ?? String(headers['x-minio-error-code'] ?? '');
 }
 
 export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): Promise<StoreHttp> {
@@ -135,12 +130,7 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
   closed.addEventListener('abort', client.close);
   const clock = new StoreClock();
   const sign = signer();
-  let named: string | undefined;
-  const region = () => pipeline.region ?? named ?? DEFAULT_REGION;
-
-  function noteRegion({ status, headers, body }: Reply): void {
-    named = headers['x-amz-bucket-region']?.toString() || (status >= 300 && textOf(body.toString(), 'Region')) || named;
-  }
+  const address = new StoreAddress(url, pipeline);
 
   async function requestWithRetries<T>(
     { action, key }: Pick<StoreRequest, 'action' | 'key'>,
@@ -166,36 +156,33 @@ export async function openStoreHttp(pipeline: Configured, stopping?: Stopping): 
   }
 
   function request(wanted: StoreRequest): Promise<Reply> {
-    const headers = { ...wanted.headers, host: url.host };
-    const { method, streamsWithin } = wanted;
-    const limits = { timeoutMs: streamsWithin ?? pipeline.storeTimeout, streams: streamsWithin !== undefined };
-    const unsigned = { method, path: encodeTarget(wanted), headers, ...limits };
+    const { method, body, enoughBytes, streamsWithin } = wanted;
+    const limits = {
+      timeoutMs: streamsWithin ?? pipeline.storeTimeout,
+      streams: streamsWithin !== undefined,
+      enoughBytes,
+    };
     return requestWithRetries(wanted, async (attempted, keys) => {
-      for (let redirects = 0; ; redirects++) {
+      for (let corrections = 0; ; corrections++) {
         const signedAt = clock.now();
-        const signedFor = region();
-        const reply = await client.exchange(sign(unsigned, keys, signedFor, signedAt));
+        const target = address.targetOf(wanted.path);
+        const { hostname, host, path, region } = target;
+        const headers: Record<string, string> = { ...wanted.headers, host };
+        if (pipeline.requesterPays) headers['x-amz-request-payer'] = 'requester';
+        const unsigned = { method, hostname, path: encodeTarget(path, wanted.query), headers, body, ...limits };
+        const reply = await client.exchange(sign(unsigned, keys, region, signedAt));
         clock.observe(reply.headers.date, signedAt);
-        noteRegion(reply);
+        address.observe(reply);
         if (reply.status < 300 || wanted.accept?.includes(reply.status)) return reply;
-        if (region() === signedFor || redirects > 0) throw refusal(reply.status, errorCodeOf(reply), attempted);
+        if (corrections === MOST_CORRECTIONS || isDeepStrictEqual(address.targetOf(wanted.path), target))
+          throw refusal(reply.status, errorCodeOf(reply), attempted);
       }
     });
   }
-
-  const viaMinio: StoreHttp['viaMinio'] = async (about, call) => {
-    const { callMinio } = await import('./minio/package.js');
-    return requestWithRetries(about, (attempted, keys) =>
-      callMinio(
-        { url, agent: client.agent, keys, region: region(), timeoutMs: pipeline.storeTimeout, attempted },
-        call,
-      ),
-    );
-  };
 
   function close(): void {
     closing.detach();
     closing.abort(new Stopped('the store was closed'));
   }
-  return { endpoint: url.origin, clock, closed, namedRegion: () => named, request, viaMinio, close };
+  return { endpoint: url.origin, clock, closed, namedRegion: () => address.namedRegion, request, close };
 }

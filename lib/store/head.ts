@@ -1,12 +1,14 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { bareEtag, isSameWrite, type ObjectDetails, realVersionId, type Write } from '../model/types.js';
 import { patientLimit } from '../support/concurrency.js';
-import { errorCodeOf } from './client.js';
 import { listPages, listVersions } from './list.js';
 import { canStartWith, type Store } from './store.js';
-import { refusal, StoreError, UNPARSABLE } from './store-error.js';
+import { errorCodeOf, ignoreRefusal, refusal, StoreError, UNPARSABLE } from './store-error.js';
+import { textOf } from './xml.js';
 
 interface Head extends ObjectDetails {
+  /** NaN if a proxy has dropped it. */
+  size: number;
   etag: string;
   versionId: string;
   /** In milliseconds, but HEAD gives whole seconds only. */
@@ -52,19 +54,39 @@ function headVersion({ versioning }: Store, versionId: string): string | undefin
   return versionId || (versioning === 'off' ? undefined : 'null');
 }
 
+const EMPTY_ETAG = 'd41d8cd98f00b204e9800998ecf8427e';
+
 /** Undefined only when the store confirms that the object is absent. Any other failure is thrown. */
 async function headObject(store: Store, key: string, versionId?: string): Promise<Head | undefined> {
   const action = versionId ? 's3:GetObjectVersion' : 's3:GetObject';
   // 405 says that the version is a delete marker.
   const accept = versionId ? [404, 405] : [404];
-  const reply = await store.http.request({
-    method: 'HEAD',
-    path: `/${store.bucket}/${key}`,
-    query: { versionId },
-    action,
-    key,
-    accept,
+  const ask = (method: 'HEAD' | 'GET') =>
+    store.http.request({
+      method,
+      path: `/${store.bucket}/${key}`,
+      query: { versionId },
+      action,
+      key,
+      accept,
+      enoughBytes: method === 'GET' ? 4096 : undefined,
+    });
+  let reply = await ask('HEAD').catch(async (error) => {
+    if (!(error instanceof StoreError && error.status === 403 && error.code === '')) throw error;
+    // A refused HEAD has no body to give the reason. A GET has one, or shows that the access key is not at fault.
+    await ask('GET');
+    throw new StoreError(
+      `the store at ${store.http.endpoint} refuses a HEAD of ${JSON.stringify(key)} but allows its GET, so a proxy probably ` +
+        'turns HEAD into GET, which breaks the signature: stop that, in nginx with "proxy_cache_convert_head off"',
+      { key, status: 403 },
+    );
   });
+  if (reply.status === 404 && store.traits.foldsIntoFolders) {
+    const got = await ask('GET');
+    // GET also finds a folder that never was an object.
+    const isFolder = !bareEtag(got.headers.etag ?? '') || got.headers['content-type'] === 'httpd/unix-directory';
+    if (!isFolder) reply = got;
+  }
   const { headers, status } = reply;
   if (status >= 300) {
     const code = errorCodeOf(reply);
@@ -79,9 +101,10 @@ async function headObject(store: Store, key: string, versionId?: string): Promis
     etag: bareEtag(headers.etag ?? ''),
     versionId: realVersionId(headers['x-amz-version-id']?.toString()),
     modifiedAt,
-    size: Number(headers['content-length'] ?? 0),
+    size: Number(headers['content-length']),
     contentType: headers['content-type'],
     userMetadata: userMetadataOf(headers),
+    hasTags: Number(headers['x-amz-tagging-count']) > 0,
     replica: headers['x-amz-replication-status'] === 'REPLICA',
   };
 }
@@ -141,6 +164,18 @@ async function isMarker({ http, bucket }: Store, { key, versionId }: Write): Pro
   return status === 405 && headers['x-amz-delete-marker'] === 'true' && !headers['x-minio-replication-delete-status'];
 }
 
+/** A CDN may drop an object's length from HEAD, or give that of its own empty reply. A listing then has it. */
+async function sizeOf(store: Store, key: string, { versionId, etag, size }: Head): Promise<number> {
+  if (size > 0 || etag === EMPTY_ETAG) return size || 0;
+  for await (const listed of listedVersions(store, key))
+    if (versionId ? listed.versionId === versionId : listed.etag === etag) return listed.size ?? 0;
+  if (size === 0) return 0;
+  throw new StoreError(
+    `the store gives no size of ${JSON.stringify(key)}, in its HEAD or in a listing: check any proxy before it`,
+    { key },
+  );
+}
+
 /** Whether a listed write is still there. */
 export async function lookUpWrite(store: Store, write: Write): Promise<LookUp> {
   if (write.kind === 'removed')
@@ -153,7 +188,7 @@ export async function lookUpWrite(store: Store, write: Write): Promise<LookUp> {
     throw error;
   }
   if (!head) return { exists: false };
-  const found = { details: head, replica: head.replica };
+  const found = { details: { ...head, size: await sizeOf(store, write.key, head) }, replica: head.replica };
   // A real version cannot change, so its presence is enough.
   if (write.versionId) return { exists: true, ...found };
   const sameEtag = head.etag === write.etag;
@@ -246,4 +281,14 @@ export async function hasAnyVersion(store: Store, key: string, versionIds: Itera
     if (!isImpossibleKey(error)) throw error;
   }
   return false;
+}
+
+/** An object's tags, as Ceph's events have them. Empty if the access key may not read them. */
+export async function tagsOf(store: Store, { key, versionId }: Write): Promise<{ key: string; val: string }[]> {
+  const query = { tagging: '', versionId: headVersion(store, versionId) };
+  const reply = await store.http
+    .request({ method: 'GET', path: `/${store.bucket}/${key}`, query, action: 's3:GetObjectTagging', key })
+    .catch(ignoreRefusal);
+  const tags = String(reply?.body).split('<Tag>').slice(1);
+  return tags.map((tag) => ({ key: textOf(tag, 'Key') ?? '', val: textOf(tag, 'Value') ?? '' }));
 }

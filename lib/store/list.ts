@@ -12,6 +12,7 @@ import {
 import { type AskListing, type Batch, minioBatches } from './minio/paging.js';
 import type { Store } from './store.js';
 import { StoreError } from './store-error.js';
+import { type FetchPage, orderedVersions } from './unordered-versions.js';
 
 export interface Page {
   writes: Write[];
@@ -31,8 +32,45 @@ async function* tokenBatches(store: Store, ask: AskListing, { prefix, after }: K
   }
 }
 
+async function* versionBatches(newFetcher: () => FetchPage, span: KeySpan): AsyncGenerator<Batch, never> {
+  // Each batch is held until the next has come, so that a small listing is one page.
+  let held: Write[] | undefined;
+  for await (const writes of orderedVersions(newFetcher, span)) {
+    if (held) yield { writes: held, more: true };
+    held = writes;
+  }
+  for (;;) yield { writes: held ?? [], more: false };
+}
+
+function batchesOf(store: Store, span: KeySpan, pageSize: number): AsyncGenerator<Batch, never> {
+  const fetchPage = pageFetcher(store, pageSize);
+  const ask: AskListing = async (query) => parseListing(await fetchPage(query));
+  if (store.traits.keepsDirectories) return minioBatches(store, ask, span, pageSize);
+  if (store.traits.listsInOrder || store.versioning === 'off') return tokenBatches(store, ask, span);
+  return versionBatches(() => pageFetcher(store, pageSize), span);
+}
+
+/** Gives a function that sets `repeatedAt` on each write of a listing, which has each key's newest write first. */
+function repetitionMarker(): (write: Write) => void {
+  let key: string | undefined;
+  const later = new Map<string, number>();
+  return (write) => {
+    if (write.key !== key) later.clear();
+    key = write.key;
+    write.repeatedAt = later.get(write.etag) ?? Infinity;
+    later.set(write.etag, write.writtenAt);
+  };
+}
+
+/** Gives back its own key to each object that is listed as a folder, which its size shows. Returns those objects. */
+function unfold(writes: Write[]): Set<Write> {
+  const folded = writes.filter(({ key, size }) => size && key.endsWith('/'));
+  for (const write of folded) write.key = write.key.slice(0, -1);
+  return new Set(folded);
+}
+
 /** Throws when a store hands out a token again, which would be a loop without end. */
-function pageFetcher(store: Store, pageSize: number): (query: Query) => Promise<string> {
+function pageFetcher(store: Store, pageSize: number): FetchPage {
   const seen = new Set<string>();
   return async (query) => {
     const token = JSON.stringify(query);
@@ -71,30 +109,34 @@ export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SI
   let lastKey: string | undefined;
   // MinIO answers a start outside the prefix with an empty listing.
   const start = after && compareKeys(after, prefix) >= 0 ? after : undefined;
-  const fetchPage = pageFetcher(store, pageSize);
-  const ask: AskListing = async (query) => parseListing(await fetchPage(query));
-  const rest = { prefix, after: start, until };
-  const batches = store.traits.keepsDirectories
-    ? minioBatches(store, ask, rest, pageSize)
-    : tokenBatches(store, ask, rest);
+  const batches = batchesOf(store, { prefix, after: start, until }, pageSize);
+  const { listsInOrder, keepsDirectories, omitsVersionIds, foldsIntoFolders } = store.traits;
+  const oneVersionEach = store.versioning === 'off';
+  // Versions are paged by key, so they too would be skipped in any other order. MinIO's paging makes sure of itself.
+  const pagesByOrder = listsInOrder && !oneVersionEach && !keepsDirectories;
+  const markRepetition = repetitionMarker();
   let pending = batches.next();
 
   for (;;) {
     const listing = (await pending).value;
-    if (isRange) requireOrder(lastKey, listing);
+    if (isRange || (pagesByOrder && listing.more)) requireOrder(lastKey, listing);
+    if (omitsVersionIds) listing.writes.forEach(markRepetition);
+    const unfolded = foldsIntoFolders && oneVersionEach ? unfold(listing.writes) : undefined;
     lastKey = listing.writes.at(-1)?.key ?? lastKey;
     const endsAreInside = isRange && [listing.writes[0], listing.writes.at(-1)].every((end) => !end || isInside(end));
     const writes = endsAreInside ? listing.writes : listing.writes.filter(isInside);
     const pastEnd = until === undefined || lastKey === undefined ? -1 : compareKeys(lastKey, until);
     // The last key's older versions may be on the next page.
-    const oneVersionEach = store.versioning === 'off';
     if (!listing.more || pastEnd > 0 || (pastEnd === 0 && oneVersionEach))
       return yield { writes, span: { prefix, after, until }, last: true };
 
     pending = batches.next();
     // The caller may stop before it awaits this page.
     pending.catch(() => {});
-    const complete = writes.findLast(({ key }) => oneVersionEach || key !== lastKey)?.key;
+    // A listing that went on after an unfolded key would skip that key's folder.
+    const complete = writes.findLast(
+      (write) => (oneVersionEach || write.key !== lastKey) && !unfolded?.has(write),
+    )?.key;
     const through = complete ?? after ?? '';
     yield { writes, span: { prefix, after, until: through }, last: false };
     after = through;

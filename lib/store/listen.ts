@@ -33,6 +33,7 @@ function fellSilent({ http }: Store): StoreError {
 }
 
 async function connect(store: Store, pipeline: Pipeline): Promise<IncomingMessage> {
+  if (!store.traits.mayStream) throw lacksStream(store);
   const { events = KINDS } = pipeline;
   const query = {
     events: events.toSorted().map((kind) => EVENTS[kind]),

@@ -6,6 +6,7 @@ import { ignoreRefusal } from './store-error.js';
 import { decodeEntities } from './xml.js';
 
 interface RuleXml {
+  Id?: string;
   Queue?: string;
   Topic?: string;
   CloudFunction?: string;
@@ -57,15 +58,21 @@ const EVENT_BRIDGE: NotificationRule = {
  * Which of the bucket's events the store announces, and to which targets. Undefined when the store denies the request,
  * lacks the route, or ignores the query and lists the bucket.
  */
-export async function readNotificationRules({ http, bucket, traits }: Store): Promise<NotificationRule[] | undefined> {
+export async function readNotificationRules(store: Store): Promise<NotificationRule[] | undefined> {
+  return (await readNamedRules(store))?.map(({ rule }) => rule);
+}
+
+/** The same, each with the id that its events carry. */
+export async function readNamedRules({ http, bucket, traits }: Store) {
   const reply = await http
     .request({ method: 'GET', path: `/${bucket}`, query: { notification: '' }, action: 's3:GetBucketNotification' })
     .catch(ignoreRefusal);
   if (!reply?.body.includes('<NotificationConfiguration')) return undefined;
   const configuration: Record<string, RuleXml[]> = parser.parse(reply.body).NotificationConfiguration || {};
-  const rules = RULE_ELEMENTS.flatMap((element) => configuration[element] ?? [])
-    .map(toRule)
-    .map((rule) => (traits.encodesRules ? decodeRule(rule) : rule))
-    .map((rule): NotificationRule => (traits.globsRules ? { ...rule, wildcards: true } : rule));
-  return configuration.EventBridgeConfiguration === undefined ? rules : [...rules, EVENT_BRIDGE];
+  const rules = RULE_ELEMENTS.flatMap((element) => configuration[element] ?? []).map((xml) => {
+    const rule = traits.encodesRules ? decodeRule(toRule(xml)) : toRule(xml);
+    if (traits.globsRules) rule.wildcards = true;
+    return { id: decodeEntities(xml.Id ?? ''), rule };
+  });
+  return configuration.EventBridgeConfiguration === undefined ? rules : [...rules, { id: '', rule: EVENT_BRIDGE }];
 }

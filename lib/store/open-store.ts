@@ -18,6 +18,7 @@ const SERVER_NAMES = [
   ['AmazonS3', 'aws'],
   ['Ceph', 'ceph'],
   ['RustFS', 'rustfs'],
+  ['SeaweedFS', 'seaweedfs'],
 ] as const;
 
 /** The store's type, if the reply shows it. A proxy may replace the Server header, but seldom the request id. */

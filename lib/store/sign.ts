@@ -6,7 +6,7 @@ import { sha256 } from '../support/text.js';
 export interface Credentials {
   accessKeyId: string;
   secretAccessKey: string;
-  sessionToken?: string;
+  sessionToken?: string | undefined;
 }
 
 const EMPTY_HASH = sha256('');

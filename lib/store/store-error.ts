@@ -1,5 +1,7 @@
 import { describeError, errorCode, Failure, isCertificateError } from '../support/errors.js';
+import type { Reply } from '../support/http-client.js';
 import type { AttemptedRequest, Problem } from '../support/problem.js';
+import { textOf } from './xml.js';
 
 /** The code of a request that got no answer. */
 export const UNREACHABLE = 'Unreachable';
@@ -41,6 +43,11 @@ export function ignoreRefusal(error: unknown): undefined {
   const isRefusal = error instanceof StoreError && error.status > 0 && !isUnanswered(error);
   if (isRefusal && (error.status < 500 || error.status === 501)) return undefined;
   throw error;
+}
+
+/** A reply to HEAD has no body, so MinIO repeats the code in a header. */
+export function errorCodeOf({ body, headers }: Reply): string {
+  return textOf(body.toString(), 'Code') ?? String(headers['x-minio-error-code'] ?? '');
 }
 
 export function refusal(status: number, code: string, { endpoint, bucket, action, key }: AttemptedRequest): StoreError {

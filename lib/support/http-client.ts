@@ -13,6 +13,8 @@ export interface Reply {
 
 export interface Exchange {
   method: string;
+  /** By default that of the client's origin. */
+  hostname?: string;
   /** Sent as it is: a URL parser would rewrite a key such as `a/../b`. */
   path: string;
   headers?: Record<string, string>;
@@ -21,7 +23,7 @@ export interface Exchange {
   timeoutMs?: number;
   signal?: AbortSignal;
   /** Ends the reply once this much of its body has come. Otherwise a body over 64 MiB is a failure. */
-  enoughBytes?: number;
+  enoughBytes?: number | undefined;
   /** A 200 reply is returned as soon as its headers have come, because its body may never end. */
   streams?: boolean | undefined;
 }
@@ -52,7 +54,7 @@ export function httpClient(origin: URL, ca: string | undefined) {
 
   function exchange({ body, timeoutMs, enoughBytes, streams, ...options }: Exchange): Promise<Reply> {
     return new Promise((resolve, reject) => {
-      const request = protocol.request({ ...options, agent, hostname, port, auth });
+      const request = protocol.request({ hostname, ...options, agent, port, auth });
       const fail = (error: Error) => {
         clearTimeout(timer);
         reject(error);
@@ -84,5 +86,5 @@ export function httpClient(origin: URL, ca: string | undefined) {
   }
 
   /** Closing the client also fails the requests in flight. */
-  return { agent, exchange, close: () => agent.destroy() };
+  return { exchange, close: () => agent.destroy() };
 }

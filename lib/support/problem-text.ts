@@ -12,9 +12,13 @@ function remedyFor({ s3Code, status, bucket, action }: Problem & { code: 'store_
     case 'NoSuchBucket':
       return `bucket ${bucket} does not exist there; check S3_BUCKET`;
     case 'InvalidAccessKeyId':
-      return 'it does not know the access key; check S3_ACCESS_KEY';
+      return 'it does not know the access key; check S3_ACCESS_KEY, and give a temporary key its S3_SESSION_TOKEN';
+    case 'InvalidToken':
+    case 'InvalidTokenId':
+    case 'ExpiredToken':
+      return 'the access key is a temporary one, whose token is missing, wrong or expired; check S3_SESSION_TOKEN';
     case 'SignatureDoesNotMatch':
-      return 'the secret key does not fit the access key; check S3_SECRET_KEY';
+      return 'the secret key is wrong, or a proxy changes the request; check S3_SECRET_KEY, and that any proxy passes the Host header on unchanged';
     case 'AuthorizationHeaderMalformed':
     case 'PermanentRedirect':
       return `bucket ${bucket} is in another region; check S3_REGION and S3_ENDPOINT`;

@@ -6,6 +6,7 @@ DECLARE
   object jsonb := record #> '{s3,object}';
   event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
   replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  is_ours boolean := replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '';
   kind text := CASE
     WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
     WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
@@ -47,27 +48,32 @@ BEGIN
   key := object ->> 'key';
   -- Decode the key only if it is URL-encoded. Ceph never encodes keys. MinIO's targets encode them, slashes included,
   -- but its live stream does not, so a MinIO key with a character that encoding would have escaped is left as it is.
-  IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
+  IF key ~ '[%+]' AND source <> 'ceph:s3' AND NOT reconciler.shows_raw_keys(source, key)
+    AND coalesce(target.event_keys = 'encoded', NOT reconciler.has_raw_keys(target.id))
     AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
     key := reconciler.form_decode(key);
   END IF;
   IF octet_length(key) > 1024 THEN
     RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
   END IF;
+  IF NOT is_ours THEN
+    PERFORM reconciler.note_origin(target.id, record);
+  END IF;
   -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
   IF kind IS NULL THEN
     RETURN true;
   END IF;
 
+  sequencer := upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C");
   RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
     'key', key,
     'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
     'etag', CASE WHEN kind = 'removed' THEN ''
       ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
-    'sequencer', upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C"),
+    'sequencer', CASE WHEN source = 'ceph:s3' THEN reconciler.from_ceph_sequencer(sequencer) ELSE sequencer END,
     'kind', kind,
     'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
-    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'fromListing', is_ours,
     'replayId', replay_id
   )));
 END

@@ -24,14 +24,14 @@ export function installedPrefix(spec: string): string | undefined {
  * A conda environment cannot be moved, so each attempt installs into a directory of its own, and a link marks the
  * first that finished. No caller ever sees half an installation, and there is no lock to be left behind.
  */
-export async function installFromCondaForge(installer: string, spec: string): Promise<string> {
+export async function installFromCondaForge(installer: string, spec: string, more: string[] = []): Promise<string> {
   const link = linkOf(spec);
   mkdirSync(cacheDirectory(), { recursive: true });
   removeAbandonedAttempts(spec);
   const attempt = `${link}@${process.pid}-${randomUUID().slice(0, 8)}`;
   console.error(`Installing ${spec} from conda-forge into ${cacheDirectory()}`);
   const args = ['create', '--yes', '--quiet', '--prefix', attempt, '--override-channels', '-c', 'conda-forge', spec];
-  const { code, stdout, stderr } = await startProcess(installer, args, { env: process.env }).exited;
+  const { code, stdout, stderr } = await startProcess(installer, [...args, ...more], { env: process.env }).exited;
   try {
     if (code !== 0) throw new Error(`${basename(installer)} could not install ${spec}:\n${stdout}${stderr}`);
     symlinkSync(attempt, link);

@@ -3,6 +3,8 @@ import { rm } from 'node:fs/promises';
 import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { Client, NotificationConfig, QueueConfig } from 'minio';
+import { signer } from '../../lib/store/sign.js';
+import { httpClient } from '../../lib/support/http-client.js';
 import { uniqueName } from './aws.js';
 import type { Certificates } from './certificates.js';
 import type { Host } from './network.js';
@@ -77,6 +79,16 @@ export function connectToStore(endpoint: string, ca?: string, keys = { accessKey
     client,
     /** The product's settings for this store. */
     env: { S3_ENDPOINT: endpoint, S3_ACCESS_KEY: keys.accessKey, S3_SECRET_KEY: keys.secretKey },
+    /** A signed request that must succeed, for what the client lacks. `path` is encoded, and may have a query. */
+    async request(method: string, path: string, { headers = {}, body = '' } = {}) {
+      const url = new URL(endpoint);
+      const credentials = { accessKeyId: keys.accessKey, secretAccessKey: keys.secretKey };
+      const exchange = { method, path, body, headers: { ...headers, host: url.host } };
+      const http = httpClient(url, ca);
+      const reply = await http.exchange(signer()(exchange, credentials, 'us-east-1', Date.now())).finally(http.close);
+      if (reply.status >= 300) throw new Error(`${method} ${path} was answered with ${reply.status}: ${reply.body}`);
+      return { headers: reply.headers, body: String(reply.body) };
+    },
     /** Makes a bucket and returns its name. */
     async createBucket(name = uniqueName('bucket'), { versioned = false } = {}) {
       await client.makeBucket(name);

@@ -9,6 +9,8 @@ export const MINIO_RELEASES = ['2023.08.23', '2024.02.06', '2024.12.18', '2025.0
 
 interface Source {
   conda?: string;
+  /** More packages of conda-forge, which that one does not ask for. */
+  alsoNeeds?: string[];
   debian?: string;
   /** What is installed when no version is asked for. */
   defaultVersion?: string;
@@ -26,6 +28,13 @@ const SOURCES = {
   rclone: { conda: 'rclone', debian: 'rclone' },
   garage: { conda: 'garage' },
   weed: { conda: 'seaweedfs' },
+  radosgw: { debian: 'radosgw' },
+  'radosgw-admin': { debian: 'ceph-common' },
+  ceph: { debian: 'ceph-common' },
+  'ceph-mon': { debian: 'ceph-mon' },
+  monmaptool: { debian: 'ceph-base' },
+  'ceph-osd': { debian: 'ceph-osd' },
+  moto_server: { conda: 'moto', alsoNeeds: ['flask', 'flask-cors'] },
   'kube-apiserver': { conda: 'kubernetes-server' },
   kubectl: { conda: 'kubernetes-client' },
   helm: { conda: 'kubernetes-helm' },
@@ -64,7 +73,8 @@ export async function findProgram(name: Program, { version }: { version?: string
     const wanted = version ?? source.defaultVersion;
     const spec = wanted ? `${source.conda}=${wanted}` : source.conda;
     const [installer] = INSTALLERS.flatMap(candidates);
-    const prefix = installedPrefix(spec) ?? (installer && (await installFromCondaForge(installer, spec)));
+    const prefix =
+      installedPrefix(spec) ?? (installer && (await installFromCondaForge(installer, spec, source.alsoNeeds)));
     if (prefix) return join(prefix, source.folder ?? 'bin', name);
   }
   throw new Error(missing(name, source, version));

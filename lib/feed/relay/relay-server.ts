@@ -5,6 +5,7 @@ import { isPattern, pipelineNamed } from '../../config/patterns.js';
 import { type Config, labelsOf, type Pipeline } from '../../config/pipeline.js';
 import { DatabaseFailure, openDatabase } from '../../db/database.js';
 import { recordByName } from '../../db/ledger.js';
+import { recallRawKeys, saveOrigin } from '../../db/origins.js';
 import { registeredMembers } from '../../db/patterns.js';
 import type { SetAside } from '../../db/quarantined.js';
 import { pipelinesWithUnsent } from '../../db/unsent-events.js';
@@ -65,8 +66,15 @@ async function recordAll({ ledger }: Relay, routing: Routing): Promise<Outcome> 
 
 function isAuthorized({ headers }: IncomingMessage, tokens: string[] | undefined): boolean {
   const given = headers.authorization ?? '';
+  // Ceph can only send the user and password of its topic's URL, so the password is taken as the token.
+  const [, login] = /^Basic +(.*)/i.exec(given) ?? [];
+  const token = login
+    ? Buffer.from(login, 'base64')
+        .toString()
+        .replace(/^[^:]*:/, '')
+    : given.replace(/^Bearer +/i, '');
   // MinIO sends a token of two words as it is.
-  return !tokens || isOneOf(given.replace(/^Bearer +/i, ''), tokens) || (given.includes(' ') && isOneOf(given, tokens));
+  return !tokens || isOneOf(token, tokens) || (given.includes(' ') && isOneOf(given, tokens));
 }
 
 function onlyNamed({ config, named }: Relay, name: string): Pipeline[] | undefined {
@@ -112,11 +120,13 @@ async function takeMessage(
 
 const UPKEEP_EVERY_MS = 2000;
 
-/** Admits registered members, so that those with no event yet have metrics too, and resends stored events. */
+/** Admits registered members, so that those with no event yet have metrics too, shares what events have shown, and resends stored ones. */
 async function runUpkeep({ config, ledger, forwarder }: Relay, signal: AbortSignal): Promise<void> {
   for (; !signal.aborted; await pause(UPKEEP_EVERY_MS, signal)) {
     const upkeep = ledger.use(async (db) => {
       for (const { pipeline } of await registeredMembers(db, config.pipelines)) await forwarder.admit(pipeline);
+      for (const pipeline of forwarder.pipelines) await saveOrigin(db, pipeline);
+      await recallRawKeys(db, config.pipelines);
       const names = await pipelinesWithUnsent(db);
       if (!signal.aborted) forwarder.resend(names, signal);
     });

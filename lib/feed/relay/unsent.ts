@@ -3,6 +3,7 @@ import { type Database, databaseNow, transaction } from '../../db/database.js';
 import { findingOf, openGaps } from '../../db/findings.js';
 import { acquireLease, awaitLease, holding, type Lease, renewLease } from '../../db/leases.js';
 import { hasEventAfter, type Recordable, recordUnlocked } from '../../db/ledger.js';
+import { eventKeysOf, recallRawKeys } from '../../db/origins.js';
 import { quarantineMessages } from '../../db/quarantined.js';
 import {
   countUnsent,
@@ -42,7 +43,8 @@ interface Sender {
   onOvertaken?: (write: Write) => Promise<unknown>;
 }
 
-const eventIn = (record: string, { eventKeys }: Pipeline) => parseNotification(record, { eventKeys })[0] as ObjectEvent;
+const eventIn = (record: string, pipeline: Pipeline) =>
+  parseNotification(record, { eventKeys: eventKeysOf(pipeline) })[0] as ObjectEvent;
 
 /** The key's current object, if its event may have reached the sink. An event queued behind the removal has not. */
 async function newerObject({ db, pipeline, lookUp }: Sender, removal: Unsent): Promise<Write | undefined> {
@@ -62,6 +64,7 @@ async function isOvertaken(sender: Sender, unsent: Unsent, event: ObjectEvent): 
 /** Each key's events go in order, and wait behind one that fails. Gives the first failure. */
 async function sendAll(sender: Sender, lease: Lease): Promise<Problem | undefined> {
   const { db, pipeline, sink, signal, lookUp } = sender;
+  await recallRawKeys(db, [pipeline]);
   const outage = new Outage();
   const stalledKeys = new Set<string>();
   const limit = lookUpLimit();

@@ -5,9 +5,8 @@ import * as z from 'zod';
 import { errorCode, Failure, UsageError } from '../../support/errors.js';
 import { isTooDeep, TOO_DEEP, tryParseJson } from '../../support/json.js';
 import { cannotRead, decodeText } from '../../support/text-file.js';
-import { errorCodeOf } from '../client.js';
 import type { Store } from '../store.js';
-import { refusal } from '../store-error.js';
+import { errorCodeOf, refusal } from '../store-error.js';
 
 /** Each part is a request of its own, with its own time limit and retries. */
 const PART_BYTES = 4 * 2 ** 20;

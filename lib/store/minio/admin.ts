@@ -11,12 +11,14 @@ export interface MinioNode {
 }
 
 export interface MinioInfo {
+  deploymentId: string | undefined;
   nodes: MinioNode[];
   /** The ARNs of the notification targets that the answering node has loaded. */
   targets: string[];
 }
 
 const infoReply = z.object({
+  deploymentID: z.string().optional(),
   sqsARN: z.array(z.string()).nullish(),
   servers: z
     .array(
@@ -62,5 +64,14 @@ export async function readMinioInfo(store: Store): Promise<MinioInfo | { refused
       ? Object.fromEntries(Object.entries(variables).filter(([name]) => DELIVERY_VARIABLE.test(name)))
       : undefined,
   }));
-  return { nodes: nodes.sort((a, b) => a.name.localeCompare(b.name)), targets: reply.sqsARN ?? [] };
+  return {
+    nodes: nodes.sort((a, b) => a.name.localeCompare(b.name)),
+    targets: reply.sqsARN ?? [],
+    deploymentId: reply.deploymentID,
+  };
+}
+
+export async function readDeploymentId(store: Store): Promise<string | undefined> {
+  const info = await readMinioInfo(store);
+  return 'refused' in info ? undefined : info.deploymentId;
 }

@@ -4,7 +4,7 @@ import { batched, endsWithin } from '../../support/concurrency.js';
 import { type LookUp, userMetadataOf } from '../head.js';
 import { PAGE_SIZE, parseListing, requestListing, startAfter } from '../listing-page.js';
 import type { Store } from '../store.js';
-import { StoreError } from '../store-error.js';
+import { isUnanswered, StoreError } from '../store-error.js';
 import { decodeEntities } from '../xml.js';
 
 // MinIO can list objects with their metadata, at a fifth of the cost of a HEAD for each. Any write that such a listing
@@ -86,4 +86,23 @@ export function relister(store: Store, prefix: string): (write: Write) => Promis
     }
     return writes.map((write) => seen.get(write));
   });
+}
+
+/** Looks for one write in a listing of its key. Unlike a HEAD, that makes MinIO send no `ObjectAccessed:Head`. */
+export async function relistOne(store: Store, write: Write): Promise<LookUp | undefined> {
+  if (!store.traits.listsMetadata) return undefined;
+  const query = {
+    prefix: write.key,
+    metadata: 'true',
+    'max-keys': store.versioning === 'off' ? '1' : String(FIRST_PAGE),
+  };
+  let lookUp: LookUp | undefined;
+  try {
+    parseListing(await requestListing(store, query), (listed, entry) => {
+      if (listed.key === write.key && isSameWrite(listed, write)) lookUp = sightOf(listed, entry);
+    });
+  } catch (error) {
+    if (!(error instanceof StoreError) || isUnanswered(error)) throw error;
+  }
+  return lookUp;
 }

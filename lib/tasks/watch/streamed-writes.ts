@@ -12,7 +12,7 @@ import { unendedCreation } from '../../model/last-word.js';
 import { timeOf } from '../../model/order.js';
 import { announcedIn, wasInForce } from '../../model/rules.js';
 import type { StoreType } from '../../model/traits.js';
-import type { Kind, ObjectEvent, Write } from '../../model/types.js';
+import { isSealedEtag, type Kind, type ObjectEvent, type Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { StoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
@@ -68,10 +68,19 @@ async function asListed({ store, table }: Job, write: StreamedWrite): Promise<St
   );
   const versions = (await endsWithin(LONGEST_LOOK_MS, listing)) && (await listing);
   if (!versions) return write;
+  const hasItsBytes = ({ etag, writtenAt }: Write) =>
+    etag === write.etag || (isSealedEtag(write.etag) && writtenAt === write.writtenAt);
   const listed = versions.find(
-    ({ versionId, kind, etag }) => versionId === write.versionId && kind === write.kind && etag === write.etag,
+    (each) => each.versionId === write.versionId && each.kind === write.kind && hasItsBytes(each),
   );
-  if (listed) return { ...write, writtenAt: listed.writtenAt, current: listed.current || !table, size: listed.size };
+  if (listed)
+    return {
+      ...write,
+      etag: listed.etag,
+      writtenAt: listed.writtenAt,
+      current: listed.current || !table,
+      size: listed.size,
+    };
   return write.versionId ? write : undefined;
 }
 
@@ -81,8 +90,8 @@ async function missingOf(
 ): Promise<{ missing: StreamedWrite[]; unproven: Set<Write> }> {
   const first = await compare(job, writes);
   // With a table, the write is looked up too: its object may have been overwritten since, and the row updated.
-  const isUnsure = ({ erased, writtenAt, announcedAt }: StreamedWrite) =>
-    !erased && (writtenAt === announcedAt || hasTable(job));
+  const isUnsure = ({ erased, etag, writtenAt, announcedAt }: StreamedWrite) =>
+    !erased && (writtenAt === announcedAt || isSealedEtag(etag) || hasTable(job));
   if (!first.missing.some(isUnsure)) return first;
   const limit = lookUpLimit();
   const known = await Promise.all(

@@ -15,6 +15,7 @@
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
+-- 098a4d855469fd2bd686648d2fd064010947dc5458cf190b4595d677f8af211e 017_stores.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
 CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
@@ -140,9 +141,29 @@ BEGIN
 END
 $$;
 
+-- Ceph's sequencer is a time: seconds, then nanoseconds, each as four bytes with the lowest first. This gives that time in
+-- hexadecimal nanoseconds, which sort. Any other text stays as it is. The TypeScript parser does the same.
+CREATE OR REPLACE FUNCTION reconciler.from_ceph_sequencer(sequencer text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN sequencer COLLATE "C" !~ '^[0-9A-F]{16}$' THEN sequencer ELSE (
+  SELECT CASE WHEN nanos < 1000000000 THEN upper(to_hex(seconds * 1000000000 + nanos)) ELSE sequencer END
+  FROM regexp_replace(sequencer, '(..)(..)(..)(..)', '\4\3\2\1', 'g') swapped,
+    LATERAL (SELECT ('x' || left(swapped, 8))::bit(32)::bigint AS seconds, ('x' || right(swapped, 8))::bit(32)::bigint AS nanos) parts
+) END;
+
 CREATE OR REPLACE FUNCTION reconciler.from_millis(millis bigint) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN to_timestamp(millis / 1000.0::float8);
+
+-- Whether events have shown that the pipeline's store does not escape keys. That holds for all pipelines of its bucket.
+CREATE OR REPLACE FUNCTION reconciler.has_raw_keys(pipeline integer) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN EXISTS (
+  SELECT FROM reconciler.event_origin o
+  JOIN reconciler.pipeline shown ON shown.id = o.pipeline_id
+  JOIN reconciler.pipeline own ON (own.bucket, own.minio_instance) = (shown.bucket, shown.minio_instance)
+  WHERE o.has_raw_keys AND own.id = pipeline AND coalesce(shown.store_type, '') NOT IN ('minio', 'aws')
+);
 
 -- The first invalid field of an S3 event record, or null. The TypeScript parser refuses the same fields.
 CREATE OR REPLACE FUNCTION reconciler.invalid_field(record jsonb) RETURNS text
@@ -289,6 +310,51 @@ REVOKE ALL ON FUNCTION reconciler.note_first_events FROM PUBLIC;
 
 CREATE OR REPLACE TRIGGER note_first_events AFTER INSERT ON reconciler.ledger
 REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION reconciler.note_first_events();
+
+-- Whether an event's key is plainly not URL-encoded. The TypeScript parser has the same test.
+CREATE OR REPLACE FUNCTION reconciler.shows_raw_keys(source text, key text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN strpos(key, ' ') > 0 OR (source NOT IN ('', 'aws:s3') AND key ~ '%(?![0-9A-Fa-f]{2})');
+
+-- Keeps what re-emits copy from an original event. It writes at most once an hour, and never waits for another recorder,
+-- whose transaction may be long.
+CREATE OR REPLACE FUNCTION reconciler.note_origin(pipeline integer, record jsonb) RETURNS void
+LANGUAGE plpgsql
+AS $$
+DECLARE
+  source text := coalesce(record ->> 'eventSource', '');
+  -- Ceph's keys are known to be raw, and so are those of MinIO's live stream.
+  is_raw boolean := source NOT IN ('minio:s3', 'ceph:s3') AND reconciler.shows_raw_keys(source, record #>> '{s3,object,key}');
+  shared jsonb;
+BEGIN
+  IF EXISTS (
+    SELECT FROM reconciler.event_origin
+    WHERE pipeline_id = pipeline AND noted_at > now() - interval '1 hour' AND (has_raw_keys OR NOT is_raw)
+  ) OR NOT pg_try_advisory_xact_lock('reconciler.event_origin'::regclass::integer, pipeline) THEN
+    RETURN;
+  END IF;
+  SELECT coalesce(jsonb_object_agg(name, record #> path), '{}') INTO shared
+  FROM (VALUES
+    ('eventSource', '{eventSource}'::text[]),
+    ('awsRegion', '{awsRegion}'),
+    ('opaqueData', '{opaqueData}'),
+    ('configurationId', '{s3,configurationId}'),
+    ('bucketArn', '{s3,bucket,arn}'),
+    ('bucketId', '{s3,bucket,id}'),
+    ('bucketOwner', '{s3,bucket,ownerIdentity,principalId}'),
+    ('deploymentId', '{responseElements,x-minio-deployment-id}'),
+    ('originEndpoint', '{responseElements,x-minio-origin-endpoint}')
+  ) field (name, path)
+  WHERE jsonb_typeof(record #> path) = 'string' AND length(record #>> path) <= 1024;
+  INSERT INTO reconciler.event_origin AS o VALUES (pipeline, shared, is_raw, now())
+  ON CONFLICT (pipeline_id) DO UPDATE SET fields = shared, has_raw_keys = o.has_raw_keys OR is_raw, noted_at = now();
+-- Under REPEATABLE READ, another recorder has just done the same.
+EXCEPTION WHEN serialization_failure THEN
+  RETURN;
+END
+$$;
+
+REVOKE ALL ON FUNCTION reconciler.note_origin FROM PUBLIC;
 
 -- Whether an original and a re-emit with the same key, version, etag and kind describe the same write. A false match
 -- would make a consumer skip an event, so removals have a stricter test: deleting a delete marker repeats its version
@@ -449,6 +515,7 @@ DECLARE
   object jsonb := record #> '{s3,object}';
   event_name text := regexp_replace(record ->> 'eventName', '^s3:', '');
   replay_id text := coalesce(record #>> '{responseElements,x-reconciler-replay}', '');
+  is_ours boolean := replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '';
   kind text := CASE
     WHEN event_name ~ '^ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)$' THEN 'created'
     WHEN event_name ~ '^(ObjectRemoved:(?!NoOP)|LifecycleExpiration:|ObjectLifecycle:Expiration:(?!Abort))' THEN 'removed'
@@ -490,27 +557,32 @@ BEGIN
   key := object ->> 'key';
   -- Decode the key only if it is URL-encoded. Ceph never encodes keys. MinIO's targets encode them, slashes included,
   -- but its live stream does not, so a MinIO key with a character that encoding would have escaped is left as it is.
-  IF target.event_keys = 'encoded' AND source <> 'ceph:s3'
+  IF key ~ '[%+]' AND source <> 'ceph:s3' AND NOT reconciler.shows_raw_keys(source, key)
+    AND coalesce(target.event_keys = 'encoded', NOT reconciler.has_raw_keys(target.id))
     AND NOT (source = 'minio:s3' AND key COLLATE "C" ~ '[^A-Za-z0-9_.~+%!''()*-]|%(?![0-9A-Fa-f]{2})') THEN
     key := reconciler.form_decode(key);
   END IF;
   IF octet_length(key) > 1024 THEN
     RAISE invalid_parameter_value USING MESSAGE = 'the key is over 1024 bytes, which no S3 key is';
   END IF;
+  IF NOT is_ours THEN
+    PERFORM reconciler.note_origin(target.id, record);
+  END IF;
   -- Tagging and the like never enter the ledger, so they are never known to be duplicates.
   IF kind IS NULL THEN
     RETURN true;
   END IF;
 
+  sequencer := upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C");
   RETURN 0 < reconciler.record_events(target.id, 'consumer', jsonb_build_array(jsonb_build_object(
     'key', key,
     'versionId', coalesce(nullif(object ->> 'versionId', 'null'), ''),
     'etag', CASE WHEN kind = 'removed' THEN ''
       ELSE regexp_replace(coalesce(object ->> 'eTag', object ->> 'etag', ''), '^(W/)?"|"$', '', 'g') END,
-    'sequencer', upper(coalesce(sequencer, object ->> 'sequencer', '') COLLATE "C"),
+    'sequencer', CASE WHEN source = 'ceph:s3' THEN reconciler.from_ceph_sequencer(sequencer) ELSE sequencer END,
     'kind', kind,
     'eventTime', (extract(epoch FROM event_time) * 1000)::bigint,
-    'fromListing', replay_id <> '' OR coalesce(record #>> '{responseElements,x-reconciler-gap}', '') <> '',
+    'fromListing', is_ours,
     'replayId', replay_id
   )));
 END
@@ -847,6 +919,15 @@ INSERT INTO reconciler.coverage ("pipeline_id", "prefix", "suffix", "kind", "sin
   (6, 'it''s', 'it''s', 'removed', now() - interval '6 hours', true, now() - interval '6 hours', '{created}'),
   (7, 'z', 'z', 'created', now() - interval '7 hours', false, now() - interval '7 hours', '{created}');
 
+INSERT INTO reconciler.event_origin ("pipeline_id", "fields", "has_raw_keys", "noted_at") VALUES
+  (1, '{}', false, now() - interval '1 hours'),
+  (2, '{}', false, now() - interval '2 hours'),
+  (3, '{}', true, now() - interval '3 hours'),
+  (4, '{}', false, now() - interval '4 hours'),
+  (5, '{}', false, now() - interval '5 hours'),
+  (6, '{}', true, now() - interval '6 hours'),
+  (7, '{}', false, now() - interval '7 hours');
+
 INSERT INTO reconciler.failed_attempt ("id", "pipeline_id", "failed_at", "kind", "window_start", "window_end", "problem") VALUES
   (1, 1, now() - interval '1 hours', 'window', now() - interval '1 hours', now() - interval '1 hours', '{}'),
   (2, 2, now() - interval '2 hours', 'full', NULL, NULL, '{}'),
@@ -975,11 +1056,11 @@ INSERT INTO reconciler.pattern ("name", "prefix", "suffix", "kind", "since", "ex
 
 INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "hold", "removals_hold", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "table_error", "query_mismatch", "deployment_ids", "deployment_checked") VALUES
   ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '{}', '{}', 1, false, 'push', '007', false, '{}', '007', '007', '{created}', false),
-  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false),
+  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false),
   ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, '{}', '{}', 3, true, 'queue', 'Ключ/', true, '{}', 'Ключ/', 'Ключ/', '{created}', true),
-  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false),
+  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false),
   ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, '{}', '{}', 5, false, 'none', 'false', false, '{}', 'false', 'false', '{created}', false),
-  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'raw', NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true),
+  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true),
   ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, '{}', '{}', 7, false, 'sink', 'z', false, '{}', 'z', 'z', '{created}', false);
 
 INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_key", "hashes", "scope", "listed_until") VALUES

@@ -1,0 +1,80 @@
+import { sql } from 'kysely';
+import { pipelineNamed } from '../config/patterns.js';
+import type { Configured, Pipeline } from '../config/pipeline.js';
+import { showsRawKeys } from '../messages/parse.js';
+import type { EventKeys, Origin } from '../messages/render.js';
+import type { ObjectEvent } from '../model/types.js';
+import { type Database, rows } from './database.js';
+
+// What only a store's own events can tell: the fields that all of them share, and whether their keys are escaped.
+
+const SAVE_EVERY_MS = 3_600_000;
+/** Whether these stores escape keys is known, or depends on a store type that only the database has. */
+const KNOWN_SOURCES = [undefined, 'minio:s3', 'aws:s3', 'ceph:s3'];
+
+interface Observed {
+  /** An event record that is yet to be saved. */
+  unsaved?: ObjectEvent['record'] | undefined;
+  sampledAt: number;
+  sampledRawKey?: boolean;
+  hasRawKeys?: boolean;
+}
+
+const observed = new WeakMap<Pipeline, Observed>();
+
+function observedOf(pipeline: Pipeline): Observed {
+  if (!observed.has(pipeline)) observed.set(pipeline, { sampledAt: -Infinity });
+  return observed.get(pipeline) as Observed;
+}
+
+/** The setting, or else what this process has seen or recalled. */
+export const eventKeysOf = (pipeline: Pipeline): EventKeys =>
+  pipeline.eventKeys ?? (observed.get(pipeline)?.hasRawKeys ? 'raw' : 'encoded');
+
+/** Keeps an original event for `saveOrigin`: one an hour, and the first whose key is plainly not escaped. */
+export function observeEvent(pipeline: Pipeline, { record, fromListing }: ObjectEvent): void {
+  if (fromListing) return;
+  const own = observedOf(pipeline);
+  const isFirstRawKey = !own.sampledRawKey && showsRawKeys(record);
+  if (isFirstRawKey) own.sampledRawKey = true;
+  if (isFirstRawKey && !KNOWN_SOURCES.includes(record.eventSource as string)) own.hasRawKeys = true;
+  if (!isFirstRawKey && performance.now() - own.sampledAt < SAVE_EVERY_MS) return;
+  own.unsaved = record;
+  own.sampledAt = performance.now();
+}
+
+export async function saveOrigin(db: Database, pipeline: Pipeline): Promise<void> {
+  const own = observedOf(pipeline);
+  const record = own.unsaved;
+  if (!record) return;
+  // Postgres's JSON cannot hold a NUL or half a surrogate pair, which user metadata may have.
+  const storable = JSON.stringify(record, (_, value) =>
+    typeof value === 'string' ? value.replace(/[\0\p{Surrogate}]/gu, '') : value,
+  );
+  await sql`SELECT reconciler.note_origin(id, ${storable}) FROM reconciler.pipeline WHERE name = ${pipeline.name}`.execute(
+    db,
+  );
+  if (own.unsaved === record) own.unsaved = undefined;
+}
+
+/** Tells `eventKeysOf` what other processes have seen. */
+export async function recallRawKeys(db: Database, configured: readonly Configured[]): Promise<void> {
+  const asking = sql<{ name: string }>`
+    SELECT name FROM reconciler.pipeline p
+    WHERE EXISTS (SELECT FROM reconciler.event_origin WHERE has_raw_keys) AND reconciler.has_raw_keys(p.id)`;
+  for (const { name } of await rows(db, asking)) {
+    const pipeline = pipelineNamed(configured, name);
+    if (pipeline) observedOf(pipeline).hasRawKeys = true;
+  }
+}
+
+/** Empty until the pipeline, or one whose work it took over, has had an original event. */
+export async function readOrigin(db: Database, pipelineIds: number[]): Promise<Origin> {
+  const found = await db
+    .selectFrom('reconciler.event_origin')
+    .select('fields')
+    .where('pipeline_id', 'in', pipelineIds)
+    .orderBy('noted_at', 'desc')
+    .executeTakeFirst();
+  return (found?.fields ?? {}) as Origin;
+}

@@ -1,0 +1,52 @@
+import { adoptWrites, forgetKeys, recentCreations } from '../db/ledger.js';
+import { eventsOf } from '../db/ledger-lookups.js';
+import { formEncode } from '../model/keys.js';
+import type { LedgerEvent, Write } from '../model/types.js';
+import { isGone, lookUpLimit } from '../store/head.js';
+import { isObjectsFault } from '../store/store-error.js';
+import type { Job } from './job.js';
+
+// EventBridge gives keys as they are, and they are recorded so. But AWS does not document that, and its own Python library
+// decodes them. So a write that the ledger lacks is also looked for under its encoded key.
+
+/** How soon after its write an event must have come, to count under another spelling. */
+const LONGEST_DELAY_MS = 5000;
+
+function spellingsOf(key: string): string[] {
+  const encoded = formEncode(key).replaceAll('%2F', '/');
+  return [...new Set([encoded, encoded.replaceAll('+', '%20')])].filter((spelling) => spelling !== key);
+}
+
+function isOf(write: Write, { kind, etag, eventTime, fromListing }: LedgerEvent): boolean {
+  const isInTime = eventTime >= write.writtenAt - 1000 && eventTime <= write.writtenAt + LONGEST_DELAY_MS;
+  return !fromListing && kind === write.kind && etag === write.etag && (write.versionId !== '' || isInTime);
+}
+
+const usesEventBridge = ({ pipeline, scope }: Job) =>
+  pipeline.envelope === 'eventbridge' ||
+  scope.rules.periods.some(({ targets }) => targets.flat().some(({ target }) => target === 'EventBridge'));
+
+/** Those of the writes whose event was recorded under an encoded key. The ledger is corrected, unless the job is dry. */
+export async function recordedEncoded(job: Job, writes: readonly Write[]): Promise<Set<Write>> {
+  const { db, pipelineId, store } = job;
+  if (writes.length === 0 || !usesEventBridge(job)) return new Set();
+  const spelt = writes.flatMap((write) => spellingsOf(write.key).map((key) => ({ ...write, key, write })));
+  const events = await eventsOf(db, pipelineId, spelt, store.type);
+  const matches = spelt.filter(({ write }, index) => events[index]?.some((event) => isOf(write, event)));
+  // A delivered key with a space proves that keys come raw. The match is then an object that was renamed.
+  const isRaw =
+    matches.length > 0 && (await recentCreations(db, pipelineId, 'originals')).some(({ key }) => key.includes(' '));
+  const limit = lookUpLimit();
+  // If an object has the encoded key, the event is that object's.
+  const isFree = (key: string) =>
+    limit(() => isGone(store, key)).catch((error) => (isObjectsFault(error) ? false : Promise.reject(error)));
+  const free = isRaw ? [] : await Promise.all(matches.map(({ key }) => isFree(key)));
+  const found = matches.filter((_, index) => free[index]);
+  const delivered = found.map(({ write }) => write);
+  if (!job.isDry) {
+    await adoptWrites(db, pipelineId, 'assumed', delivered);
+    // A creation of a key that does not exist would be taken for a lost removal.
+    await forgetKeys(db, pipelineId, found);
+  }
+  return new Set(delivered);
+}
