@@ -198,7 +198,7 @@ export function renderReemit(reemit: Reemit, rendering: Rendering): string {
     eventTime: new Date(write.writtenAt).toISOString(),
     eventName: reemit.eventName ?? eventNamesOf({ ...write, inferred: reemit.inferred ?? false })[0],
     userIdentity: { principalId: AUTHOR },
-    requestParameters: SPELLINGS[dialect].likeMinio ? { principalId: AUTHOR, region } : {},
+    requestParameters: dialect === 'ceph' ? {} : { principalId: AUTHOR, region },
     responseElements: { ...node, ...reemit.markers },
     s3: {
       s3SchemaVersion: '1.0',

@@ -3,7 +3,7 @@ import { bareEtag, isSameWrite, type ObjectDetails, realVersionId, type Write } 
 import { patientLimit } from '../support/concurrency.js';
 import { listPages, listVersions } from './list.js';
 import { canStartWith, type Store } from './store.js';
-import { errorCodeOf, ignoreRefusal, refusal, StoreError, UNPARSABLE } from './store-error.js';
+import { errorCodeOf, ignoreRefusal, isUnanswered, refusal, StoreError, UNPARSABLE } from './store-error.js';
 import { textOf } from './xml.js';
 
 interface Head extends ObjectDetails {
@@ -74,7 +74,7 @@ async function headObject(store: Store, key: string, versionId?: string): Promis
   let reply = await ask('HEAD').catch(async (error) => {
     if (!(error instanceof StoreError && error.status === 403 && error.code === '')) throw error;
     // A refused HEAD has no body to give the reason. A GET has one, or shows that the access key is not at fault.
-    await ask('GET');
+    await ask('GET').catch((reason) => Promise.reject(isUnanswered(reason) ? error : reason));
     throw new StoreError(
       `the store at ${store.http.endpoint} refuses a HEAD of ${JSON.stringify(key)} but allows its GET, so a proxy probably ` +
         'turns HEAD into GET, which breaks the signature: stop that, in nginx with "proxy_cache_convert_head off"',

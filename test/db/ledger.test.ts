@@ -33,10 +33,10 @@ test('a whole page gets the same events as its writes one by one, however many d
   const events = keys.flatMap((key, index) => (index % 5 === 4 ? [] : [event(key), event(key, others[index % 3])]));
   await recordEvents(db, pipelineId, 'sink', events);
 
-  const byKey = (await eventsOf(db, pipelineId, writes.toReversed())).toReversed();
+  const byKey = (await eventsOf(db, pipelineId, writes.toReversed(), 'minio')).toReversed();
   const expected = byKey.map((found) => found.map(({ place: _, ...rest }) => rest));
   expect(expected.flat().length).toBeGreaterThan(600);
-  expect(await eventsOf(db, pipelineId, writes)).toEqual(expected);
+  expect(await eventsOf(db, pipelineId, writes, 'minio')).toEqual(expected);
 
   await recordEvents(
     db,
@@ -44,7 +44,7 @@ test('a whole page gets the same events as its writes one by one, however many d
     'sink',
     numbered(3000, '00001/').map((key) => event(key)),
   );
-  expect(await eventsOf(db, pipelineId, writes)).toMatchObject(expected);
+  expect(await eventsOf(db, pipelineId, writes, 'minio')).toMatchObject(expected);
 });
 
 test('a plan that was made for an empty ledger finds keys by their index', async () => {

@@ -37,6 +37,25 @@ async function databaseAt(release: string): Promise<Database> {
   return db;
 }
 
+test("the upgrade turns the sequencers of a Ceph pipeline into times, and leaves another's alone", async () => {
+  const db = await databaseAt('0.2.0.sql');
+  const ids = (await db.query('SELECT id FROM reconciler.pipeline ORDER BY id LIMIT 2')).map(({ id }) => id);
+  await db.query("UPDATE reconciler.pipeline SET store_type = CASE id WHEN $1 THEN 'ceph' ELSE 'aws' END", [ids[0]]);
+  await db.query(
+    `INSERT INTO reconciler.ledger (pipeline_id, key, version_id, kind, source, etag, sequencer, event_time, from_listing)
+    SELECT id, 'upgraded', '', 'created', 'sink', event.* FROM unnest($1::int[]) id, (VALUES
+      ('a', 'F7E6D75DC742D108', '2019-11-22T13:47:35Z'::timestamptz, false), ('b', 'F7E6D75DC742D109', '2019-11-22T13:47:36Z', true)
+    ) event`,
+    [ids],
+  );
+  await cliFixture({ db, fed: false });
+  const rows = await db.query(
+    "SELECT sequencer FROM reconciler.ledger WHERE key = 'upgraded' ORDER BY pipeline_id, etag",
+  );
+  const times = [1574430455147931847n, 1574430456000000001n].map((nanos) => nanos.toString(16).toUpperCase());
+  expect(rows.map(({ sequencer }) => sequencer)).toEqual([...times, 'F7E6D75DC742D108', 'F7E6D75DC742D109']);
+});
+
 /** These move with the clock. */
 const MOVING = ['watermark_age', 'feed_lag', 'unchecked'];
 /** 0.1.0 left a backfill's findings out of these, which made them look better than they were. */

@@ -14,7 +14,7 @@ test('a key with a long history is judged by few events: a lost write and a lost
   await put('hot');
 
   const write = { key: 'hot', versionId: '', kind: 'created', etag: 'other', writtenAt: Date.now() };
-  for (const [events] of [await eventsOf(db, pipelineId, [write]), await historiesOf(db, pipelineId, ['hot'])])
+  for (const [events] of [await eventsOf(db, pipelineId, [write], 'minio'), await historiesOf(db, pipelineId, ['hot'])])
     expect(events.length).toBeLessThan(200);
 
   const names = () => sent().map(({ eventName }) => eventName);

@@ -45,6 +45,8 @@ test.each([false, true])(
       expect(responseElements).toEqual({
         'x-amz-request-id': expect.stringMatching(/^[\dA-F]{16}$/),
         'x-amz-id-2': expect.any(String),
+        'x-minio-deployment-id': expect.any(String),
+        'x-minio-origin-endpoint': expect.any(String),
         'x-reconciler-gap': expect.stringMatching(/^\d+$/),
       });
     }

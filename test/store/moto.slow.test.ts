@@ -72,11 +72,11 @@ async function setUp(envelope: keyof typeof ROUTES) {
     body,
     headers: { 'content-type': 'application/xml' },
   });
-  /** The queue's new messages, less AWS's test event, and the second, bare event that moto gives EventBridge. */
+  /** The queue's new messages, less AWS's test event, and the tagging event that moto adds to each upload. */
   async function receive(): Promise<string[]> {
     const asking = new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, VisibilityTimeout: 3600 });
     const { Messages = [] } = await sqs.send(asking);
-    const bodies = Messages.map(({ Body }) => Body).filter((text) => text.includes('sequencer'));
+    const bodies = Messages.map(({ Body }) => Body).filter((text) => !/s3:TestEvent|Object Tags Added/.test(text));
     return Messages.length > 0 ? [...bodies, ...(await receive())] : [];
   }
   const record = async (bodies: string[]) =>

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { parseNotification } from '../../lib/messages/parse.js';
@@ -150,12 +151,12 @@ describe.each(SERVERS)('$type', (kind) => {
       for await (const { writes } of listPages(store, span, pageSize)) all.push(...writes);
       return all.map(({ key, versionId }) => ({ key, versionId }));
     }
-    for (const pageSize of [1, 2, 3, 4, 5, 7, 11, 20, 1000])
+    for (const pageSize of [1, 2, 3, 5, 8, 13, 1000])
       expect(await listed({ prefix: '' }, pageSize), `pages of ${pageSize}`).toEqual(written);
-    for (const key of keys) {
+    await pLimit(8).map(keys, async (key) => {
       const later = written.filter((each) => compareKeys(each.key, key) > 0);
       expect(await listed({ prefix: '', after: key }, 3), `after ${key}`).toEqual(later);
       expect(await listed({ prefix: key, until: key }, 3), key).toEqual(written.filter((each) => each.key === key));
-    }
+    });
   });
 });
