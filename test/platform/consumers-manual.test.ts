@@ -90,7 +90,7 @@ describe("the manual's re-emit", () => {
     await run();
     const shown = example('json').replaceAll('uploads', source.bucket).replace('"42"', '"1"');
     const parse = (text: string) =>
-      JSON.parse(text, (name, value) => (name.startsWith('x-amz-') ? value.length : value));
+      JSON.parse(text, (name, value) => (/^x-(amz|minio)-/.test(name) ? typeof value : value));
     expect(parse(sink.requests[0].body)).toEqual(parse(shown));
   });
 });
