@@ -10,9 +10,6 @@ CREATE TABLE reconciler.event_origin (
   noted_at timestamptz NOT NULL
 );
 
-ALTER TABLE reconciler.pipeline ALTER event_keys DROP NOT NULL, ALTER event_keys DROP DEFAULT;
-UPDATE reconciler.pipeline SET event_keys = NULL WHERE event_keys = 'encoded';
-
 -- On Ceph, an original's sequencer becomes the time that it holds. A re-emit's was a counter, and becomes its write's time.
 WITH old AS (
   DELETE FROM reconciler.ledger
@@ -36,3 +33,7 @@ UPDATE reconciler.gap SET sequencer = upper(to_hex((extract(epoch FROM written_a
 WHERE pipeline_id = ANY (ARRAY(SELECT id FROM reconciler.pipeline WHERE store_type = 'ceph')) AND sequencer IS NOT NULL;
 UPDATE reconciler.outbox SET message = NULL, sequencer = NULL
 WHERE pipeline_id = ANY (ARRAY(SELECT id FROM reconciler.pipeline WHERE store_type = 'ceph')) AND gap_id IS NOT NULL;
+
+-- This comes last, because its lock stops all recording.
+ALTER TABLE reconciler.pipeline ALTER event_keys DROP NOT NULL, ALTER event_keys DROP DEFAULT;
+UPDATE reconciler.pipeline SET event_keys = NULL WHERE event_keys = 'encoded';

@@ -12,6 +12,10 @@ const SAVE_EVERY_MS = 3_600_000;
 /** Whether these stores escape keys is known, or depends on a store type that only the database has. */
 const KNOWN_SOURCES = [undefined, 'minio:s3', 'aws:s3', 'ceph:s3'];
 
+/** The names that `note_origin` reads. The rest has user metadata, which Postgres's JSON may be unable to hold. */
+const NOTED_FIELDS = `eventSource awsRegion opaqueData responseElements x-minio-deployment-id x-minio-origin-endpoint s3
+  configurationId bucket arn id ownerIdentity principalId object key`.split(/\s+/);
+
 interface Observed {
   /** An event record that is yet to be saved. */
   unsaved?: ObjectEvent['record'] | undefined;
@@ -47,14 +51,11 @@ export async function saveOrigin(db: Database, pipeline: Pipeline): Promise<void
   const own = observedOf(pipeline);
   const record = own.unsaved;
   if (!record) return;
-  // Postgres's JSON cannot hold a NUL or half a surrogate pair, which user metadata may have.
-  const storable = JSON.stringify(record, (_, value) =>
-    typeof value === 'string' ? value.replace(/[\0\p{Surrogate}]/gu, '') : value,
-  );
+  own.unsaved = undefined;
+  const storable = JSON.stringify(record, NOTED_FIELDS);
   await sql`SELECT reconciler.note_origin(id, ${storable}) FROM reconciler.pipeline WHERE name = ${pipeline.name}`.execute(
     db,
   );
-  if (own.unsaved === record) own.unsaved = undefined;
 }
 
 /** Tells `eventKeysOf` what other processes have seen. */

@@ -1,6 +1,6 @@
 import { adoptWrites, forgetKeys, recentCreations } from '../db/ledger.js';
 import { eventsOf } from '../db/ledger-lookups.js';
-import { formEncode } from '../model/keys.js';
+import { encodingsOf, formDecode } from '../model/keys.js';
 import type { LedgerEvent, Write } from '../model/types.js';
 import { isGone, lookUpLimit } from '../store/head.js';
 import { isObjectsFault } from '../store/store-error.js';
@@ -12,14 +12,17 @@ import type { Job } from './job.js';
 /** How soon after its write an event must have come, to count under another spelling. */
 const LONGEST_DELAY_MS = 5000;
 
-function spellingsOf(key: string): string[] {
-  const encoded = formEncode(key).replaceAll('%2F', '/');
-  return [...new Set([encoded, encoded.replaceAll('+', '%20')])].filter((spelling) => spelling !== key);
+function isOf(write: Write, { kind, etag, eventTime, fromListing }: LedgerEvent): boolean {
+  const isInTime = eventTime >= write.writtenAt && eventTime <= write.writtenAt + LONGEST_DELAY_MS;
+  return !fromListing && kind === write.kind && etag === write.etag && (write.versionId !== '' || isInTime);
 }
 
-function isOf(write: Write, { kind, etag, eventTime, fromListing }: LedgerEvent): boolean {
-  const isInTime = eventTime >= write.writtenAt - 1000 && eventTime <= write.writtenAt + LONGEST_DELAY_MS;
-  return !fromListing && kind === write.kind && etag === write.etag && (write.versionId !== '' || isInTime);
+/** Whether the text cannot be an encoded key. */
+function isPlainlyRaw(text: string): boolean {
+  const decoded = formDecode(text);
+  return (
+    decoded === undefined || (decoded === text ? /[^\w.~/!*'()-]/.test(text) : !encodingsOf(decoded).includes(text))
+  );
 }
 
 const usesEventBridge = ({ pipeline, scope }: Job) =>
@@ -30,12 +33,15 @@ const usesEventBridge = ({ pipeline, scope }: Job) =>
 export async function recordedEncoded(job: Job, writes: readonly Write[]): Promise<Set<Write>> {
   const { db, pipelineId, store } = job;
   if (writes.length === 0 || !usesEventBridge(job)) return new Set();
-  const spelt = writes.flatMap((write) => spellingsOf(write.key).map((key) => ({ ...write, key, write })));
+  const spelt = writes.flatMap((write) => encodingsOf(write.key).map((key) => ({ ...write, key, write })));
   const events = await eventsOf(db, pipelineId, spelt, store.type);
-  const matches = spelt.filter(({ write }, index) => events[index]?.some((event) => isOf(write, event)));
-  // A delivered key with a space proves that keys come raw. The match is then an object that was renamed.
-  const isRaw =
-    matches.length > 0 && (await recentCreations(db, pipelineId, 'originals')).some(({ key }) => key.includes(' '));
+  // If the encoded key was removed, or keys are known to come raw, the match is an object that was renamed.
+  const matches = spelt.filter(({ write }, index) => {
+    const own = events[index] ?? [];
+    return own.some((event) => isOf(write, event)) && own.every(({ kind }) => kind === write.kind);
+  });
+  const recent = matches.length > 0 ? await recentCreations(db, pipelineId, 'originals') : [];
+  const isRaw = recent.some(({ key }) => isPlainlyRaw(key));
   const limit = lookUpLimit();
   // If an object has the encoded key, the event is that object's.
   const isFree = (key: string) =>

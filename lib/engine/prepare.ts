@@ -72,6 +72,8 @@ async function closingsByTable(job: Job, gaps: OutboxRow[]): Promise<Map<OutboxR
 /** Decides for each gap whether it is closed by what has reached the application since the gap was found. */
 export async function judgeByLedger(job: Job, gaps: OutboxRow[]): Promise<Judged[]> {
   const { db, pipelineId, store } = job;
+  // Without versioning a key has no other write that an event could be of.
+  if (store.versioning === 'off' && store.traits.omitsVersionIds) for (const gap of gaps) gap.repeatedAt = Infinity;
   const keys = gaps.flatMap(({ key, inferred, corrects }) => (inferred || corrects ? key : []));
   const [allEvents, histories] = await Promise.all([
     eventsOf(db, pipelineId, gaps, store.type),

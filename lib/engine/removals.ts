@@ -3,7 +3,7 @@ import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
 import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
 import { isUnfinished } from '../model/gap-states.js';
-import { isCanary } from '../model/keys.js';
+import { encodingsOf, formDecode, isCanary, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
 import { unendedCreation } from '../model/last-word.js';
 import { Outage } from '../model/outage.js';
 import { announcedIn, periodsSince } from '../model/rules.js';
@@ -102,10 +102,28 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
 type Suspect = Awaited<ReturnType<typeof suspectRemovals>>['suspects'][number];
 
 /**
+ * Whether a key that only events have named is an object's key in another spelling. Its removal would be spelt back the
+ * same way, and so name that object. The spelling of MinIO's and Ceph's events is certain.
+ */
+async function isMisread(store: Store, key: string): Promise<boolean> {
+  if (store.type === 'minio' || store.type === 'ceph') return false;
+  for (const other of [...encodingsOf(key), formDecode(key) ?? key])
+    if (
+      other !== key &&
+      isStorable(other) &&
+      Buffer.byteLength(other) <= MAX_KEY_BYTES &&
+      !(await isGone(store, other))
+    )
+      return true;
+  return false;
+}
+
+/**
  * A delete that MinIO refused can leave a key on half of its drives, where HEAD finds it only by chance. So if an absent
  * key reappears, or its last HEAD failed, the answer is believed only when repeated HEADs agree.
  */
-async function isSteadilyGone(store: Store, { key, absentSince, error }: Suspect): Promise<boolean> {
+async function isSteadilyGone(store: Store, { key, absentSince, error, wasListed }: Suspect): Promise<boolean> {
+  if (!wasListed && (await isMisread(store, key))) return false;
   const gone = await isGone(store, key);
   for (let asked = 0; asked < REPEATS && (error || (!gone && absentSince !== null)); asked++) {
     if ((await isGone(store, key)) !== gone)

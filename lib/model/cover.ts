@@ -3,7 +3,7 @@ import { type StoreType, TRAITS } from './traits.js';
 import { isSealedEtag, type LedgerEvent, type Write } from './types.js';
 
 /** Ceph stamps some events a few milliseconds after their write. This allows for a busy gateway. */
-const LONGEST_STAMPING_MS = 60_000;
+const LONGEST_STAMPING_MS = 2000;
 
 /** Whether an event tells of a write's bytes. A sealed etag cannot be compared, so its event must have the write's time. */
 export function hasSameContent(write: Write, event: LedgerEvent, store: StoreType): boolean {

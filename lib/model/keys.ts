@@ -57,3 +57,9 @@ export const CANARY_FOLDER = '.bucket-reconciler-drill/';
 export function isCanary(key: string): boolean {
   return key.includes(CANARY_FOLDER);
 }
+
+/** The ways in which an event may encode a key, where they differ from the key. */
+export function encodingsOf(key: string): string[] {
+  const encoded = formEncode(key).replaceAll('%2F', '/');
+  return [...new Set([encoded, encoded.replaceAll('+', '%20')])].filter((spelling) => spelling !== key);
+}

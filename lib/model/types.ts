@@ -19,7 +19,7 @@ export interface Write extends Subject {
   /** In bytes, when it comes straight from a listing. */
   size?: number | undefined;
   /**
-   * When the key next had a write of the same kind and etag, or Infinity. Only a listing sets it, and only on a store that
+   * When the key next had a write of the same kind and etag, or Infinity. It is set only on a store that
    * omits version ids, where an event's time must show which of those writes it is of.
    */
   repeatedAt?: number;

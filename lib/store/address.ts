@@ -55,13 +55,9 @@ export class StoreAddress {
     if (named) this.namedRegion = named;
     if (status < 300) return;
     if (!this.#settings.addressing && WANTS_VIRTUAL_HOST.test(errorCodeOf(reply))) this.#isVirtual = true;
+    const isElsewhere = status === 301 || status === 307 || (status === 400 && headers.server === 'AmazonS3');
     // The host is built from the configured one, so that no reply can draw signed requests to another domain.
-    if (
-      (status === 301 || status === 307) &&
-      named &&
-      /^[a-z\d-]+$/.test(named) &&
-      REGIONAL_HOST.test(this.#hostname)
-    ) {
+    if (isElsewhere && named && /^[a-z\d-]+$/.test(named) && REGIONAL_HOST.test(this.#hostname)) {
       this.#hostname = this.#hostname.replace(REGIONAL_HOST, `$1.${named}.`);
       this.#region = named;
     }

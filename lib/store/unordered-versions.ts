@@ -1,6 +1,7 @@
 import { compareKeys, type KeySpan } from '../model/keys.js';
 import type { Write } from '../model/types.js';
 import { type Listing, parseFolders, parseListing, type Query } from './listing-page.js';
+import { StoreError } from './store-error.js';
 
 // Lists the versions of a store that may not list in byte order.
 //
@@ -19,6 +20,17 @@ const BEFORE_SLASH = Array.from({ length: '/'.charCodeAt(0) - 1 }, (_, index) =>
 function stemOf(key: string, length: number): string | undefined {
   for (let at = Math.max(length, 1); at < key.length; at++) if (key.charAt(at) <= '/') return key.slice(0, at);
   return undefined;
+}
+
+/** In any third order, such as one that ignores case, keys would be skipped. It shows in a key before the page's marker. */
+function requireKnownOrder(writes: Write[], marker: string, prefix: string): void {
+  const stem = stemOf(marker, prefix.length) ?? marker;
+  const early = writes.find(({ key }) => key.startsWith(prefix) && compareKeys(key, stem) < 0);
+  if (!early) return;
+  throw new StoreError(
+    `the store lists the versions of ${JSON.stringify(early.key)} after those of ${JSON.stringify(marker)}, an order in which ` +
+      'a listing of several pages cannot be trusted: give each pipeline a prefix with under 1,000 versions',
+  );
 }
 
 const inByteOrder = (writes: Write[]) => writes.toSorted((a, b) => compareKeys(a.key, b.key));
@@ -67,6 +79,7 @@ export async function* orderedVersions(
     const fetchPage = newFetcher();
     for (let query = afterLast(start), done = last; ; ) {
       const listing = parseListing(await fetchPage({ ...query, prefix: start }));
+      requireKnownOrder(listing.writes, query['key-marker'] ?? '', start);
       // Some stores list the marker's own key again.
       const writes = inByteOrder(listing.writes).filter(
         ({ key }) => key.startsWith(start) && compareKeys(key, done) > 0,

@@ -91,6 +91,15 @@ describe('a store that does not escape keys, with no setting', () => {
     expect(await db.query('SELECT FROM reconciler.quarantined_message')).toEqual([]);
   });
 
+  test('a misread key is not announced as removed, since that would name the object', async () => {
+    const { write, reconcile, queue, cli } = await setUp();
+    const env = { RECONCILER_EVENTS: 'created,removed' };
+    await reconcile([], env);
+    await cli(['record', '-'], env, JSON.stringify(await write('c++.txt')));
+    for (let run = 0; run < 3; run++) expect(await reconcile([], env)).toMatchObject({ code: 0 });
+    expect(await queue.records()).toMatchObject([{ eventName: 'ObjectCreated:Put' }]);
+  });
+
   test('is not remembered against the setting, or for MinIO', async () => {
     const { write, reconcile, queue, cli } = await setUp();
     await cli(['record', '-'], {}, JSON.stringify(await write('a b')));

@@ -3,7 +3,7 @@ import { recordDelivery } from '../../lib/index.js';
 import { useCliFixtures } from '../harness/cli-fixture.js';
 import { stateAfter } from '../harness/ordering-consumer.js';
 import { startCeph } from '../services/ceph.js';
-import { useServer } from './servers.js';
+import { uploadInParts, useServer } from './servers.js';
 
 const cliFixture = useCliFixtures();
 const server = useServer({ start: startCeph });
@@ -87,4 +87,15 @@ test('new tags move the time of an object without a version id, which costs one 
   expect(await reconcile()).toMatchObject({ sent: 0 });
   await store.client.setObjectTagging(bucket, 'key', { seen: 'yes' });
   expect([await reconcile(), await reconcile()]).toMatchObject([{ sent: 1 }, { sent: 0 }]);
+});
+
+test('a late event that is stamped after its write closes the gap', async () => {
+  const { store, tap, originals } = server;
+  const { bucket, cli, reconcile, gaps } = await cliFixture({ store });
+  await store.subscribe(bucket, tap.url);
+  await uploadInParts(store, bucket, 'key');
+  await reconcile([], { RECONCILER_MODE: 'observe' });
+  await cli(['record', '-'], {}, JSON.stringify(originals(bucket)));
+  expect(await reconcile()).toMatchObject({ code: 0, sent: 0 });
+  expect(await gaps()).toMatchObject([{ state: 'late' }]);
 });

@@ -137,3 +137,13 @@ test("the event of an object whose key looks encoded does not cover another obje
   await record((await receive()).map(corrected));
   expect(keysIn(await repair())).toEqual(['a b']);
 });
+
+test('a lost rename to the decoded key is sent, once events have shown raw keys', async () => {
+  const { put, remove, receive, record, repair } = await setUp('eventbridge');
+  for (const key of ['earlier one', 'a+b']) await put(key);
+  await record((await receive()).map(corrected));
+  await put('a b');
+  await remove('a+b');
+  await receive();
+  expect(keysIn(await repair())).toContain('a b');
+});

@@ -1,9 +1,11 @@
+import { Readable } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { listPages } from '../../lib/store/list.js';
 import { parseFolders, parseListing } from '../../lib/store/listing-page.js';
 import { openStore } from '../../lib/store/open-store.js';
+import { orderedVersions } from '../../lib/store/unordered-versions.js';
 import { startFakeAws } from '../harness/fake-aws.js';
 import { sharedMinio } from '../services/minio.js';
 
@@ -76,4 +78,19 @@ test.each([
 test('a folder whose name is left unencoded does not fail the search for ranges', () => {
   const folders = ['100%/', 'a+b/'].map((name) => `<CommonPrefixes><Prefix>${name}</Prefix></CommonPrefixes>`);
   expect(parseFolders(`<EncodingType>url</EncodingType>${folders.join('')}`)).toEqual(['100%/', 'a b/']);
+});
+
+test('versions in an order that ignores case are refused, and not listed in part', async () => {
+  const keys = ['a.txt', 'b.txt', 'C.txt', 'd.txt', 'E.txt'];
+  async function fetchPage({ prefix = '', 'key-marker': marker = '' }) {
+    const rest = keys.filter((key) => key.startsWith(prefix) && key.toLowerCase() > marker.toLowerCase());
+    const entries = rest
+      .slice(0, 2)
+      .map((key) => `<Version><Key>${key}</Key><LastModified>2026-01-01</LastModified></Version>`);
+    const end = `<IsTruncated>${rest.length > 2}</IsTruncated><NextKeyMarker>${rest[1]}</NextKeyMarker>`;
+    return `<ListVersionsResult>${entries.join('')}${end}</ListVersionsResult>`;
+  }
+  await expect(Readable.from(orderedVersions(() => fetchPage, { prefix: '' })).toArray()).rejects.toThrow(
+    'cannot be trusted',
+  );
 });

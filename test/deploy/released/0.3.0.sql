@@ -15,7 +15,7 @@
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
--- 098a4d855469fd2bd686648d2fd064010947dc5458cf190b4595d677f8af211e 017_stores.sql
+-- b5d85893bc7d483a9d26fa3f8fffe8f021897a7ce14eacbc6dae2f415b94c3a5 017_stores.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
 CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
