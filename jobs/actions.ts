@@ -2,9 +2,11 @@ import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { readerFlagOf } from '../lib/config/sinks.js';
 import { readBrakes, setPaused } from '../lib/db/brakes.js';
-import { withDatabase } from '../lib/db/database.js';
+import { type Database, withDatabase } from '../lib/db/database.js';
 import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
+import { countGaps } from '../lib/db/reports/gap-search.js';
 import { registeredPipelines } from '../lib/pipelines/visible.js';
+import { isFleet, nameGroup } from '../lib/status/fleet.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, type Step, stepOf } from '../lib/support/text.js';
 import { READER_PREFIX } from '../lib/transports/reader.js';
@@ -13,13 +15,15 @@ import {
   configOf,
   type OperatorOptions,
   operatorOf,
+  resultOf,
   stepLines,
-  targetPipeline,
+  targetPipelines,
 } from './cli/context.js';
-import { type GapFilterOptions, gapFilterOf } from './cli/filters.js';
+import { type GapFilterOptions, gapFilterOf, withTypedPrefix } from './cli/filters.js';
 import { printResult } from './cli/output.js';
 
-type Options = CommonOptions & OperatorOptions & GapFilterOptions;
+type Options = CommonOptions & OperatorOptions & GapFilterOptions & { dryRun?: boolean };
+type Target = { id: number; name: string };
 
 function outcome(action: GapAction, name: string, gaps: number, paused: boolean): [string, Step] {
   const some = count(gaps, 'gap');
@@ -31,38 +35,72 @@ function outcome(action: GapAction, name: string, gaps: number, paused: boolean)
   return [`reopened ${some}, which the next run sends.`, stepOf(name, 'to send now', 'reconcile')];
 }
 
-/**
- * Also accepts a pipeline that is no longer configured, since its gaps must be dismissed before it can be forgotten.
- */
-async function configEvenIfRetired({ pipeline, ...options }: Options): Promise<Config> {
-  const config = await configOf(options);
-  if (pipeline === undefined) return config;
-  const chosen = pipelineNamed(config.pipelines, pipeline);
-  return { ...config, pipelines: chosen ? [chosen] : [] };
+/** Also accepts a pipeline that is no longer configured, since its gaps must be dismissed before it can be forgotten. */
+async function configEvenIfRetired(options: Options): Promise<Config> {
+  const whole = await configOf({ ...options, pipeline: undefined });
+  const isRetired = (name: string) => !name.includes('*') && !pipelineNamed(whole.pipelines, name);
+  return options.pipeline?.some(isRetired) ? { ...whole, pipelines: [], chosen: options.pipeline } : configOf(options);
+}
+
+/** The line about one pipeline's gaps, and what to run next. */
+async function describe(
+  db: Database,
+  action: GapAction,
+  { id, name }: Target,
+  gaps: number,
+  options: Options,
+): Promise<[string, Step]> {
+  const { usual } = ACTION_STATES[action];
+  const states = (options.state ?? usual).map((state) => state.toLowerCase());
+  if (gaps === 0) return [`nothing changed: no ${states.join(' or ')} gap matches.`, stepOf(name, 'see all', 'gaps')];
+  if (options.dryRun) {
+    const filter = (['prefix', 'from', 'to', 'withheld', 'id'] as const).flatMap((flag) =>
+      options[flag] === undefined ? [] : [`--${flag}`, String(options[flag])],
+    );
+    const zone = options.tz === 'UTC' ? [] : ['--tz', options.tz];
+    const step = stepOf(
+      name,
+      'see them',
+      `gaps --state ${states}${options.breached ? ' --breached' : ''}`,
+      ...filter,
+      ...zone,
+    );
+    return [`would ${action} ${count(gaps, 'gap')}. Nothing was changed.`, step];
+  }
+  const { pause, flood } = await readBrakes(db, id);
+  return outcome(action, name, gaps, (pause ?? flood) !== null);
 }
 
 async function act(action: GapAction, options: Options): Promise<void> {
   const { allowed, usual } = ACTION_STATES[action];
-  const filter = gapFilterOf(options, allowed);
+  const typed = gapFilterOf(options, allowed);
   const operator = operatorOf(options);
-  if (action === 'dismiss' && Object.values(filter).every((part) => part === undefined)) {
+  const { dryRun = false } = options;
+  if (action === 'dismiss' && !dryRun && options.reason === undefined)
+    throw new UsageError('say why the gaps are dismissed, with --reason');
+  if (action === 'dismiss' && Object.values(typed).every((part) => part === undefined)) {
     throw new UsageError(
       `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,
     );
   }
   const config = await (action === 'dismiss' ? configEvenIfRetired(options) : configOf(options));
   await withDatabase(config, async (db) => {
-    const { id, name } = await targetPipeline(db, config, options.pipeline);
-    const gaps = await actOnGaps(db, id, action, filter, operator);
-    const { pause, flood } = await readBrakes(db, id);
-    const [text, step]: [string, Step] =
-      gaps > 0
-        ? outcome(action, name, gaps, (pause ?? flood) !== null)
-        : [
-            `nothing changed: no ${(filter.states ?? usual).join(' or ')} gap matches.`,
-            stepOf(name, 'see all', 'gaps'),
-          ];
-    printResult(options, { pipeline: name, action, gaps }, [`${name}: ${text}`, ...stepLines(options, [step])]);
+    const targets = await targetPipelines(db, config);
+    const filter = await withTypedPrefix(db, typed, await registeredPipelines(db, config));
+    const results = [];
+    const lines = [];
+    for (const target of targets.filter(({ name }) => filter.pipelines.includes(name))) {
+      const { id, name } = target;
+      const own = { ...filter, pipelines: [name], states: filter.states ?? usual };
+      const gaps = await (dryRun ? countGaps(db, own) : actOnGaps(db, id, action, filter, operator));
+      results.push({ pipeline: name, action, gaps, ...(dryRun && { dryRun }) });
+      if (gaps === 0 && targets.length > 1) continue;
+      const [text, step] = await describe(db, action, target, gaps, options);
+      lines.push(`${name}: ${text}`, ...(isFleet(targets) ? [] : stepLines(options, [step])));
+    }
+    const unchanged = results.filter(({ gaps }) => gaps === 0).length;
+    if (targets.length > 1 && unchanged > 0) lines.push(`No gap matches in ${count(unchanged, 'pipeline')}.`);
+    printResult(options, resultOf(options, results), lines);
   });
 }
 
@@ -71,14 +109,25 @@ export const dismiss = act.bind(null, 'dismiss');
 
 async function switchTo(paused: boolean, options: CommonOptions & OperatorOptions): Promise<void> {
   const config = await configOf(options);
-  await withDatabase(config, async (db) => {
-    const { id, name } = await targetPipeline(db, config, options.pipeline);
-    const changed = await setPaused(db, id, paused, operatorOf(options));
-    const outcome = paused
-      ? `${changed ? 'is' : 'was already'} paused: gaps are still found, and none is sent until "bucket-reconciler resume"`
-      : `${changed ? 'is resumed' : 'was not paused'}: the next run sends its open gaps`;
-    printResult(options, { pipeline: name, paused, changed }, [`${name} ${outcome}`]);
+  const operator = operatorOf(options);
+  const results = await withDatabase(config, async (db) => {
+    const each = [];
+    for (const { id, name } of await targetPipelines(db, config))
+      each.push({ pipeline: name, paused, changed: await setPaused(db, id, paused, operator) });
+    return each;
   });
+  const [done, undone] = paused ? ['paused', 'already paused'] : ['resumed', 'not paused'];
+  const effect = paused ? 'gaps are still found, and none is sent' : 'the next run sends the open gaps';
+  const lines = [true, false].flatMap((wasChanged) => {
+    const names = results.filter(({ changed }) => changed === wasChanged).map(({ pipeline }) => pipeline);
+    const verb = (wasChanged ? ['is', 'are'] : ['was', 'were'])[Number(names.length > 1)];
+    return names.length > 0
+      ? `${nameGroup(names, results.length)} ${verb} ${wasChanged ? done : undone}: ${effect}`
+      : [];
+  });
+  const chosen = (config.chosen ?? results.map(({ pipeline }) => pipeline)).flatMap((name) => ['--pipeline', name]);
+  const next = paused ? stepLines(options, [{ purpose: 'send again', args: ['resume', ...chosen] }]) : [];
+  printResult(options, resultOf(options, results), [...lines, ...next]);
 }
 
 export const pause = switchTo.bind(null, true);
@@ -87,7 +136,7 @@ export const resume = switchTo.bind(null, false);
 export async function retireFeed(options: CommonOptions & OperatorOptions): Promise<void> {
   const config = await configOf(options);
   const retired = await withDatabase(config, async (db) => {
-    const names = (await registeredPipelines(db, config, options.pipeline)).map(({ pipeline }) => pipeline);
+    const names = (await registeredPipelines(db, config)).map(({ pipeline }) => pipeline);
     return retireFeeds(db, names, operatorOf(options));
   });
   const left = new Set(

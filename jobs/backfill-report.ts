@@ -1,6 +1,7 @@
 import type { Job } from '../lib/engine/job.js';
 import type { Tally } from '../lib/engine/tally.js';
 import { describeFilter } from '../lib/model/filter.js';
+import { groupByCause } from '../lib/status/fleet.js';
 import { backfillSteps } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { describeProblem } from '../lib/support/problem-text.js';
@@ -9,7 +10,7 @@ import { type BackfillOutcome, type BackfillRun, BackfillWork } from '../lib/tas
 import type { BackfillPlan, Preview } from '../lib/tasks/backfill/plan.js';
 import { type CommonOptions, commandFormat, type OperatorOptions, stepLines } from './cli/context.js';
 import type { SpanOptions } from './cli/filters.js';
-import { printError, printNote, printResult } from './cli/output.js';
+import { groupHeading, printError, printNote, table } from './cli/output.js';
 import { clearProgress, type Status, withProgress } from './cli/progress.js';
 
 export interface Options extends CommonOptions, OperatorOptions, SpanOptions {
@@ -31,11 +32,14 @@ export interface Options extends CommonOptions, OperatorOptions, SpanOptions {
 /** Events a second that the time estimate assumes if no rate is set, in which case the sink sets the real pace. */
 const ASSUMED_RATE = 300;
 
-function timeLine({ rate }: BackfillPlan, { toSend, scanMs }: Preview): string {
+function timeLine({ rate }: BackfillPlan, { toSend, scanMs }: Pick<Preview, 'toSend' | 'scanMs'>): string {
   const seconds = Math.ceil(scanMs / 1000 + toSend / (rate ?? ASSUMED_RATE));
   const pace = rate ? `at ${rate} a second` : `if the sink takes ${ASSUMED_RATE} a second; --rate sets a limit`;
   return `about ${formatDuration(seconds * 1000)}, ${pace}`;
 }
+
+const windowOf = ({ from, to }: Pick<BackfillPlan, 'from' | 'to'>) =>
+  `${from === null ? 'everything before' : `${formatTime(from)} UTC up to`} ${formatTime(to)} UTC`;
 
 function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { skipped, toSend }: Preview): string[] {
   const { from, to, prefix } = plan;
@@ -62,6 +66,10 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
       `Skipped: ${count(skipped.ambiguous, 'write')} that only some of the bucket's targets announce. Name yours in minioTarget.`,
     skipped.outdated > 0 &&
       `Skipped: ${count(skipped.outdated, 'earlier version')} of a deleted object, or that a query without version_id cannot judge.`,
+    plan.source.type === 'keys' &&
+      !pipeline.table &&
+      skipped.delivered > 0 &&
+      `Skipped: ${count(skipped.delivered, 'write')} whose event was delivered. --force sends an event all the same.`,
     pipeline.table &&
       toSend === 0 &&
       skipped.delivered > 0 &&
@@ -74,15 +82,14 @@ function skipNotes(options: Options, { pipeline }: Job, plan: BackfillPlan, { sk
 }
 
 function warnings(options: Options, { table }: Job, plan: BackfillPlan, preview: Preview): string[] {
-  const { coverageStart, beforeCoverage, newer, folders } = preview;
-  const startsEarlier = beforeCoverage > 0 || (plan.from !== null && plan.from < coverageStart);
+  const { ledgerStart, beforeLedger, newer, folders } = preview;
   return [
     plan.force && 'Warning: --force sends what was delivered too, and consumers take each as a first delivery.',
     !plan.force &&
       !table &&
-      startsEarlier &&
-      `Warning: the window is older than the ledger, which began at ${formatTime(coverageStart)} UTC. Before that, ` +
-        `everything looks lost, delivered or not. Of what is to be sent, that applies to ${count(beforeCoverage, 'write')}.`,
+      beforeLedger > 0 &&
+      `Warning: the window is older than the ledger, which began at ${formatTime(ledgerStart)} UTC. Before that, ` +
+        `everything looks lost, delivered or not. Of what is to be sent, that applies to ${count(beforeLedger, 'write')}.`,
     options.to === undefined &&
       newer > 0 &&
       `Left to the scheduled job, as younger than the grace: ${count(newer, 'write')}. --set grace=0s takes them in.`,
@@ -99,14 +106,13 @@ export function previewLines(
   preview: Preview,
   { destination, keys }: { destination: string; keys: string | undefined },
 ): string[] {
-  const { from, to, filter, prefix, force } = plan;
+  const { filter, prefix, force } = plan;
   const taken = { ...filter, prefix: prefix.length > filter.prefix.length ? prefix : filter.prefix };
   const { checked, toSend, skipped, listed } = preview;
-  const bounds = from === null ? 'everything before' : `${formatTime(from)} UTC up to`;
   const delivered = force ? '' : `, ${grouped(skipped.delivered)} delivered already`;
   return [
     `${job.pipeline.name}: ${force ? 'forced replay' : 'backfill'}${options.dryRun ? ', dry run' : ''}`,
-    `  window       ${bounds} ${formatTime(to)} UTC`,
+    `  window       ${windowOf(plan)}`,
     `  keys         ${keys ?? `s3://${job.store.bucket}/${describeFilter(taken)}`}`,
     ...(options.datesOnly ? ['               only those that hold a time of the window; others are not checked'] : []),
     `  found        ${count(listed, 'write')}, ${grouped(checked)} in the window${delivered}`,
@@ -115,6 +121,52 @@ export function previewLines(
     ...(toSend > 0 ? [`  time         ${timeLine(plan, preview)}`] : []),
     ...skipNotes(options, job, plan, preview),
     ...warnings(options, job, plan, preview),
+  ];
+}
+
+export interface Previewed {
+  job: Job;
+  plan: BackfillPlan;
+  preview: Preview;
+  destination: string;
+}
+
+/** One preview of several pipelines. Each kind of note is shown once, as the first pipeline that has it words it. */
+export function jointPreviewLines(options: Options, all: Previewed[]): string[] {
+  const [first] = all;
+  if (!first) return [];
+  const sum = (of: (each: Preview) => number) => all.reduce((total, { preview }) => total + of(preview), 0);
+  const [toSend, scanMs] = [sum((each) => each.toSend), sum((each) => each.scanMs)];
+  const due = all.filter(({ preview }) => preview.toSend > 0);
+  const rows = due.map(({ job, preview, destination }) => [job.pipeline.name, grouped(preview.toSend), destination]);
+  const concerns = all.flatMap(({ job, plan, preview }) =>
+    [...skipNotes(options, job, plan, preview), ...warnings(options, job, plan, preview)].map((text) => ({
+      pipeline: job.pipeline.name,
+      causeId: text.replaceAll(job.pipeline.name, '').replace(/[\d,]+|s\b/g, ''),
+      text,
+    })),
+  );
+  const { force, from } = first.plan;
+  return [
+    `${count(all.length, 'pipeline')}: ${force ? 'forced replay' : 'backfill'}${options.dryRun ? ', dry run' : ''}`,
+    `  window       ${windowOf({ from, to: Math.max(...all.map(({ plan }) => plan.to)) })}`,
+    `  found        ${count(
+      sum(({ listed }) => listed),
+      'write',
+    )}, ${grouped(sum(({ checked }) => checked))} in the window`,
+    `  to send      ${count(toSend, 'event')}, of ${count(due.length, 'pipeline')}`,
+    ...(toSend > 0
+      ? [
+          `  time         ${timeLine(first.plan, { toSend, scanMs })}`,
+          '',
+          ...table([['PIPELINE', 'TO SEND', 'DESTINATION'], ...rows]),
+        ]
+      : []),
+    ...groupByCause(concerns).flatMap((group) => [
+      '',
+      ...groupHeading(group.pipelines, all.length),
+      ...group.concerns.map(({ text }) => `  ${text}`),
+    ]),
   ];
 }
 
@@ -186,13 +238,8 @@ function describe(
   ];
 }
 
-/** Works on a backfill with its progress shown, and prints how it ended. `more` is added to the JSON. */
-export async function sendAndReport(
-  options: Options,
-  job: Job,
-  started: BackfillRun,
-  { rate, more }: { rate?: number | undefined; more?: object },
-): Promise<void> {
+/** Works on a backfill with its progress shown, and gives how it ended, as JSON and as text. */
+export async function send(options: Options, job: Job, started: BackfillRun, rate?: number) {
   const { name } = job.pipeline;
   // Print how to resume now, because a process that is killed cannot print it later.
   printNote(`Backfill ${started.id} is running. If it is interrupted:`);
@@ -209,7 +256,7 @@ export async function sendAndReport(
       ? 'it was cancelled'
       : (outcome.stoppedBecause ?? (problem && describeProblem(problem, commandFormat(options))));
   if (error) printError(`backfill ${id} did not finish: ${error}`);
-  const result = { pipeline: name, ...more, runId: id, state, sent, error };
-  printResult(options, result, describe(options, job, outcome, work.tally, started.plan.force));
   if (state !== 'succeeded') process.exitCode = 1;
+  const lines = describe(options, job, outcome, work.tally, started.plan.force);
+  return { result: { pipeline: name, runId: id, state, sent, error }, lines };
 }

@@ -1,4 +1,4 @@
-import { onePipeline } from '../lib/config/load.js';
+import { isChosen, meansSeveral } from '../lib/config/choose.js';
 import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config, Pipeline } from '../lib/config/pipeline.js';
 import { rate as rateValue } from '../lib/config/values.js';
@@ -10,6 +10,7 @@ import { readRun } from '../lib/db/runs.js';
 import { currentBrake } from '../lib/engine/gate.js';
 import { type Bounds, boundsOf, type Job, poolSize } from '../lib/engine/job.js';
 import { type Opening, withJob } from '../lib/engine/open-job.js';
+import { LISTING, type WriteSource } from '../lib/engine/sources.js';
 import { requireMatch } from '../lib/engine/table/examine.js';
 import { type Pull, pullFor } from '../lib/feed/watermark.js';
 import type { Write } from '../lib/model/types.js';
@@ -22,11 +23,19 @@ import { type BackfillRun, startBackfill } from '../lib/tasks/backfill/backfill.
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill/plan.js';
 import { openSink } from '../lib/transports/destinations.js';
 import { type KeySource, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
-import { type Options, PROGRESS_EVERY_MS, previewAsJson, previewLines, sendAndReport } from './backfill-report.js';
+import {
+  jointPreviewLines,
+  type Options,
+  PROGRESS_EVERY_MS,
+  type Previewed,
+  previewAsJson,
+  previewLines,
+  send,
+} from './backfill-report.js';
 import { confirm } from './cli/confirm.js';
-import { commandFormat, configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
+import { actedOnInStore, commandFormat, configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
-import { jsonArray, printNote, printResult, streamLines } from './cli/output.js';
+import { jsonArray, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
 import { clearProgress, withProgress } from './cli/progress.js';
 
 async function inventoryOf(location: string, { store }: Job): Promise<KeySource> {
@@ -35,13 +44,33 @@ async function inventoryOf(location: string, { store }: Job): Promise<KeySource>
   return { source: { type: 'inventory', ...inventory }, keys };
 }
 
+interface Setting {
+  rate: number | undefined;
+  bounds: Omit<Opening, 'register'>;
+  pull?: Pull | undefined;
+}
+
+/** Opening the sink also refuses wrong settings before any work starts. */
+async function destinationOf({ dryRun }: Options, pipeline: Pipeline): Promise<string> {
+  if (dryRun && !pipeline.sink) return 'none is configured';
+  const sink = await openSink(pipeline);
+  sink.close();
+  return sink.destination;
+}
+
+function planOf(options: Options, job: Job, source: WriteSource, now: number, { rate, pull }: Setting) {
+  const { prefix, datesOnly = false, force = false } = options;
+  return planBackfill(job, { ...spanOf(options, now), prefix, source, datesOnly, force, rate }, pull);
+}
+
 /**
- * Counts what the backfill would send. A dry run also prints it as it goes: bare keys, which `--keys-from` reads, or
- * writes as JSON.
+ * Counts what the backfill would send. A dry run also prints it as it goes: keys, which `--keys-from` reads, or writes as
+ * JSON. Among several pipelines, each key follows its bucket's `location`, and JSON has only the counts.
  */
-async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Preview> {
+async function scan(options: Options, job: Job, plan: BackfillPlan, location = ''): Promise<Preview> {
+  const listsWrites = options.dryRun && !(options.json && location);
   let status = { text: 'counting' };
-  const array = options.dryRun && options.json ? jsonArray('{"writes": [') : undefined;
+  const array = listsWrites && options.json ? jsonArray('{"writes": [') : undefined;
   const asJson = ({ key, versionId, kind, writtenAt }: Write) => ({
     key,
     versionId,
@@ -49,9 +78,9 @@ async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Pre
     writtenAt: new Date(writtenAt),
   });
   const counting = previewBackfill(job, plan, async (due, { listed, toSend }) => {
-    if (options.dryRun && due.length > 0) {
+    if (listsWrites && due.length > 0) {
       clearProgress();
-      await (array ? array.add(due.map(asJson)) : streamLines([...new Set(due.map(({ key }) => key))]));
+      await (array ? array.add(due.map(asJson)) : streamLines([...new Set(due.map(({ key }) => location + key))]));
     }
     status = { text: `counting: ${count(listed, 'write')} seen, ${grouped(toSend)} to send` };
   });
@@ -60,58 +89,112 @@ async function scan(options: Options, job: Job, plan: BackfillPlan): Promise<Pre
   return preview;
 }
 
-async function confirmSending(options: Options, job: Job, { toSend }: Preview): Promise<void> {
+async function refuseIfBraked(options: Options, job: Job): Promise<void> {
   const brake = (await findPipeline(job.db, job.pipeline)) && (await currentBrake(job));
   if (brake) throw new Failure(`nothing was sent, because ${describeProblem(brake.problem, commandFormat(options))}`);
-  await confirm(options, `Send ${count(toSend, 'event')}?`, 'nothing was sent', job.signal);
 }
+
+const askToSend = (options: Options, events: number, signal: AbortSignal) =>
+  confirm(options, `Send ${count(events, 'event')}?`, 'nothing was sent', signal);
+
+const NOTHING_SENT = { runId: null, state: 'succeeded', sent: 0, error: null };
 
 /**
  * Previews a new backfill, asks for confirmation, and runs it. Until the user confirms, nothing is stored except events
  * read from the feed.
  */
-export async function start(
-  options: Options,
-  db: Database,
-  pipeline: Pipeline,
-  { rate, bounds, pull }: { rate: number | undefined; bounds: Omit<Opening, 'register'>; pull?: Pull | undefined },
-): Promise<void> {
+export async function start(options: Options, db: Database, pipeline: Pipeline, setting: Setting): Promise<void> {
   const operator = operatorOf(options);
   const given = await namedKeys(options, pipeline.bucket);
-  const sink = options.dryRun && !pipeline.sink ? undefined : await openSink(pipeline);
-  await withJob(db, pipeline, { ...bounds, register: false }, async (previewJob) => {
+  const destination = await destinationOf(options, pipeline);
+  await withJob(db, pipeline, { ...setting.bounds, register: false }, async (previewJob) => {
     const { source, keys } = options.inventory === undefined ? given : await inventoryOf(options.inventory, previewJob);
-    const span = spanOf(options, previewJob.store.http.clock.now());
-    const plan = await planBackfill(
-      previewJob,
-      {
-        ...span,
-        prefix: options.prefix,
-        source,
-        datesOnly: options.datesOnly ?? false,
-        force: options.force ?? false,
-        rate,
-      },
-      pull,
-    );
+    const plan = await planOf(options, previewJob, source, previewJob.store.http.clock.now(), setting);
     const preview = await scan(options, previewJob, plan);
-    const destination = sink?.destination ?? 'none is configured';
     for (const line of previewLines(options, previewJob, plan, preview, { destination, keys })) printNote(line);
     for (const line of unusableLines(options, preview)) printNote(line);
     const more = previewAsJson(previewJob, plan, preview);
 
-    if (sink && !options.dryRun && preview.toSend > 0) {
-      await confirmSending(options, previewJob, preview);
-      await withJob(db, pipeline, { ...bounds, register: true }, async (job) => {
-        const run = await startBackfill(job, plan, preview, operator);
-        await sendAndReport(options, job, run, { more });
+    if (!options.dryRun && preview.toSend > 0) {
+      await refuseIfBraked(options, previewJob);
+      await askToSend(options, preview.toSend, previewJob.signal);
+      await withJob(db, pipeline, { ...setting.bounds, register: true }, async (job) => {
+        const { result, lines } = await send(options, job, await startBackfill(job, plan, preview, operator));
+        printResult(options, { ...more, ...result }, lines);
       });
-    } else if (!options.dryRun) {
-      const result = { ...more, runId: null, state: 'succeeded', sent: 0, error: null };
-      printResult(options, result, [`${pipeline.name}: nothing to send`]);
-    }
+    } else if (!options.dryRun)
+      printResult(options, { ...more, ...NOTHING_SENT }, [`${pipeline.name}: nothing to send`]);
     refuseUnusable(options, source, preview);
-  }).finally(() => sink?.close());
+  });
+}
+
+/** The same for several pipelines, with one preview and one question. A pipeline that fails does not stop the others. */
+async function startSeveral(options: Options, db: Database, pipelines: Pipeline[], setting: Setting): Promise<void> {
+  if ((options.key ?? options.keysFrom ?? options.inventory) !== undefined)
+    throw new UsageError('a list of keys and an inventory are of one bucket: name one pipeline with --pipeline');
+  const operator = operatorOf(options);
+  const { signal } = setting.bounds;
+  const results = new Map<Pipeline, object>();
+  async function attempt(pipeline: Pipeline, register: boolean, work: (job: Job) => Promise<object>): Promise<void> {
+    const result = await withJob(db, pipeline, { ...setting.bounds, register }, work).catch((error) => {
+      if (!(error instanceof Failure) || signal.aborted) throw error;
+      clearProgress();
+      printError(`${pipeline.name}: ${error.message}`);
+      process.exitCode = 1;
+      return { state: 'failed', error: error.message };
+    });
+    results.set(pipeline, {
+      pipeline: pipeline.name,
+      ...(!options.dryRun && NOTHING_SENT),
+      ...results.get(pipeline),
+      ...result,
+    });
+  }
+
+  const previews: Previewed[] = [];
+  // Every pipeline gets the same window, however long the previews take.
+  let now: number | undefined;
+  for (const pipeline of pipelines) {
+    await attempt(pipeline, false, async (job) => {
+      now ??= job.store.http.clock.now();
+      const destination = await destinationOf(options, pipeline);
+      const plan = await planOf(options, job, LISTING, now, setting);
+      const preview = await scan(options, job, plan, `s3://${pipeline.bucket}/`);
+      if (!options.dryRun && preview.toSend > 0) await refuseIfBraked(options, job);
+      previews.push({ job, plan, preview, destination });
+      return previewAsJson(job, plan, preview);
+    });
+  }
+  for (const line of jointPreviewLines(options, previews)) printNote(line);
+
+  const due = options.dryRun ? [] : previews.filter(({ preview }) => preview.toSend > 0);
+  if (due.length > 0)
+    await askToSend(
+      options,
+      due.reduce((total, { preview }) => total + preview.toSend, 0),
+      signal,
+    );
+  for (const [
+    place,
+    {
+      job: { pipeline },
+      plan,
+      preview,
+    },
+  ] of due.entries()) {
+    if (signal.aborted)
+      throw new Failure(`stopped before ${count(due.length - place, 'pipeline')} had started: run it again`);
+    await attempt(pipeline, true, async (job) => {
+      const { result, lines } = await send(options, job, await startBackfill(job, plan, preview, operator));
+      if (!options.json) printLines(lines);
+      return result;
+    });
+  }
+  printResult(
+    options,
+    { pipelines: [...results.values()] },
+    due.length > 0 || options.dryRun ? [] : ['nothing to send'],
+  );
 }
 
 function rateOf({ rate }: Options): number | undefined {
@@ -123,8 +206,8 @@ function rateOf({ rate }: Options): number | undefined {
 async function unfinished(db: Database, options: Options, flag: 'resume' | 'cancel'): Promise<Backfill> {
   const id = wholeNumber(options[flag] ?? '', `--${flag}`);
   const found = await findBackfill(db, id);
-  if (!found || found.pipeline !== (options.pipeline ?? found.pipeline)) {
-    const where = options.pipeline ? `pipeline ${options.pipeline}` : 'this database';
+  if (!found || !isChosen(options.pipeline, found.pipeline)) {
+    const where = options.pipeline ? `pipeline ${options.pipeline.join(' or ')}` : 'this database';
     throw new UsageError(`${where} has no backfill ${id}: "bucket-reconciler status" lists the unfinished ones`);
   }
   if (found.state !== 'running')
@@ -154,12 +237,12 @@ async function resume(
     printNote(
       `Another process has backfill ${id}. If it has died, this one takes over within ${formatDuration(pipeline.lease)}.`,
     );
-  // Open the sink once, so that wrong settings are refused before any work starts.
-  (await openSink(pipeline)).close();
+  await destinationOf(options, pipeline);
   await withJob(db, pipeline, { ...bounds, register: true }, async (job) => {
     const run = await readRun<BackfillRun['plan']>(db, id);
     if (!run.plan.force) await requireMatch(job);
-    await sendAndReport(options, job, run, { rate });
+    const { result, lines } = await send(options, job, run, rate);
+    printResult(options, result, lines);
   });
 }
 
@@ -174,12 +257,16 @@ export default async function backfill(options: Options): Promise<void> {
   if (options.datesOnly && options.from === undefined)
     throw new UsageError('--dates-only lists the dates of a window: give its start with --from');
   const config = await configOf(options);
-  const fresh = options.resume === undefined && options.cancel === undefined ? onePipeline(config) : undefined;
+  const fresh = options.resume === undefined && options.cancel === undefined ? await actedOnInStore(config) : undefined;
   const bounds = boundsOf(config.pipelines, stopSignal());
   const act = async (db: Database) => {
     await ensureSchema(db, config, options.dryRun);
     const pull = options.dryRun ? undefined : pullFor(db, config, bounds);
-    if (fresh) await start(options, db, fresh, { rate, pull, bounds: { ...bounds, configured: config.configured } });
+    const setting = { rate, pull, bounds: { ...bounds, configured: config.configured } };
+    if (fresh)
+      await (meansSeveral(config.chosen)
+        ? startSeveral(options, db, fresh, setting)
+        : start(options, db, fresh[0] as Pipeline, setting));
     else await (options.cancel === undefined ? resume(options, db, config, { rate, bounds }) : cancel(options, db));
   };
   await withDatabase(config, act, { size: poolSize(config.pipelines), signal: bounds.signal });

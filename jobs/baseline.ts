@@ -1,4 +1,4 @@
-import { allPipelines, onePipeline } from '../lib/config/load.js';
+import { allPipelines } from '../lib/config/load.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { withJob } from '../lib/engine/open-job.js';
@@ -14,7 +14,14 @@ import {
   type Span,
 } from '../lib/tasks/baseline.js';
 import { confirm } from './cli/confirm.js';
-import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
+import {
+  actedOnInStore,
+  type CommonOptions,
+  configOf,
+  type OperatorOptions,
+  operatorOf,
+  stopSignal,
+} from './cli/context.js';
 import { type SpanOptions, spanOf } from './cli/filters.js';
 import { printError, printNote, printResult } from './cli/output.js';
 import { clearProgress, withEngine } from './cli/progress.js';
@@ -32,37 +39,43 @@ function assumedSpan(options: Options): Span | undefined {
 
 /** Shows what would be taken as delivered, asks, and does it. Nothing is stored before the answer. */
 async function assume(options: Options, config: Config, span: Span): Promise<void> {
-  const pipeline = onePipeline(config);
+  const pipelines = await actedOnInStore(config);
   const operator = operatorOf(options);
-  const { name } = pipeline;
   const during = `${formatTime(span.from)} to ${formatTime(span.to)} UTC`;
-  const adoption = await withEngine(config, stopSignal(), async (db, bounds) => {
+  const results = await withEngine(config, stopSignal(), async (db, bounds) => {
     await ensureSchema(db, config);
-    const preview = await withJob(db, pipeline, { ...bounds, register: false }, (job) => previewAssumption(job, span));
-    clearProgress();
-    const lines = [
-      `${name}: take a span as delivered`,
-      `  window     ${during}`,
-      `  found      ${count(preview.adopted, 'write')} with no event in the ledger, of ${grouped(preview.listed)} listed`,
-      ...preview.sampleKeys.map((key) => `             ${key}`),
-      `  open gaps  ${grouped(preview.dismissed)}, which would be dismissed`,
-      'Warning: none of these will be sent, also not those whose notification really was lost.',
-    ];
-    for (const line of lines) printNote(line);
-    await confirm(
-      options,
-      `Take ${count(preview.adopted, 'write')} as delivered?`,
-      'nothing was changed',
-      bounds.signal,
-    );
-    return withJob(db, pipeline, { ...bounds, register: true, configured: config.configured }, (job) =>
-      assumeDelivered(job, span, operator),
-    );
+    let writes = 0;
+    for (const pipeline of pipelines) {
+      const preview = await withJob(db, pipeline, { ...bounds, register: false }, (job) =>
+        previewAssumption(job, span),
+      );
+      writes += preview.adopted;
+      clearProgress();
+      const lines = [
+        `${pipeline.name}: take a span as delivered`,
+        `  window     ${during}`,
+        `  found      ${count(preview.adopted, 'write')} with no event in the ledger, of ${grouped(preview.listed)} listed`,
+        ...preview.sampleKeys.map((key) => `             ${key}`),
+        `  open gaps  ${grouped(preview.dismissed)}, which would be dismissed`,
+      ];
+      for (const line of lines) printNote(line);
+    }
+    printNote('Warning: none of these will be sent, also not those whose notification really was lost.');
+    await confirm(options, `Take ${count(writes, 'write')} as delivered?`, 'nothing was changed', bounds.signal);
+    const opening = { ...bounds, register: true, configured: config.configured };
+    const adoptions = [];
+    for (const pipeline of pipelines)
+      adoptions.push({
+        pipeline: pipeline.name,
+        ...(await withJob(db, pipeline, opening, (job) => assumeDelivered(job, span, operator))),
+      });
+    return adoptions;
   });
-  const { adopted, dismissed } = adoption;
-  printResult(options, { pipelines: [{ pipeline: name, ...adoption }] }, [
-    `${name}: took ${count(adopted, 'write')} from ${during} as delivered, and dismissed ${count(dismissed, 'open gap')}`,
-  ]);
+  const lines = results.map(
+    ({ pipeline, adopted, dismissed }) =>
+      `${pipeline}: took ${count(adopted, 'write')} from ${during} as delivered, and dismissed ${count(dismissed, 'open gap')}`,
+  );
+  printResult(options, { pipelines: results }, lines);
 }
 
 async function adopt(options: Options, config: Config): Promise<void> {

@@ -6,7 +6,13 @@ import { type Database, withDatabase } from '../lib/db/database.js';
 import { findPipeline } from '../lib/db/pipelines.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { keyOf, readingsOf, readKeyList } from '../lib/engine/key-list.js';
-import { type Explainer, type Explanation, explainerOf } from '../lib/explain/explain.js';
+import {
+  type Explainer,
+  type Explanation,
+  explainerOf,
+  leadingExplanations,
+  withPasteableSteps,
+} from '../lib/explain/explain.js';
 import { locateKey, matchingPipelines } from '../lib/explain/key-spelling.js';
 import { VERDICT_LABELS } from '../lib/explain/verdict.js';
 import { registeredPipelines } from '../lib/pipelines/visible.js';
@@ -16,7 +22,7 @@ import { isObjectsFault, StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, formatTime, grouped } from '../lib/support/text.js';
 import { type CommonOptions, configOf, stepLines, stepsAsJson } from './cli/context.js';
-import { jsonArray, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
+import { jsonArray, paragraphs, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
 
 type Options = CommonOptions & { keysFrom?: string; keyColumn?: string; keysEncoded?: boolean };
 type Readings = Parameters<Explainer>[0];
@@ -91,7 +97,7 @@ async function* answers(db: Database, config: Config, questions: Question[]): As
         for (const health of matchingPipelines(readings, pipelines)) {
           const pipeline = opened.get(health) ?? (await openPipeline(db, config, health));
           opened.set(health, pipeline);
-          asks.push(() => pipeline.explain(readings));
+          asks.push(async () => withPasteableSteps(await pipeline.explain(readings), config));
         }
       }
       yield await limit.map(asks, (ask) => ask());
@@ -120,10 +126,11 @@ function describe(options: Options, explanation: Explanation): string[] {
 
 async function printOne(options: Options, batches: AsyncIterable<Explanation[]>): Promise<void> {
   for await (const explanations of batches) {
+    const { leading, others, rest } = leadingExplanations(explanations);
     printResult(
       options,
-      { pipelines: explanations.map((each) => asJson(options, each)) },
-      explanations.flatMap((each, index) => [...(index > 0 ? [''] : []), ...describe(options, each)]),
+      { pipelines: [...leading, ...others].map((each) => asJson(options, each)) },
+      paragraphs([...leading.map((each) => describe(options, each)), rest ? [rest] : []]),
     );
   }
 }
@@ -167,7 +174,7 @@ export default async function explain(texts: string[], options: Options): Promis
     throw new UsageError('--key-column is for a list: add --keys-from FILE, or leave it out');
   const config = await configOf(options);
   await withDatabase(config, async (db) => {
-    const all = await registeredPipelines(db, config, options.pipeline);
+    const all = await registeredPipelines(db, config);
     const batches = answers(db, config, await questionsOf(texts, options, all));
     const names = all.map(({ pipeline }) => pipeline);
     await (texts.length === 1 ? printOne(options, batches) : printMany(options, batches, names));

@@ -1,22 +1,25 @@
 import { isPattern } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
-import { type Database, withDatabase } from '../lib/db/database.js';
+import { type Database, readSnapshot, withDatabase } from '../lib/db/database.js';
 import { countGaps, type GapFilter, type GapRow, streamGaps } from '../lib/db/reports/gap-search.js';
+import { summariseGaps } from '../lib/db/reports/gap-summary.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { uncheckedSpans } from '../lib/db/reports/losses.js';
 import { stateLabel } from '../lib/model/gap-states.js';
 import { registeredPipelines } from '../lib/pipelines/visible.js';
 import { describeSpan, periodOf } from '../lib/report/report.js';
 import { formatDuration } from '../lib/support/duration.js';
-import { count, csvLine, formatTime } from '../lib/support/text.js';
+import { count, csvLine, formatTime, someNames } from '../lib/support/text.js';
 import { type CommonOptions, configOf, nextCommand, wholeNumber } from './cli/context.js';
-import { type GapFilterOptions, gapFilterOf } from './cli/filters.js';
-import { jsonArray, printNote, streamLines } from './cli/output.js';
+import { type GapFilterOptions, gapFilterOf, withTypedPrefix } from './cli/filters.js';
+import { jsonArray, printNote, printResult, streamLines } from './cli/output.js';
+import { summaryLines } from './gap-summary.js';
 
-type Options = CommonOptions & GapFilterOptions & { csv?: boolean; limit?: string };
+type Options = CommonOptions & GapFilterOptions & { csv?: boolean; limit?: string; summary?: boolean };
 type Pages = AsyncIterable<GapRow[]>;
 
 const SCREENFUL = 50;
+const SUMMARY_TIMEOUT_MS = 120_000;
 
 // biome-ignore format: a list reads best as one
 const CSV_COLUMNS: (keyof GapRow)[] = [
@@ -46,7 +49,7 @@ function cellsOf(gap: GapRow): string[] {
     gap.kind,
     gap.foundBy === 'watch' ? 'watch' : gap.origin,
     formatTime(gap.writtenAt),
-    gap.breached ? `${latency} OVER` : latency,
+    gap.breached ? `${latency} OVER ${formatDuration(gap.maxIntervalSeconds * 1000)}` : latency,
     String(gap.attempts),
     remark ? `${gap.key}  (${remark})` : gap.key,
   ];
@@ -58,7 +61,7 @@ async function printAsTable(pages: Pages, names: string[]): Promise<void> {
   for await (const page of pages) {
     if (!line) {
       const widest = Math.max(8, ...names.map(({ length }) => length));
-      const widths = [Math.max(2, String(page[0]?.id).length), widest, 10, 7, 9, 19, 14, 5, 0];
+      const widths = [Math.max(2, String(page[0]?.id).length), widest, 10, 7, 9, 19, 17, 5, 0];
       line = (cells) =>
         cells
           .map((cell, at) => cell.padEnd(widths[at] ?? 0))
@@ -76,12 +79,13 @@ async function printAsTable(pages: Pages, names: string[]): Promise<void> {
 /** Warns if runs are behind, since an empty list of gaps would then look like good news. */
 function warnOfStoppedRuns(options: Options, config: Config, known: PipelineHealth[]): void {
   const configured = config.pipelines.flatMap((each) => (isPattern(each) ? [] : each.name));
-  for (const name of new Set([...known.map(({ pipeline }) => pipeline), ...configured])) {
+  const behind = [...new Set([...known.map(({ pipeline }) => pipeline), ...configured])].filter((name) => {
     const problems = known.find(({ pipeline }) => pipeline === name)?.problems ?? ['never_run'];
-    if (!problems.includes('never_run') && !problems.includes('watermark_late')) continue;
-    const status = nextCommand(options, ['status', '--pipeline', name]);
-    printNote(`warning: the runs of ${name} are behind, so some gaps may not be found yet. See: ${status}`);
-  }
+    return problems.includes('never_run') || problems.includes('watermark_late');
+  });
+  if (behind.length === 0) return;
+  const status = nextCommand(options, ['status', ...(behind.length === 1 ? ['--pipeline', ...behind] : [])]);
+  printNote(`warning: the runs of ${someNames(behind)} are behind, so some gaps may not be found yet. See: ${status}`);
 }
 
 const MOST_SPANS = 5;
@@ -98,6 +102,16 @@ async function warnOfUnchecked(db: Database, { pipeline, coverageStart }: Pipeli
     printNote(`  and ${count(spans.length - MOST_SPANS, 'more span')}, which "report" lists`);
 }
 
+async function list(db: Database, options: Options, filter: GapFilter & { pipelines: string[] }, limit: number) {
+  const pages = streamGaps(db, filter, limit);
+  await (options.json ? printAsJson(pages) : options.csv ? printAsCsv(pages) : printAsTable(pages, filter.pipelines));
+  const total = limit === Infinity ? 0 : await countGaps(db, filter);
+  if (total > limit)
+    printNote(
+      `These are the last ${limit} of ${count(total, 'gap')}. For all, add --limit ${total}; to sum them up, --summary`,
+    );
+}
+
 export default async function gaps(options: Options): Promise<void> {
   const wanted = gapFilterOf(options);
   const isInteractive = process.stdout.isTTY && !options.json && !options.csv;
@@ -105,13 +119,12 @@ export default async function gaps(options: Options): Promise<void> {
     options.limit === undefined ? (isInteractive ? SCREENFUL : Infinity) : wholeNumber(options.limit, '--limit');
   const config = await configOf(options);
   await withDatabase(config, async (db) => {
-    const pipelines = await registeredPipelines(db, config, options.pipeline);
-    const filter = { ...wanted, pipelines: pipelines.map(({ pipeline }) => pipeline) };
-    const pages = streamGaps(db, filter, limit);
-    await (options.json ? printAsJson(pages) : options.csv ? printAsCsv(pages) : printAsTable(pages, filter.pipelines));
-    const total = limit === Infinity ? 0 : await countGaps(db, filter);
-    if (total > limit)
-      printNote(`These are the last ${limit} of ${count(total, 'gap')}. For all, add --limit ${total}`);
+    const pipelines = await registeredPipelines(db, config);
+    const filter = await withTypedPrefix(db, wanted, pipelines);
+    if (options.summary) {
+      const summary = await readSnapshot(db, SUMMARY_TIMEOUT_MS, (snapshot) => summariseGaps(snapshot, filter));
+      printResult(options, summary, summaryLines(summary));
+    } else await list(db, options, filter, limit);
     warnOfStoppedRuns(options, config, pipelines);
     for (const health of pipelines) await warnOfUnchecked(db, health, wanted);
   });

@@ -1,17 +1,18 @@
+import { chooseNames, meansSeveral } from '../lib/config/choose.js';
 import { allPipelines } from '../lib/config/load.js';
 import { membersAmong } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { databaseNow } from '../lib/db/database.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { registeredMembers } from '../lib/db/patterns.js';
-import { findPipeline } from '../lib/db/pipelines.js';
+import { findPipeline, registeredNames } from '../lib/db/pipelines.js';
 import { type Deleting, pruneShared } from '../lib/db/retention.js';
 import type { Bounds } from '../lib/engine/job.js';
 import { withJob } from '../lib/engine/open-job.js';
 import { describeError, Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
-import { forgetPipeline, prunePipeline } from '../lib/tasks/prune.js';
-import { type CommonOptions, configOf, type OperatorOptions, operatorOf, stopSignal } from './cli/context.js';
+import { forgetPipeline, prunePipeline, requireRetired } from '../lib/tasks/prune.js';
+import { type CommonOptions, configOf, type OperatorOptions, operatorOf, resultOf, stopSignal } from './cli/context.js';
 import { printError, printResult } from './cli/output.js';
 import { clearProgress, withEngine } from './cli/progress.js';
 
@@ -43,11 +44,21 @@ async function forget(options: Options, config: Config, deleting: Deleting): Pro
   const { dryRun } = deleting;
   if (pipeline === undefined || (reason === undefined && !dryRun))
     throw new UsageError('to forget a pipeline, give --pipeline and --reason');
-  const deleted = await forgetPipeline(deleting, config, pipeline, operatorOf(options));
-  throwIfStopped(deleting);
-  const subject = `${pipeline} ${dryRun ? 'would be' : 'is'} forgotten`;
+  const names = meansSeveral(pipeline)
+    ? chooseNames(pipeline, [...(await registeredNames(deleting.db))].sort())
+    : pipeline;
+  // Nothing is deleted unless all of them can be forgotten.
+  if (names.length > 1 && !dryRun) for (const name of names) await requireRetired(deleting, config, name);
+  const results = [];
+  const lines = [];
+  for (const name of names) {
+    const deleted = await forgetPipeline(deleting, config, name, operatorOf(options));
+    throwIfStopped(deleting);
+    results.push({ dryRun, pipeline: name, ...deleted });
+    lines.push(line(`${name} ${dryRun ? 'would be' : 'is'} forgotten`, deleting, deleted));
+  }
   clearProgress();
-  printResult(options, { dryRun, pipeline, ...deleted }, [line(subject, deleting, deleted)]);
+  printResult(options, resultOf(options, results), lines);
 }
 
 /** A pipeline whose store is down does not stop the others. */

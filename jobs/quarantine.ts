@@ -1,3 +1,4 @@
+import { meansSeveral } from '../lib/config/choose.js';
 import { allPipelines } from '../lib/config/load.js';
 import { withDatabase } from '../lib/db/database.js';
 import { ensureSchema, requireSchema } from '../lib/db/migrations.js';
@@ -66,6 +67,8 @@ export async function retry(options: Options): Promise<void> {
   // Load the configuration with --pipeline only to validate it, and then without, because an event must go to every
   // pipeline that matches it.
   allPipelines(await configOf(options));
+  if (meansSeveral(options.pipeline))
+    throw new UsageError('here --pipeline names the one pipeline that the messages were delivered to: give one name');
   const config = await configOf({ ...options, pipeline: undefined });
   let kept = 0;
   const onKept = (id: number, reason: string) => {
@@ -74,7 +77,7 @@ export async function retry(options: Options): Promise<void> {
   };
   const retried = await withDatabase(config, async (db) =>
     registerAll(db, config).then(() =>
-      retryQuarantined(db, config.pipelines, { ids, deliveredTo: options.pipeline, operator, onKept }),
+      retryQuarantined(db, config.pipelines, { ids, deliveredTo: options.pipeline?.[0], operator, onKept }),
     ),
   );
   printResult(options, { retried, kept }, [

@@ -6,7 +6,8 @@ import { recordFile } from '../lib/feed/record-file.js';
 import { registerAll } from '../lib/pipelines/register.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
-import { type CommonOptions, configOf, stopSignal } from './cli/context.js';
+import { inputName } from '../lib/support/text-file.js';
+import { type CommonOptions, configOf, nextCommand, stopSignal } from './cli/context.js';
 import { printNote, printResult } from './cli/output.js';
 
 const PROBLEMS_SHOWN = 100;
@@ -27,16 +28,27 @@ export default async function record(file: string | undefined, options: Options)
 async function fromFile(file: string, options: CommonOptions): Promise<void> {
   const config = await configOf(options);
   const buckets = allPipelines(config).map((entry) => `${bucketsOf(entry)}/${entry.prefix}`);
-  let shown = 0;
-  const report = (line: number, problem: string) => {
-    if (shown < PROBLEMS_SHOWN) printNote(`${file}, line ${line}: ${problem}`);
-    shown++;
+  let problems = 0;
+  // Problems are held back while the file may be of another format altogether, which takes only one error.
+  const held: string[] = [];
+  let isJson = false;
+  const report = (line: number, problem: string, hasReadJson: boolean) => {
+    if (problems++ < PROBLEMS_SHOWN) held.push(`${file}, line ${line}: ${problem}`);
+    isJson = hasReadJson;
+    if (isJson) for (const text of held.splice(0)) printNote(text);
   };
   const totals = await withDatabase(config, (db) =>
     registerAll(db, config).then(() => recordFile(db, config.pipelines, file, report)),
   );
 
   const { recorded, duplicates, ignored, unmatched, unreadable } = totals;
+  if (!isJson && unreadable > 1 && recorded + duplicates + ignored + unmatched === 0) {
+    throw new Failure(
+      `${inputName(file)} holds no JSON, and record takes only events. To compare a table of processed uploads with the bucket, ` +
+        `run "${nextCommand(options, ['check', '--rows', file])}"`,
+    );
+  }
+  for (const text of held) printNote(text);
   printResult(options, totals, [
     `recorded ${count(recorded, 'event')}; ${duplicates} already known, ${ignored} neither creation nor removal, ` +
       `${unmatched} of no pipeline, ${unreadable} unreadable`,

@@ -3,6 +3,7 @@ import type { GapRow } from '../lib/db/reports/gap-search.js';
 import type { Latencies } from '../lib/db/reports/losses.js';
 import { stateLabel } from '../lib/model/gap-states.js';
 import { registeredPipelines, visiblePipelines } from '../lib/pipelines/visible.js';
+import { estateFacts, estateHeadline, sumUp } from '../lib/report/estate.js';
 import {
   type AskedPeriod,
   describeSpan,
@@ -18,10 +19,10 @@ import { diagnoseUnregistered } from '../lib/status/problems.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED, UsageError } from '../lib/support/errors.js';
 import { parseMonth } from '../lib/support/parse-time.js';
-import { formatTime, grouped } from '../lib/support/text.js';
+import { formatTime, grouped, someNames } from '../lib/support/text.js';
 import { type CommonOptions, configOf, stepLines, stepsAsJson } from './cli/context.js';
 import { type SpanOptions, spanOf } from './cli/filters.js';
-import { printResult, table } from './cli/output.js';
+import { paragraphs, printResult, table } from './cli/output.js';
 
 type Options = CommonOptions & SpanOptions;
 
@@ -109,23 +110,29 @@ export default async function report(month: string | undefined, options: Options
   const reports: Report[] = [];
   const unregistered = await withDatabase(config, (pool) =>
     readSnapshot(pool, TIMEOUT_MS, async (db) => {
-      const { known, unregistered } = await visiblePipelines(db, config, options.pipeline);
+      const { known, unregistered } = await visiblePipelines(db, config);
       // Called only for the error that it throws when the database knows no pipeline.
-      if (known.length + unregistered.length === 0) await registeredPipelines(db, config, options.pipeline);
+      if (known.length + unregistered.length === 0) await registeredPipelines(db, config);
       for (const health of known)
         reports.push(await readReport(db, health, period, options.json ? MOST_IN_JSON : MOST_IN_TEXT));
       return unregistered;
     }),
   );
-  const kept = unregistered.length === 0 && reports.every(({ verdict }) => verdict === 'kept');
+  const estate = sumUp(reports, unregistered.length);
+  const { verdict, totals, shown, onlyNamed } = estate;
+  const kept = verdict === 'kept';
   if (!kept) process.exitCode = CHECK_FAILED;
   const sections = [
-    ...reports.map((each) => describe(options, each)),
+    reports.length + unregistered.length > 1 ? [estateHeadline(estate), ...indented(table(estateFacts(estate)))] : [],
+    ...shown.map((each) => describe(options, each)),
+    onlyNamed.length > 0
+      ? [`Also not kept: ${someNames(onlyNamed)}. For one in full, add --pipeline NAME; for all, --json.`]
+      : [],
     ...unregistered.map((pipeline) => describeUnregistered(options, pipeline)),
   ];
   printResult(
     options,
-    { kept, pipelines: reports.map((each) => asJson(options, each)), neverRun: unregistered },
-    sections.flatMap((lines, place) => (place > 0 ? ['', ...lines] : lines)),
+    { kept, verdict, totals, pipelines: reports.map((each) => asJson(options, each)), neverRun: unregistered },
+    paragraphs(sections),
   );
 }

@@ -27,7 +27,6 @@ export async function monitor(options: Options): Promise<void> {
   const { runMonitor } = await import('../lib/web/server.js');
   const source = {
     config: await configOf(options),
-    only: options.pipeline,
     formatCommand: (args: readonly string[]) => nextCommand(flagsForReaders(options), args),
   };
   await runMonitor(source, parseAddress(options.listen), stopSignal());

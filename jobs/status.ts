@@ -1,6 +1,7 @@
 import { withDatabase } from '../lib/db/database.js';
 import { hasSchema } from '../lib/db/migrations.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
+import { describeAction } from '../lib/status/actions.js';
 import { describeFeed } from '../lib/status/feed-problems.js';
 import { isFleet } from '../lib/status/fleet.js';
 import { describeWatch, type Wording } from '../lib/status/problems.js';
@@ -10,6 +11,7 @@ import {
   blankStatus,
   headline,
   type Issue,
+  isHealthy,
   issuesOf,
   NO_PIPELINE,
   type PipelineStatus,
@@ -52,12 +54,16 @@ function wordingLines(options: CommonOptions, label: string, { cause, next }: Wo
   return [`${indent}${label}: ${cause}`, ...stepLines(options, next, `${indent}  `)];
 }
 
-const issueBlocks = (options: CommonOptions, issues: Issue[]) =>
-  withoutRepeatedSteps(issues).map((issue) => wordingLines(options, issue.isProblem ? 'Problem' : 'Note', issue, '  '));
+const labelOf = ({ isWarning }: Wording) => (isWarning ? 'Warning' : 'Note');
 
-function inFull(options: CommonOptions, statuses: PipelineStatus[]): string[][] {
+const issueBlocks = (options: CommonOptions, issues: Issue[]) =>
+  withoutRepeatedSteps(issues).map((issue) =>
+    wordingLines(options, issue.isProblem ? 'Problem' : labelOf(issue), issue, '  '),
+  );
+
+function inFull(options: CommonOptions, { statuses, remarks }: Status): string[][] {
   return [
-    statuses.length > 1 ? [headline(statuses)] : [],
+    statuses.length > 1 ? [headline(statuses, remarks)] : [],
     ...worstFirst(statuses).flatMap((status) => {
       const { pipeline, state, health } = status;
       return [
@@ -68,9 +74,9 @@ function inFull(options: CommonOptions, statuses: PipelineStatus[]): string[][] 
   ];
 }
 
-function atAGlance(options: CommonOptions, statuses: PipelineStatus[]): string[][] {
+function atAGlance(options: CommonOptions, { statuses, remarks }: Status): string[][] {
   return [
-    [headline(statuses), gapsLine(statuses.flatMap(({ health }) => health ?? []))],
+    [headline(statuses, remarks), gapsLine(statuses.flatMap(({ health }) => health ?? []))],
     ...sharedCauses(statuses).map(({ pipelines, concerns }) => [
       ...groupHeading(pipelines, statuses.length),
       ...issueBlocks(options, concerns).flat(),
@@ -79,21 +85,32 @@ function atAGlance(options: CommonOptions, statuses: PipelineStatus[]): string[]
   ];
 }
 
-function describe(options: CommonOptions, { statuses, remarks }: Status): string[] {
+function actionLines({ actions, statuses }: Status): string[] {
+  const lines = actions.map((each) => {
+    const { actedAt, actor, reason } = each;
+    return `  ${formatTime(actedAt)}  ${actor}: ${describeAction(each, statuses.length)}${reason ? `: ${reason}` : ''}`;
+  });
+  return lines.length > 0 ? ['Latest actions (UTC)', ...lines] : [];
+}
+
+function describe(options: CommonOptions, status: Status): string[] {
+  const { statuses, remarks } = status;
   return paragraphs([
-    ...(isFleet(statuses) ? atAGlance(options, statuses) : inFull(options, statuses)),
+    ...(isFleet(statuses) ? atAGlance(options, status) : inFull(options, status)),
     statuses.length === 0 ? wordingLines(options, 'NEVER RUN', NO_PIPELINE) : [],
-    ...remarks.map((remark) => wordingLines(options, 'Note', remark)),
+    ...remarks.map((remark) => wordingLines(options, labelOf(remark), remark)),
+    actionLines(status),
   ]);
 }
 
-function asJson(options: CommonOptions, { pipeline, state, health, problems, remarks }: PipelineStatus) {
+function asJson(options: CommonOptions, status: PipelineStatus) {
+  const { pipeline, health, problems, remarks } = status;
   const withCommands = ({ cause, next }: Wording) => ({ cause, next: stepsAsJson(options, next) });
   return {
     pipeline,
-    healthy: state === 'healthy',
+    healthy: isHealthy(status),
     problems: problems.map((each) => ({ problem: each.problem, ...withCommands(each) })),
-    notes: remarks.map(withCommands),
+    notes: remarks.map((each) => ({ ...withCommands(each), warning: each.isWarning ?? false })),
     watermark: health?.watermark ? new Date(health.watermark) : null,
     maxIntervalSeconds: health ? health.maxInterval / 1000 : null,
     fullEverySeconds: health?.layout ? health.fullEvery / 1000 : null,
@@ -105,11 +122,12 @@ function asJson(options: CommonOptions, { pipeline, state, health, problems, rem
 export default async function status(options: CommonOptions): Promise<void> {
   const config = await configOf(options);
   const status = await withDatabase(config, async (db) =>
-    (await hasSchema(db)) ? readStatus(db, config, options.pipeline, commandFormat(options)) : blankStatus(config),
+    (await hasSchema(db)) ? readStatus(db, config, commandFormat(options)) : blankStatus(config),
   );
   const { statuses, quarantined } = status;
   const healthy = areHealthy(statuses);
   const pipelines = statuses.map((status) => asJson(options, status));
-  printResult(options, { healthy, pipelines, quarantined }, describe(options, status));
+  const actions = status.actions.map((action) => ({ ...action, actedAt: new Date(action.actedAt) }));
+  printResult(options, { healthy, pipelines, quarantined, actions }, describe(options, status));
   if (!healthy) process.exitCode = CHECK_FAILED;
 }

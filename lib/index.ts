@@ -10,8 +10,8 @@ export interface ReconcileOptions extends RunOptions {
   config?: string;
   /** Settings by name, spelt as in that file. They beat the environment, which beats the file. */
   settings?: Record<string, string | number | boolean | string[]>;
-  /** Only the pipeline of this name. */
-  pipeline?: string;
+  /** Only the pipelines of these names, which may hold `*`. */
+  pipeline?: string | string[];
 }
 
 /** What `bucket-reconciler reconcile` does. It resolves even when a pipeline failed: look at each summary's `ok`. */

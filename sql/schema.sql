@@ -83,6 +83,12 @@ CREATE TABLE reconciler.pipeline (
   deployment_ids text[] NOT NULL DEFAULT '{}'::text[],
   -- One of those events has matched a listed object, or an operator was asked.
   deployment_checked boolean NOT NULL DEFAULT false,
+  -- For a pattern's member whose bucket was made while the pattern was in force. Before this, nothing could be lost.
+  bucket_created_at timestamptz,
+  -- Events that were recorded before this may have been deleted.
+  ledger_pruned_before timestamptz,
+  -- The time of the oldest event that `record` has read from a file.
+  imported_from timestamptz,
   UNIQUE (name),
   PRIMARY KEY (id),
   CHECK (event_keys = ANY (ARRAY['encoded', 'raw'])),
@@ -821,6 +827,11 @@ CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency inte
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
+-- Whether a gap stayed unsent, or still does, for longer than allowed since it was opened.
+CREATE OR REPLACE FUNCTION reconciler.is_overdue(opened_at timestamptz, sent_at timestamptz[], closed_at timestamptz, allowed interval)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN coalesce(sent_at[1], closed_at, now()) - opened_at > allowed;
+
 -- Whether an event was really due for a gap, so that it counts as a loss or an announcement. A drill drops its event on
 -- purpose, and no event was due for a replica or for a write that the bucket's rule leaves out.
 CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
@@ -1009,13 +1020,21 @@ BEGIN
   -- Update the gaps first. The lock on a gap's row serialises the recording of its original and its re-emit, so that
   -- whichever comes second sees the other in the ledger below.
   FOR hit IN
-    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
-      bool_or(NOT e."fromListing") AS has_original
+    SELECT m.id, bool_or((e."fromListing" OR is_rebuilt) AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing" AND NOT is_rebuilt) AS has_original
     FROM unnest(batch) e
     CROSS JOIN LATERAL (
       SELECT * FROM reconciler.gap WHERE (pipeline_id, key, version_id) = (pipeline, e.key, e."versionId") OFFSET 0
     ) m
+    -- A consumer may build its record of a re-emit from a few fields, and leave out our marker. Such a record has no
+    -- sequencer, or ours.
+    CROSS JOIN LATERAL (
+      SELECT CASE WHEN recorder <> 'consumer' OR e."fromListing" OR reconciler.from_millis(e."eventTime") < m.written_at THEN false ELSE EXISTS (
+        SELECT FROM reconciler.outbox o WHERE o.gap_id = m.id AND o.message IS NOT NULL AND e.sequencer IN ('', o.sequencer) OFFSET 0
+      ) END AS is_rebuilt
+    ) rebuilt
     WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
+      WHEN is_rebuilt THEN true
       WHEN e."fromListing"
       THEN m.written_at = reconciler.from_millis(e."eventTime")
         -- A consumer must take the lock even if the gap was already closed when the sink accepted the re-emit.
@@ -1240,14 +1259,14 @@ CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 20;
 
--- Whether the promise was kept in some period.
+-- Whether the promise was kept in some period. `breaches` counts the losses that were found or sent too late.
 CREATE OR REPLACE FUNCTION reconciler.verdict(breaches bigint, in_doubt bigint, is_checked boolean) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN breaches > 0 THEN 'broken' WHEN in_doubt > 0 OR NOT is_checked THEN 'unproven' ELSE 'kept' END;
 
 -- The spans of write times for which the absence of a breach proves nothing. Spans with different reasons may overlap.
 CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
-SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
+SELECT p.name AS pipeline, s.reason, existing.starts_at, s.ends_at
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
 -- Cap the watermark by the database's clock, in case the store's clock runs ahead.
@@ -1268,17 +1287,18 @@ CROSS JOIN LATERAL (
   SELECT 'assumed', (a.detail ->> 'from')::timestamptz, (a.detail ->> 'to')::timestamptz
   FROM reconciler.operator_action a WHERE a.pipeline_id = p.id AND a.action = 'assume delivered'
 ) s (reason, starts_at, ends_at)
-WHERE s.starts_at < s.ends_at;
+CROSS JOIN LATERAL (SELECT greatest(s.starts_at, p.bucket_created_at) AS starts_at) existing
+WHERE existing.starts_at < s.ends_at;
 
 -- One row for each pipeline and day, up to the watermark or to max_interval ago, whichever is later. A query's
 -- condition on `day` limits which days are read.
 CREATE OR REPLACE VIEW reconciler.daily_report AS
-SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
-  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches + l.overdue, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements, l.overdue
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (
   SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
-    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    coalesce(p.bucket_created_at, min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage')) AS since,
     greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
   FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
 ) known
@@ -1294,6 +1314,9 @@ CROSS JOIN LATERAL (
     count(*) FILTER (
       WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
+    count(*) FILTER (
+      WHERE reconciler.is_overdue(coalesce(g.reopened_at, g.detected_at), g.sent_at, g.closed_at, g.max_interval)
+    ) AS overdue,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))

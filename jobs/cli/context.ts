@@ -1,7 +1,9 @@
 import { userInfo } from 'node:os';
+import { chooseNames, meansSeveral } from '../../lib/config/choose.js';
 import { ALL_SETTINGS, trimAwsCredentials } from '../../lib/config/layers.js';
-import { loadConfig, onePipeline } from '../../lib/config/load.js';
-import type { Config } from '../../lib/config/pipeline.js';
+import { allPipelines, loadConfig, onePipeline } from '../../lib/config/load.js';
+import { isPipeline } from '../../lib/config/patterns.js';
+import type { Config, Configured, Pipeline } from '../../lib/config/pipeline.js';
 import { httpUrl } from '../../lib/config/values.js';
 import type { Database } from '../../lib/db/database.js';
 import { ensureSchema } from '../../lib/db/migrations.js';
@@ -12,24 +14,26 @@ import { registeredPipelines } from '../../lib/pipelines/visible.js';
 import { controllerUnder } from '../../lib/support/concurrency.js';
 import { Stopped, UsageError } from '../../lib/support/errors.js';
 import type { FormatCommand } from '../../lib/support/text.js';
-import { commandLine, type Step } from '../../lib/support/text.js';
+import { commandLine, type Step, someNames } from '../../lib/support/text.js';
 
 /** The flags that every command has. */
 export interface CommonOptions {
   config?: string;
-  pipeline?: string;
+  pipeline?: string[];
   set?: string[];
   json?: boolean;
 }
 
-/** Parses the --set flags. If a name is repeated, its last value wins. */
 function settingsIn(set: readonly string[]): Record<string, string> {
-  const pairs = set.map((pair) => {
+  const settings = new Map<string, string>();
+  for (const pair of set) {
     const at = pair.indexOf('=');
     if (at < 1) throw new UsageError('--set takes NAME=VALUE, such as --set maxInterval=15m');
-    return [pair.slice(0, at), pair.slice(at + 1)];
-  });
-  return Object.fromEntries(pairs);
+    const [name, value] = [pair.slice(0, at), pair.slice(at + 1)];
+    if ((settings.get(name) ?? value) !== value) throw new UsageError(`--set gives ${name} two values: keep one`);
+    settings.set(name, value);
+  }
+  return Object.fromEntries(settings);
 }
 
 /** `more` holds the settings that come from the command's own flags, such as --grace. */
@@ -79,22 +83,46 @@ export function wholeNumber(text: string, flag: string): number {
   throw new UsageError(`${flag} is ${JSON.stringify(text)}: expected a whole number above zero`);
 }
 
-/** Finds the one pipeline that an operator's action applies to. This works with only DATABASE_URL configured. */
-export async function targetPipeline(
-  db: Database,
-  config: Config,
-  named: string | undefined,
-): Promise<{ id: number; name: string }> {
+/** The pipelines that an operator's action applies to: the only one, or the chosen. It needs no setting but DATABASE_URL. */
+export async function targetPipelines(db: Database, config: Config): Promise<{ id: number; name: string }[]> {
   await ensureSchema(db, config);
   if (config.pipelines.length === 0) {
-    const names = (await registeredPipelines(db, config, named)).map(({ pipeline }) => pipeline);
-    if (names.length > 1)
-      throw new UsageError(`there are several pipelines: choose one of ${names.join(', ')} with --pipeline`);
-    return (await findPipeline(db, { name: names[0] as string })) as PipelineState;
+    const names = (await registeredPipelines(db, config)).map(({ pipeline }) => pipeline);
+    if (names.length > 1 && !config.chosen)
+      throw new UsageError(
+        `there are several pipelines: choose among ${someNames(names)} with --pipeline, or all with --pipeline '*'`,
+      );
+    return Promise.all(names.map(async (name) => (await findPipeline(db, { name })) as PipelineState));
   }
-  const pipeline = onePipeline({ ...config, pipelines: await withRegisteredMembers(db, config.pipelines) });
-  return (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name };
+  const targets = [];
+  for (const pipeline of actedOn(config, await withRegisteredMembers(db, config.pipelines)))
+    targets.push(
+      (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name },
+    );
+  return targets;
 }
+
+/** Several pipelines are changed at once only if `--pipeline` says so. `members` are the entries with their patterns expanded. */
+export function actedOn(config: Config, members: Configured[]): Pipeline[] {
+  if (!meansSeveral(config.chosen)) return [onePipeline({ ...config, pipelines: members })];
+  const pipelines = members.filter(isPipeline);
+  chooseNames(
+    config.chosen,
+    pipelines.map(({ name }) => name),
+  );
+  return pipelines;
+}
+
+/** Like `actedOn`, for a command that asks the store which buckets a pattern has. */
+export async function actedOnInStore(config: Config): Promise<Pipeline[]> {
+  const { pipelines, chosen } = config;
+  const { listMembers } = await import('../../lib/pipelines/discover.js');
+  return actedOn(config, meansSeveral(chosen) ? await listMembers(allPipelines(config)) : pipelines);
+}
+
+/** The JSON of one pipeline stands alone, unless `--pipeline` could have meant several. */
+export const resultOf = ({ pipeline }: CommonOptions, results: object[]) =>
+  meansSeveral(pipeline) ? { pipelines: results } : results[0];
 
 /**
  * Strips the user, password and query. Requests to stores, queues and streams are signed with keys, so the URL still

@@ -1,4 +1,6 @@
+import type { Database } from '../../lib/db/database.js';
 import type { GapFilter } from '../../lib/db/reports/gap-search.js';
+import type { PipelineHealth } from '../../lib/db/reports/health.js';
 import { GAP_STATES, type GapState, WITHHELD } from '../../lib/model/gap-states.js';
 import { UsageError } from '../../lib/support/errors.js';
 import { parseTime } from '../../lib/support/parse-time.js';
@@ -48,4 +50,11 @@ export function gapFilterOf(options: GapFilterOptions, allowed: readonly GapStat
     breached: options.breached,
     ...spanOf(options),
   };
+}
+
+/** The filter for these pipelines, with its prefix read as the user meant it. */
+export async function withTypedPrefix(db: Database, filter: GapFilter, all: PipelineHealth[]) {
+  const { readTypedPrefix } = await import('../../lib/explain/typed-prefix.js');
+  const { prefix, pipelines } = await readTypedPrefix(db, filter.prefix ?? '', all);
+  return { ...filter, prefix: prefix || undefined, pipelines: pipelines.map(({ pipeline }) => pipeline) };
 }

@@ -51,3 +51,15 @@ export const refuseWithout =
   };
 
 export const ZONE_HOOK = ['preAction', refuseWithout(['tz'], 'from', 'to')] as const;
+
+/** Refuses a second value for any flag of these commands that takes only one. The first would be dropped in silence. */
+export function refuseRepeatedFlags(command: Command): void {
+  for (const option of command.options.filter(({ required, parseArg }) => required && !parseArg)) {
+    let earlier: string | undefined;
+    command.on(`option:${option.name()}`, (value: string) => {
+      if (value !== (earlier ?? value)) command.error(`error: ${option.long} takes one value, but is given twice`);
+      earlier = value;
+    });
+  }
+  command.commands.forEach(refuseRepeatedFlags);
+}

@@ -8,6 +8,7 @@ import {
   KEYS_ENCODED_FLAG,
   REASON_FLAG,
   refuseEarlyFlags,
+  refuseRepeatedFlags,
   refuseWithout,
   withGapFilter,
   ZONE_FLAG,
@@ -36,7 +37,7 @@ function command(usage: string, description: string, load: Load, parent = progra
     .command(usage)
     .description(description)
     .option('-c, --config <file>', 'YAML file of settings')
-    .option('-p, --pipeline <name>', 'only this pipeline')
+    .option('-p, --pipeline <name>', 'only this pipeline; may be repeated, and may hold *', asList)
     .option('--set <name=value>', 'any setting; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
     .action(async (...parameters) => (await load()).default(...(parameters.slice(0, -1) as never[])));
 }
@@ -155,6 +156,8 @@ command(
   () => import('../status.js'),
 ).option(...JSON_FLAG);
 
+const DRY_ACTION_FLAG = ['--dry-run', 'count the gaps that would change; change nothing'] as const;
+
 const gaps = command(
   'gaps',
   'list lost notifications, the last found first; retry or dismiss them',
@@ -163,6 +166,7 @@ const gaps = command(
 withGapFilter(gaps, 'any of open, sent, repaired, late, superseded, exhausted, dismissed')
   .option('--limit <rows>', 'at most this many; by default 50 in a table on a terminal, and otherwise all')
   .addOption(new Option('--csv', 'print the result as CSV').conflicts('json'))
+  .addOption(new Option('--summary', 'count the gaps by pipeline, prefix and time instead').conflicts(['csv', 'limit']))
   .option(...JSON_FLAG)
   .hook('preSubcommand', refuseEarlyFlags);
 
@@ -175,6 +179,7 @@ withGapFilter(
   ),
   'any of exhausted, dismissed, sent; by default exhausted',
 )
+  .option(...DRY_ACTION_FLAG)
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
@@ -188,7 +193,8 @@ withGapFilter(
   ),
   'any of open, sent, exhausted; by default all three',
 )
-  .requiredOption(...REASON_FLAG)
+  .option(...DRY_ACTION_FLAG)
+  .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
@@ -323,3 +329,5 @@ command('prune', 'delete what is past keepLedger and keepEvidence, and that no r
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
+
+refuseRepeatedFlags(program);

@@ -1,17 +1,9 @@
 import { UsageError } from '../support/errors.js';
 import { someNames } from '../support/text.js';
+import { chooseEntries } from './choose.js';
 import { ALL_SETTINGS, CONFIG_VARIABLE, environmentLayer, type Layer, mappingLayer, variableOf } from './layers.js';
 import { splitPrefix } from './layout.js';
-import {
-  BUCKET,
-  bucketsOf,
-  entryNamed,
-  isPattern,
-  MAY_NAME_BUCKET,
-  placesOf,
-  type Template,
-  toConfigured,
-} from './patterns.js';
+import { BUCKET, bucketsOf, isPattern, MAY_NAME_BUCKET, placesOf, type Template, toConfigured } from './patterns.js';
 import type { Config, Configured, Pipeline } from './pipeline.js';
 import { checkTemplate, refuseSinkAsFeed } from './rules.js';
 import {
@@ -29,8 +21,8 @@ interface ConfigSources {
   env?: NodeJS.ProcessEnv;
   /** Settings that beat the environment and the file. */
   overrides?: Record<string, unknown>;
-  /** Keep only the pipeline of this name. */
-  pipeline?: string;
+  /** Keep only the pipelines of these names, which may hold `*`. */
+  pipeline?: string | string[];
 }
 
 /** Overriding one of these for all pipelines would silently point them at the same objects or the same destination. */
@@ -52,7 +44,9 @@ export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: C
   const { bucket } = resolve(PIPELINE_SETTINGS, shared);
   const layers = entries.length > 0 ? entries.map((entry) => ({ ...top, ...entry, ...above })) : bucket ? [shared] : [];
   const configured = toEntries(layers);
-  return { ...resolve(PROCESS_SETTINGS, shared), configured, pipelines: select(configured, pipeline) };
+  requireUniqueNames(configured);
+  const chosen = pipeline === undefined ? undefined : [...new Set([pipeline].flat())];
+  return { ...resolve(PROCESS_SETTINGS, shared), configured, chosen, pipelines: chooseEntries(chosen, configured) };
 }
 
 async function fileLayers(path: string): Promise<{ top: Layer; entries: Layer[] }> {
@@ -105,6 +99,7 @@ function toTemplate(layer: Layer, index: number): Template {
       ...withoutEvents,
       removalGrace: values.grace,
       name: values.name ?? BUCKET,
+      isModeSet: layer.mode !== undefined,
       feed,
     },
     place,
@@ -123,14 +118,10 @@ function toEntries(layers: Layer[]): Configured[] {
   return entries;
 }
 
-function select(pipelines: Configured[], wanted: string | undefined): Configured[] {
+function requireUniqueNames(pipelines: Configured[]): void {
   const names = pipelines.map(({ name }) => name);
   const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated) throw new UsageError(`two pipelines are named ${repeated}: give each its own name`);
-  if (wanted === undefined || pipelines.length === 0) return pipelines;
-  const chosen = entryNamed(pipelines, wanted);
-  if (!chosen) throw new UsageError(`no pipeline is named ${wanted}: choose one of ${someNames(names)}`);
-  return [chosen];
 }
 
 /** A setting that only some commands need is demanded where it is used. */
@@ -152,7 +143,9 @@ export function onePipeline(config: Config): Pipeline {
   const only = required(config.pipelines[0], 'bucket');
   if (config.pipelines.length > 1 || isPattern(only)) {
     const names = someNames(config.pipelines.map(({ name }) => name));
-    throw new UsageError(`several pipelines are configured: choose one of ${names} with --pipeline`);
+    throw new UsageError(
+      `several pipelines are configured: choose among ${names} with --pipeline, or all with --pipeline '*'`,
+    );
   }
   return only;
 }

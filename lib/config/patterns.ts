@@ -124,6 +124,14 @@ export function pipelineNamed(entries: readonly Configured[], name: string): Pip
   );
 }
 
+/** Whether a pipeline is a member of this entry, which may be a pattern that `--pipeline` has narrowed. */
+export const isMemberOf = (pipeline: Pipeline, entry: Configured) =>
+  isPattern(entry) && entry.memberNamed(pipeline.name) === pipeline;
+
+/** Whether an entry is among these, itself or as a pattern's member. */
+export const isAmong = (entry: Configured, entries: readonly Configured[]) =>
+  entries.some((other) => other === entry || (isPipeline(entry) && isMemberOf(entry, other)));
+
 /** Replaces each pattern with its members among these buckets. */
 export function membersAmong(entries: readonly Configured[], buckets: Iterable<string>): Pipeline[] {
   const sorted = [...new Set(buckets)].sort();

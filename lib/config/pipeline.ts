@@ -17,6 +17,8 @@ export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, '
   grace: number;
   /** How long a key must stay absent before its removal is inferred. It is always the setting `grace`. */
   removalGrace: number;
+  /** Without the setting `mode`, a command other than `reconcile` has that of the scheduled job. */
+  isModeSet?: boolean;
 }
 
 /** How to ask the application's table. */
@@ -61,6 +63,8 @@ export interface Config extends ValuesOf<typeof PROCESS_SETTINGS> {
   pipelines: Configured[];
   /** All entries, including those that `--pipeline` left out of `pipelines`. */
   configured: Configured[];
+  /** The values of `--pipeline`, if it was given. */
+  chosen?: string[] | undefined;
 }
 
 export const PIPELINE_LABELS = ['pipeline', 'minio_instance', 'target_id'] as const;

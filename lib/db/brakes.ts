@@ -18,10 +18,13 @@ export interface Brakes {
   removals: Problem | null;
   /** An operator has allowed the pipeline to send, although the bucket has no rule for its target. */
   sendsUnsubscribed: boolean;
+  /** The scheduled job's mode is observe. */
+  observes: boolean;
 }
 
 export const brakesOf = (pipelineId: RawBuilder<unknown> | number) => sql<Brakes>`(
-  SELECT json_build_object('pause', pause_reason, 'flood', hold, 'removals', removals_hold, 'sendsUnsubscribed', sends_unsubscribed)
+  SELECT json_build_object('pause', pause_reason, 'flood', hold, 'removals', removals_hold, 'sendsUnsubscribed', sends_unsubscribed,
+    'observes', mode = 'observe')
   FROM reconciler.pipeline WHERE id = ${pipelineId}
 )`;
 

@@ -192,6 +192,23 @@ export async function readFirstEvents(db: Database, pipelineIds: number[]): Prom
   return Object.fromEntries(firsts.map(({ kind, time }) => [kind, time]));
 }
 
+/** Notes how far back a file's events reach. */
+export async function noteImport(db: Database, name: string, oldest: number): Promise<void> {
+  await sql`
+    UPDATE reconciler.pipeline SET imported_from = ${timestamp(oldest)}
+    WHERE name = ${name} AND (imported_from > ${timestamp(oldest)}) IS NOT FALSE`.execute(db);
+}
+
+/** The time of the ledger's first original event, or of an older one from a file. Infinity if it has had none. */
+export async function oldestEventTime(db: Database, pipelineId: number): Promise<number> {
+  const oldest = sql<{ time: number | null }>`
+    SELECT ${millis('min(event_time)')} AS time FROM (
+      SELECT event_time FROM reconciler.first_event WHERE pipeline_id = ${pipelineId} AND event_time > 'epoch'
+      UNION ALL SELECT imported_from FROM reconciler.pipeline WHERE id = ${pipelineId}
+    ) times`;
+  return (await row(db, oldest)).time ?? Infinity;
+}
+
 /** Null when no consumer, import or table has recorded anything after `since`. */
 export async function lastRecordByConsumer(db: Database, pipelineId: number, since: Date): Promise<number | null> {
   const { last } = await db

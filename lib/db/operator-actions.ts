@@ -1,8 +1,9 @@
+import { sql } from 'kysely';
 import { type GapState, UNFINISHED } from '../model/gap-states.js';
 import { Failure } from '../support/errors.js';
-import { type Database, transaction } from './database.js';
+import { type Database, rows, transaction } from './database.js';
 import { deleteFeeds } from './feeds.js';
-import { NOW, stateIn } from './fragments.js';
+import { millis, NOW, stateIn } from './fragments.js';
 import { type GapFilter, matchingGaps } from './reports/gap-search.js';
 import { forgetUnusedCheckpoints } from './stream-checkpoints.js';
 
@@ -84,4 +85,27 @@ export function retireFeeds(db: Database, pipelines: string[], operator: Operato
     for (const { id, source } of retired) await logAction(tx, id, 'retire feed', operator, { sink: source });
     return retired;
   });
+}
+
+export interface OperatorAction {
+  pipeline: string | null;
+  actedAt: number;
+  actor: string;
+  action: string;
+  reason: string | null;
+  /** How many gaps it changed, if it is about gaps. */
+  gaps: number | null;
+}
+
+/** What people have done to these pipelines, or to none, in the last 30 days. Newest first. */
+export function latestActions(db: Database, pipelines: readonly string[], limit: number): Promise<OperatorAction[]> {
+  return rows(
+    db,
+    sql<OperatorAction>`
+      SELECT pipeline, ${millis('acted_at')} AS "actedAt", actor, action, reason,
+        CASE WHEN action LIKE 'gaps %' THEN (detail ->> 'gaps')::bigint END AS gaps
+      FROM reconciler.operator_actions
+      WHERE (pipeline = ANY (${pipelines}::text[]) OR pipeline IS NULL) AND actor <> 'bucket-reconciler' AND acted_at > now() - interval '30 days'
+      ORDER BY id DESC LIMIT ${limit}`,
+  );
 }

@@ -1,9 +1,9 @@
 import { sql } from 'kysely';
-import { isPattern } from '../config/patterns.js';
+import { isMemberOf, isPattern } from '../config/patterns.js';
 import type { Configured, Pattern, Pipeline } from '../config/pipeline.js';
 import { filterOf } from '../model/filter.js';
 import type { Database } from './database.js';
-import { filterColumns, NOW } from './fragments.js';
+import { filterColumns, NOW, timestamp } from './fragments.js';
 
 // What the database knows of patterns and their members.
 
@@ -47,7 +47,7 @@ export async function registeredMembers(db: Database, pipelines: readonly Config
 export async function withRegisteredMembers(db: Database, pipelines: readonly Configured[]): Promise<Configured[]> {
   const members = await registeredMembers(db, pipelines);
   return pipelines.flatMap((each) => {
-    const own = members.filter(({ pipeline }) => pipeline.pattern === each);
+    const own = members.filter(({ pipeline }) => isMemberOf(pipeline, each));
     return [...own.map(({ pipeline }) => pipeline), ...(own.every(({ isDeleted }) => isDeleted) ? [each] : [])];
   });
 }
@@ -71,6 +71,25 @@ export async function noteBucketDeleted(db: Database, name: string): Promise<voi
     .where('name', '=', name)
     .where('bucket_deleted_at', 'is', null)
     .execute();
+}
+
+/**
+ * Notes when a new member's bucket was made, if that was within its coverage. AWS also moves that date when a bucket's policy
+ * changes, so there it counts only if an earlier turn has found the pattern's other buckets without this one.
+ */
+export async function noteBucketCreated(
+  db: Database,
+  id: number,
+  createdAt: number,
+  isDateSure: boolean,
+): Promise<void> {
+  await sql`
+    UPDATE reconciler.pipeline p SET bucket_created_at = least(${timestamp(createdAt)}, now())
+    WHERE id = ${id} AND bucket_created_at IS NULL
+      AND ${timestamp(createdAt)} > (SELECT min(since) FROM reconciler.coverage WHERE pipeline_id = p.id)
+      AND (${isDateSure} OR EXISTS (SELECT FROM reconciler.pipeline WHERE pattern = p.pattern AND last_full_at < ${timestamp(createdAt)}))`.execute(
+    db,
+  );
 }
 
 export async function isBucketDeleted(db: Database, name: string): Promise<boolean> {

@@ -21,7 +21,7 @@ export interface Served {
   settings: Partial<SharedSettings>;
   /** The source that the process reads as the feed. */
   source?: string | undefined;
-  /** Why `watch` receives no events from the store. Empty while its stream works. */
+  /** What is going wrong with a relay's sends, or why `watch` receives no events. For `watch` it is empty while its stream works. */
   problem?: string | undefined;
 }
 

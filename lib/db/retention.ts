@@ -129,9 +129,10 @@ export async function deleteGaps(db: Database, { evidence }: Cutoffs, doomed: Cl
 }
 
 /** Call this before deleting anything, so that no report mistakes a pruned period for a period without losses. */
-export async function notePrune(db: Database, { pipelineId, evidence }: Cutoffs): Promise<void> {
+export async function notePrune(db: Database, { pipelineId, evidence, ledger }: Cutoffs): Promise<void> {
   await db
     .updateTable('reconciler.pipeline')
+    .set({ ledger_pruned_before: sql`greatest(ledger_pruned_before, ${timestamp(ledger)})` })
     .set({ pruned_before: sql`greatest(pruned_before, ${timestamp(evidence)})` })
     .where('id', '=', pipelineId)
     .execute();

@@ -263,6 +263,7 @@ export interface ReconcilerPattern {
 
 export interface ReconcilerPipeline {
   bucket: string;
+  bucket_created_at: Date | null;
   bucket_deleted_at: Date | null;
   buckets_error: string | null;
   checked_filter: unknown | null;
@@ -280,9 +281,11 @@ export interface ReconcilerPipeline {
   has_successor: Generated<boolean>;
   hold: unknown | null;
   id: Generated<number>;
+  imported_from: Date | null;
   infers_removals: Generated<boolean>;
   key_offset_minutes: number | null;
   last_full_at: Date | null;
+  ledger_pruned_before: Date | null;
   max_interval: unknown;
   minio_instance: Generated<string>;
   minio_target: Generated<string>;

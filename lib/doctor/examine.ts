@@ -35,7 +35,7 @@ const SKEW_WARNING_MS = 5000;
 const SKEW_FAILURE_MS = 300_000;
 
 const USUAL_SCHEDULE_MS = 300_000;
-/** Runs that start closer together than this are taken as manual, since a CronJob starts at most one a minute. */
+/** Unsteady runs that start closer together than this are taken as manual, since a CronJob starts at most one a minute. */
 const SHORTEST_SCHEDULE_MS = 50_000;
 const INTERVALS_NEEDED = 3;
 
@@ -62,12 +62,16 @@ export function checkClocks(leads: { store: number | undefined; database: number
 
 /** The median interval between runs, which an outage or a manual run does not distort. */
 function measuredSchedule(runs: readonly RunTiming[]): number | undefined {
-  const intervals = runs
+  const all = runs
     .slice(1)
     .map(({ startedAt }, index) => (runs[index]?.startedAt ?? 0) - startedAt)
-    .filter((interval) => interval >= SHORTEST_SCHEDULE_MS)
     .sort((a, b) => a - b);
-  return intervals.length >= INTERVALS_NEEDED ? intervals[Math.floor(intervals.length / 2)] : undefined;
+  const median = (intervals: number[]) => intervals[Math.floor(intervals.length / 2)] as number;
+  // Runs by hand do not keep a steady beat, and those of `reconcile --every` do, however short it is.
+  const steady = all.filter((interval) => Math.abs(interval - median(all)) <= median(all) / 10);
+  if (steady.length > INTERVALS_NEEDED && steady.length > all.length / 2) return median(steady);
+  const long = all.filter((interval) => interval >= SHORTEST_SCHEDULE_MS);
+  return long.length >= INTERVALS_NEEDED ? median(long) : undefined;
 }
 
 /** At worst a write just misses one run's window, waits for the next run, and is listed last. `runs` are newest first. */

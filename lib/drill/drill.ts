@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { allPipelines } from '../config/load.js';
-import { isPattern } from '../config/patterns.js';
+import { isMemberOf, isPattern } from '../config/patterns.js';
 import type { Config, Pipeline } from '../config/pipeline.js';
 import {
   type CanaryGap,
@@ -262,7 +262,7 @@ export function drillAll(config: Config, options: DrillOptions): Promise<DrillRe
       isDeleted ? [] : pipeline,
     );
     const pipelines = configured.flatMap((each) => {
-      const own = members.filter(({ pattern }) => pattern === each);
+      const own = members.filter((member) => isMemberOf(member, each));
       if (own.length > 0) return own;
       if (isPattern(each)) throw neverRun(each.name);
       return each;

@@ -21,7 +21,7 @@ interface Halt {
 
 /** The brake that stops all sending just now, if one does. No brake stops detection. */
 export async function currentBrake({ db, pipeline, pipelineId, scope }: Job): Promise<Halt | undefined> {
-  const { pause, flood, sendsUnsubscribed } = await readBrakes(db, pipelineId);
+  const { pause, flood, sendsUnsubscribed, observes } = await readBrakes(db, pipelineId);
   const lacksRule = scope.rules.state === 'unsubscribed' && !sendsUnsubscribed;
   const because = flood ?? (lacksRule ? { code: 'no_rule' } : undefined);
   if (because)
@@ -29,6 +29,7 @@ export async function currentBrake({ db, pipeline, pipelineId, scope }: Job): Pr
   if (await cannotSeeReturns(db, pipeline)) return { kind: 'hold', problem: { code: 'returns_hidden' } };
   if (pause !== null) return { kind: 'pause', problem: { code: 'paused', pipeline: pipeline.name, pause } };
   if (pipeline.mode === 'observe') return { kind: 'pause', problem: { code: 'observing' } };
+  if (observes && !pipeline.isModeSet) return { kind: 'pause', problem: { code: 'job_observing' } };
   return undefined;
 }
 

@@ -3,6 +3,7 @@ import { sinkName } from '../config/sinks.js';
 import { ApplicationTable } from '../db/application-table.js';
 import { alignCoverage } from '../db/coverage.js';
 import type { Database } from '../db/database.js';
+import { noteBucketCreated } from '../db/patterns.js';
 import { findPipeline, noteStoreType, readPipeline, registerPipeline } from '../db/pipelines.js';
 import { takeBack, takeOver } from '../db/succession.js';
 import { openStore } from '../store/open-store.js';
@@ -53,6 +54,7 @@ export async function withJob<T>(
     if (register && known?.hasSuccessor) await takeBack(db, pipelineId);
     const state = isNew ? await readPipeline(db, pipelineId) : known;
     if (register) await alignCoverage(db, pipelineId, store.http.clock.now());
+    if (isNew && bucketCreatedAt) await noteBucketCreated(db, pipelineId, bucketCreatedAt, store.type !== 'aws');
     if (register && !known?.storeType) await noteStoreType(db, pipelineId, store.type);
     const opened = { ...bounds, db, pipeline, pipelineId, store, signal, predecessorIds: state?.predecessorIds ?? [] };
     return await work({

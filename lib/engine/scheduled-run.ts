@@ -150,7 +150,9 @@ export async function examinePage(job: Job, run: PlannedRun, turnBeganAt: number
     findings.set(write, { ...finding, wrongSince });
   }
 
-  const beforeCoverage = noted.length + unseen.length;
+  // An older write that the application's table has is as delivered as one that the ledger has.
+  const wasAsked = hasTable(job) && run.kind === 'full';
+  const beforeCoverage = [...noted, ...unseen].filter((write) => !wasAsked || stillToSend.has(write)).length;
   const counts = { listed: writes.length, checked: compared - beforeCoverage, beforeCoverage };
   return { findings: [...findings.values()], counts, unseen, young };
 }

@@ -1,3 +1,4 @@
+import type { Config } from '../config/pipeline.js';
 import { readCoverage } from '../db/coverage.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { historiesOf } from '../db/key-history.js';
@@ -13,8 +14,10 @@ import { wrongLastEvent } from '../model/last-word.js';
 import type { RowSource } from '../model/rows.js';
 import type { Coverage } from '../model/scope.js';
 import type { Write } from '../model/types.js';
+import { pasteable } from '../status/hints.js';
 import { isHidden, versionsOf } from '../store/head.js';
 import type { Store } from '../store/store.js';
+import { groupBy } from '../support/collections.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, type Step } from '../support/text.js';
 import { respellingsOf } from './key-spelling.js';
@@ -38,7 +41,7 @@ interface TimelineEntry {
 const entry = (at: number | Date, type: TimelineEntry['type'], text: string) => ({ at: new Date(at), type, text });
 
 const DELIVERED: Record<Delivery['source'], string> = {
-  sink: 'accepted by the queue',
+  sink: 'accepted by the sink',
   consumer: 'confirmed by the consumer',
   table: "found processed in the application's table",
   import: 'recorded from a copy of the events',
@@ -110,6 +113,7 @@ interface KeyVersions {
   hidden: boolean;
 }
 
+const MOST_NAMED = 5;
 const MOST_WRITES = 200;
 /** A write can have an original, a re-emit and a replay. */
 const MOST_DELIVERIES = 5 * MOST_WRITES;
@@ -127,6 +131,15 @@ const explainStep = (purpose: string, pipeline: string, key: string): Step => ({
 function nothingKnown(key: string, health: PipelineHealth, storeAsked: boolean): Judgement {
   if (!matchesFilter(key, health)) return outsideFilter(health);
   const unknown = 'No delivery and no gap of this key is on record';
+  const { prunedBefore, coverageStart } = health;
+  if (prunedBefore !== null && prunedBefore > coverageStart) {
+    const pruned = `Records from before ${formatTime(prunedBefore)} UTC are pruned, so a file that was delivered and deleted by then has left none.`;
+    return {
+      verdict: 'no_record',
+      because: `${unknown}${storeAsked ? ', and the store lacks it' : ''}. ${pruned}`,
+      next: [],
+    };
+  }
   if (storeAsked) return { verdict: 'no_such_key', because: `${unknown}, and the store lacks it.`, next: [] };
   const because = `${unknown}. It does not exist, is not checked yet, or is older than coverage.`;
   return { verdict: 'no_record', because, next: [] };
@@ -247,7 +260,7 @@ async function explainSpelling(context: PipelineContext, key: string, store?: St
   );
   // Only the store knows that the key has not been written again.
   const mayBeStale = !store && isDelivered(judgement);
-  const askStoreToo = mayBeStale || judgement.verdict === 'no_record';
+  const askStoreToo = mayBeStale || (!store && judgement.verdict === 'no_record');
   return {
     pipeline,
     bucket,
@@ -268,6 +281,32 @@ async function explainSpelling(context: PipelineContext, key: string, store?: St
 }
 
 const isKnown = ({ timeline }: Explanation) => timeline.length > 0;
+
+/** The explanation with only the steps that work under this configuration. */
+export function withPasteableSteps(explanation: Explanation, config: Config): Explanation {
+  const { next, elsewhere } = pasteable(explanation.next, config, explanation.pipeline);
+  return { ...explanation, because: explanation.because + elsewhere, next };
+}
+
+/**
+ * Sorts one key's explanations by several pipelines. Those that know the key are shown in full, and `rest` sums up the
+ * others. If none knows it, the first stands for all.
+ */
+export function leadingExplanations(all: readonly Explanation[]): {
+  leading: Explanation[];
+  others: Explanation[];
+  rest: string | undefined;
+} {
+  const known = all.filter(isKnown);
+  const leading = known.length > 0 ? known : [all.find(({ didYouMean }) => didYouMean !== null) ?? all[0] ?? []].flat();
+  const others = all.filter((each) => !leading.includes(each));
+  const groups = [...groupBy(others, ({ label }) => label)].map(([label, own]) => {
+    const names =
+      own.length > MOST_NAMED ? count(own.length, 'other pipeline') : own.map(({ pipeline }) => pipeline).join(', ');
+    return `${names}: ${label}.`;
+  });
+  return { leading, others, rest: groups.length > 0 ? `In ${groups.join(' In ')}` : undefined };
+}
 
 /**
  * Explains the first of `readings`, the possible spellings of one key, that is known. Without a store, a note says that

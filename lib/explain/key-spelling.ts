@@ -2,20 +2,27 @@ import { readingsOf } from '../engine/key-list.js';
 import { type KeyFilter, matchesFilter } from '../model/filter.js';
 import { isStorable } from '../model/keys.js';
 import { UsageError } from '../support/errors.js';
+import { someNames } from '../support/text.js';
 
 // Works out which key a user's input means, and which pipelines are responsible for that key.
 
-/** Parses a bare key or `s3://bucket/key`. Returns the key, and the pipelines that it can belong to. */
-export function locateKey<Pipeline extends { bucket: string }>(text: string, all: readonly Pipeline[]) {
+/** Parses bare text or `s3://bucket/key`. Returns the key, which may be empty, and the pipelines that it can belong to. */
+export function splitLocation<Pipeline extends { bucket: string }>(text: string, all: readonly Pipeline[]) {
   const [, bucket, key = text] = /^\s*s3:\/\/([^/]+)\/?(.*)$/is.exec(text) ?? [];
-  if (key === '')
-    throw new UsageError('the key is empty: give one such as photos/cat.jpg or s3://bucket/photos/cat.jpg');
   const pipelines = all.filter((pipeline) => pipeline.bucket === (bucket ?? pipeline.bucket));
-  if (pipelines.length === 0) {
-    const buckets = [...new Set(all.map((pipeline) => pipeline.bucket))].join(', ');
+  if (bucket !== undefined && pipelines.length === 0) {
+    const buckets = someNames([...new Set(all.map((pipeline) => pipeline.bucket))]);
     throw new UsageError(`no pipeline is of bucket ${bucket}: they are of ${buckets}`);
   }
   return { key, pipelines };
+}
+
+/** The same for one whole key. */
+export function locateKey<Pipeline extends { bucket: string }>(text: string, all: readonly Pipeline[]) {
+  const located = splitLocation(text, all);
+  if (located.key === '')
+    throw new UsageError('the key is empty: give one such as photos/cat.jpg or s3://bucket/photos/cat.jpg');
+  return located;
 }
 
 /**

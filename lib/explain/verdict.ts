@@ -68,7 +68,7 @@ export function knownWrites(key: string, { stored, gaps, deliveries }: Evidence,
 export const VERDICT_LABELS = {
   confirmed: 'confirmed by the consumer',
   processed: 'processed by the application',
-  accepted: 'accepted by the queue',
+  accepted: 'accepted by the sink',
   imported: 'recorded from a copy of the events',
   adopted: 'adopted',
   assumed: 'assumed delivered',
@@ -184,7 +184,7 @@ function byGap(gap: GapHistory, health: PipelineHealth): Judgement {
         const resume = stepOf(pipeline, 'let the next run send every open gap', 'resume');
         return lost(`${found}. The pipeline is paused (${pauseReason}), so it is not sent.`, resume);
       }
-      if (mode === 'observe') return lost(`${found}. The mode is observe, so it is not sent.`);
+      if (mode === 'observe') return lost(`${found}. The scheduled job's mode is observe, so it is not sent.`);
       return lost(
         `${found}, and is not yet sent${again}.${error}`,
         gap.foundBy === 'backfill'

@@ -1,6 +1,6 @@
 import type { Configured } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
-import { recordByName } from '../db/ledger.js';
+import { noteImport, recordByName } from '../db/ledger.js';
 import { readDocuments } from '../support/json-documents.js';
 import { readTextChunks } from '../support/text-file.js';
 import { byPipeline, type Routed, routeDeliveries } from './route.js';
@@ -21,7 +21,14 @@ interface Recorded {
 /** Records a copy of delivered events, and counts the first deliveries. */
 export async function recordRouted(db: Database, routed: readonly Routed[]): Promise<number> {
   let firsts = 0;
-  for (const [pipeline, events] of byPipeline(routed)) firsts += await recordByName(db, pipeline, 'import', events);
+  for (const [pipeline, events] of byPipeline(routed)) {
+    firsts += await recordByName(db, pipeline, 'import', events);
+    const oldest = events.reduce(
+      (time, each) => (each.fromListing ? time : Math.min(time, each.eventTime || time)),
+      Infinity,
+    );
+    if (oldest < Infinity) await noteImport(db, pipeline.name, oldest);
+  }
   return firsts;
 }
 
@@ -30,11 +37,12 @@ export async function recordFile(
   db: Database,
   pipelines: readonly Configured[],
   path: string,
-  report: (line: number, problem: string) => void,
+  report: (line: number, problem: string, hasReadJson: boolean) => void,
 ): Promise<Recorded> {
   const totals: Recorded = { recorded: 0, duplicates: 0, ignored: 0, unmatched: 0, unreadable: 0 };
   const waiting: Routed[] = [];
   const failure = new AbortController();
+  let hasReadJson = false;
   let writing: Promise<void> | undefined;
 
   /** Writes all waiting events, so that a single event from a pipe is not delayed. Parsing goes on during the write. */
@@ -72,10 +80,11 @@ export async function recordFile(
   try {
     for await (const documents of readDocuments(readTextChunks(path, failure.signal))) {
       for (const document of documents) {
+        hasReadJson ||= 'value' in document && typeof document.value === 'object';
         for (const message of 'value' in document ? [document.value].flat() : [undefined]) {
           for (const problem of 'problem' in document ? [document.problem] : take(message)) {
             totals.unreadable++;
-            report(document.line, problem);
+            report(document.line, problem, hasReadJson);
           }
           if (waiting.length >= BATCH) await writeUntilFewerThan(BATCH);
         }

@@ -1,5 +1,5 @@
 import { allPipelines } from '../config/load.js';
-import { isPipeline, placesOf } from '../config/patterns.js';
+import { isAmong, isPipeline, placesOf } from '../config/patterns.js';
 import type { Config, Configured } from '../config/pipeline.js';
 import { refuseSinkAsFeed } from '../config/rules.js';
 import { accessOf } from '../config/settings.js';
@@ -34,17 +34,17 @@ function namedSource(config: Config, { queue, stream }: Flags): Source | undefin
 /** Without --queue or --stream, the source is each pipeline's own broker. If `feed` names a source, only that is read. */
 export function selectSources(config: Config, flags: Flags): Selection {
   const named = namedSource(config, flags);
-  const chosen = new Set<Configured | undefined>(config.pipelines);
-  const isChosen = (entry: Configured) => chosen.has(entry) || (isPipeline(entry) && chosen.has(entry.pattern));
   function sourceOf(entry: Configured): Source | undefined {
     const { sink, feedSource } = placesOf(entry);
     if (entry.confirm === 'consumer' || entry.feed === 'none' || entry.feed === 'table') return undefined;
     if (!named) return brokerIn(feedSource ?? sink);
     if (feedSource) return sinkName(feedSource) === sinkName(named) ? feedSource : undefined;
-    return isChosen(entry) ? named : undefined;
+    return isAmong(entry, config.pipelines) ? named : undefined;
   }
   // A pattern's member that --pipeline names is not in `config.configured`, so it is added here.
-  const entries = named ? [...new Set([...config.configured, ...config.pipelines])] : config.configured;
+  const entries = named
+    ? [...new Set([...config.configured, ...config.pipelines.filter(isPipeline)])]
+    : config.configured;
   const flag = flags.queue ? '--queue' : flags.stream && '--stream';
   const mayBeFed = (entry: Configured) =>
     sourceOf(entry) ?? (named && placesOf(entry).feedSource?.kind === named.kind && !isPipeline(entry));

@@ -1,4 +1,4 @@
-import { isPattern, isPipeline, membersAmong } from '../config/patterns.js';
+import { isAmong, isPattern, isPipeline, membersAmong } from '../config/patterns.js';
 import type { Config, Configured, Pipeline } from '../config/pipeline.js';
 import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
@@ -110,8 +110,7 @@ export class StandingFeeds {
   /** `--pipeline` chooses among the sources. */
   #plan(pipelines: readonly Pipeline[]): void {
     const { entries, sourceOf } = this.#selection;
-    const chosen = new Set<Configured | undefined>(this.#shared.config.pipelines);
-    const isChosen = (entry: Configured) => chosen.has(entry) || (isPipeline(entry) && chosen.has(entry.pattern));
+    const isChosen = (entry: Configured) => isAmong(entry, this.#shared.config.pipelines);
     const all = [...planFeeds(entries, pipelines, sourceOf)];
     this.#plans = new Map(all.filter(([, plan]) => [...plan.routes, ...plan.pipelines].some(isChosen)));
   }

@@ -1,21 +1,22 @@
+import { chooseNames } from '../config/choose.js';
 import type { Config } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { requireSchema } from '../db/migrations.js';
 import { withRegisteredMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
 import { type PipelineHealth, readHealth } from '../db/reports/health.js';
-import { Failure, UsageError } from '../support/errors.js';
+import { Failure } from '../support/errors.js';
 
 interface Visible {
   known: PipelineHealth[];
   /** The names of configured pipelines that the database lacks. */
   unregistered: string[];
-  /** The names of pipelines in the database that are not configured. Empty when one pipeline was named. */
+  /** The names of pipelines in the database that are not configured. Empty with `--pipeline`. */
   unconfigured: string[];
 }
 
 /** The pipelines that a command looks at: the configured ones, or else those in the database. It registers none. */
-export async function visiblePipelines(db: Database, config: Config, named: string | undefined): Promise<Visible> {
+export async function visiblePipelines(db: Database, config: Config): Promise<Visible> {
   await requireSchema(db);
   const all = await readHealth(db);
   if (config.pipelines.length > 0) {
@@ -23,25 +24,24 @@ export async function visiblePipelines(db: Database, config: Config, named: stri
     const unregistered = [];
     for (const pipeline of pipelines) if (!(await findPipeline(db, pipeline))) unregistered.push(pipeline.name);
     const names = new Set(pipelines.map(({ name }) => name));
-    const unconfigured = named ? [] : all.map(({ pipeline }) => pipeline).filter((name) => !names.has(name));
+    const unconfigured = config.chosen ? [] : all.map(({ pipeline }) => pipeline).filter((name) => !names.has(name));
     return { known: all.filter(({ pipeline }) => names.has(pipeline)), unregistered, unconfigured };
   }
-  const known = all.filter(({ pipeline }) => pipeline === (named ?? pipeline));
-  if (known.length === 0 && all.length > 0) {
-    throw new UsageError(
-      `no pipeline is named ${named}: choose one of ${all.map(({ pipeline }) => pipeline).join(', ')}`,
-    );
-  }
+  const names = new Set(
+    all.length > 0
+      ? chooseNames(
+          config.chosen,
+          all.map(({ pipeline }) => pipeline),
+        )
+      : [],
+  );
+  const known = all.filter(({ pipeline }) => names.has(pipeline));
   return { known, unregistered: [], unconfigured: [] };
 }
 
 /** Throws if no pipeline is registered. This is for commands whose empty output could be mistaken for good news. */
-export async function registeredPipelines(
-  db: Database,
-  config: Config,
-  named: string | undefined,
-): Promise<PipelineHealth[]> {
-  const { known, unregistered } = await visiblePipelines(db, config, named);
+export async function registeredPipelines(db: Database, config: Config): Promise<PipelineHealth[]> {
+  const { known, unregistered } = await visiblePipelines(db, config);
   if (known.length > 0) return known;
   const subject =
     unregistered.length > 0 ? `pipeline ${unregistered.join(', ')} has never run` : 'no pipeline has ever run';

@@ -16,7 +16,7 @@ import { describeLimits } from '../status/setup-problems.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, grouped, type Step, stepOf } from '../support/text.js';
 
-// Reports whether every loss in a period was found in time. The database decides the verdict, and this file describes
+// Reports whether every loss in a period was found and sent in time. The database decides the verdict, and this file describes
 // it for both the command and the page.
 
 export interface Report extends Period, LossCounts {
@@ -100,11 +100,12 @@ function whyKept(report: Report): string {
 
 /** Why the verdict is what it is. */
 export function reasonsOf(report: Report): string {
-  const { verdict, breaches, inDoubt, unchecked, announcements } = report;
+  const { verdict, breaches, overdue, inDoubt, unchecked, announcements } = report;
   if (verdict === 'kept') return `All of the period was checked in time, and ${whyKept(report)}.`;
   const some = announcements > 0 ? (amount: number) => count(amount, 'write') : losses;
   return [
     breaches > 0 && `Found later than the limit: ${some(breaches)}.`,
+    overdue > 0 && `Unsent for longer than the limit: ${some(overdue)}.`,
     inDoubt > 0 && `Perhaps found late, since only a bound on the latency is known: ${some(inDoubt)}.`,
     unchecked.length > 0 && `Not checked, or not in time: ${count(unchecked.length, 'span')}.`,
   ]

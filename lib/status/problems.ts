@@ -7,6 +7,7 @@ import { describeProblem } from '../support/problem-text.js';
 import { count, type FormatCommand, type Step, stepOf } from '../support/text.js';
 import { FEED_WORDINGS } from './feed-problems.js';
 import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
+import { warningsOn } from './warnings.js';
 
 // The view `pipelines` decides what is a problem. This file only puts each one into words.
 
@@ -15,6 +16,8 @@ export interface Wording {
   next: Step[];
   /** Distinguishes the causes that one problem or remark can have. Pipelines with equal variants are grouped. */
   variant?: unknown;
+  /** For a remark: something is failing or held back, so the pipeline must not look plainly healthy. */
+  isWarning?: boolean;
 }
 
 export interface Diagnosis extends Wording {
@@ -29,20 +32,25 @@ export type Describer = (health: PipelineHealth, formatCommand: FormatCommand) =
 const PROBLEMS_WITH_LAST_RUN = ['never_run', 'watermark_late', 'correction_failing'];
 
 function lastRunOf(health: PipelineHealth, formatCommand: FormatCommand): Omit<Wording, 'next'> {
-  const { lastRun, maxInterval } = health;
+  const { lastRun, lastFailure, maxInterval } = health;
   if (!lastRun) return { cause: 'No run has started: is the CronJob there, and not suspended?', variant: 'no run' };
-  const { problem, state } = lastRun;
   const run = `The last run, ${lastRun.id}, started ${formatDuration(lastRun.age)} ago`;
-  if (problem)
-    return { cause: `${run} and failed: ${describeProblem(problem, formatCommand)}.`, variant: causeIdOf(problem) };
+  if (lastFailure) {
+    const { id, problem } = lastFailure;
+    const failed = id === lastRun.id ? 'and failed' : `and has not ended. Run ${id} before it failed`;
+    return { cause: `${run} ${failed}: ${describeProblem(problem, formatCommand)}.`, variant: causeIdOf(problem) };
+  }
   const [feed] = health.feeds;
   if (feed?.reader && feed.lagMs && feed.lagMs > maxInterval / 2) {
     const cause = `${run}, and runs wait for the reader of ${feed.source}, which is ${formatDuration(feed.lagMs)} behind.`;
     return { cause, variant: 'feed behind' };
   }
-  if (state === 'succeeded')
-    return { cause: `${run} and succeeded: is the CronJob suspended, or its schedule too slow?`, variant: 'succeeded' };
-  return { cause: `${run} and has not ended: it needs more turns, or its process died.`, variant: 'not ended' };
+  if (lastRun.state === 'succeeded') {
+    const cause = `${run} and succeeded. Either the next one waits for the store, or the CronJob is suspended or too slow.`;
+    return { cause, variant: 'succeeded' };
+  }
+  const cause = `${run} and has not ended: it waits for the store or the sink, needs more turns, or its process died.`;
+  return { cause, variant: 'not ended' };
 }
 
 /** Adds what became of the last run to a wording. */
@@ -54,11 +62,13 @@ function withLastRun(describe: (health: PipelineHealth) => Wording): Describer {
   };
 }
 
-function doctorAndRunSteps(pipeline: string): Step[] {
-  return [
-    stepOf(pipeline, 'test the connections and settings', 'doctor'),
-    stepOf(pipeline, 'make a run now', 'reconcile'),
-  ];
+const isOfSink = (problem: Problem | undefined): boolean =>
+  problem !== undefined && (problem.code === 'sink_failed' || ('because' in problem && isOfSink(problem.because)));
+
+/** `doctor` sends nothing, so only a run can show whether a sink takes messages again. */
+function doctorAndRunSteps(pipeline: string, failure?: Problem): Step[] {
+  const run = stepOf(pipeline, 'make a run now', 'reconcile');
+  return isOfSink(failure) ? [run] : [stepOf(pipeline, 'test the connections and settings', 'doctor'), run];
 }
 
 /** For a configured pipeline that the database does not know. */
@@ -84,7 +94,7 @@ function whyUnfinished({ openGaps, sentGaps, brakes, held, withheld, mode }: Pip
 }
 
 function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wording {
-  const { pipeline, openGaps, sentGaps, lastRun } = health;
+  const { pipeline, openGaps, sentGaps, lastFailure } = health;
   const overdue = `${health.feed === 'none' ? 'An announcement' : 'A gap'} has waited ${formatDuration(health.oldestUnfinishedAge ?? 0)}; the limit is ${formatDuration(health.maxInterval)}.`;
   const listGaps = stepOf(pipeline, 'see the gaps that wait', 'gaps --state open,sent,exhausted');
   const reason = whyUnfinished(health);
@@ -103,16 +113,20 @@ function unfinished(health: PipelineHealth, formatCommand: FormatCommand): Wordi
     case 'withheld':
       return because('It waits for a setting.');
     case 'observing':
-      return because('The mode is observe, so nothing is sent: set it to repair.', listGaps);
+      return because("The scheduled job's mode is observe, so it sends nothing: set it to repair.", listGaps);
     case 'unconfirmed':
       return because(
         `The consumer has not recorded ${count(sentGaps, 're-emit')} that the sink accepted: check the consumer.`,
         listGaps,
       );
     case 'unsent': {
-      const problem = lastRun?.problem;
-      const why = problem ? ` The last run failed: ${describeProblem(problem, formatCommand)}.` : '';
-      const wording = because(`Not sent: ${count(openGaps, 'gap')}.${why}`, listGaps, ...doctorAndRunSteps(pipeline));
+      const problem = lastFailure?.problem;
+      const why = problem ? ` Run ${lastFailure.id} failed: ${describeProblem(problem, formatCommand)}.` : '';
+      const wording = because(
+        `Not sent: ${count(openGaps, 'gap')}.${why}`,
+        listGaps,
+        ...doctorAndRunSteps(pipeline, problem),
+      );
       return { ...wording, variant: problem && causeIdOf(problem) };
     }
   }
@@ -203,18 +217,6 @@ export function describeWatch({ processes }: PipelineHealth): string | undefined
   return watch.problem ? 'not hearing the store' : 'hearing the store';
 }
 
-/** A failing `watch` does not make the pipeline unhealthy, because the scheduled job keeps the guarantee without it. */
-function remarkOnWatch({ pipeline, processes }: PipelineHealth): Wording | undefined {
-  const watch = watchAmong(processes);
-  if (!watch || (watch.alive && !watch.problem)) return undefined;
-  const trouble = watch.alive ? `does not hear the store: ${watch.problem}` : 'has died, or cannot reach Postgres';
-  return {
-    cause: `Losses wait for the next run, because "watch" ${trouble}.`,
-    variant: ['watch', watch.alive],
-    next: [stepOf(pipeline, 'test the connections and settings', 'doctor')],
-  };
-}
-
 /** Whether one of the pipeline's problems already says why its last run failed. */
 function isExplained(problem: Problem, health: PipelineHealth): boolean {
   const has = (name: string) => health.problems.includes(name);
@@ -234,27 +236,34 @@ export function remarksOn(
   backfills: readonly Backfill[],
   formatCommand: FormatCommand,
 ): Wording[] {
-  const { pipeline, brakes, lastRun } = health;
+  const { pipeline, brakes, lastFailure, openGaps } = health;
   if (health.bucketDeletedAt !== null && health.problems.length === 0) {
     const forget = stepOf(pipeline, 'once its history is of no use', 'prune --forget --reason', 'bucket deleted');
     return [{ cause: 'Its bucket was deleted, so it is no longer checked.', next: [forget], variant: 'deleted' }];
   }
-  const failure = lastRun?.problem;
+  const failure = lastFailure?.problem;
   return [
     brakes.pause !== null && {
       cause: `Paused ${brakes.pause}. Gaps are found, and none is sent.`,
       next: [stepOf(pipeline, 'send again', 'resume')],
       variant: ['paused', brakes.pause],
+      isWarning: true,
     },
     health.mode === 'observe' && {
-      cause: 'The mode is observe. Gaps are found, and none is sent.',
+      cause: "The scheduled job's mode is observe: it finds gaps, and sends none.",
+      isWarning: openGaps > 0,
       next: [],
       variant: 'observe',
     },
     failure &&
-      !isExplained(failure, health) && { ...lastRunOf(health, formatCommand), next: doctorAndRunSteps(pipeline) },
-    remarkOnWatch(health),
-    health.unsent && !health.problems.includes('events_unsent') && FEED_WORDINGS.events_unsent(health),
+      !isExplained(failure, health) && {
+        ...lastRunOf(health, formatCommand),
+        next: doctorAndRunSteps(pipeline, failure),
+        isWarning: true,
+      },
+    ...warningsOn(health).map((warning) => ({ ...warning, isWarning: true })),
+    health.unsent &&
+      !health.problems.includes('events_unsent') && { ...FEED_WORDINGS.events_unsent(health), isWarning: true },
     ...backfills
       .filter((backfill) => backfill.pipeline === pipeline)
       .map(({ id, alive, sent }) => ({

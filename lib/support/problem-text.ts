@@ -52,7 +52,7 @@ export function describeProblem(problem: Problem, formatCommand: FormatCommand =
     case 'held': {
       const subject = problem.onlyRemovals ? 'inferred removals are' : 'the pipeline is';
       const resume = command('resume', '--pipeline', problem.pipeline);
-      return `${subject} held because ${describe(problem.because)}: look at ${command('gaps')}, then run ${resume}`;
+      return `${subject} held because ${describe(problem.because)}: look at ${command('gaps', '--pipeline', problem.pipeline)}, then run ${resume}`;
     }
     case 'held_unfed':
       return `the pipeline is held because gaps were found before the ledger had any event: run ${command('status', '--pipeline', problem.pipeline)}`;
@@ -62,6 +62,8 @@ export function describeProblem(problem: Problem, formatCommand: FormatCommand =
       return `the pipeline is paused (${problem.pause}): run ${command('resume', '--pipeline', problem.pipeline)} to send`;
     case 'observing':
       return 'mode is observe: set it to repair to send';
+    case 'job_observing':
+      return "the scheduled job's mode is observe: to send all the same, add --set mode=repair";
     case 'undecided':
       return `a setting has to say what becomes of them: run ${command('status', '--pipeline', problem.pipeline)}`;
     case 'too_many_unconfirmed':

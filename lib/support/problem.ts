@@ -20,6 +20,7 @@ type Brake =
   | { code: 'returns_hidden' }
   | { code: 'paused'; pipeline: string; pause: string }
   | { code: 'observing' }
+  | { code: 'job_observing' }
   | { code: 'undecided'; pipeline: string }
   | { code: 'too_many_unconfirmed'; limit: number };
 

@@ -230,8 +230,8 @@ export async function prunePipeline(job: Job, retention: Retention, dryRun: bool
   return { ...freed, ...(await pruneRecords({ ...job, dryRun }, job.pipelineId, cutoffs.evidence)) };
 }
 
-/** Deletes a retired pipeline. A pipeline still in use is refused: it would restart its coverage, and skip its losses. */
-export async function forgetPipeline(deleting: Deleting, config: Config, name: string, operator: Operator) {
+/** Refuses a pipeline that is still in use. If it were forgotten, it would restart its coverage, and skip its losses. */
+export async function requireRetired(deleting: Deleting, config: Config, name: string) {
   const known = await findPipeline(deleting.db, { name });
   if (!known) throw new UsageError(`no pipeline is named ${name}: "bucket-reconciler status" lists them`);
   if (pipelineNamed(config.pipelines, name) && !(await isBucketDeleted(deleting.db, name)))
@@ -244,5 +244,9 @@ export async function forgetPipeline(deleting: Deleting, config: Config, name: s
         `or give them up with "bucket-reconciler gaps dismiss --pipeline ${name}"`,
     );
   }
-  return deletePipeline(deleting, known, operator);
+  return known;
+}
+
+export async function forgetPipeline(deleting: Deleting, config: Config, name: string, operator: Operator) {
+  return deletePipeline(deleting, await requireRetired(deleting, config, name), operator);
 }

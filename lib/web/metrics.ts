@@ -1,4 +1,5 @@
 import { AggregatorRegistry } from 'prom-client';
+import { isChosen } from '../config/choose.js';
 import { bucketsOf, entryNamed, isPattern } from '../config/patterns.js';
 import { type Config, type Configured, labelsOf } from '../config/pipeline.js';
 import { type Database, readSnapshot } from '../db/database.js';
@@ -20,7 +21,7 @@ import { diagnoseUnregistered } from '../status/problems.js';
 import type { Answer } from '../support/http-server.js';
 
 /** A pipeline that is only configured has no measurements. */
-type Observed = Partial<PipelineHealth & PipelineSignals> &
+type Observed = Partial<Omit<PipelineHealth, 'drill'> & PipelineSignals> &
   Pick<PipelineHealth, 'bucket' | 'confirm' | 'mode' | 'maxInterval' | 'healthy' | 'problems'> &
   Pick<PipelineSignals, 'labels' | 'gapTotals' | 'runTotals'>;
 
@@ -254,14 +255,14 @@ const belongsTo = (configured: Configured, { labels: { pipeline }, bucketDeleted
   isPattern(configured) ? configured.memberNamed(pipeline) && bucketDeletedAt === null : configured.name === pipeline;
 
 /** If any query fails, the scrape fails, so that a value that could not be read is never reported as zero. */
-export function metricsRoute({ db, config, only }: { db: Database; config: Config; only: string | undefined }) {
+export function metricsRoute({ db, config }: { db: Database; config: Config }) {
   const closedGaps = cachedQuery(() => readSnapshot(db, STATEMENT_TIMEOUT_MS, countClosedGaps));
   return async (): Promise<Answer> => {
     const { registered, ...rest } = await readSnapshot(db, STATEMENT_TIMEOUT_MS, observe);
     const closed = await closedGaps();
     const missing = config.pipelines.filter((each) => !registered.some((known) => belongsTo(each, known)));
     const pipelines = [...registered, ...missing.map(unregistered)].filter(
-      ({ labels }) => !only || labels.pipeline === only || entryNamed(config.pipelines, labels.pipeline),
+      ({ labels }) => isChosen(config.chosen, labels.pipeline) || entryNamed(config.pipelines, labels.pipeline),
     );
     // Aggregation is the only way to give prom-client a histogram that was counted elsewhere.
     const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, ...rest })]);

@@ -20,13 +20,21 @@ BEGIN
   -- Update the gaps first. The lock on a gap's row serialises the recording of its original and its re-emit, so that
   -- whichever comes second sees the other in the ledger below.
   FOR hit IN
-    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
-      bool_or(NOT e."fromListing") AS has_original
+    SELECT m.id, bool_or((e."fromListing" OR is_rebuilt) AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing" AND NOT is_rebuilt) AS has_original
     FROM unnest(batch) e
     CROSS JOIN LATERAL (
       SELECT * FROM reconciler.gap WHERE (pipeline_id, key, version_id) = (pipeline, e.key, e."versionId") OFFSET 0
     ) m
+    -- A consumer may build its record of a re-emit from a few fields, and leave out our marker. Such a record has no
+    -- sequencer, or ours.
+    CROSS JOIN LATERAL (
+      SELECT CASE WHEN recorder <> 'consumer' OR e."fromListing" OR reconciler.from_millis(e."eventTime") < m.written_at THEN false ELSE EXISTS (
+        SELECT FROM reconciler.outbox o WHERE o.gap_id = m.id AND o.message IS NOT NULL AND e.sequencer IN ('', o.sequencer) OFFSET 0
+      ) END AS is_rebuilt
+    ) rebuilt
     WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
+      WHEN is_rebuilt THEN true
       WHEN e."fromListing"
       THEN m.written_at = reconciler.from_millis(e."eventTime")
         -- A consumer must take the lock even if the gap was already closed when the sink accepted the re-emit.

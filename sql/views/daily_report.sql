@@ -1,12 +1,12 @@
 -- One row for each pipeline and day, up to the watermark or to max_interval ago, whichever is later. A query's
 -- condition on `day` limits which days are read.
 CREATE OR REPLACE VIEW reconciler.daily_report AS
-SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
-  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches + l.overdue, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements, l.overdue
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (
   SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
-    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    coalesce(p.bucket_created_at, min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage')) AS since,
     greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
   FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
 ) known
@@ -22,6 +22,9 @@ CROSS JOIN LATERAL (
     count(*) FILTER (
       WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
+    count(*) FILTER (
+      WHERE reconciler.is_overdue(coalesce(g.reopened_at, g.detected_at), g.sent_at, g.closed_at, g.max_interval)
+    ) AS overdue,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))

@@ -1,6 +1,6 @@
 -- The spans of write times for which the absence of a breach proves nothing. Spans with different reasons may overlap.
 CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
-SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
+SELECT p.name AS pipeline, s.reason, existing.starts_at, s.ends_at
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
 -- Cap the watermark by the database's clock, in case the store's clock runs ahead.
@@ -21,4 +21,5 @@ CROSS JOIN LATERAL (
   SELECT 'assumed', (a.detail ->> 'from')::timestamptz, (a.detail ->> 'to')::timestamptz
   FROM reconciler.operator_action a WHERE a.pipeline_id = p.id AND a.action = 'assume delivered'
 ) s (reason, starts_at, ends_at)
-WHERE s.starts_at < s.ends_at;
+CROSS JOIN LATERAL (SELECT greatest(s.starts_at, p.bucket_created_at) AS starts_at) existing
+WHERE existing.starts_at < s.ends_at;

@@ -3,8 +3,10 @@ import { type GapOrigin, type GapState, UNFINISHED, type Withheld } from '../../
 import type { Kind } from '../../model/types.js';
 import type { Database } from '../database.js';
 import { COUNT, hasPrefix, isAnyOf, stateIn, timestamp } from '../fragments.js';
+import { type Counted, countedIds } from './losses.js';
 
 const PAGE_SIZE = 2000;
+const END_OF_TIME = Date.UTC(9999, 0);
 
 /** An absent part lets every gap through. */
 export interface GapFilter {
@@ -18,6 +20,8 @@ export interface GapFilter {
   to?: number | undefined;
   breached?: boolean | undefined;
   withheld?: Withheld | undefined;
+  /** Only the gaps behind a figure. It needs `pipelines`. */
+  counted?: Counted | undefined;
 }
 
 /** A row of the view `gaps`. */
@@ -49,16 +53,18 @@ export interface GapRow {
 }
 
 export function matchingGaps(db: Database, filter: GapFilter) {
-  const { pipelines, ids, states, prefix, from, to, breached, withheld } = filter;
+  const { pipelines, ids, states, prefix, from, to, breached, withheld, counted } = filter;
   let gaps = db.selectFrom('reconciler.gaps');
   if (pipelines) gaps = gaps.where(sql<boolean>`pipeline = ANY (${pipelines}::text[])`);
   if (ids) gaps = gaps.where(isAnyOf('id', ids));
   if (states) gaps = gaps.where(sql<boolean>`state = ANY (${states}::text[])`);
   if (withheld) gaps = gaps.where(stateIn('state', UNFINISHED)).where('withheld', '=', withheld);
   if (prefix) gaps = gaps.where(hasPrefix('key', prefix));
+  if (breached) gaps = gaps.where('breached', '=', true);
+  if (counted)
+    return gaps.where('id', 'in', countedIds(counted, pipelines ?? [], { from: from ?? 0, to: to ?? END_OF_TIME }));
   if (from !== undefined) gaps = gaps.where('written_at', '>=', timestamp(from));
-  if (to !== undefined) gaps = gaps.where('written_at', '<', timestamp(to));
-  return breached ? gaps.where('breached', '=', true) : gaps;
+  return to === undefined ? gaps : gaps.where('written_at', '<', timestamp(to));
 }
 
 /** One page, the last found first. For the next page, pass the id of this one's last row as `before`. */

@@ -50,6 +50,15 @@ export interface PipelineHealth {
   brakes: Brakes;
   withheld: WithheldCounts;
   lastRun: { id: number; state: string; age: number; problem: Problem | null } | null;
+  /** The last run that failed, unless one has succeeded since. A run that hangs must not hide its cause. */
+  lastFailure: { id: number; age: number; problem: Problem } | null;
+  drill: { passed: boolean; age: number; failure: string | null } | null;
+  /** The time since a breach was last found. */
+  lastBreachAge: number | null;
+  /** Events that were recorded before this may have been pruned. */
+  prunedBefore: number | null;
+  /** For a pattern's member: when its bucket was made, if that was within coverage. */
+  bucketCreatedAt: number | null;
   /** Why a range of the unfinished full run fails, if one does. */
   fullRunProblem: Problem | null;
   /** Why HEAD will not say whether a key is gone, for the key that has waited longest. */
@@ -107,6 +116,19 @@ export function readHealth(db: Database): Promise<PipelineHealth[]> {
         SELECT json_build_object('id', id, 'state', state, 'age', ${millis('now() - started_at')}, 'problem', problem)
         FROM ${latestRuns(id, { limit: 1 })} r
       )`.as('lastRun'),
+      sql<PipelineHealth['lastFailure']>`(
+        SELECT CASE WHEN problem IS NOT NULL THEN json_build_object('id', id, 'age', ${millis('now() - started_at')}, 'problem', problem) END
+        FROM ${latestRuns(id, { limit: 10 })} r WHERE problem IS NOT NULL OR state = 'succeeded' ORDER BY started_at DESC LIMIT 1
+      )`.as('lastFailure'),
+      sql<PipelineHealth['drill']>`(
+        SELECT json_build_object('passed', passed, 'age', ${millis('now() - checked_at')}, 'failure', detail -> 'failure')
+        FROM reconciler.check_result WHERE kind = 'drill' AND pipeline_id = ${id} ORDER BY id DESC LIMIT 1
+      )`.as('drill'),
+      sql<number | null>`(
+        SELECT ${millis('now() - max(last_found_at)')} FROM reconciler.gap_total WHERE pipeline_id = ${id} AND breached
+      )`.as('lastBreachAge'),
+      stored(millis<number | null>('greatest(pruned_before, ledger_pruned_before)')).as('prunedBefore'),
+      stored(millis<number | null>('bucket_created_at')).as('bucketCreatedAt'),
       sql<Problem | null>`(
         SELECT k.problem FROM reconciler.run r JOIN reconciler.key_range k ON k.run_id = r.id
         WHERE r.pipeline_id = ${id} AND r.state = 'running' AND r.kind = 'full' AND k.problem IS NOT NULL AND NOT k.is_last

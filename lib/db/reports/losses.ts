@@ -1,4 +1,4 @@
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import { type GapState, UNFINISHED } from '../../model/gap-states.js';
 import { type Database, row, rows } from '../database.js';
 import { millis, stateIn, timestamp } from '../fragments.js';
@@ -45,10 +45,11 @@ export async function dueUntil(db: Database, pipeline: string): Promise<number> 
 const LOST_AT = sql`coalesce(happened_at, written_at)`;
 const IS_PROMISED = sql`reconciler.is_promised(found_by, backfill_covered)`;
 const IS_BREACH = sql`reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval)`;
+const IS_OVERDUE = sql`reconciler.is_overdue(coalesce(reopened_at, detected_at), sent_at, closed_at, max_interval)`;
 const IS_IN_DOUBT = sql`reconciler.is_in_doubt(latency_is_bound, detection_latency, max_interval)`;
 
 /** The condition on the hour is there for the index. */
-const lossesIn = (pipeline: string, { from, to }: Period) => sql`reconciler.gap
+const lossesIn = (pipeline: string | RawBuilder<unknown>, { from, to }: Period) => sql`reconciler.gap
   WHERE pipeline_id = (SELECT id FROM reconciler.pipeline WHERE name = ${pipeline}) AND reconciler.is_owed(found_by, dismissal)
     AND date_bin('1 hour', ${LOST_AT}, to_timestamp(0)) BETWEEN ${timestamp(from - 3_600_000)} AND ${timestamp(to)}
     AND ${LOST_AT} >= ${timestamp(from)} AND ${LOST_AT} < ${timestamp(to)}`;
@@ -65,6 +66,8 @@ export interface LossCounts {
   superseded: number;
   dismissed: number;
   breaches: number;
+  /** Those that stayed unsent, or still do, for longer than the limit. */
+  overdue: number;
   inDoubt: number;
   /** Under `feed: none`. They are no losses, but they count among the breaches and in the latencies. */
   announcements: number;
@@ -85,10 +88,11 @@ export function countLosses(db: Database, pipeline: string, period: Period, isCh
   return row(
     db,
     sql<LossCounts>`
-      SELECT reconciler.verdict(breaches, "inDoubt", ${isChecked}) AS verdict, * FROM (
+      SELECT reconciler.verdict(breaches + overdue, "inDoubt", ${isChecked}) AS verdict, * FROM (
         SELECT ${losses(sql`true`)} AS losses, ${inState('repaired')} AS repaired, ${inState(...UNFINISHED)} AS open,
           ${inState('late')} AS late, ${inState('superseded')} AS superseded, ${inState('dismissed')} AS dismissed,
-          ${promised(IS_BREACH)} AS breaches, ${promised(IS_IN_DOUBT)} AS "inDoubt", ${promised(sql`is_announcement`)} AS announcements,
+          ${promised(IS_BREACH)} AS breaches, ${promised(IS_OVERDUE)} AS overdue,
+          ${promised(IS_IN_DOUBT)} AS "inDoubt", ${promised(sql`is_announcement`)} AS announcements,
           ${promised(sql`is_announcement AND ${stateIn('state', UNFINISHED)}`)} AS "openAnnouncements",
           count(*) FILTER (WHERE NOT ${IS_PROMISED}) AS "outsideCoverage",
           ${latencies(sql`detection_latency`)} AS detection,
@@ -113,6 +117,27 @@ export async function slowLosses(
       ORDER BY detection_latency DESC, id LIMIT ${limit}`,
   );
   return found.map(({ id }) => id);
+}
+
+/** The gaps that each figure counts: the losses that runs and `watch` found, announcements, or all that a report counts. */
+const COUNTED = {
+  scheduled: sql`reconciler.origin_of(found_by) = 'scheduled' AND NOT is_announcement`,
+  announcements: sql`is_announcement`,
+  reported: IS_PROMISED,
+};
+
+export type Counted = keyof typeof COUNTED;
+
+/** The ids of the gaps behind a figure. Like the figure, it goes by when a loss happened, which is not always the write's time. */
+export const countedIds = (counted: Counted, pipelines: readonly string[], period: Period) => sql<number>`(
+  SELECT own.id FROM unnest(${pipelines}::text[]) chosen, LATERAL (SELECT id FROM ${lossesIn(sql`chosen`, period)} AND ${COUNTED[counted]}) own
+)`;
+
+/** The limits that the breaches of a period exceeded, the shortest first. */
+export async function breachedLimits(db: Database, pipeline: string, period: Period): Promise<number[]> {
+  const asking = sql<{ allowed: number }>`
+    SELECT DISTINCT ${millis('max_interval')} AS allowed FROM ${lossesIn(pipeline, period)} AND ${IS_BREACH} ORDER BY 1`;
+  return (await rows(db, asking)).map(({ allowed }) => allowed);
 }
 
 /** The limits that were in force in a period, oldest first. */

@@ -1,3 +1,4 @@
+import { isAmong } from '../../config/patterns.js';
 import { type Configured, labelsOf, type Pipeline } from '../../config/pipeline.js';
 import { type SinkSettings, sinkIdentity } from '../../config/sinks.js';
 import type { Recordable } from '../../db/ledger.js';
@@ -43,11 +44,19 @@ const STRAGGLER_MS = 1000;
 /** Once a sink has failed for this long, its events no longer block the events for other sinks in MinIO's queue. */
 const HEAD_OF_LINE_MS = 10_000;
 const MOST_IN_BACKGROUND = 1000;
+/** How much one send counts in the moving share of failed ones. One failure alone stays under `MOST_FAILING`. */
+const SEND_WEIGHT = 0.08;
+/** These two are the limits of the relay's alerts. */
+const MOST_FAILING = 0.1;
+const MOST_OF_DELIVERY_AGE = 0.8;
 
 interface SinkState {
   sink: Sink;
   /** Undefined unless its last send failed. */
   failingSince?: number | undefined;
+  /** Why the last failed send failed, and what share of the recent sends did. */
+  lastError?: string;
+  failingShare: number;
   inBackground: number;
   isResending?: boolean;
 }
@@ -87,12 +96,22 @@ export class Forwarder {
     if (this.#outlets.has(pipeline) || (pipeline.mode === 'observe' && !pipeline.sink)) return;
     const sink = await openSink(pipeline);
     if (this.#outlets.has(pipeline)) sink.close();
-    else this.#outlets.set(pipeline, { sink, inBackground: 0 });
+    else this.#outlets.set(pipeline, { sink, failingShare: 0, inBackground: 0 });
   }
 
   /** The pipelines that have a sink. */
   get pipelines(): Pipeline[] {
     return [...this.#outlets.keys()];
+  }
+
+  /** What is going wrong with a pipeline's events, if anything, in words that follow "the relay". */
+  troubleOf(pipeline: Pipeline): string | undefined {
+    const { failingSince, failingShare = 0, lastError } = this.#outlets.get(pipeline) ?? {};
+    if (failingSince !== undefined) return `is failing: ${lastError}`;
+    if (failingShare > MOST_FAILING) return `has failed in many of its last sends: ${lastError}`;
+    if (this.#metrics.worstAge(pipeline) > MOST_OF_DELIVERY_AGE * pipeline.maxDeliveryAge)
+      return 'forwards events that are nearly as old as maxDeliveryAge, or older';
+    return undefined;
   }
 
   /** `fed` are the pipelines that the same MinIO target feeds. A failure is thrown, so that MinIO keeps the message. */
@@ -155,10 +174,13 @@ export class Forwarder {
       forwarded = await forwardEvent(outlet.sink, routed);
     } catch (error) {
       this.#metrics.failed.inc(labels);
+      outlet.lastError = describeError(error);
+      outlet.failingShare += (1 - outlet.failingShare) * SEND_WEIGHT;
       if (!isRefusal(error)) outlet.failingSince ??= began;
       throw error;
     }
     outlet.failingSince = undefined;
+    outlet.failingShare *= 1 - SEND_WEIGHT;
     this.#metrics.forwarded.inc(labels);
     // An event without a time has no age.
     if (event.eventTime !== 0) this.#metrics.observeAge(pipeline, Date.now() - event.eventTime);
@@ -168,10 +190,9 @@ export class Forwarder {
   #mayDefer({ pipeline, outlet }: Delivery, all: Delivery[], fed: readonly Configured[]): boolean {
     if (all.some((other) => other.pipeline !== pipeline && other.result === 'accepted')) return true;
     if (performance.now() - (outlet.failingSince ?? Infinity) < HEAD_OF_LINE_MS) return false;
-    const isFed = new Set<Configured | undefined>(fed);
     return [...this.#outlets].some(
       ([other, { failingSince }]) =>
-        (isFed.has(other) || isFed.has(other.pattern)) &&
+        isAmong(other, fed) &&
         failingSince === undefined &&
         sinkIdentity(other.sink as SinkSettings) !== sinkIdentity(pipeline.sink as SinkSettings),
     );

@@ -24,6 +24,7 @@ export function relayMetrics(keptOf: (pipeline: Pipeline) => number) {
   const oldest = new Map<Pipeline, { ageMs: number; seenAt: number }[]>();
   const recent = (pipeline: Pipeline) =>
     (oldest.get(pipeline) ?? []).filter(({ seenAt }) => performance.now() - seenAt < MINUTE_MS);
+  const worstAge = (pipeline: Pipeline) => Math.max(0, ...recent(pipeline).map(({ ageMs }) => ageMs));
   const gauge = (name: string, help: string, read: (pipeline: Pipeline) => number) =>
     new Gauge({
       ...common(name, help),
@@ -36,12 +37,14 @@ export function relayMetrics(keptOf: (pipeline: Pipeline) => number) {
   gauge(
     'worst_event_age_seconds',
     'The greatest event age of the last minute; 0 when nothing was forwarded.',
-    (pipeline) => Math.max(0, ...recent(pipeline).map(({ ageMs }) => ageMs)) / 1000,
+    (pipeline) => worstAge(pipeline) / 1000,
   );
   gauge('kept_events', 'Forwarded events that wait in memory for Postgres.', keptOf);
 
   return {
     registry,
+    /** In milliseconds. */
+    worstAge,
     /** A series that appears with its first event would hide that event from increase(). */
     add(pipeline: Pipeline): void {
       if (oldest.has(pipeline)) return;

@@ -154,6 +154,7 @@ function relayRoutes(relay: Relay): Handler {
   };
 }
 
+const UNRECORDED_SHOWN_MS = 600_000;
 const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
 async function readTls({ relayCertFile, relayKeyFile }: Config): Promise<ServeOptions['tls']> {
@@ -181,7 +182,18 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
   }
   const tls = await readTls(config);
   const metrics = relayMetrics((pipeline) => ledger.keptOf(pipeline));
-  const onLost = (pipeline: Pipeline) => metrics.unrecorded.inc(labelsOf(pipeline));
+  const lostAt = new Map<Pipeline, number>();
+  function onLost(pipeline: Pipeline): void {
+    metrics.unrecorded.inc(labelsOf(pipeline));
+    lostAt.set(pipeline, performance.now());
+  }
+  function troubleOf(pipeline: Pipeline): string | undefined {
+    const hasLost = performance.now() - (lostAt.get(pipeline) ?? -Infinity) < UNRECORDED_SHOWN_MS;
+    return (
+      forwarder.troubleOf(pipeline) ??
+      (hasLost ? 'has forwarded events that it could not record, so they will be sent again' : undefined)
+    );
+  }
   const ledger: RelayLedger = new RelayLedger(await openDatabase(config, DATABASE_TIMEOUTS), config, onLost);
   const forwarder = new Forwarder(ledger, metrics);
   const end = controllerUnder(signal);
@@ -196,7 +208,7 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
     await withHeartbeat(
       {
         role: 'relay',
-        serving: () => forwarder.pipelines.map((entry) => ({ entry })),
+        serving: () => forwarder.pipelines.map((entry) => ({ entry, problem: troubleOf(entry) })),
         attempt: (beat) => ledger.use(beat).catch(() => {}),
       },
       () => serve(relayRoutes(relay), { address, tls, signal }),

@@ -1,4 +1,5 @@
 import { gapStatesOf } from '../../db/findings.js';
+import { oldestEventTime } from '../../db/ledger.js';
 import { compare, oldestFirst } from '../../engine/compare.js';
 import type { Job } from '../../engine/job.js';
 import { partitionsOf, readerOf, type Unusable, type WriteSource } from '../../engine/sources.js';
@@ -151,10 +152,12 @@ export interface Preview {
   unusable: Unusable[];
   /** Names in a key list that end in a slash and are no object, as listing tools print for each folder. */
   folders: string[];
-  /** When the ledger began. */
-  coverageStart: number;
-  /** Those to send that are older than their coverage, and so look lost whether or not they were. */
+  /** Those to send that are older than their coverage. */
   beforeCoverage: number;
+  /** From when the ledger has events: coverage start, or the oldest event that was read into it. */
+  ledgerStart: number;
+  /** Those to send that are older than that too, and so look lost whether or not they were. */
+  beforeLedger: number;
   /** How long the preview's scan took. The backfill repeats that scan. */
   scanMs: number;
   /** The source's partitions. Finding them can cost as much as a listing, so the backfill reuses them. */
@@ -171,6 +174,7 @@ export async function previewBackfill(
   const started = performance.now();
   const place = placer({ ...scope, precision: 0 }, -Infinity);
   const partitions = await partitionsOf(job, plan.source, plan.prefix);
+  const oldestEvent = await oldestEventTime(job.db, job.pipelineId);
   const preview: Preview = {
     listed: 0,
     checked: 0,
@@ -179,7 +183,8 @@ export async function previewBackfill(
     skipped: { ...NONE_SKIPPED },
     unusable: [],
     folders: [],
-    coverageStart: Math.min(store.http.clock.now(), ...scope.coverage.map(({ since }) => since)),
+    ledgerStart: Math.min(store.http.clock.now(), oldestEvent, ...scope.coverage.map(({ since }) => since)),
+    beforeLedger: 0,
     beforeCoverage: 0,
     scanMs: 0,
     partitions,
@@ -190,7 +195,9 @@ export async function previewBackfill(
     preview.checked += checked;
     preview.newer += writes.filter((write) => write.writtenAt >= plan.to && isWanted(write, plan)).length;
     preview.toSend += due.length;
-    if (!job.table) preview.beforeCoverage += due.filter((write) => place(write) !== 'expected').length;
+    const older = job.table ? [] : due.filter((write) => place(write) !== 'expected');
+    preview.beforeCoverage += older.length;
+    preview.beforeLedger += older.filter(({ writtenAt }) => writtenAt < oldestEvent).length;
     for (const each of unusable) {
       if (each.why !== 'cannot be read' && /\/"?\s*$/.test(each.key)) preview.folders.push(each.key);
       else preview.unusable.push(each);

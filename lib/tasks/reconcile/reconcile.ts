@@ -1,5 +1,5 @@
 import { allPipelines } from '../../config/load.js';
-import { isPattern, isPipeline } from '../../config/patterns.js';
+import { isMemberOf, isPattern, isPipeline } from '../../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
 import { requireSink } from '../../config/sinks.js';
 import { type Database, withDatabase } from '../../db/database.js';
@@ -145,8 +145,8 @@ export async function takeTurns(
   async function reconcileOne(pipeline: Pipeline): Promise<Outcome[]> {
     const opening = { ...bounds, configured: config.configured, bucketCreatedAt: createdAt.get(pipeline) };
     const outcome = await reconcilePipeline(db, pipeline, options, opening, pull);
-    if (outcome.ok || !pipeline.pattern || !configured.includes(pipeline.pattern) || unlisted.has(pipeline.pattern))
-      return [outcome];
+    const pattern = outcome.ok ? undefined : configured.filter(isPattern).find((each) => isMemberOf(pipeline, each));
+    if (!pattern || unlisted.has(pattern)) return [outcome];
     return (await provesDeleted(db, pipeline, bounds, isDry)) ? [] : [outcome];
   }
 

@@ -1,4 +1,6 @@
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
+import type { UncheckedSpan } from '../../db/reports/losses.js';
+import { describeSpan } from '../../report/report.js';
 import { formatDuration, parseDuration } from '../../support/duration.js';
 import { count, formatTime } from '../../support/text.js';
 import { type Content, type Html, html } from './html.js';
@@ -89,31 +91,39 @@ function legend(entries: Record<string, string>): Html {
 
 export interface Series {
   axis: Axis;
-  /** The write times that runs have checked. Consecutive windows overlap, so this is one unbroken span. */
-  checked: Span | undefined;
+  /** The rows of the view `unchecked_spans`, within the axis. */
+  unchecked: UncheckedSpan[];
+  /** The rest of the axis, since the bucket was made. */
+  checked: Span[];
   slots: GapSlot[];
 }
 
-/** Checked time gets a solid base line, and all other time is hatched. */
-function backdrop({ axis, checked }: Series): Content {
-  const unchecked = checked
-    ? [
-        { from: axis.from, to: checked.from },
-        { from: checked.to, to: axis.now },
-      ]
-    : [{ from: axis.from, to: axis.now }];
+/** What is left of a span without these others, which are sorted by their start. */
+export function spansBetween({ from, to }: Span, others: readonly Span[]): Span[] {
+  const left: Span[] = [];
+  for (const other of [...others, { from: to, to }]) {
+    if (other.from > from) left.push({ from, to: other.from });
+    from = Math.max(from, other.to);
+  }
+  return left;
+}
+
+/** A share of the axis, about three pixels. A shorter span is drawn this wide, or it would leave no mark. */
+const LEAST_HATCHED = 0.006;
+
+/** Checked time gets a solid base line. Unchecked time is hatched, on top of that. */
+function backdrop({ axis, checked, unchecked }: Series): Content {
+  const least = axis.length * LEAST_HATCHED;
   return [
-    unchecked.map((span) =>
-      box(axis, {
-        ...span,
-        style: 'unchecked',
-        top: 0,
-        height: PLOT_HEIGHT + 3,
-        title: `Not checked: ${spanLabel(span)}`,
-      }),
+    checked.map((span) =>
+      box(axis, { ...span, style: 'checked', top: PLOT_HEIGHT, height: 3, title: `Checked: ${spanLabel(span)}` }),
     ),
-    checked &&
-      box(axis, { ...checked, style: 'checked', top: PLOT_HEIGHT, height: 3, title: `Checked: ${spanLabel(checked)}` }),
+    unchecked.map((span) => {
+      const from = Math.min(span.from, axis.to - least);
+      const drawn = { from, to: Math.max(span.to, from + least) };
+      const title = `Not checked in time: ${describeSpan(span)}`;
+      return box(axis, { ...drawn, style: 'unchecked', top: 0, height: PLOT_HEIGHT + 3, title });
+    }),
     timeLabels(axis, PLOT_HEIGHT + 18),
   ];
 }
@@ -154,7 +164,7 @@ export function gapChart(series: Series): Html {
     closed: 'closed',
     unfinished: 'unfinished',
     checked: 'checked',
-    unchecked: 'not checked',
+    unchecked: 'not checked in time',
   });
 }
 
@@ -178,7 +188,7 @@ export function latencyChart(series: Series, limit: number): Html {
     const x = xPercent(axis, at + axis.step / 2);
     const y = yOf(worstLatency);
     return html`<line class="stem" x1="${x}%" x2="${x}%" y1="${y}" y2="${PLOT_HEIGHT}"/>
-      <circle class="${breached > 0 ? 'breached' : 'within'}" cx="${x}%" cy="${y}" r="3.5"><title>${spanLabel({ from: at, to: at + axis.step })}: worst ${formatDuration(worstLatency)}, ${breached} over the limit</title></circle>`;
+      <circle class="${breached > 0 ? 'breached' : 'within'}" cx="${x}%" cy="${y}" r="3.5"><title>${spanLabel({ from: at, to: at + axis.step })}: worst ${formatDuration(worstLatency)}, ${breached} over their limit</title></circle>`;
   });
   const y = yOf(limit);
   const limitLine = html`<line class="limit" x2="100%" y1="${y}" y2="${y}"/>
@@ -186,25 +196,43 @@ export function latencyChart(series: Series, limit: number): Html {
   return chart('Worst detection latency, by time of write', [grid, backdrop(series), dots, limitLine], {
     within: 'within the limit',
     breached: 'over the limit',
-    unchecked: 'not checked',
+    unchecked: 'not checked in time',
   });
 }
 
-/** Shows when the job was not running. The other charts cannot, because a later run checks the writes of an outage. */
-export function runStrip(axis: Axis, slots: RunSlot[]): Html {
-  const strip = { top: 0, height: 12 };
-  const cells: Content[] = [];
+export interface RunCell extends Span, Pick<RunSlot, 'complete' | 'failed'> {
+  style: 'failed' | 'unchecked' | 'checked';
+}
+
+/** The worst that happened in a cell decides its style. Writes from `dueUntil` on need not have been checked yet. */
+export function runCells({ axis, unchecked }: Series, slots: RunSlot[], dueUntil: number): RunCell[] {
+  const cells: RunCell[] = [];
   for (let from = axis.from; from < axis.now; from += axis.runStep) {
-    const span = { from, to: Math.min(from + axis.runStep, axis.now) };
+    const to = Math.min(from + axis.runStep, axis.now);
     const { complete = 0, failed = 0 } = slots.find(({ at }) => at === from) ?? {};
-    const style = failed > 0 ? 'failed' : complete > 0 ? 'checked' : 'unchecked';
-    const title = `${spanLabel(span)}: ${count(complete, 'window')} checked, ${count(failed, 'run')} failed`;
-    cells.push(box(axis, { ...strip, from, to: from + (span.to - from) * 0.86, style, title }));
+    const isMissed = unchecked.some(
+      (span) => span.from < to && span.to > from && (span.reason !== 'past_watermark' || span.from < dueUntil),
+    );
+    cells.push({
+      from,
+      to,
+      complete,
+      failed,
+      style: failed > 0 ? 'failed' : complete > 0 && !isMissed ? 'checked' : 'unchecked',
+    });
   }
+  return cells;
+}
+
+export function runStrip(axis: Axis, runs: RunCell[]): Html {
+  const cells = runs.map(({ from, to, complete, failed, style }) => {
+    const title = `${spanLabel({ from, to })}: ${count(complete, 'window')} checked, ${count(failed, 'run')} failed`;
+    return box(axis, { top: 0, height: 12, from, to: from + (to - from) * 0.86, style, title });
+  });
   return html`<figure>
     <svg height="30" role="img" aria-label="Scheduled runs over time">
       <text x="-8" y="10" text-anchor="end">Runs</text>${cells}${timeLabels(axis, 26)}
     </svg>
-    ${legend({ checked: 'checked their window', failed: 'a run failed', unchecked: 'no complete run' })}
+    ${legend({ checked: 'all checked in time', failed: 'a run failed', unchecked: 'no complete run, or not all checked in time' })}
   </figure>`;
 }

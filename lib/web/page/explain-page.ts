@@ -1,4 +1,4 @@
-import { type Explanation, explainerOf } from '../../explain/explain.js';
+import { type Explanation, explainerOf, leadingExplanations, withPasteableSteps } from '../../explain/explain.js';
 import { locateKey, matchingPipelines } from '../../explain/key-spelling.js';
 import { formatTime } from '../../support/text.js';
 import { searchForm } from './gap-list.js';
@@ -7,7 +7,7 @@ import { badge, nextSteps, notice, type Page, type Tone } from './layout.js';
 import { chosenPipelines, keyOf, type PageContext } from './page-context.js';
 
 /** No verdict is green, because without access to the store the page cannot know that the key was not written again. */
-function toneOf({ verdict }: Explanation, confirm: string): Tone {
+function toneOf({ verdict }: Explanation, confirm: string | undefined): Tone {
   if (verdict === 'only_removal' || verdict === 'unannounced' || (verdict === 'accepted' && confirm === 'consumer'))
     return 'warn';
   return verdict === 'lost' ? 'bad' : 'plain';
@@ -32,14 +32,16 @@ export async function explainPage(context: PageContext): Promise<Page> {
   const given = keyOf(context);
   const chosen = chosenPipelines(context);
   const { key, pipelines } = given && chosen.length > 0 ? locateKey(given, chosen) : { key: given, pipelines: [] };
-  const cards = [];
-  for (const health of matchingPipelines([key], pipelines)) {
-    const explanation = await (await explainerOf(context.db, health))([key]);
-    cards.push(explanationCard(explanation, toneOf(explanation, health.confirm), context));
-  }
+  const all = [];
+  for (const health of matchingPipelines([key], pipelines))
+    all.push(withPasteableSteps(await (await explainerOf(context.db, health))([key]), context.config));
+  const { leading, rest } = leadingExplanations(all);
+  const confirmOf = (name: string) => chosen.find(({ pipeline }) => pipeline === name)?.confirm;
+  const cards = leading.map((each) => explanationCard(each, toneOf(each, confirmOf(each.pipeline)), context));
   const nothing = notice('warn', key ? 'No pipeline is registered in this database.' : 'Give the key to explain.');
   const body = html`<div><p class="soft">Did this file get through?</p><h1 class="key">${key}</h1></div>
     ${cards.length > 0 ? cards : nothing}
+    ${rest && html`<p>${rest}</p>`}
     <div class="card">${searchForm(context)}</div>`;
   return { title: key || 'Explain', body };
 }

@@ -1,11 +1,16 @@
 import { countGaps, type GapFilter, type GapRow, searchGaps } from '../../db/reports/gap-search.js';
+import type { PipelineHealth } from '../../db/reports/health.js';
+import { type Counted, uncheckedSpans } from '../../db/reports/losses.js';
+import { readTypedPrefix } from '../../explain/typed-prefix.js';
 import { type GapState, stateLabel } from '../../model/gap-states.js';
+import { describeSpan, periodOf } from '../../report/report.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
 import { parseTime } from '../../support/parse-time.js';
 import { count, formatTime } from '../../support/text.js';
+import { readForm } from './form.js';
 import { type Content, escapedKey, type Html, html, link } from './html.js';
-import { badge, type Column, type Page, type Tone, table } from './layout.js';
+import { badge, type Column, notice, type Page, type Tone, table } from './layout.js';
 import { choiceOf, chosenPipelines, keyInput, keyOf, namesOf, type PageContext, select } from './page-context.js';
 
 const PAGE_SIZE = 50;
@@ -35,10 +40,17 @@ function keyCell({ pipeline, key, kind, origin, reason, lastError, isAnnouncemen
   return html`<a class="key" href="${link('explain', { pipeline, key })}">${escapedKey(key)}</a>${note && html`<small>${note}</small>`}`;
 }
 
-function latencyCell({ detectionLatencySeconds, latencyIsBound, origin, breached }: GapRow): Content {
+function latencyCell({
+  detectionLatencySeconds,
+  latencyIsBound,
+  origin,
+  breached,
+  maxIntervalSeconds,
+}: GapRow): Content {
   const latency = formatDuration(detectionLatencySeconds * 1000);
   if (latencyIsBound) return html`<span class="soft">at most ${latency}</span>`;
-  if (breached) return html`<span class="bad">${latency}, over the limit</span>`;
+  if (breached)
+    return html`<span class="bad">${latency}, over the limit of ${formatDuration(maxIntervalSeconds * 1000)}</span>`;
   // Greyed out, because outside coverage this latency shows only when somebody chose to run a backfill.
   return origin === 'backfill' ? html`<span class="soft">${latency}</span>` : latency;
 }
@@ -54,9 +66,11 @@ const COLUMNS: Column<GapRow>[] = [
 const timeInput = ({ query }: PageContext, name: string, label: string, example: string) =>
   html`<label>${label} <input name="${name}" value="${query.get(name)}" placeholder="${example}" size="19"></label>`;
 
+const prefixOf = (context: PageContext) => keyOf(context, 'prefix');
+
 export function searchForm(context: PageContext): Html {
   return html`<form class="row" action="gaps" role="search" aria-label="Search gaps">
-    ${keyInput(keyOf(context), 'A key, or how it starts')}
+    ${keyInput(prefixOf(context), 'A key, or how it starts')}
     ${select(context, 'pipeline', namesOf(context.registered))}
     ${select(context, 'state', STATES)}
     <div class="row">
@@ -102,14 +116,52 @@ export async function latestGaps(context: PageContext): Promise<Html> {
 
 const isoTime = (time: number | undefined) => (time === undefined ? undefined : new Date(time).toISOString());
 
+const COUNTED_LABELS: Record<Counted, string> = {
+  scheduled: 'the losses that runs and watch found',
+  announcements: 'announcements',
+  reported: 'the gaps that the report counts',
+};
+
+const MOST_SPANS = 5;
+
+/** An empty list would look like good news for a time that is not checked, or whose records are gone. */
+async function uncheckedNotice(
+  { db }: PageContext,
+  pipelines: PipelineHealth[],
+  { from, to }: GapFilter,
+): Promise<Content> {
+  const lines = new Set<string>();
+  for (const { pipeline, coverageStart } of pipelines) {
+    if (lines.size > MOST_SPANS) break;
+    const start = from ?? (coverageStart < (to ?? Infinity) ? coverageStart : 0);
+    const spans = await uncheckedSpans(db, pipeline, await periodOf(db, pipeline, { from: start, to }));
+    for (const span of spans.filter(({ reason }) => reason === 'pruned' || (from ?? to) !== undefined))
+      lines.add(`${pipelines.length > 1 ? `${pipeline}, ` : ''}${describeSpan(span)}`);
+  }
+  const shown = [...lines].slice(0, MOST_SPANS).map((line) => html`<p>${line}</p>`);
+  const more = lines.size > MOST_SPANS && html`<p>There are more, which <a href="report">the report</a> lists.</p>`;
+  return shown.length > 0 && notice('warn', [html`<p>The list may be incomplete for these times:</p>`, shown, more]);
+}
+
 export async function gapsPage(context: PageContext): Promise<Page> {
   const state = choiceOf(context, 'state', STATES);
+  const counted = choiceOf(context, 'counted', Object.keys(COUNTED_LABELS) as Counted[]);
+  const chosen = chosenPipelines(context);
+  const { value: period, mistake } = readForm(() => spanOf(context));
+  if (!period)
+    return {
+      status: 400,
+      title: 'Gaps',
+      body: html`<section class="card" aria-label="Gaps"><h1>Gaps</h1>${searchForm(context)}${mistake}</section>`,
+    };
+  const { prefix, pipelines } = await readTypedPrefix(context.db, prefixOf(context), chosen);
   const filter = {
-    pipelines: namesOf(chosenPipelines(context)),
+    pipelines: namesOf(pipelines),
     states: state && [state],
-    prefix: keyOf(context),
+    prefix,
     breached: context.query.has('breached'),
-    ...spanOf(context),
+    counted,
+    ...period,
   };
   const before = cursorOf(context);
   const found = await searchGaps(context.db, filter, { before, limit: PAGE_SIZE + 1 });
@@ -123,9 +175,11 @@ export async function gapsPage(context: PageContext): Promise<Page> {
   const span = [from && ` from ${formatTime(from)}`, to && ` before ${formatTime(to)}`].filter(Boolean).join(' and');
   const body = html`<section class="card" aria-label="Gaps">
     <header class="row">
-      <h1>${heading}</h1><span class="soft">${span && `written${span}, `}last found first</span>
+      <h1>${heading}${total === 0 && ' on record'}</h1><span class="soft">${span && `written${span}, `}last found first</span>
     </header>
     ${searchForm(context)}
+    ${counted && html`<p>These are only ${COUNTED_LABELS[counted]}. <a href="${link('gaps', { ...Object.fromEntries(context.query), counted: undefined })}">Show all gaps</a></p>`}
+    ${await uncheckedNotice(context, pipelines, filter)}
     ${table(COLUMNS, gaps, 'No such gap is on record. To learn whether one file got through, use "Explain key".')}
     <nav class="row" aria-label="Pages of gaps">
       ${before !== undefined && html`<a href="${pageBefore()}">Newest gaps</a>`}

@@ -1,7 +1,9 @@
 import { databaseNow } from '../../db/database.js';
 import { gapSlots, type RecentRun, recentRuns, runSlots } from '../../db/reports/history.js';
+import { breachedLimits, uncheckedSpans } from '../../db/reports/losses.js';
+import { describeAction, readActions, type SharedAction } from '../../status/actions.js';
 import { isFleet } from '../../status/fleet.js';
-import { areHealthy, headline, NO_PIPELINE, type PipelineStatus, unhealthy, worstFirst } from '../../status/status.js';
+import { areHealthy, headline, NO_PIPELINE, type PipelineStatus, unwell, worstFirst } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { describeProblem } from '../../support/problem-text.js';
 import { formatTime, grouped } from '../../support/text.js';
@@ -14,6 +16,7 @@ import { choiceOf, type PageContext } from './page-context.js';
 import { pipelineCard, wordingNotice } from './pipeline-card.js';
 
 const RUNS_SHOWN = 6;
+const MOST_IN_BANNER = 10;
 const PERIOD_NAMES = Object.keys(PERIODS) as PeriodName[];
 
 type ShownRun = Omit<RecentRun, 'state'> & { state: RecentRun['state'] | 'stopped'; error: string | null };
@@ -72,11 +75,38 @@ async function cardSections(
   const axis = axisOf(period, now);
   const gaps = await gapSlots(db, names, axis);
   const runs = await runSlots(db, names, { from: axis.from, step: axis.runStep });
-  return [
-    HATCH,
-    worstFirst(shown).map((status) => pipelineCard(status, { axis, gaps, runs }, formatCommand)),
-    names.length > 0 && (await runsSection(context, names)),
+  const cards = [];
+  for (const status of worstFirst(shown)) {
+    const { pipeline, health } = status;
+    const own = {
+      gaps: gaps.filter((slot) => slot.pipeline === pipeline),
+      runs: runs.filter((slot) => slot.pipeline === pipeline),
+    };
+    const history = health && {
+      axis,
+      ...own,
+      unchecked: await uncheckedSpans(db, pipeline, { from: axis.from, to: now }),
+      breachedLimits: own.gaps.some(({ breached }) => breached > 0) ? await breachedLimits(db, pipeline, axis) : [],
+    };
+    cards.push(pipelineCard(status, history, formatCommand));
+  }
+  return [HATCH, cards, names.length > 0 && (await runsSection(context, names))];
+}
+
+function actionsSection(actions: SharedAction[], pipelines: number): Content {
+  const columns: Column<SharedAction>[] = [
+    {
+      label: 'Action',
+      style: 'wide',
+      cell: (each) => html`${describeAction(each, pipelines)}${each.reason && html`<small>${each.reason}</small>`}`,
+    },
+    { label: 'By', cell: ({ actor }) => actor },
+    { label: 'When', cell: ({ actedAt }) => formatTime(actedAt) },
   ];
+  return (
+    actions.length > 0 &&
+    html`<section class="card" aria-label="Latest actions"><h2>Latest actions</h2>${table(columns, actions, '')}</section>`
+  );
 }
 
 function periodLinks(period: PeriodName, pipeline: string | undefined): Html {
@@ -87,15 +117,23 @@ function periodLinks(period: PeriodName, pipeline: string | undefined): Html {
   return html`<nav class="periods end" aria-label="Period">${links}</nav>`;
 }
 
-/**
- * A page for one pipeline links to the overall status. A page for a few pipelines names the unhealthy ones; with many
- * pipelines, the sections below name them.
- */
+/** A page for one pipeline links to the overall status. A page for several names those that are not plainly healthy. */
 function bannerDetail(all: PipelineStatus[], shown: PipelineStatus[]): Content {
   if (shown.length < all.length) return html`<a href="./">${headline(all)}</a>`;
-  if (all.length === 1 || isFleet(all)) return undefined;
-  return unhealthy(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
+  if (all.length === 1) return undefined;
+  const names = unwell(all).map(({ pipeline }) => html`<strong>${pipelineLink(pipeline)}</strong>`);
+  return [
+    names.slice(0, MOST_IN_BANNER),
+    names.length > MOST_IN_BANNER && html`<span>and ${names.length - MOST_IN_BANNER} more</span>`,
+  ];
 }
+
+const STATE_WORDS: Record<PipelineStatus['state'], string> = {
+  healthy: 'is healthy',
+  warning: 'has a warning',
+  unhealthy: 'needs attention',
+  'never run': 'needs attention',
+};
 
 export async function overviewPage(context: PageContext): Promise<Page> {
   const { status, formatCommand } = context;
@@ -108,11 +146,13 @@ export async function overviewPage(context: PageContext): Promise<Page> {
   );
   const shown = all.filter(({ pipeline }) => pipeline === (chosen ?? pipeline));
   const now = await databaseNow(context.db);
-  const isHealthy = areHealthy(shown);
-  const subject = chosen ?? (all.length === 1 && !isHealthy ? all[0]?.pipeline : undefined);
-  const title = subject ? `${subject} ${isHealthy ? 'is healthy' : 'needs attention'}` : headline(all);
+  const [first] = shown;
+  const isNamed = first && (chosen || (all.length === 1 && first.state !== 'healthy'));
+  const title = isNamed ? `${first.pipeline} ${STATE_WORDS[first.state]}` : headline(all, status.remarks);
+  const hasWarning = unwell(shown).length > 0 || status.remarks.some(({ isWarning }) => isWarning);
+  const actions = chosen ? await readActions(context.db, [chosen]) : status.actions;
   const body = html`<div class="row">
-      <h1 class="${isHealthy ? 'good' : 'bad'}">${title}</h1>
+      <h1 class="${!areHealthy(shown) ? 'bad' : hasWarning ? 'warn' : 'good'}">${title}</h1>
       ${bannerDetail(all, shown)}
       <span class="soft">as of ${formatTime(now)}</span>
       ${!isFleet(shown) && periodLinks(period, chosen)}
@@ -120,6 +160,7 @@ export async function overviewPage(context: PageContext): Promise<Page> {
     ${all.length === 0 && wordingNotice('bad', [NO_PIPELINE], formatCommand)}
     ${wordingNotice('warn', status.remarks, formatCommand)}
     ${isFleet(shown) ? fleetSections(shown, formatCommand) : await cardSections(context, shown, period, now)}
+    ${actionsSection(actions, shown.length)}
     ${shown.some(({ health }) => health) && (await latestGaps(context))}`;
   return { title, body, reloads: true };
 }

@@ -15,6 +15,7 @@ import { notice, type Page, pageAnswer } from './layout.js';
 /** The inputs for rendering one page. */
 export interface PageContext {
   db: Database;
+  config: Config;
   query: URLSearchParams;
   status: Status;
   /** The pipelines in `status` that the database knows. */
@@ -43,11 +44,11 @@ export function chosenPipelines(context: PageContext): PipelineHealth[] {
 }
 
 /**
- * Links pass the exact key as `key`. Forms pass `typed`, which is unescaped because it may have been copied from a
+ * Links pass the exact key as `key`, or under `name`. Forms pass `typed`, which is unescaped because it may have been copied from a
  * page.
  */
-export function keyOf({ query }: PageContext): string {
-  const key = query.get('key') ?? unescapeKey(query.get('typed') ?? '');
+export function keyOf({ query }: PageContext, name = 'key'): string {
+  const key = query.get(name) ?? query.get('key') ?? unescapeKey(query.get('typed') ?? '');
   if (key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES)
     throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
   return key;
@@ -76,14 +77,12 @@ const STATEMENT_TIMEOUT_MS = 8000;
 
 export interface MonitorOptions {
   config: Config;
-  /** The pipeline that `--pipeline` narrows the pages to. */
-  only: string | undefined;
   formatCommand: FormatCommand;
 }
 
-async function statusOf(db: Database, { config, only, formatCommand }: MonitorOptions): Promise<Status> {
+async function statusOf(db: Database, { config, formatCommand }: MonitorOptions): Promise<Status> {
   try {
-    return await readStatus(db, config, only, formatCommand);
+    return await readStatus(db, config, formatCommand);
   } catch (error) {
     // A configuration error is the server's fault, so it must not be answered with 400.
     throw error instanceof UsageError ? new Failure(error.message) : error;
@@ -113,11 +112,12 @@ export function answerWithPage(
   query: URLSearchParams,
   render: (context: PageContext) => Promise<Page>,
 ): Promise<Answer> {
-  const { formatCommand } = options;
+  const { config, formatCommand } = options;
   return readSnapshot(pool, STATEMENT_TIMEOUT_MS, async (db) => {
     const status = await statusOf(db, options);
     const context = {
       db,
+      config,
       query,
       status,
       formatCommand,

@@ -1,6 +1,7 @@
 import { watchAmong } from '../../db/processes.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
+import type { UncheckedSpan } from '../../db/reports/losses.js';
 import { describeFilter } from '../../model/filter.js';
 import { describeFeed } from '../../status/feed-problems.js';
 import { describeWatch, type Wording } from '../../status/problems.js';
@@ -9,7 +10,7 @@ import { formatDuration } from '../../support/duration.js';
 import type { FormatCommand } from '../../support/text.js';
 import { count, formatTime, grouped } from '../../support/text.js';
 import { chartValues } from './chart-values.js';
-import { type Axis, gapChart, latencyChart, runStrip, type Span } from './charts.js';
+import { type Axis, gapChart, latencyChart, runCells, runStrip, type Series, spansBetween } from './charts.js';
 import { type Content, type Html, html, link } from './html.js';
 import { badge, nextSteps, notice, type Tone } from './layout.js';
 
@@ -25,28 +26,24 @@ export function issueNotices(issues: Issue[], formatCommand: FormatCommand): Con
   return [wordingNotice('bad', problems, formatCommand), wordingNotice('warn', remarks, formatCommand)];
 }
 
-export const stateBadge = ({ state }: PipelineStatus) => badge(state === 'healthy' ? 'good' : 'bad', state);
+export const stateBadge = ({ state }: PipelineStatus) =>
+  badge(state === 'healthy' ? 'good' : state === 'warning' ? 'warn' : 'bad', state);
 
 function figure(label: string, value: string, detail: Content, alarming = false): Html {
   return html`<div><dt>${label}</dt><dd class="${alarming && 'bad'}">${value}<small>${detail}</small></dd></div>`;
 }
 
-/** Uses the watermark's age and not its time, which overstates what was checked if the store's clock runs ahead. */
-function checkedSpan({ coverageStart, watermarkAge }: PipelineHealth, { now }: Axis): Span | undefined {
-  const to = now - (watermarkAge ?? Infinity);
-  return to > coverageStart ? { from: coverageStart, to } : undefined;
-}
-
 const total = (slots: GapSlot[], name: 'gaps' | 'announcements' | 'breached' | 'boundGaps' | 'backfillGaps') =>
   slots.reduce((sum, slot) => sum + slot[name], 0);
 
-function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
+function figures(health: PipelineHealth, { axis, slots, checked, unchecked }: Series, breachedLimits: number[]): Html {
   const { pipeline, problems, watermark, watermarkAge, maxInterval, openGaps, sentGaps, exhaustedGaps } = health;
   const name = health.feed === 'none' ? 'announcements' : 'gaps';
   const noun = health.feed === 'none' ? 'announcement' : 'gap';
   const gaps = total(slots, name);
   const breached = total(slots, 'breached');
-  const wasChecked = gaps > 0 || (checkedSpan(health, axis)?.to ?? 0) > axis.from;
+  const wasChecked = gaps > 0 || checked.length > 0 || unchecked.some(({ reason }) => reason === 'checked_late');
+  const counted = name === 'gaps' ? 'scheduled' : 'announcements';
   const latencies = slots.flatMap(({ worstLatency }) => worstLatency ?? []);
   const limit = `limit ${formatDuration(maxInterval)}`;
   return html`<dl class="figures">
@@ -60,7 +57,7 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
             problems.includes('watermark_late'),
           )
     }
-    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, wasChecked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from) })}">list the ${name}</a>`)}
+    ${figure(`${name === 'gaps' ? 'Gaps' : 'Announcements'} in ${axis.label}`, wasChecked ? grouped(gaps) : 'not checked', html`<a href="${link('gaps', { pipeline, from: formatTime(axis.from), counted })}">list the ${name}</a>`)}
     ${figure(
       'Unfinished now',
       grouped(openGaps + sentGaps + exhaustedGaps),
@@ -70,7 +67,9 @@ function figures(health: PipelineHealth, axis: Axis, slots: GapSlot[]): Html {
     ${figure(
       'Worst detection latency',
       latencies.length > 0 ? formatDuration(Math.max(...latencies)) : 'none measured',
-      breached > 0 ? `${count(breached, noun)} over the limit of ${formatDuration(maxInterval)}` : limit,
+      breached > 0
+        ? `${count(breached, noun)} over the limit of ${breachedLimits.map(formatDuration).join(' or ')}`
+        : limit,
       breached > 0,
     )}
   </dl>`;
@@ -86,10 +85,14 @@ function exclusionNotes(slots: GapSlot[]): Content {
   return notes.length > 0 && html`<p class="soft">${notes.join(' ')}</p>`;
 }
 
+/** One pipeline's past. */
 export interface History {
   axis: Axis;
   gaps: GapSlot[];
   runs: RunSlot[];
+  unchecked: UncheckedSpan[];
+  /** The limits that applied to the breaches. */
+  breachedLimits: number[];
 }
 
 function labels(health: PipelineHealth): Html {
@@ -103,23 +106,22 @@ function labels(health: PipelineHealth): Html {
     <span class="key soft end">s3://${bucket}/${describeFilter(health).replace(/\*$/, '')}</span>`;
 }
 
-function measurements(health: PipelineHealth, { axis, ...all }: History): Html {
-  const isOwn = ({ pipeline }: { pipeline: string }) => pipeline === health.pipeline;
-  const slots = all.gaps.filter(isOwn);
-  const runs = all.runs.filter(isOwn);
-  const series = { axis, slots, checked: checkedSpan(health, axis) };
-  return html`${figures(health, axis, slots)}
+function measurements(health: PipelineHealth, { axis, gaps: slots, unchecked, ...history }: History): Html {
+  const existing = { from: Math.max(axis.from, health.bucketCreatedAt ?? 0), to: axis.now };
+  const series = { axis, slots, unchecked, checked: spansBetween(existing, unchecked) };
+  const runs = runCells(series, history.runs, axis.now - health.maxInterval);
+  return html`${figures(health, series, history.breachedLimits)}
     <div class="charts">${(health.feed !== 'none' || total(slots, 'gaps') > 0) && gapChart(series)}${latencyChart(series, health.maxInterval)}</div>
     ${runStrip(axis, runs)}
     ${exclusionNotes(slots)}
     ${chartValues(health.pipeline, series, runs)}`;
 }
 
-export function pipelineCard(status: PipelineStatus, history: History, formatCommand: FormatCommand): Html {
+export function pipelineCard(status: PipelineStatus, history: History | undefined, formatCommand: FormatCommand): Html {
   const { pipeline, health } = status;
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row"><h2>${pipeline}</h2>${stateBadge(status)}${health && labels(health)}</header>
     ${issueNotices(issuesOf(status), formatCommand)}
-    ${health && measurements(health, history)}
+    ${health && history && measurements(health, history)}
   </section>`;
 }

@@ -1,4 +1,5 @@
 import type { GapRow } from '../../db/reports/gap-search.js';
+import { type Estate, estateFacts, estateHeadline, sumUp } from '../../report/estate.js';
 import {
   type AskedPeriod,
   describeSpan,
@@ -13,8 +14,9 @@ import {
 import { NO_PIPELINE, type PipelineStatus } from '../../status/status.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
-import { parseTime } from '../../support/parse-time.js';
+import { parseMonth, parseTime } from '../../support/parse-time.js';
 import { formatTime, grouped } from '../../support/text.js';
+import { readForm } from './form.js';
 import { type Content, escapedKey, type Html, html, link } from './html.js';
 import { badge, type Column, nextSteps, notice, type Page, type Tone, table } from './layout.js';
 import { chosenPipelines, namesOf, type PageContext, select } from './page-context.js';
@@ -50,11 +52,18 @@ function gapTable(title: string, gaps: GapRow[], total: number): Content {
   return gaps.length > 0 && html`<div><h3>${title}${share}</h3>${table(COLUMNS, gaps, '')}</div>`;
 }
 
+const factList = (facts: [string, string][]) =>
+  html`<dl class="facts">${facts.map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}</dl>`;
+
 function reportCard({ formatCommand }: PageContext, report: Report): Html {
   const { pipeline, verdict, unchecked, losses, announcements, from, to } = report;
   const sentences = [reasonsOf(report), ...notesOf(report)].map((sentence) => html`<p>${sentence}</p>`);
-  const facts = factsOf(report).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`);
-  const gaps = link('gaps', { pipeline, from: new Date(from).toISOString(), to: new Date(to).toISOString() });
+  const gaps = link('gaps', {
+    pipeline,
+    from: new Date(from).toISOString(),
+    to: new Date(to).toISOString(),
+    counted: 'reported',
+  });
   const spans = unchecked.map((span) => html`<p>${describeSpan(span)}</p>`);
   return html`<section class="card" aria-label="${pipeline}">
     <header class="row">
@@ -62,7 +71,7 @@ function reportCard({ formatCommand }: PageContext, report: Report): Html {
       ${losses + announcements > 0 && html`<a class="end" href="${gaps}">list the gaps</a>`}
     </header>
     ${notice(TONES[verdict], [sentences, nextSteps(stepsOf(report), formatCommand)])}
-    <dl class="facts">${facts}</dl>
+    ${factList(factsOf(report))}
     ${spans.length > 0 && html`<div><h3>Not checked, or not in time</h3>${spans}</div>`}
     ${gapTable('Breaches', report.breachedGaps, report.breaches)}
     ${gapTable('In doubt', report.doubtfulGaps, report.inDoubt)}
@@ -79,6 +88,8 @@ function neverRunCard({ formatCommand }: PageContext, { pipeline, problems }: Pi
 function askedPeriod({ query }: PageContext): AskedPeriod {
   const start = query.get('from') || USUAL_FROM;
   const end = query.get('to');
+  const month = end ? undefined : parseMonth(start);
+  if (month) return month;
   const now = Date.now();
   const from = parseTime(start, 'from', now);
   const to = end ? parseTime(end, 'to', now) : undefined;
@@ -94,11 +105,11 @@ function periodForm(context: PageContext): Html {
     const now = new Date();
     return new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - ago)).toISOString().slice(0, 7);
   };
-  const usual: [string, string, string?][] = [
+  const usual: [string, string][] = [
     ['24 hours', USUAL_FROM],
     ['7 days', '7d'],
-    ['this month', month(0)],
-    ['last month', month(1), month(0)],
+    ['this month', `${month(0)}-01`],
+    ['last month', month(1)],
   ];
   return html`<form class="row" action="report" aria-label="Period">
       <label>from <input name="from" size="19" value="${query.get('from') || USUAL_FROM}" placeholder="2026-03, 2h"></label>
@@ -106,21 +117,35 @@ function periodForm(context: PageContext): Html {
       ${select(context, 'pipeline', namesOf(context.registered))}
       <button>Report</button>
     </form>
-    <p class="row">${usual.map(([label, from, to]) => html`<a href="${link('report', { pipeline, from, to })}">${label}</a>`)}</p>`;
+    <p class="row">${usual.map(([label, from]) => html`<a href="${link('report', { pipeline, from })}">${label}</a>`)}</p>`;
+}
+
+function estateCard(estate: Estate): Html {
+  return html`<section class="card" aria-label="All pipelines">
+    <h2 class="${TONES[estate.verdict]}">${estateHeadline(estate)}</h2>${factList(estateFacts(estate))}
+  </section>`;
 }
 
 export async function reportPage(context: PageContext): Promise<Page> {
-  const period = askedPeriod(context);
+  const { query, status } = context;
+  const chosen = chosenPipelines(context);
+  const { value: period, mistake } = readForm(() => askedPeriod(context));
+  const title = html`<h1>Was every loss found and sent in time?</h1>`;
+  const form = html`<div class="card">${periodForm(context)}${mistake}</div>`;
+  if (!period) return { status: 400, title: 'Report', body: [title, form] };
   const reports = [];
-  for (const health of chosenPipelines(context)) reports.push(await readReport(context.db, health, period, MOST_GAPS));
-  const worstFirst = ['broken', 'unproven', 'kept'];
-  reports.sort((a, b) => worstFirst.indexOf(a.verdict) - worstFirst.indexOf(b.verdict));
-  const { statuses } = context.status;
-  const neverRun = context.query.get('pipeline') ? [] : statuses.filter(({ health }) => !health);
-  const body = html`<h1>Was every loss found in time?</h1>
-    <div class="card">${periodForm(context)}</div>
-    ${statuses.length === 0 && wordingNotice('bad', [NO_PIPELINE], context.formatCommand)}
-    ${neverRun.map((status) => neverRunCard(context, status))}
-    ${reports.map((report) => reportCard(context, report))}`;
+  for (const health of chosen) reports.push(await readReport(context.db, health, period, MOST_GAPS));
+  const neverRun = query.get('pipeline') ? [] : status.statuses.filter(({ health }) => !health);
+  const estate = sumUp(reports, neverRun.length);
+  const links = estate.onlyNamed.map(
+    (pipeline) => html`<a href="${link('report', { ...Object.fromEntries(query), pipeline })}">${pipeline}</a>`,
+  );
+  const body = html`${title}
+    ${reports.length + neverRun.length > 1 && estateCard(estate)}
+    ${form}
+    ${status.statuses.length === 0 && wordingNotice('bad', [NO_PIPELINE], context.formatCommand)}
+    ${estate.shown.map((report) => reportCard(context, report))}
+    ${links.length > 0 && html`<section class="card" aria-label="Also not kept"><h2>Also not kept</h2><p class="row">${links}</p></section>`}
+    ${neverRun.map((each) => neverRunCard(context, each))}`;
   return { title: 'Report', body };
 }

@@ -37,7 +37,7 @@ form > .row { width: 100% }
 .bad { --tone: var(--bad); --tint: var(--bad-tint) }
 .warn { --tone: var(--warn); --tint: var(--warn-tint) }
 .plain { --tone: var(--soft); --tint: var(--page) }
-h1.good, h1.bad, dd.bad, span.bad, small.bad { color: var(--tone) }
+h1.good, h1.warn, h1.bad, h2.good, h2.warn, h2.bad, dd.bad, span.bad, small.bad { color: var(--tone) }
 .badge { padding: 2px 9px; border-radius: 99px; background: var(--tint); color: var(--tone); font-size: 12px;
   font-weight: 600; white-space: nowrap }
 header > .badge { white-space: normal }
@@ -52,7 +52,7 @@ header > .badge { white-space: normal }
 .figures dd { font-size: 20px; font-weight: 600; line-height: 1.3 }
 .figures small { display: block }
 
-.facts div { display: grid; grid-template-columns: 110px 1fr; align-items: baseline }
+.facts div { display: grid; grid-template-columns: 120px 1fr; align-items: baseline }
 .charts { display: grid; grid-template-columns: 1fr 1fr; gap: 16px 32px }
 figcaption { margin-bottom: 14px; font-size: 13px; font-weight: 600 }
 figure > svg { display: block; width: calc(100% - 44px); margin-left: 44px; overflow: visible }

@@ -16,6 +16,7 @@
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
 -- b5d85893bc7d483a9d26fa3f8fffe8f021897a7ce14eacbc6dae2f415b94c3a5 017_stores.sql
+-- eb06a68e47ab687f0fb3380e69c2926d97d2c9c5bca2802942290171d9c54dc6 018_reports.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
 CREATE OR REPLACE FUNCTION reconciler.count_failed_attempt() RETURNS trigger
@@ -205,6 +206,11 @@ CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency inte
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
+-- Whether a gap stayed unsent, or still does, for longer than allowed since it was opened.
+CREATE OR REPLACE FUNCTION reconciler.is_overdue(opened_at timestamptz, sent_at timestamptz[], closed_at timestamptz, allowed interval)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN coalesce(sent_at[1], closed_at, now()) - opened_at > allowed;
+
 -- Whether an event was really due for a gap, so that it counts as a loss or an announcement. A drill drops its event on
 -- purpose, and no event was due for a replica or for a write that the bucket's rule leaves out.
 CREATE OR REPLACE FUNCTION reconciler.is_owed(found_by text, dismissal text) RETURNS boolean
@@ -393,13 +399,21 @@ BEGIN
   -- Update the gaps first. The lock on a gap's row serialises the recording of its original and its re-emit, so that
   -- whichever comes second sees the other in the ledger below.
   FOR hit IN
-    SELECT m.id, bool_or(e."fromListing" AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
-      bool_or(NOT e."fromListing") AS has_original
+    SELECT m.id, bool_or((e."fromListing" OR is_rebuilt) AND m.state IN ('open', 'sent', 'exhausted')) AS repairs,
+      bool_or(NOT e."fromListing" AND NOT is_rebuilt) AS has_original
     FROM unnest(batch) e
     CROSS JOIN LATERAL (
       SELECT * FROM reconciler.gap WHERE (pipeline_id, key, version_id) = (pipeline, e.key, e."versionId") OFFSET 0
     ) m
+    -- A consumer may build its record of a re-emit from a few fields, and leave out our marker. Such a record has no
+    -- sequencer, or ours.
+    CROSS JOIN LATERAL (
+      SELECT CASE WHEN recorder <> 'consumer' OR e."fromListing" OR reconciler.from_millis(e."eventTime") < m.written_at THEN false ELSE EXISTS (
+        SELECT FROM reconciler.outbox o WHERE o.gap_id = m.id AND o.message IS NOT NULL AND e.sequencer IN ('', o.sequencer) OFFSET 0
+      ) END AS is_rebuilt
+    ) rebuilt
     WHERE m.kind = e.kind COLLATE "default" AND (m.etag = e.etag OR m.inferred) AND CASE
+      WHEN is_rebuilt THEN true
       WHEN e."fromListing"
       THEN m.written_at = reconciler.from_millis(e."eventTime")
         -- A consumer must take the lock even if the gap was already closed when the sink accepted the re-emit.
@@ -624,14 +638,14 @@ CREATE OR REPLACE FUNCTION reconciler.unfed_allowance() RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 20;
 
--- Whether the promise was kept in some period.
+-- Whether the promise was kept in some period. `breaches` counts the losses that were found or sent too late.
 CREATE OR REPLACE FUNCTION reconciler.verdict(breaches bigint, in_doubt bigint, is_checked boolean) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN breaches > 0 THEN 'broken' WHEN in_doubt > 0 OR NOT is_checked THEN 'unproven' ELSE 'kept' END;
 
 -- The spans of write times for which the absence of a breach proves nothing. Spans with different reasons may overlap.
 CREATE OR REPLACE VIEW reconciler.unchecked_spans AS
-SELECT p.name AS pipeline, s.reason, s.starts_at, s.ends_at
+SELECT p.name AS pipeline, s.reason, existing.starts_at, s.ends_at
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (SELECT min(c.since) AS since FROM reconciler.coverage c WHERE c.pipeline_id = p.id) start
 -- Cap the watermark by the database's clock, in case the store's clock runs ahead.
@@ -652,17 +666,18 @@ CROSS JOIN LATERAL (
   SELECT 'assumed', (a.detail ->> 'from')::timestamptz, (a.detail ->> 'to')::timestamptz
   FROM reconciler.operator_action a WHERE a.pipeline_id = p.id AND a.action = 'assume delivered'
 ) s (reason, starts_at, ends_at)
-WHERE s.starts_at < s.ends_at;
+CROSS JOIN LATERAL (SELECT greatest(s.starts_at, p.bucket_created_at) AS starts_at) existing
+WHERE existing.starts_at < s.ends_at;
 
 -- One row for each pipeline and day, up to the watermark or to max_interval ago, whichever is later. A query's
 -- condition on `day` limits which days are read.
 CREATE OR REPLACE VIEW reconciler.daily_report AS
-SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches, l.in_doubt, u.unchecked = '0') AS verdict,
-  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements
+SELECT p.name AS pipeline, day, reconciler.verdict(l.breaches + l.overdue, l.in_doubt, u.unchecked = '0') AS verdict,
+  l.losses, l.repaired, l.open, l.breaches, l.in_doubt, l.detection_max, l.repair_max, u.unchecked, l.announcements, l.overdue
 FROM reconciler.pipeline p
 CROSS JOIN LATERAL (
   SELECT range_agg(tstzrange(s.starts_at, s.ends_at)) AS spans,
-    min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage') AS since,
+    coalesce(p.bucket_created_at, min(s.ends_at) FILTER (WHERE s.reason = 'before_coverage')) AS since,
     greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
   FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
 ) known
@@ -678,6 +693,9 @@ CROSS JOIN LATERAL (
     count(*) FILTER (
       WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
+    count(*) FILTER (
+      WHERE reconciler.is_overdue(coalesce(g.reopened_at, g.detected_at), g.sent_at, g.closed_at, g.max_interval)
+    ) AS overdue,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,
     max(g.detection_latency + (g.closed_at - g.detected_at))
@@ -1054,14 +1072,14 @@ INSERT INTO reconciler.pattern ("name", "prefix", "suffix", "kind", "since", "ex
   ('it''s', 'it''s', 'it''s', 'it''s', now() - interval '6 hours', '{created}', '{created}'),
   ('z', 'z', 'z', 'z', now() - interval '7 hours', '{created}', '{created}');
 
-INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "hold", "removals_hold", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "table_error", "query_mismatch", "deployment_ids", "deployment_checked") VALUES
-  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '{}', '{}', 1, false, 'push', '007', false, '{}', '007', '007', '{created}', false),
-  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false),
-  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, '{}', '{}', 3, true, 'queue', 'Ключ/', true, '{}', 'Ключ/', 'Ключ/', '{created}', true),
-  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false),
-  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, '{}', '{}', 5, false, 'none', 'false', false, '{}', 'false', 'false', '{created}', false),
-  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true),
-  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, '{}', '{}', 7, false, 'sink', 'z', false, '{}', 'z', 'z', '{created}', false);
+INSERT INTO reconciler.pipeline ("name", "bucket", "registered_at", "prefix", "suffix", "events", "confirm", "mode", "max_interval", "full_every", "minio_instance", "minio_target", "store_type", "watermark", "watermark_by_database", "checked_filter", "last_full_at", "paused_at", "pause_reason", "event_keys", "sink", "date_prefix", "undated_key", "bucket_deleted_at", "buckets_error", "pruned_before", "exclude_prefixes", "pattern", "predecessor_ids", "has_successor", "rules", "sends_unsubscribed", "filter_mismatch", "key_offset_minutes", "hold", "removals_hold", "unfed_gaps", "infers_removals", "feed", "feed_source", "pulls_feed", "shared_settings", "table_error", "query_mismatch", "deployment_ids", "deployment_checked", "bucket_created_at", "ledger_pruned_before", "imported_from") VALUES
+  ('007', '007', now() - interval '1 hours', '007', '007', '{created}', '007', '007', '10 days', '10 days', '007', '007', '007', now() - interval '1 hours', now() - interval '1 hours', '{}', now() - interval '1 hours', now() - interval '1 hours', '007', 'encoded', '007', '007', '007', now() - interval '1 hours', '007', now() - interval '1 hours', '{created}', '007', '{1}', false, '{}', false, '007', 1, '{}', '{}', 1, false, 'push', '007', false, '{}', '007', '007', '{created}', false, now() - interval '1 hours', now() - interval '1 hours', now() - interval '1 hours'),
+  ('a+b %20', 'a+b %20', now() - interval '2 hours', 'a+b %20', 'a+b %20', '{created}', 'a+b %20', 'a+b %20', '20 days', '20 days', 'a+b %20', 'a+b %20', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{2}', false, NULL, false, NULL, NULL, NULL, NULL, 2, false, 'sink', NULL, false, NULL, NULL, NULL, '{created}', false, NULL, NULL, NULL),
+  ('Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', 'Ключ/', '{created}', 'Ключ/', 'Ключ/', '30 days', '30 days', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', now() - interval '3 hours', '{}', now() - interval '3 hours', now() - interval '3 hours', 'Ключ/', 'encoded', 'Ключ/', 'Ключ/', 'Ключ/', now() - interval '3 hours', 'Ключ/', now() - interval '3 hours', '{created}', 'Ключ/', '{3}', true, '{}', true, 'Ключ/', 3, '{}', '{}', 3, true, 'queue', 'Ключ/', true, '{}', 'Ключ/', 'Ключ/', '{created}', true, now() - interval '3 hours', now() - interval '3 hours', now() - interval '3 hours'),
+  ('😀', '😀', now() - interval '4 hours', '😀', '😀', '{created}', '😀', '😀', '40 days', '40 days', '😀', '😀', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{4}', false, NULL, false, NULL, NULL, NULL, NULL, 4, false, 'table', NULL, false, NULL, NULL, NULL, '{created}', false, NULL, NULL, NULL),
+  ('false', 'false', now() - interval '5 hours', 'false', 'false', '{created}', 'false', 'false', '50 days', '50 days', 'false', 'false', 'false', now() - interval '5 hours', now() - interval '5 hours', '{}', now() - interval '5 hours', now() - interval '5 hours', 'false', 'encoded', 'false', 'false', 'false', now() - interval '5 hours', 'false', now() - interval '5 hours', '{created}', 'false', '{5}', false, '{}', false, 'false', 5, '{}', '{}', 5, false, 'none', 'false', false, '{}', 'false', 'false', '{created}', false, now() - interval '5 hours', now() - interval '5 hours', now() - interval '5 hours'),
+  ('it''s', 'it''s', now() - interval '6 hours', 'it''s', 'it''s', '{created}', 'it''s', 'it''s', '60 days', '60 days', 'it''s', 'it''s', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{created}', NULL, '{6}', true, NULL, true, NULL, NULL, NULL, NULL, 6, true, 'push', NULL, true, NULL, NULL, NULL, '{created}', true, NULL, NULL, NULL),
+  ('z', 'z', now() - interval '7 hours', 'z', 'z', '{created}', 'z', 'z', '70 days', '70 days', 'z', 'z', 'z', now() - interval '7 hours', now() - interval '7 hours', '{}', now() - interval '7 hours', now() - interval '7 hours', 'z', 'encoded', 'z', 'z', 'z', now() - interval '7 hours', 'z', now() - interval '7 hours', '{created}', 'z', '{7}', false, '{}', false, 'z', 7, '{}', '{}', 7, false, 'sink', 'z', false, '{}', 'z', 'z', '{created}', false, now() - interval '7 hours', now() - interval '7 hours', now() - interval '7 hours');
 
 INSERT INTO reconciler.preexisting ("pipeline_id", "stem", "first_key", "last_key", "hashes", "scope", "listed_until") VALUES
   (1, '007', '007', '007', '{1}', '{}', '007'),
