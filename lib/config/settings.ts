@@ -271,7 +271,8 @@ const REPAIR = {
   mode: {
     value: choice('repair', 'observe'),
     default: 'repair',
-    about: '`observe` finds and records gaps, and sends nothing',
+    about:
+      '`observe` finds and records gaps, and sends nothing. Where it is unset, `backfill` and `watch` follow the scheduled job',
   },
   emitRate: { value: rate, about: 'the most re-emits a second' },
   holdAbove: {

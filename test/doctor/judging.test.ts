@@ -44,7 +44,8 @@ test.each([
 
 test.each([
   ['runs by hand and an outage', [0, 0.1, 0.2, 0.3, 5.3, 10.3, 300, 305], 1, 'pass', 'schedule 5m (measured)'],
-  ['runs by hand alone', [0, 0.1, 0.2, 0.3, 0.4], 1, 'unverified', 'schedule 5m (assumed'],
+  ['runs by hand alone', [0, 0.1, 0.3, 0.45, 0.9], 1, 'unverified', 'schedule 5m (assumed'],
+  ['a steady short beat', [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2], 0.1, 'pass', 'schedule 15s (measured)'],
   ['a run that outlasts the schedule', [0], 7, 'fail', '= 16m'],
 ])('%s', async (_name, minutesAgo, minutes, result, detail) => {
   const runs = minutesAgo.map((ago) => ({ startedAt: -ago * MINUTE, duration: minutes * MINUTE }));

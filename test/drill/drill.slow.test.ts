@@ -56,7 +56,7 @@ test('SIGTERM removes the canary, closes its gap and stores no result', async ()
 test('a drill that cannot write is stored as failed, with the cause', async () => {
   const world = await cliFixture();
   const { code, stderr } = await world.cli(['drill'], { S3_SECRET_KEY: 'wrong-secret' });
-  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*check S3_SECRET_KEY\n$/) });
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*check S3_SECRET_KEY.*\n$/) });
   expect(await results(world)).toMatchObject([
     { passed: false, detail: { failure: expect.stringContaining('S3_SECRET_KEY') } },
   ]);

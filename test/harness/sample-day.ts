@@ -42,7 +42,8 @@ export async function addGaps(db: Database, pipeline: string, gaps: GapValues[],
       latency_is_bound, ${isOld ? 'origin' : 'found_by'}, state, reason, last_error, max_interval, inferred, closed_at${isOld ? '' : ', dismissal'})
     SELECT p.id, g.key, '', coalesce(g.kind, 'created'), md5(g.key), g.written_at,
       coalesce(g.detected_at, g.written_at + g.detection_latency), g.detection_latency,
-      g.latency_is_bound, g.${isOld ? 'origin' : 'found_by'}, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE, g.closed_at${isOld ? '' : ', g.dismissal'}
+      g.latency_is_bound, g.${isOld ? 'origin' : 'found_by'}, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE,
+      coalesce(g.closed_at, CASE WHEN g.state NOT IN ('open', 'sent', 'exhausted') THEN coalesce(g.detected_at, g.written_at + g.detection_latency) END)${isOld ? '' : ', g.dismissal'}
     FROM reconciler.pipeline p, json_populate_recordset(NULL::reconciler.gap, $2) g WHERE p.name = $1`,
     [pipeline, JSON.stringify(values.map((gap) => ({ ...gap, origin: gap.found_by })))],
   );
