@@ -23,6 +23,9 @@ ORDER BY at;
 UPDATE reconciler.pipeline p SET last_full_at = now() - interval '6h',
   watermark = (SELECT max(window_end) FROM reconciler.run WHERE pipeline_id = p.id AND window_checked);
 
+INSERT INTO reconciler.late_check (pipeline_id, starts_at, ends_at)
+SELECT id, now() - interval '903m', now() - interval '791m' FROM reconciler.pipeline WHERE name = 'uploads';
+
 -- Each burst loses `amount` events, `apart` from each other. The first run whose window reaches a write finds it.
 INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, found_by, state, detected_at, closed_at,
   detection_latency, latency_is_bound, max_interval, attempts, sent_at)
