@@ -23,15 +23,19 @@ import { type GapFilterOptions, gapFilterOf, withTypedPrefix } from './cli/filte
 import { printResult } from './cli/output.js';
 
 type Options = CommonOptions & OperatorOptions & GapFilterOptions & { dryRun?: boolean };
+type Brakes = Awaited<ReturnType<typeof readBrakes>>;
 type Target = { id: number; name: string };
 
-function outcome(action: GapAction, name: string, gaps: number, paused: boolean): [string, Step] {
+function outcome(action: GapAction, name: string, gaps: number, brakes: Brakes): [string, Step] {
   const some = count(gaps, 'gap');
   if (action === 'dismiss') {
     const listGaps = stepOf(name, 'see them; "gaps retry --state dismissed" takes them back', 'gaps --state dismissed');
     return [`dismissed ${some}, which will not be sent.`, listGaps];
   }
-  if (paused) return [`reopened ${some}, but the pipeline is paused.`, stepOf(name, 'let the next run send', 'resume')];
+  if (brakes.observes)
+    return [`reopened ${some}, but the scheduled job only observes.`, stepOf(name, 'see them', 'gaps --state open')];
+  if ((brakes.pause ?? brakes.flood) !== null)
+    return [`reopened ${some}, but the pipeline is paused.`, stepOf(name, 'let the next run send', 'resume')];
   return [`reopened ${some}, which the next run sends.`, stepOf(name, 'to send now', 'reconcile')];
 }
 
@@ -67,8 +71,7 @@ async function describe(
     );
     return [`would ${action} ${count(gaps, 'gap')}. Nothing was changed.`, step];
   }
-  const { pause, flood } = await readBrakes(db, id);
-  return outcome(action, name, gaps, (pause ?? flood) !== null);
+  return outcome(action, name, gaps, await readBrakes(db, id));
 }
 
 async function act(action: GapAction, options: Options): Promise<void> {
@@ -78,15 +81,15 @@ async function act(action: GapAction, options: Options): Promise<void> {
   const { dryRun = false } = options;
   if (action === 'dismiss' && !dryRun && options.reason === undefined)
     throw new UsageError('say why the gaps are dismissed, with --reason');
-  if (action === 'dismiss' && Object.values(typed).every((part) => part === undefined)) {
-    throw new UsageError(
-      `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,
-    );
-  }
   const config = await (action === 'dismiss' ? configEvenIfRetired(options) : configOf(options));
   await withDatabase(config, async (db) => {
     const targets = await targetPipelines(db, config);
     const filter = await withTypedPrefix(db, typed, await registeredPipelines(db, config));
+    // Only now, since a prefix such as "/" turns out to be no filter.
+    if (action === 'dismiss' && Object.values({ ...typed, prefix: filter.prefix }).every((part) => part === undefined))
+      throw new UsageError(
+        `say which gaps to dismiss, with a filter: --state ${usual.join(',')} is all that are unfinished`,
+      );
     const results = [];
     const lines = [];
     for (const target of targets.filter(({ name }) => filter.pipelines.includes(name))) {

@@ -160,9 +160,10 @@ async function startSeveral(options: Options, db: Database, pipelines: Pipeline[
       const destination = await destinationOf(options, pipeline);
       const plan = await planOf(options, job, LISTING, now, setting);
       const preview = await scan(options, job, plan, `s3://${pipeline.bucket}/`);
+      results.set(pipeline, previewAsJson(job, plan, preview));
       if (!options.dryRun && preview.toSend > 0) await refuseIfBraked(options, job);
       previews.push({ job, plan, preview, destination });
-      return previewAsJson(job, plan, preview);
+      return {};
     });
   }
   for (const line of jointPreviewLines(options, previews)) printNote(line);
@@ -190,11 +191,8 @@ async function startSeveral(options: Options, db: Database, pipelines: Pipeline[
       return result;
     });
   }
-  printResult(
-    options,
-    { pipelines: [...results.values()] },
-    due.length > 0 || options.dryRun ? [] : ['nothing to send'],
-  );
+  const idle = previews.length < pipelines.length ? 'nothing was sent' : 'nothing to send';
+  printResult(options, { pipelines: [...results.values()] }, due.length > 0 || options.dryRun ? [] : [idle]);
 }
 
 function rateOf({ rate }: Options): number | undefined {

@@ -84,7 +84,7 @@ async function trim(options: Options, config: Config, deleting: Deleting, bounds
     throwIfStopped(deleting);
   }
   const before = (await databaseNow(db)) - config.keepEvidence;
-  const shared = options.pipeline === undefined ? await pruneShared(deleting, before) : null;
+  const shared = (options.pipeline?.includes('*') ?? true) ? await pruneShared(deleting, before) : null;
   if (shared) lines.push(line('shared records', deleting, shared));
   clearProgress();
   printResult(options, { dryRun, pipelines, shared }, lines);

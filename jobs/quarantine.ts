@@ -41,6 +41,7 @@ function advice(options: Options, first: number | undefined): string[] {
 }
 
 export default async function list(options: Options): Promise<void> {
+  if (options.pipeline) throw new UsageError('quarantined messages belong to no pipeline: leave out --pipeline');
   const ids = idsOf(options);
   await withDatabase(await configOf(options), async (db) => {
     await requireSchema(db);

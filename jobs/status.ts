@@ -4,7 +4,7 @@ import type { PipelineHealth } from '../lib/db/reports/health.js';
 import { describeAction } from '../lib/status/actions.js';
 import { describeFeed } from '../lib/status/feed-problems.js';
 import { isFleet } from '../lib/status/fleet.js';
-import { describeWatch, type Wording } from '../lib/status/problems.js';
+import { describeWatch } from '../lib/status/problems.js';
 import { describeLimits, describeScope } from '../lib/status/setup-problems.js';
 import {
   areHealthy,
@@ -21,6 +21,7 @@ import {
   withoutRepeatedSteps,
   worstFirst,
 } from '../lib/status/status.js';
+import type { Wording } from '../lib/status/wording.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
 import { formatTime, grouped } from '../lib/support/text.js';

@@ -827,10 +827,16 @@ CREATE OR REPLACE FUNCTION reconciler.is_in_doubt(is_bound boolean, latency inte
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latency > allowed AND is_bound;
 
--- Whether a gap stayed unsent, or still does, for longer than allowed since it was opened.
-CREATE OR REPLACE FUNCTION reconciler.is_overdue(opened_at timestamptz, sent_at timestamptz[], closed_at timestamptz, allowed interval)
-RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-RETURN coalesce(sent_at[1], closed_at, now()) - opened_at > allowed;
+-- Whether a gap stayed unsent, or still does, for longer than allowed since it was found or since it was reopened.
+CREATE OR REPLACE FUNCTION reconciler.is_overdue(
+  detected_at timestamptz, reopened_at timestamptz, sent_at timestamptz[], closed_at timestamptz, allowed interval
+) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+  WHEN reopened_at IS NULL THEN coalesce(sent_at[1], closed_at, now()) - detected_at > allowed
+  WHEN sent_at[1] < reopened_at AND sent_at[1] - detected_at > allowed THEN true
+  -- width_bucket counts the sends before the reopening.
+  ELSE coalesce(sent_at[width_bucket(reopened_at, sent_at) + 1], closed_at, now()) - reopened_at > allowed
+END;
 
 -- Whether an event was really due for a gap, so that it counts as a loss or an announcement. A drill drops its event on
 -- purpose, and no event was due for a replica or for a write that the bucket's rule leaves out.
@@ -1315,7 +1321,7 @@ CROSS JOIN LATERAL (
       WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
     count(*) FILTER (
-      WHERE reconciler.is_overdue(coalesce(g.reopened_at, g.detected_at), g.sent_at, g.closed_at, g.max_interval)
+      WHERE reconciler.is_overdue(g.detected_at, g.reopened_at, g.sent_at, g.closed_at, g.max_interval)
     ) AS overdue,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,

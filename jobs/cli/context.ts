@@ -94,8 +94,13 @@ export async function targetPipelines(db: Database, config: Config): Promise<{ i
       );
     return Promise.all(names.map(async (name) => (await findPipeline(db, { name })) as PipelineState));
   }
+  const pipelines = actedOn(config, await withRegisteredMembers(db, config.pipelines));
+  // Any name fits a pattern, so one that is mistyped shows only by its absence from the database.
+  for (const member of pipelines.filter(({ pattern }) => pattern && meansSeveral(config.chosen)))
+    if (!(await findPipeline(db, member)))
+      throw new UsageError(`pipeline ${member.name} has never run: check its name`);
   const targets = [];
-  for (const pipeline of actedOn(config, await withRegisteredMembers(db, config.pipelines)))
+  for (const pipeline of pipelines)
     targets.push(
       (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name },
     );

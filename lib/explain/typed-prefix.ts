@@ -5,21 +5,13 @@ import { splitLocation } from './key-spelling.js';
 
 /**
  * What a user means by the prefix of some gaps, and the pipelines that it applies to. It may be typed as `s3://bucket/rep/`,
- * `/rep/`, `bucket/rep/` or `rep/*`. A key can really be spelt so, and therefore the text stands if any gap has it.
+ * `/rep/` or `rep/*`. A key can really be spelt so, and therefore the text stands if any gap has it.
  */
 export async function readTypedPrefix(db: Database, typed: string, all: PipelineHealth[]) {
   const { key: text, pipelines } = splitLocation(typed, all);
   const bare = text.replace(/^\.?\/+/, '').replace(/\*+$/, '');
-  const ofBucket = pipelines.filter(({ bucket }) => bare.startsWith(`${bucket}/`));
-  const readings = [
-    { prefix: text, pipelines },
-    { prefix: bare, pipelines },
-    ...(ofBucket.length > 0 ? [{ prefix: bare.replace(/^[^/]*\//, ''), pipelines: ofBucket }] : []),
-  ];
-  if (bare === text && ofBucket.length === 0) return { prefix: text, pipelines };
-  for (const reading of readings) {
-    const filter = { prefix: reading.prefix, pipelines: reading.pipelines.map(({ pipeline }) => pipeline) };
-    if ((await countGaps(db, filter, 1)) > 0) return reading;
-  }
+  if (bare === text) return { prefix: text, pipelines };
+  const names = pipelines.map(({ pipeline }) => pipeline);
+  if ((await countGaps(db, { prefix: text, pipelines: names }, 1)) > 0) return { prefix: text, pipelines };
   return { prefix: bare, pipelines };
 }

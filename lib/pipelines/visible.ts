@@ -1,4 +1,5 @@
-import { chooseNames } from '../config/choose.js';
+import { chooseNames, isChosen } from '../config/choose.js';
+import { fits } from '../config/patterns.js';
 import type { Config } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
 import { requireSchema } from '../db/migrations.js';
@@ -20,8 +21,10 @@ export async function visiblePipelines(db: Database, config: Config): Promise<Vi
   await requireSchema(db);
   const all = await readHealth(db);
   if (config.pipelines.length > 0) {
-    const pipelines = await withRegisteredMembers(db, config.pipelines);
-    const unregistered = [];
+    const expanded = await withRegisteredMembers(db, config.pipelines);
+    const pipelines = expanded.filter(({ name }) => isChosen(config.chosen, name));
+    // A value may fit a pattern, and yet none of its buckets. It must not pass unnoticed beside one that does.
+    const unregistered = (config.chosen ?? []).filter((wanted) => !pipelines.some(({ name }) => fits(wanted, name)));
     for (const pipeline of pipelines) if (!(await findPipeline(db, pipeline))) unregistered.push(pipeline.name);
     const names = new Set(pipelines.map(({ name }) => name));
     const unconfigured = config.chosen ? [] : all.map(({ pipeline }) => pipeline).filter((name) => !names.has(name));

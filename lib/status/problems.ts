@@ -8,17 +8,9 @@ import { count, type FormatCommand, type Step, stepOf } from '../support/text.js
 import { FEED_WORDINGS } from './feed-problems.js';
 import { SETUP_WORDINGS, stepsForHold } from './setup-problems.js';
 import { warningsOn } from './warnings.js';
+import type { Wording } from './wording.js';
 
 // The view `pipelines` decides what is a problem. This file only puts each one into words.
-
-export interface Wording {
-  cause: string;
-  next: Step[];
-  /** Distinguishes the causes that one problem or remark can have. Pipelines with equal variants are grouped. */
-  variant?: unknown;
-  /** For a remark: something is failing or held back, so the pipeline must not look plainly healthy. */
-  isWarning?: boolean;
-}
 
 export interface Diagnosis extends Wording {
   /** The problem's name in the view `pipelines`. */

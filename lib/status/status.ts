@@ -9,8 +9,9 @@ import { count, type FormatCommand, type Step, someNames } from '../support/text
 import { readActions, type SharedAction } from './actions.js';
 import { type Concern, type Group, groupByCause } from './fleet.js';
 import { pasteable } from './hints.js';
-import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn, type Wording } from './problems.js';
+import { type Diagnosis, diagnose, diagnoseUnregistered, remarksOn } from './problems.js';
 import { warningsOnStream } from './warnings.js';
+import type { Wording } from './wording.js';
 
 // Collects what the `status` command and the status page show. The view `pipelines` decides what is healthy.
 

@@ -3,7 +3,7 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import type { StreamHealth } from '../db/stream-checkpoints.js';
 import { formatDuration } from '../support/duration.js';
 import { stepOf } from '../support/text.js';
-import type { Wording } from './problems.js';
+import type { Wording } from './wording.js';
 
 // What the alerts fire on, although the scheduled job keeps its promise. The limits are those of the alert rules.
 

@@ -23,7 +23,7 @@ CROSS JOIN LATERAL (
       WHERE reconciler.is_breach(g.found_by, g.backfill_covered, g.latency_is_bound, g.detection_latency, g.max_interval)
     ) AS breaches,
     count(*) FILTER (
-      WHERE reconciler.is_overdue(coalesce(g.reopened_at, g.detected_at), g.sent_at, g.closed_at, g.max_interval)
+      WHERE reconciler.is_overdue(g.detected_at, g.reopened_at, g.sent_at, g.closed_at, g.max_interval)
     ) AS overdue,
     count(*) FILTER (WHERE reconciler.is_in_doubt(g.latency_is_bound, g.detection_latency, g.max_interval)) AS in_doubt,
     max(g.detection_latency) FILTER (WHERE NOT g.latency_is_bound) AS detection_max,

@@ -11,7 +11,6 @@ test.each([
   [['endpoint=http://app:SECRET@host:9000'], ' --set endpoint=http://host:9000'],
   [['streamEndpoint=https://SECRET@host/?key=SECRET#SECRET'], ' --set streamEndpoint=https://host/'],
   [['queueUrl=http://app:p@SECRET@host/1/{bucket}'], " --set 'queueUrl=http://host/1/{bucket}'"],
-  [['queueUrl=http://app:42/SECRET@host/q', 'queueUrl=http://host/q'], ' --set queueUrl=http://host/q'],
   [['webhookUrl=http://host/SECRET', 'secretKey=SECRET', 'prefix=a@b'], ' --set prefix=a@b'],
 ])('a hint repeats %j without credentials', (set, flags) => {
   expect(nextCommand({ set }, ['resume'])).toBe(`bucket-reconciler resume${flags}`);

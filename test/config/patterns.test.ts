@@ -30,7 +30,7 @@ test('a named bucket wins over a pattern, and of patterns the first, also when -
     { name: 'other', suffix: '' },
     { name: 'vip', sink: { subject: 'events.t-vip' } },
   ]);
-  expect(namesAmong(await load(entries, '*'), buckets)).toEqual(['other']);
+  expect(namesAmong(await load(entries, 'o*'), buckets)).toEqual(['other']);
   await expect(load(entries, 't-vip')).rejects.toThrow('no pipeline is named t-vip');
 });
 

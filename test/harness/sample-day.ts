@@ -24,6 +24,8 @@ export interface GapValues {
   written_at?: Date | string;
   detected_at?: Date | string;
   closed_at?: Date | string;
+  reopened_at?: Date;
+  sent_at?: Date[];
   detection_latency?: string;
   latency_is_bound?: boolean;
   found_by?: string;
@@ -39,11 +41,12 @@ export async function addGaps(db: Database, pipeline: string, gaps: GapValues[],
   const values = gaps.map((gap) => ({ ...usual, key: randomUUID(), written_at, ...gap }));
   await db.query(
     `INSERT INTO reconciler.gap (pipeline_id, key, version_id, kind, etag, written_at, detected_at, detection_latency,
-      latency_is_bound, ${isOld ? 'origin' : 'found_by'}, state, reason, last_error, max_interval, inferred, closed_at${isOld ? '' : ', dismissal'})
+      latency_is_bound, ${isOld ? 'origin' : 'found_by'}, state, reason, last_error, max_interval, inferred, closed_at, sent_at${isOld ? '' : ', dismissal, reopened_at'})
     SELECT p.id, g.key, '', coalesce(g.kind, 'created'), md5(g.key), g.written_at,
       coalesce(g.detected_at, g.written_at + g.detection_latency), g.detection_latency,
       g.latency_is_bound, g.${isOld ? 'origin' : 'found_by'}, g.state, g.reason, g.last_error, p.max_interval, g.inferred IS TRUE,
-      coalesce(g.closed_at, CASE WHEN g.state NOT IN ('open', 'sent', 'exhausted') THEN coalesce(g.detected_at, g.written_at + g.detection_latency) END)${isOld ? '' : ', g.dismissal'}
+      coalesce(g.closed_at, CASE WHEN g.state NOT IN ('open', 'sent', 'exhausted') THEN coalesce(g.detected_at, g.written_at + g.detection_latency) END),
+      coalesce(g.sent_at, '{}')${isOld ? '' : ', g.dismissal, g.reopened_at'}
     FROM reconciler.pipeline p, json_populate_recordset(NULL::reconciler.gap, $2) g WHERE p.name = $1`,
     [pipeline, JSON.stringify(values.map((gap) => ({ ...gap, origin: gap.found_by })))],
   );

@@ -36,12 +36,28 @@ async function dayOf(pipeline: string, day: number) {
   return report;
 }
 
+test.each([
+  ['sent at once', ['11 00:02'], undefined, 'kept'],
+  ['never sent', [], undefined, 'broken'],
+  ['sent late', ['11 03:00'], undefined, 'broken'],
+  ['reopened and sent at once', ['11 00:02', '12 00:01'], '12 00:00', 'kept'],
+  ['reopened and not sent again', ['11 00:02'], '12 00:00', 'broken'],
+  ['reopened and sent late', ['11 00:02', '12 03:00'], '12 00:00', 'broken'],
+  ['sent late and then reopened', ['11 03:00', '12 00:01'], '12 00:00', 'broken'],
+])('the day of a loss that was %s', async (name, sends, reopened, verdict) => {
+  const pipeline = name.replaceAll(' ', '-');
+  await addPipeline(db, pipeline, at('10 12:00'), at('20 12:00'));
+  const times = { written_at: at('11 00:00'), sent_at: sends.map(at), reopened_at: reopened && at(reopened) };
+  await addGaps(db, pipeline, [{ ...times, state: 'exhausted' }]);
+  expect(await dayOf(pipeline, 11)).toMatchObject({ verdict });
+});
+
 test('a loss belongs to the day of its write, whenever and by whom it was found', async () => {
   await addPipeline(db, 'days', at('10 12:00'), at('20 12:00'));
   await addGaps(db, 'days', [
     { written_at: at('10 11:00'), found_by: 'backfill', detection_latency: '5 days' },
     { written_at: at('11 23:59'), detection_latency: '4m', closed_at: at('12 00:09') },
-    { written_at: at('11 00:00'), detection_latency: '2m', state: 'exhausted' },
+    { written_at: at('11 00:00'), detection_latency: '2m', state: 'exhausted', sent_at: [at('11 00:02')] },
     { written_at: at('11 09:00'), detection_latency: '14m', latency_is_bound: true },
     { written_at: at('11 09:00'), detection_latency: '1h', found_by: 'drill' },
     { written_at: at('12 00:00'), found_by: 'backfill', detection_latency: '3 days', key: 'late' },

@@ -74,6 +74,18 @@ test('--pipeline may be repeated, and may be a pattern, with the settings or wit
   expect((await json(['status'])).pipelines.filter(({ paused }) => paused)).toEqual([]);
 });
 
+test("a value that fits a pattern and none of its buckets is not passed over, and spoils no other's status", async () => {
+  const { cli, bucketOf } = await estate();
+  const [good, mistyped] = [bucketOf('eu-*'), bucketOf('ue-1')];
+  for (const typo of [mistyped, `${mistyped}*`])
+    expect(await cli(['status', '-p', good, '-p', typo])).toMatchObject({
+      code: 3,
+      stdout: expect.stringContaining(typo),
+    });
+  expect(await cli(['pause', '-p', good, '-p', mistyped])).toMatchObject({ code: 2 });
+  expect(await cli(['status', '-p', '*ain'])).toMatchObject({ code: 0 });
+});
+
 test('no repeated flag is dropped', async () => {
   const { cli } = await cliFixture();
   for (const args of [
@@ -155,7 +167,6 @@ test('a storm is summed up, and dismissed after a dry run, under any way of writ
     '/rep/': 5,
     'rep/*': 5,
     [`s3://${bucket}/rep/`]: 4,
-    [`${bucket}/rep/`]: 4,
   }))
     expect(await json(['gaps', '--prefix', prefix]), prefix).toHaveLength(gaps);
 
@@ -164,6 +175,8 @@ test('a storm is summed up, and dismissed after a dry run, under any way of writ
   expect(tried.stdout).toContain('would dismiss 4 gaps');
   expect(await json(printedCommand(tried.stdout, 'gaps'))).toHaveLength(4);
   expect(await cli(dismiss)).toMatchObject({ code: 2, stderr: expect.stringContaining('--reason') });
+  const everything = await cli(['gaps', 'dismiss', '-p', '*', '--prefix', '/', '--reason', 'a slip']);
+  expect(everything).toMatchObject({ code: 2, stderr: expect.stringContaining('with a filter') });
   await cli([...dismiss, '--reason', 'reports are rebuilt']);
   await cli(['reconcile']);
   expect(await received()).toEqual(['eu-1 other', 'us-1 rep%2Fa%2F1']);

@@ -45,7 +45,7 @@ export async function dueUntil(db: Database, pipeline: string): Promise<number> 
 const LOST_AT = sql`coalesce(happened_at, written_at)`;
 const IS_PROMISED = sql`reconciler.is_promised(found_by, backfill_covered)`;
 const IS_BREACH = sql`reconciler.is_breach(found_by, backfill_covered, latency_is_bound, detection_latency, max_interval)`;
-const IS_OVERDUE = sql`reconciler.is_overdue(coalesce(reopened_at, detected_at), sent_at, closed_at, max_interval)`;
+const IS_OVERDUE = sql`reconciler.is_overdue(detected_at, reopened_at, sent_at, closed_at, max_interval)`;
 const IS_IN_DOUBT = sql`reconciler.is_in_doubt(latency_is_bound, detection_latency, max_interval)`;
 
 /** The condition on the hour is there for the index. */
