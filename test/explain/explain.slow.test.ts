@@ -39,7 +39,7 @@ test('the verdict tells apart what the store and the ledger show', async () => {
 
   const alone = await cli(['explain', 'repaired.csv'], DATABASE_ONLY);
   expect(alone.stdout).toMatch(/created.*\n.*gap \d+ found.*\n.*re-emit of gap \d+ sent\n/);
-  expect(alone.stdout).toMatch(/Verdict: accepted by the queue \(last known write\)\n.*\n.*The store was not asked/);
+  expect(alone.stdout).toMatch(/Verdict: accepted by the sink \(last known write\)\n.*\n.*The store was not asked/);
   expect(await cli(['explain', 'lost.csv'], { S3_SECRET_KEY: 'wrong' })).toMatchObject({
     code: 1,
     stdout: expect.stringContaining('Verdict: lost'),

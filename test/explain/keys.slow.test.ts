@@ -40,14 +40,14 @@ test('a key is known by its URI, and a misspelt one gets the right spelling', as
   await put('in/a b+c.csv');
   await reconcile();
   const page = await pageOf(fixture);
-  expect.soft(await page(`s3://${bucket}/in/a b+c.csv`)).toContain('accepted by the queue');
+  expect.soft(await page(`s3://${bucket}/in/a b+c.csv`)).toContain('accepted by the sink');
   expect.soft(await page('s3://other/in/a')).toContain('no pipeline is of bucket other');
 
   const spellings = ['in%2Fa+b%2Bc.csv', 'in/a%20b+c.csv', '/in/a b+c.csv', ' in/a b+c.csv ', `${bucket}/in/a b+c.csv`];
   for (const key of spellings) expect.soft(await page(key), key).toMatch(/Did you mean <a [^>]*>in\/a b\+c\.csv</);
   expect.soft(await page('in/absent%20too')).toContain('URL-encoded');
   const { stdout } = await cli(['explain', spellings[0]], DATABASE_ONLY);
-  expect((await cli(printedCommand(stdout, 'a b+c.csv'))).stdout).toContain('Verdict: accepted by the queue');
+  expect((await cli(printedCommand(stdout, 'a b+c.csv'))).stdout).toContain('Verdict: accepted by the sink');
 });
 
 test('many keys get a line each, and a count for each verdict', async () => {
@@ -66,13 +66,13 @@ test('many keys get a line each, and a count for each verdict', async () => {
     cli(['explain', 'a', '--key-column', 'key']),
   ]);
   expect(named.stdout.replace(/ +/g, ' ').split('\n')).toEqual([
-    'accepted by the queue a',
-    'accepted by the queue =b',
+    'accepted by the sink a',
+    'accepted by the sink =b',
     'not checked yet c',
     'no such key /a (did you mean "a"?)',
     '',
     '4 keys:',
-    ' 2 accepted by the queue',
+    ' 2 accepted by the sink',
     ' 1 not checked yet',
     ' 1 no such key',
     '',

@@ -207,8 +207,7 @@ test('a history that real runs made: a repair, a queue that fails, a pause', asy
   await cli(['pause', '--reason', 'the queue is made anew']);
   await page.reload();
   const card = await page.getByRole('region', { name: bucket }).innerText();
-  for (const text of [error, 'bucket-reconciler doctor', 'made anew', 'bucket-reconciler resume'])
-    expect(card).toContain(text);
+  for (const text of [error, 'run "reconcile"', 'made anew', 'bucket-reconciler resume']) expect(card).toContain(text);
   await page.getByRole('link', { name: 'list the gaps' }).click();
   await page.waitForURL(/\/gaps\?/);
   expect(await page.locator('h1').innerText()).toBe('2 gaps');
@@ -216,6 +215,6 @@ test('a history that real runs made: a repair, a queue that fails, a pause', asy
   await keyField(page).fill('report 1.csv');
   await page.getByRole('button', { name: 'Explain key' }).click();
   await page.waitForURL(/\/explain\?/);
-  expect(await page.locator('.badge').innerText()).toBe('accepted by the queue (last known write)');
+  expect(await page.locator('.badge').innerText()).toBe('accepted by the sink (last known write)');
   expect(await page.locator('.timeline').innerText()).toMatch(/created.*found by a run.*re-emit/s);
 });

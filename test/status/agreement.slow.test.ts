@@ -34,7 +34,7 @@ test('a card has every problem, note and command that status gives', async () =>
   const card = ageless(textOf(sectionOf(body, 'uploads')));
   for (const { cause, next } of [...problems, ...notes])
     for (const text of [cause, ...next.map(({ command }) => command)]) expect(card).toContain(ageless(text));
-  expect(card).toMatch(/resume --pipeline.*the queue is gone.*doctor --pipeline.*stopped before its end/);
+  expect(card).toMatch(/resume --pipeline.*the queue is gone.*run "doctor".*stopped before its end/);
   expect(textOf(sectionOf(body, 'Recent runs'))).toMatch(/backfill run \d+ stopped/);
   expect(textOf(body)).toContain('1 message in quarantine. bucket-reconciler quarantine');
 });

@@ -36,7 +36,9 @@ test('of 200 pipelines, only those that need attention are named, with each caus
 
   const status = await cli('status');
   expect(status.code).toBe(3);
-  expect(status.stdout).toMatch(/^30 of 200 pipelines need attention\n.*tenant-170.*tenant-060.*Paused/s);
+  expect(status.stdout).toMatch(
+    /^30 of 200 pipelines need attention, and 1 has a warning\n.*tenant-170.*tenant-060.*Paused/s,
+  );
   expect(status.stdout.match(/Problem:/g)).toHaveLength(1);
   expect(printedCommand(status.stdout, 'doctor')).toEqual(['doctor', '--pipeline', 'tenant-170', '--config', file]);
   expect(JSON.parse((await cli('status', '--json')).stdout).pipelines).toHaveLength(200);

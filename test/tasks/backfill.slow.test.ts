@@ -36,7 +36,7 @@ test.each([false, true])(
     expect(code).toBe(1);
     expect(stderr).toContain('Key does not exist: in/absent\nKey is outside the filter: out/side\n');
     expect((await queue.keys()).sort()).toEqual(['in/=é', 'in/a/hidden', 'in/padded ']);
-    expect((await cli(['explain', 'in/a/hidden'])).stdout).toMatch(/accepted by the queue\n.*\n.*out of listings/);
+    expect((await cli(['explain', 'in/a/hidden'])).stdout).toMatch(/accepted by the sink\n.*\n.*out of listings/);
   },
 );
 

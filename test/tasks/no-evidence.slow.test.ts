@@ -74,7 +74,7 @@ describe('a ledger that has never had an original', () => {
     await lose(...numbered(21));
     await tryRun({ mode: 'observe' });
     expect(await problems()).toContain('ledger_unfed');
-    expect(await cli('backfill --yes --prefix old')).toMatchObject({ code: 0 });
+    expect(await cli('backfill --yes --prefix old --set mode=repair')).toMatchObject({ code: 0 });
     expect(sent()).toHaveLength(25);
   });
 });

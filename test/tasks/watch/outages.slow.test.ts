@@ -56,7 +56,7 @@ test('a stream that a proxy buffers is taken for dead, and status and doctor say
 
   await proxy.buffering(async () => {
     await expect.poll(() => watch.metric('connected')).toBe(0);
-    await expect.poll(status).toMatch(/healthy.*Losses wait for the next run.*no ping.*buffering/s);
+    await expect.poll(status).toMatch(/WARNING.*Losses wait for the next run.*no ping.*buffering/s);
     const doctor = await cli(['doctor'], { S3_ENDPOINT: proxy.url });
     expect(doctor).toMatchObject({ code: 3, stdout: expect.stringMatching(/live stream.*no ping/) });
   });

@@ -52,7 +52,10 @@ describe('with removals on', () => {
       await deliver(heard[0]);
       await run({ mode: 'observe' });
     };
-    const { proxy, put, remove, deliver, settled, sent, run } = await watched(REMOVALS, { before });
+    const { proxy, put, remove, deliver, settled, sent, run } = await watched(
+      { ...REMOVALS, mode: 'repair' },
+      { before },
+    );
     const pass = async (record) => deliver(heard[heard.push(await record) - 1]);
     await proxy.delaying(async () => {
       await remove('listed');
