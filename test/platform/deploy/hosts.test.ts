@@ -31,7 +31,7 @@ async function expectToWork(commands: string[][]): Promise<void> {
   await put('lost');
   for (const args of commands) {
     const anyPort = ['relay', 'monitor', 'watch'].includes(args[0]) ? ['--listen', '127.0.0.1:0'] : [];
-    const service = launch([...args, ...anyPort]);
+    const service = launch([...args.filter((arg) => arg !== '--listen' && !arg.startsWith('0.0.0.0:')), ...anyPort]);
     await service.waitForOutput(/"msg":"(listening|reading)"|sent +1/);
     // A feed that has stopped would hold up a run.
     if (args[0] !== 'record') expect(await service.stop(), args[0]).toMatchObject({ code: 0 });
