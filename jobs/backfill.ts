@@ -33,7 +33,7 @@ import {
   send,
 } from './backfill-report.js';
 import { confirm } from './cli/confirm.js';
-import { actedOnInStore, commandFormat, configOf, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
+import { actedOnInStore, commandFormat, configWithSink, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
 import { jsonArray, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
 import { clearProgress, withProgress } from './cli/progress.js';
@@ -254,7 +254,7 @@ export default async function backfill(options: Options): Promise<void> {
     throw new UsageError('--keys-encoded applies only to --keys-from and --key: give one, or leave it out');
   if (options.datesOnly && options.from === undefined)
     throw new UsageError('--dates-only lists the dates of a window: give its start with --from');
-  const config = await configOf(options);
+  const config = await configWithSink(options);
   const fresh = options.resume === undefined && options.cancel === undefined ? await actedOnInStore(config) : undefined;
   const bounds = boundsOf(config.pipelines, stopSignal());
   const act = async (db: Database) => {

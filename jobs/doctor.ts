@@ -2,7 +2,7 @@ import type { Check } from '../lib/doctor/check.js';
 import { examine } from '../lib/doctor/examine.js';
 import { groupByCause, isFleet } from '../lib/status/fleet.js';
 import { CHECK_FAILED } from '../lib/support/errors.js';
-import { type CommonOptions, commandFormat, configOf } from './cli/context.js';
+import { type CommonOptions, commandFormat, configWithSink } from './cli/context.js';
 import { groupHeading, paragraphs, printResult } from './cli/output.js';
 
 /** The worst first. */
@@ -43,7 +43,7 @@ function sharedFindings(pipelines: Examined): string[][] {
 const asJson = (checks: Check[]) => checks.map(({ name, result, detail }) => ({ name, result, detail }));
 
 export default async function doctor(options: CommonOptions): Promise<void> {
-  const config = await configOf(options);
+  const config = await configWithSink(options);
   const { checks, pipelines } = await examine(config, commandFormat(options));
   const all = [...checks, ...pipelines.flatMap((each) => each.checks)];
   const concerns = Object.entries(CONCERNS).flatMap(([result, label]) => {

@@ -8,6 +8,7 @@ import { count, formatTime } from '../lib/support/text.js';
 import {
   type CommonOptions,
   configOf,
+  configWithSink,
   type OperatorOptions,
   operatorOf,
   stepLines,
@@ -70,7 +71,7 @@ export async function retry(options: Options): Promise<void> {
   allPipelines(await configOf(options));
   if (meansSeveral(options.pipeline))
     throw new UsageError('here --pipeline names the one pipeline that the messages were delivered to: give one name');
-  const config = await configOf({ ...options, pipeline: undefined });
+  const config = await configWithSink({ ...options, pipeline: undefined });
   let kept = 0;
   const onKept = (id: number, reason: string) => {
     kept++;

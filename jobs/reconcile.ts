@@ -10,7 +10,7 @@ import { count, type FormatCommand, formatTime, grouped, someNames } from '../li
 import { reconcileAll } from '../lib/tasks/reconcile/reconcile.js';
 import { repeatTurns, type Turn } from '../lib/tasks/reconcile/repeat.js';
 import { type Outcome, summaryOf } from '../lib/tasks/reconcile/summary.js';
-import { type CommonOptions, commandFormat, configOf, stopSignal } from './cli/context.js';
+import { type CommonOptions, commandFormat, configWithSink, stopSignal } from './cli/context.js';
 import { groupHeading, paragraphs, printError, printNote, printResult } from './cli/output.js';
 import { withMeter } from './cli/progress.js';
 
@@ -174,7 +174,7 @@ async function keepReconciling(options: Options, config: Config, signal: AbortSi
 
 export default async function reconcile(options: Options): Promise<void> {
   const signal = stopSignal();
-  const config = await configOf(options, { grace: options.grace, timeLimit: options.timeLimit });
+  const config = await configWithSink(options, { grace: options.grace, timeLimit: options.timeLimit });
   if (options.every !== undefined) return keepReconciling(options, config, signal);
   const codes = await takeAndPrint(options, (meter) => reconcileAll(config, { ...options, signal }, meter));
   process.exitCode = Math.max(0, ...codes);

@@ -7,7 +7,7 @@ import { registerAll } from '../lib/pipelines/register.js';
 import { Failure, UsageError } from '../lib/support/errors.js';
 import { count } from '../lib/support/text.js';
 import { inputName } from '../lib/support/text-file.js';
-import { type CommonOptions, configOf, nextCommand, stopSignal } from './cli/context.js';
+import { type CommonOptions, configOf, configWithSink, nextCommand, stopSignal } from './cli/context.js';
 import { printNote, printResult } from './cli/output.js';
 
 const PROBLEMS_SHOWN = 100;
@@ -73,7 +73,7 @@ async function fromSource(options: Options): Promise<void> {
     );
   const percent = integer(1, 100).safeParse(options.share?.replace(/%$/, '') ?? '50').data;
   if (!percent) throw new UsageError('--share takes a whole percentage from 1 to 100, such as 25');
-  const config = await configOf(options);
+  const config = await configWithSink(options);
   const [{ selectSources }, { runReader }] = await Promise.all([
     import('../lib/feed/selection.js'),
     import('../lib/feed/standing.js'),

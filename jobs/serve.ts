@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { CONFIG_VARIABLE } from '../lib/config/layers.js';
 import { warnOfUnusedProxy } from '../lib/support/http-client.js';
 import { parseAddress } from '../lib/support/http-server.js';
-import { type CommonOptions, configOf, nextCommand, stopSignal } from './cli/context.js';
+import { type CommonOptions, configOf, configWithSink, nextCommand, stopSignal } from './cli/context.js';
 
 // The commands that listen until they are stopped. Each loads only its own server.
 
@@ -12,7 +12,7 @@ export async function relay(options: Options): Promise<void> {
   const { runRelay } = await import('../lib/feed/relay/relay-server.js');
   // Warn at start, because the relay may not open its sinks until the first event arrives.
   await warnOfUnusedProxy();
-  await runRelay(await configOf(options), parseAddress(options.listen), stopSignal());
+  await runRelay(await configWithSink(options), parseAddress(options.listen), stopSignal());
 }
 
 /**

@@ -1,10 +1,9 @@
-# Made from rules.yaml. After a change there, run: npx vitest run test/web/alerts.test.ts --update
+# Generated from cron/chart/rules.yaml by "npm run manifests". Do not edit it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: bucket-reconciler
-  labels:
-    app.kubernetes.io/name: bucket-reconciler
+  labels: { app.kubernetes.io/name: bucket-reconciler }
 spec:
   # Alert rules for bucket-reconciler and MinIO's notifications. docs/monitoring.md says what to adapt.
   # A warning names one symptom. Only the last group pages, and it gathers the warnings that one cause sets off.

@@ -1,15 +1,18 @@
-# They have no right in the cluster. On AWS, bind each to its own IAM role.
+# Generated from cron/chart by "npm run manifests". Do not edit it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: bucket-reconciler-drill
+  labels: { app.kubernetes.io/name: bucket-reconciler }
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: bucket-reconciler
+  labels: { app.kubernetes.io/name: bucket-reconciler }
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: bucket-reconciler-relay
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: bucket-reconciler-drill
+  labels: { app.kubernetes.io/name: bucket-reconciler }

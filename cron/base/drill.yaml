@@ -1,34 +1,55 @@
-# The only pod that may write to the bucket. It sends nothing: it waits for the scheduled job to repair its loss.
+# Generated from cron/chart by "npm run manifests". Do not edit it.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: bucket-reconciler-drill
+  labels: { app.kubernetes.io/name: bucket-reconciler }
 spec:
-  # Consumers get an event for its canary, so it runs only with ../components/drill.
+  schedule: 32 9 * * *
   suspend: true
-  schedule: "32 9 * * *"
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 3600
   jobTemplate:
+    metadata:
+      labels: { app.kubernetes.io/name: bucket-reconciler }
     spec:
       backoffLimit: 0
-      # Longer than maxInterval, after which the drill fails by itself and says why.
       activeDeadlineSeconds: 3600
       template:
         metadata:
-          labels: { app.kubernetes.io/component: drill }
+          labels: { app.kubernetes.io/component: drill, app.kubernetes.io/name: bucket-reconciler }
         spec:
           serviceAccountName: bucket-reconciler-drill
           restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          terminationGracePeriodSeconds: 60
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: { type: RuntimeDefault }
           containers:
             - name: main
-              args: [drill]
+              image: bucket-reconciler
+              args: [ drill ]
               env:
+                - { name: RECONCILER_CONFIG, value: /etc/bucket-reconciler/config.yaml }
                 - { name: RECONCILER_MIGRATE, value: "false" }
                 - name: DATABASE_URL
-                  valueFrom: { secretKeyRef: { name: bucket-reconciler-database, key: writer } }
+                  valueFrom:
+                    secretKeyRef: { name: bucket-reconciler-database, key: writer }
               envFrom:
                 - secretRef: { name: bucket-reconciler-drill }
               resources:
-                requests: { cpu: 10m, memory: 128Mi }
                 limits: { memory: 256Mi }
+                requests: { cpu: 10m, memory: 128Mi }
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities:
+                  drop: [ ALL ]
+                readOnlyRootFilesystem: true
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - { name: config, mountPath: /etc/bucket-reconciler, readOnly: true }
+          volumes:
+            - name: config
+              configMap: { name: bucket-reconciler }

@@ -1,31 +1,55 @@
+# Generated from cron/chart by "npm run manifests". Do not edit it.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: bucket-reconciler-prune
+  labels: { app.kubernetes.io/name: bucket-reconciler }
 spec:
-  schedule: "17 3 * * *"
+  schedule: 17 3 * * *
+  suspend: false
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 3600
   jobTemplate:
+    metadata:
+      labels: { app.kubernetes.io/name: bucket-reconciler }
     spec:
       backoffLimit: 0
       activeDeadlineSeconds: 14400
       template:
         metadata:
-          labels: { app.kubernetes.io/component: prune }
+          labels: { app.kubernetes.io/component: prune, app.kubernetes.io/name: bucket-reconciler }
         spec:
           serviceAccountName: bucket-reconciler
           restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          terminationGracePeriodSeconds: 60
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: { type: RuntimeDefault }
           containers:
             - name: main
-              args: [prune]
+              image: bucket-reconciler
+              args: [ prune ]
               env:
+                - { name: RECONCILER_CONFIG, value: /etc/bucket-reconciler/config.yaml }
                 - { name: RECONCILER_MIGRATE, value: "false" }
                 - name: DATABASE_URL
-                  valueFrom: { secretKeyRef: { name: bucket-reconciler-database, key: writer } }
-              # It lists the bucket, to keep the rows that cover a live object.
+                  valueFrom:
+                    secretKeyRef: { name: bucket-reconciler-database, key: writer }
               envFrom:
                 - secretRef: { name: bucket-reconciler-store }
               resources:
-                requests: { cpu: 100m, memory: 256Mi }
                 limits: { memory: 512Mi }
+                requests: { cpu: 100m, memory: 256Mi }
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities:
+                  drop: [ ALL ]
+                readOnlyRootFilesystem: true
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - { name: config, mountPath: /etc/bucket-reconciler, readOnly: true }
+          volumes:
+            - name: config
+              configMap: { name: bucket-reconciler }

@@ -1,36 +1,57 @@
+# Generated from cron/chart by "npm run manifests". Do not edit it.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: bucket-reconciler
+  labels: { app.kubernetes.io/name: bucket-reconciler }
 spec:
   schedule: "*/5 * * * *"
+  suspend: false
   concurrencyPolicy: Forbid
-  # A turn that a long run took up starts as soon as that run ends.
   startingDeadlineSeconds: 300
   failedJobsHistoryLimit: 5
   jobTemplate:
+    metadata:
+      labels: { app.kubernetes.io/name: bucket-reconciler }
     spec:
-      # A failure stays in sight. The next run is the retry, and its window takes in this one's.
       backoffLimit: 0
-      # A turn ends by itself at its time limit. This is for a pod that is slow to start, or a process that hangs.
-      # The schedule, grace and one such turn must fit in maxInterval: 5 + 2 + 7 minutes, of 15.
       activeDeadlineSeconds: 420
       template:
         metadata:
-          labels: { app.kubernetes.io/component: reconcile }
+          labels: { app.kubernetes.io/component: reconcile, app.kubernetes.io/name: bucket-reconciler }
         spec:
           serviceAccountName: bucket-reconciler
           restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          terminationGracePeriodSeconds: 60
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: { type: RuntimeDefault }
           containers:
             - name: main
-              args: [reconcile, --time-limit, 5m]
+              image: bucket-reconciler
+              args: [ reconcile, --time-limit, 5m ]
               env:
+                - { name: RECONCILER_CONFIG, value: /etc/bucket-reconciler/config.yaml }
                 - { name: RECONCILER_MIGRATE, value: "false" }
                 - name: DATABASE_URL
-                  valueFrom: { secretKeyRef: { name: bucket-reconciler-database, key: writer } }
+                  valueFrom:
+                    secretKeyRef: { name: bucket-reconciler-database, key: writer }
               envFrom:
                 - secretRef: { name: bucket-reconciler-store }
                 - secretRef: { name: bucket-reconciler-sink }
               resources:
-                requests: { cpu: 500m, memory: 256Mi }
                 limits: { memory: 512Mi }
+                requests: { cpu: 500m, memory: 256Mi }
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities:
+                  drop: [ ALL ]
+                readOnlyRootFilesystem: true
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - { name: config, mountPath: /etc/bucket-reconciler, readOnly: true }
+          volumes:
+            - name: config
+              configMap: { name: bucket-reconciler }

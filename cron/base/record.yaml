@@ -1,28 +1,48 @@
-# A standing reader, which RabbitMQ needs. To turn it on, raise its replicas in your overlay; for a queue or a stream, patch its args.
+# Generated from cron/chart by "npm run manifests". Do not edit it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: bucket-reconciler-record
+  labels: { app.kubernetes.io/component: record, app.kubernetes.io/name: bucket-reconciler }
 spec:
   replicas: 0
   selector:
-    matchLabels: { app.kubernetes.io/name: bucket-reconciler, app.kubernetes.io/component: record }
+    matchLabels: { app.kubernetes.io/component: record, app.kubernetes.io/name: bucket-reconciler }
   template:
     metadata:
-      labels: { app.kubernetes.io/component: record }
+      labels: { app.kubernetes.io/component: record, app.kubernetes.io/name: bucket-reconciler }
     spec:
       serviceAccountName: bucket-reconciler
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: main
-          args: [record, --broker]
+          image: bucket-reconciler
+          args: [ record, --broker ]
           env:
+            - { name: RECONCILER_CONFIG, value: /etc/bucket-reconciler/config.yaml }
             - { name: RECONCILER_MIGRATE, value: "false" }
             - name: DATABASE_URL
-              valueFrom: { secretKeyRef: { name: bucket-reconciler-database, key: writer } }
-          # It lists the buckets of a pattern.
+              valueFrom:
+                secretKeyRef: { name: bucket-reconciler-database, key: writer }
           envFrom:
             - secretRef: { name: bucket-reconciler-store }
             - secretRef: { name: bucket-reconciler-sink }
           resources:
-            requests: { cpu: 100m, memory: 128Mi }
             limits: { memory: 512Mi }
+            requests: { cpu: 100m, memory: 128Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ ALL ]
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - { name: config, mountPath: /etc/bucket-reconciler, readOnly: true }
+      volumes:
+        - name: config
+          configMap: { name: bucket-reconciler }

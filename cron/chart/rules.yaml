@@ -1,4 +1,3 @@
-# Made from ../alerts/rules.yaml by "npm run snapshot".
 # Alert rules for bucket-reconciler and MinIO's notifications. docs/monitoring.md says what to adapt.
 # A warning names one symptom. Only the last group pages, and it gathers the warnings that one cause sets off.
 groups:

@@ -3,15 +3,18 @@ image:
   repository: bucket-reconciler
   # By default the chart's version.
   tag: ""
+  # Such as sha256:…. It takes the place of the tag.
+  digest: ""
+  pullPolicy: ""
   pullSecrets: []
 
-# The settings of docs/configuration.md. Every pod reads them, so secrets stay out.
+# The settings of docs/configuration.md. They go into a ConfigMap, so a secret among them is refused.
 config: {}
 #  endpoint: http://minio.minio.svc:9000
 #  pipelines:
 #    - { bucket: uploads, webhookUrl: "http://uploads.apps.svc/s3-events" }
 
-# More files for /etc/bucket-reconciler, such as a private CA's certificate.
+# More files for /etc/bucket-reconciler, such as a private CA's certificate. A private key is refused.
 files: {}
 
 # The chart makes no Secret. docs/deployment.md has their keys.
@@ -21,12 +24,26 @@ secrets:
   sink: bucket-reconciler-sink
   drill: bucket-reconciler-drill
   tokens: bucket-reconciler-tokens
+  # Its keys appear as files in /etc/sink, in the pods that use the sink. This is the place for a client's key.
+  sinkFiles: ""
 
 # On AWS, bind each to its own IAM role.
 serviceAccountAnnotations: { main: {}, relay: {}, drill: {} }
 
 # For every pod.
-pod: { annotations: {}, env: [], nodeSelector: {}, tolerations: [], affinity: {} }
+pod:
+  labels: {}
+  annotations: {}
+  env: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # These two are laid over defaults that meet the level "restricted".
+  securityContext: {}
+  containerSecurityContext: {}
+  volumes: []
+  volumeMounts: []
 
 migrate:
   activeDeadlineSeconds: 1800
@@ -42,16 +59,17 @@ reconcile:
   parallelism: 1
   resources: { requests: { cpu: 500m, memory: 256Mi }, limits: { memory: 512Mi } }
 
-# Something must feed the ledger. Make the relay MinIO's webhook target. Or, if MinIO publishes to a broker, set feed to
-# sink and give the relay no replica. RabbitMQ also needs a replica of record.
 relay:
-  replicas: 2
+  # "auto" is 2 if a pipeline in config has the feed "push", which is the default, and otherwise 0.
+  replicas: auto
   # A TLS Secret, to serve HTTPS.
   tlsSecret: ""
   resources: { requests: { cpu: 100m, memory: 128Mi }, limits: { memory: 512Mi } }
 
+# A standing reader.
 record:
-  replicas: 0
+  # "auto" is 1 if a pipeline in config has the feed "sink" and an amqpExchange, and otherwise 0.
+  replicas: auto
   # Or [--queue, URL], or [--stream, NAME].
   args: [--broker]
   resources: { requests: { cpu: 100m, memory: 128Mi }, limits: { memory: 512Mi } }
@@ -63,6 +81,8 @@ watch:
 # The status page, and the metrics of the scheduled job.
 monitor:
   replicas: 1
+  # With a host, an Ingress leads to the page. The page demands the monitor's token.
+  ingress: { host: "", className: "", tlsSecret: "", annotations: {} }
   resources: { requests: { cpu: 50m, memory: 128Mi }, limits: { memory: 384Mi } }
 
 prune:

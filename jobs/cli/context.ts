@@ -37,15 +37,22 @@ function settingsIn(set: readonly string[]): Record<string, string> {
 }
 
 /** `more` holds the settings that come from the command's own flags, such as --grace. */
-export function configOf(
+function load(
+  usesSink: boolean,
   { config, pipeline, set = [] }: CommonOptions,
   more: Record<string, unknown> = {},
 ): Promise<Config> {
   const given = Object.entries(more).filter(([, value]) => value !== undefined);
   const overrides = { ...settingsIn(set), ...Object.fromEntries(given) };
   trimAwsCredentials(process.env);
-  return loadConfig({ file: config, env: process.env, overrides, pipeline });
+  return loadConfig({ file: config, env: process.env, overrides, pipeline, usesSink });
 }
+
+/** For a command that does not use the sink, and so may run without its secrets. */
+export const configOf = load.bind(null, false);
+
+/** For a command that sends to the sink, reads it or tests it. */
+export const configWithSink = load.bind(null, true);
 
 export interface OperatorOptions {
   by?: string;

@@ -23,13 +23,16 @@ interface ConfigSources {
   overrides?: Record<string, unknown>;
   /** Keep only the pipelines of these names, which may hold `*`. */
   pipeline?: string | string[];
+  /** If false, the sink's settings may be incomplete. */
+  usesSink?: boolean;
 }
 
 /** Overriding one of these for all pipelines would silently point them at the same objects or the same destination. */
 const IDENTIFYING = ['bucket', 'prefix', 'name', ...MAY_NAME_BUCKET];
 
 /** Flags beat the environment, which beats a pipeline's entry in the file, which beats the file's top level. */
-export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: ConfigSources): Promise<Config> {
+export async function loadConfig(sources: ConfigSources): Promise<Config> {
+  const { file, env = {}, overrides = {}, pipeline, usesSink = true } = sources;
   const path = file ?? env[CONFIG_VARIABLE];
   const { top, entries } = path ? await fileLayers(path) : { top: {}, entries: [] };
   const above = { ...(await environmentLayer(env)), ...(await mappingLayer(overrides, 'the options')) };
@@ -43,7 +46,7 @@ export async function loadConfig({ file, env = {}, overrides = {}, pipeline }: C
   // Checked even without a pipeline, so that no wrong value passes in silence.
   const { bucket } = resolve(PIPELINE_SETTINGS, shared);
   const layers = entries.length > 0 ? entries.map((entry) => ({ ...top, ...entry, ...above })) : bucket ? [shared] : [];
-  const configured = toEntries(layers);
+  const configured = toEntries(layers, usesSink);
   requireUniqueNames(configured);
   const chosen = pipeline === undefined ? undefined : [...new Set([pipeline].flat())];
   return { ...resolve(PROCESS_SETTINGS, shared), configured, chosen, pipelines: chooseEntries(chosen, configured) };
@@ -107,9 +110,9 @@ function toTemplate(layer: Layer, index: number): Template {
   };
 }
 
-function toEntries(layers: Layer[]): Configured[] {
+function toEntries(layers: Layer[], usesSink: boolean): Configured[] {
   const templates = layers.map(toTemplate);
-  templates.forEach(checkTemplate);
+  for (const template of templates) checkTemplate(template, usesSink);
   const entries = toConfigured(templates);
   for (const entry of entries) {
     const { feedSource } = placesOf(entry);

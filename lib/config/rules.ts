@@ -9,8 +9,7 @@ import { queueName } from './sinks.js';
 
 const SINKS = ['queueUrl', 'streamName', 'webhookUrl', 'natsUrl', 'amqpUrl', 'kafkaBrokers'] as const;
 
-const PAIRS = [
-  ['accessKey', 'secretKey'],
+const SINK_PAIRS = [
   ['sinkAccessKey', 'sinkSecretKey'],
   ['sinkCertFile', 'sinkKeyFile'],
   ['natsUrl', 'natsSubject'],
@@ -18,6 +17,8 @@ const PAIRS = [
   ['kafkaBrokers', 'kafkaTopic'],
   ['kafkaUsername', 'kafkaPassword'],
 ] as const;
+
+const halfOf = (one: string, other: string) => `only one of ${one} and ${other} is set: set both, or neither`;
 
 function* scopeProblems({ bucket, common }: Template): Generator<string> {
   // The second ending is that of an access point's alias.
@@ -28,14 +29,17 @@ function* scopeProblems({ bucket, common }: Template): Generator<string> {
     yield `excludePrefixes has ${swallowing}, which leaves out every key: exclude less, or correct prefix`;
 }
 
+function* storeProblems({ common }: Template): Generator<string> {
+  if (!common.accessKey !== !common.secretKey) yield halfOf('accessKey', 'secretKey');
+  if (common.sessionToken && !common.accessKey)
+    yield 'sessionToken is set without accessKey and secretKey: set all three';
+}
+
 function* sinkProblems({ bucket, common, place }: Template): Generator<string> {
   const sinks = SINKS.filter((name) => place[name]);
   if (sinks.length > 1) yield `${sinks.join(' and ')} are set, but a pipeline feeds one sink: keep one`;
   const all = { ...common, ...place };
-  for (const [id, secret] of PAIRS)
-    if (!all[id] !== !all[secret]) yield `only one of ${id} and ${secret} is set: set both, or neither`;
-  if (common.sessionToken && !common.accessKey)
-    yield 'sessionToken is set without accessKey and secretKey: set all three';
+  for (const [one, other] of SINK_PAIRS) if (!all[one] !== !all[other]) yield halfOf(one, other);
   // Whoever names a certificate expects TLS, and must not get plain text in silence.
   if (common.sinkCaFile || common.sinkCertFile) {
     const given = common.sinkCaFile ? 'sinkCaFile' : 'sinkCertFile';
@@ -71,8 +75,10 @@ function* timingProblems({ common }: Template): Generator<string> {
   if (common.lease < 500) yield 'lease must be at least 500ms, to be renewed in time';
 }
 
-export function checkTemplate(template: Template): void {
-  const [problem] = [scopeProblems, sinkProblems, feedProblems, timingProblems].flatMap((find) => [...find(template)]);
+/** A command that does not use the sink may have its public settings, such as a subject, without the secret ones. */
+export function checkTemplate(template: Template, usesSink: boolean): void {
+  const rules = [scopeProblems, storeProblems, ...(usesSink ? [sinkProblems] : []), feedProblems, timingProblems];
+  const [problem] = rules.flatMap((find) => [...find(template)]);
   if (problem) throw new UsageError(`pipeline ${template.common.name.replaceAll(BUCKET, template.bucket)}: ${problem}`);
 }
 

@@ -52,7 +52,7 @@ export type SinkSettings =
 /** What a feed can be read from. */
 export type Source = Exclude<SinkSettings, WebhookSettings>;
 
-/** The sink that the settings name, if any. Validation has ensured that there is at most one, and that it is complete. */
+/** The sink that the settings name, if any. For a command that uses it, validation has ensured that there is at most one. */
 export function sinkOf(place: PlaceValues, access: SinkAccess): SinkSettings | undefined {
   const { queueUrl, streamName, webhookUrl, natsUrl, natsSubject, amqpUrl, amqpExchange, kafkaBrokers, kafkaTopic } =
     place;

@@ -66,14 +66,25 @@ async function answerWith(handler: Handler, request: IncomingMessage): Promise<A
   }
 }
 
-export interface ServeOptions {
+export interface KeyPair {
+  cert: string;
+  key: string;
+}
+
+export interface Certificate {
+  first: KeyPair;
+  /** Calls `onRenewal` with each later pair, until the signal aborts. It never rejects. */
+  follow(onRenewal: (pair: KeyPair) => void, signal: AbortSignal): Promise<void>;
+}
+
+interface ServeOptions {
   address: Address;
-  tls?: { cert: string; key: string } | undefined;
+  certificate?: Certificate | undefined;
   signal: AbortSignal;
 }
 
 /** Serves until the signal aborts, and then until the requests in flight are answered. */
-export async function serve(handler: Handler, { address, tls, signal }: ServeOptions): Promise<void> {
+export async function serve(handler: Handler, { address, certificate, signal }: ServeOptions): Promise<void> {
   const respond = async (request: IncomingMessage, response: ServerResponse) => {
     const { status, body, headers } = await answerWith(handler, request);
     const text = typeof body === 'string' ? body : `${JSON.stringify(body)}\n`;
@@ -87,14 +98,16 @@ export async function serve(handler: Handler, { address, tls, signal }: ServeOpt
   };
   // The keep-alive timeout is longer than that of clients, so that we never close a connection just as it is reused.
   const options = { keepAliveTimeout: 120_000, requestTimeout: 30_000, headersTimeout: 20_000 };
-  const server = tls ? https.createServer({ ...options, ...tls }, respond) : http.createServer(options, respond);
+  const secure = certificate && https.createServer({ ...options, ...certificate.first }, respond);
+  const server = secure ?? http.createServer(options, respond);
   await once(server.listen(address.port, address.host), 'listening').catch((error) => {
     throw new UsageError(
       `cannot listen on ${address.host}:${address.port} (${describeError(error)}): choose another --listen`,
     );
   });
   const host = address.host.includes(':') ? `[${address.host}]` : address.host;
-  log.info({ url: `${tls ? 'https' : 'http'}://${host}:${(server.address() as AddressInfo).port}` }, 'listening');
+  log.info({ url: `${secure ? 'https' : 'http'}://${host}:${(server.address() as AddressInfo).port}` }, 'listening');
+  void certificate?.follow((pair) => secure?.setSecureContext(pair), signal);
 
   if (!signal.aborted) await once(signal, 'abort');
   log.info('stopping once the requests in flight are answered');

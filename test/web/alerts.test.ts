@@ -50,22 +50,3 @@ test('the promtool tests show each alert both firing and silent within one scena
   });
   expect([...new Set(shown)].sort()).toEqual(names);
 });
-
-test('the PrometheusRule holds the same rules', async () => {
-  const head = `# Made from rules.yaml. After a change there, run: npx vitest run test/web/alerts.test.ts --update
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata:
-  name: bucket-reconciler
-  labels:
-    app.kubernetes.io/name: bucket-reconciler
-spec:
-`;
-  await expect(head + RULES_TEXT.replace(/^(?=.)/gm, '  ')).toMatchFileSnapshot(
-    '../../cron/alerts/prometheus-rule.yaml',
-  );
-  // A chart reads only its own files, and npm packs no link.
-  await expect(`# Made from ../alerts/rules.yaml by "npm run snapshot".\n${RULES_TEXT}`).toMatchFileSnapshot(
-    '../../cron/chart/rules.yaml',
-  );
-});

@@ -1,4 +1,7 @@
-{{/* What each component runs, and with which rights. */}}
+{{/*
+What each component runs, and with which rights. Only the migration may change the schema, and only the drill may write
+to the bucket. record needs the store's keys to list a pattern's buckets, and prune to keep the rows of live objects.
+*/}}
 {{- define "reconciler.components" -}}
 migrate: { args: [migrate], role: migrator }
 reconcile: { args: [reconcile, --time-limit, {{ quote .Values.reconcile.timeLimit }}], account: "", secrets: [store, sink] }
@@ -20,9 +23,13 @@ manual: { args: [--help], account: "", secrets: [store, sink] }
 {{- $isJob := not (hasKey (get $values $component) "replicas") -}}
 {{- $isRelay := eq $component "relay" -}}
 {{- $tlsSecret := and $isRelay $values.relay.tlsSecret -}}
+{{- $sinkFiles := and (has "sink" ($own.secrets | default list)) $values.secrets.sinkFiles -}}
+{{- $image := $values.image -}}
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
 {{- $health := dict "path" "/healthz" "port" "http" "scheme" (empty $tlsSecret | ternary "HTTP" "HTTPS") | toJson -}}
 metadata:
-  labels: {{ include "reconciler.labels" . }}
+  labels: {{ merge (include "reconciler.labels" . | fromJson) ($values.pod.labels | default dict) | toJson }}
   annotations:
     # A process reads its settings once, so a change must restart it.
     checksum/config: {{ list $values.config $values.files | toJson | sha256sum | quote }}
@@ -37,8 +44,8 @@ spec:
   automountServiceAccountToken: false
   enableServiceLinks: false
   terminationGracePeriodSeconds: 60
-  securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
-  {{- range $field, $value := omit $values.pod "annotations" "env" | merge (dict "imagePullSecrets" $values.image.pullSecrets) }}
+  securityContext: {{ mergeOverwrite $podSecurity ($values.pod.securityContext | default dict) | toJson }}
+  {{- range $field, $value := pick $values.pod "nodeSelector" "tolerations" "affinity" "priorityClassName" | merge (dict "imagePullSecrets" $values.image.pullSecrets) }}
   {{- if $value }}
   {{ $field }}: {{ toJson $value }}
   {{- end }}
@@ -52,7 +59,14 @@ spec:
   {{- end }}
   containers:
     - name: main
-      image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default $root.Chart.AppVersion) | quote }}
+      {{- if $image.digest }}
+      image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+      {{- else }}
+      image: {{ printf "%s:%s" $image.repository ($image.tag | default $root.Chart.AppVersion) | quote }}
+      {{- end }}
+      {{- with $image.pullPolicy }}
+      imagePullPolicy: {{ . }}
+      {{- end }}
       args: {{ concat $own.args (empty $own.port | ternary list (list "--listen" (printf "0.0.0.0:%v" $own.port))) | toJson }}
       env:
         - { name: RECONCILER_CONFIG, value: /etc/bucket-reconciler/config.yaml }
@@ -92,16 +106,28 @@ spec:
       {{- end }}
       {{- end }}
       resources: {{ (get $values $component).resources | toJson }}
-      securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
+      securityContext: {{ mergeOverwrite $security ($values.pod.containerSecurityContext | default dict) | toJson }}
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - { name: config, mountPath: /etc/bucket-reconciler, readOnly: true }
         {{- if $tlsSecret }}
         - { name: tls, mountPath: /etc/relay-tls, readOnly: true }
         {{- end }}
+        {{- if $sinkFiles }}
+        - { name: sink-files, mountPath: /etc/sink, readOnly: true }
+        {{- end }}
+        {{- range $values.pod.volumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
   volumes:
     - { name: config, configMap: { name: {{ include "reconciler.name" $root }} } }
     {{- with $tlsSecret }}
     - { name: tls, secret: { secretName: {{ quote . }} } }
+    {{- end }}
+    {{- with $sinkFiles }}
+    - { name: sink-files, secret: { secretName: {{ quote . }} } }
+    {{- end }}
+    {{- range $values.pod.volumes }}
+    - {{ toJson . }}
     {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "reconciler.checkSettings" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -17,6 +17,7 @@ spec:
   suspend: {{ $own.suspend }}
   concurrencyPolicy: Forbid
   {{- if eq $component "reconcile" }}
+  # A turn that a long run took up starts as soon as that run ends.
   startingDeadlineSeconds: 300
   failedJobsHistoryLimit: 5
   {{- else }}
@@ -33,6 +34,7 @@ spec:
       completionMode: Indexed
       backoffLimitPerIndex: 0
       {{- else }}
+      # A failure stays in sight. The next run is the retry.
       backoffLimit: 0
       {{- end }}
       activeDeadlineSeconds: {{ int64 $own.activeDeadlineSeconds }}

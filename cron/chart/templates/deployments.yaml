@@ -6,7 +6,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: { name: {{ $name }}, labels: {{ $labels }} }
 spec:
-  replicas: {{ int64 (get $.Values $component).replicas }}
+  replicas: {{ include "reconciler.replicas" (list $ $component) }}
   {{- if eq $component "relay" }}
   # The old pods serve until new ones are ready, which after an upgrade is when the migration has run.
   strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } }

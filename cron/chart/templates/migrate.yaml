@@ -9,6 +9,7 @@ metadata:
     argocd.argoproj.io/hook: Sync
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
 spec:
+  # A migration is all or nothing, and no schedule would start it again.
   backoffLimit: 3
   activeDeadlineSeconds: {{ int64 .Values.migrate.activeDeadlineSeconds }}
   template: {{- include "reconciler.pod" (list . "migrate") | nindent 4 }}

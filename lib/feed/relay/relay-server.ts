@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import { createSecureContext } from 'node:tls';
 import { allPipelines } from '../../config/load.js';
 import { isPattern, pipelineNamed } from '../../config/patterns.js';
 import { type Config, labelsOf, type Pipeline } from '../../config/pipeline.js';
@@ -11,7 +10,7 @@ import type { SetAside } from '../../db/quarantined.js';
 import { pipelinesWithUnsent } from '../../db/unsent-events.js';
 import { withHeartbeat } from '../../pipelines/heartbeat.js';
 import { controllerUnder } from '../../support/concurrency.js';
-import { describeError, UsageError } from '../../support/errors.js';
+import { UsageError } from '../../support/errors.js';
 import {
   type Address,
   type Answer,
@@ -19,14 +18,13 @@ import {
   isLoopback,
   isOneOf,
   readBody,
-  type ServeOptions,
   serve,
 } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
-import { readTextFile } from '../../support/text-file.js';
 import { pause } from '../../support/timing.js';
 import { trySink } from '../../transports/destinations.js';
 import { type Routing, reasonToQuarantine, routeDeliveries, routeMessage } from '../route.js';
+import { openCertificate } from './certificate.js';
 import { Forwarder } from './forwarder.js';
 import { RelayLedger } from './relay-ledger.js';
 import { type RelayMetrics, relayMetrics } from './relay-metrics.js';
@@ -157,21 +155,6 @@ function relayRoutes(relay: Relay): Handler {
 const UNRECORDED_SHOWN_MS = 600_000;
 const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
-async function readTls({ relayCertFile, relayKeyFile }: Config): Promise<ServeOptions['tls']> {
-  if (!relayCertFile && !relayKeyFile) return undefined;
-  if (!relayCertFile || !relayKeyFile)
-    throw new UsageError('only one of relayCertFile and relayKeyFile is set: set both, or neither');
-  const tls = { cert: await readTextFile(relayCertFile), key: await readTextFile(relayKeyFile) };
-  try {
-    createSecureContext(tls);
-  } catch (error) {
-    throw new UsageError(
-      `relayCertFile and relayKeyFile must be a PEM certificate and its key (${describeError(error)})`,
-    );
-  }
-  return tls;
-}
-
 /** Serves MinIO's webhook until the signal aborts. */
 export async function runRelay(config: Config, address: Address, signal: AbortSignal): Promise<void> {
   const pipelines = allPipelines(config);
@@ -180,7 +163,7 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
       `the relay will not listen on ${address.host} without a token: set RELAY_TOKEN, or listen on 127.0.0.1`,
     );
   }
-  const tls = await readTls(config);
+  const certificate = await openCertificate(config);
   const metrics = relayMetrics((pipeline) => ledger.keptOf(pipeline));
   const lostAt = new Map<Pipeline, number>();
   function onLost(pipeline: Pipeline): void {
@@ -211,7 +194,7 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
         serving: () => forwarder.pipelines.map((entry) => ({ entry, problem: troubleOf(entry) })),
         attempt: (beat) => ledger.use(beat).catch(() => {}),
       },
-      () => serve(relayRoutes(relay), { address, tls, signal }),
+      () => serve(relayRoutes(relay), { address, certificate, signal }),
     );
   } finally {
     end.abort();

@@ -1,8 +1,9 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
 import { ROOT, readProjectFile } from '../../deploy/files.js';
+import { baseFiles, ruleFiles, settingsFile } from '../../deploy/generated.js';
 import { type Certificates, createCertificates } from '../../services/certificates.js';
 import { type Kubernetes, startKubernetes } from '../../services/kubernetes.js';
 import { startNats } from '../../services/nats.js';
@@ -64,8 +65,39 @@ test.each([
   [{ relay: { replica: 1 } }, 'replica'],
   [{ watch: { replicas: 'one' } }, 'replicas'],
   [{ reconcile: { timeLimit: 300 } }, 'timeLimit'],
+  [{ config: { maxIntreval: '5m' } }, 'config.maxIntreval is not a setting'],
+  [{ config: { pipelines: [{ bucket: 'a' }, { bucket: 'b', prefx: 'x' }] } }, 'config.pipelines[1].prefx'],
+  [{ config: { pipelines: [{ bucket: 'a', keepLedger: '1d' }] } }, 'move it to config.keepLedger'],
+  [{ config: { pipelines: { bucket: 'a' } } }, 'must be a list'],
+  [{ config: { secretKey: 'HIDDEN' } }, 'set S3_SECRET_KEY in a Secret'],
+  [{ config: { pipelines: [{ natsUrl: 'nats://HIDDEN@nats' }] } }, 'set RECONCILER_NATS_URL in a Secret'],
+  [{ files: { 'client.key': '-----BEGIN PRIVATE KEY-----\nHIDDEN' } }, 'secrets.sinkFiles'],
 ])('%j is refused', async (values, name) => {
-  expect(await helm(['template', 'r'], values)).toMatchObject({ code: 1, stderr: expect.stringContaining(name) });
+  const outcome = await helm(['template', 'r'], values);
+  expect(outcome).toMatchObject({ code: 1, stderr: expect.stringContaining(name) });
+  expect(outcome.stderr).not.toContain('HIDDEN');
+});
+
+test('the generated files are as "npm run manifests" writes them', async () => {
+  const base = await baseFiles();
+  for (const [path, text] of Object.entries({ ...settingsFile(), ...ruleFiles(), ...base }))
+    expect(readProjectFile(path), path).toBe(text);
+  expect(readdirSync(join(ROOT, 'cron/base'))).toHaveLength(Object.keys(base).length);
+});
+
+test.each([
+  ["0.2.0's values", { config: { pipelines: [{ bucket: 'a', webhookUrl: 'http://app/events' }] } }, [2, 0]],
+  ["0.2.0's values for a reader", { relay: { replicas: 0 }, record: { replicas: 1 } }, [0, 1]],
+  ['a table', { config: { bucket: 'a', feedQuery: 'select 1' } }, [0, 0]],
+  ['a queue', { config: { pipelines: [{ feedQueueUrl: 'http://sqs/copy' }] } }, [0, 0]],
+  ['NATS', { config: { feed: 'sink', pipelines: [{ natsSubject: 's' }] } }, [0, 0]],
+  ['RabbitMQ', { config: { feed: 'sink', pipelines: [{ amqpExchange: 'e' }] } }, [0, 1]],
+  ['no events but for one pipeline', { config: { feed: 'none', pipelines: [{}, { feed: 'push' }] } }, [2, 0]],
+  ['a table, and a relay that delivers', { config: { feedQuery: 'select 1' }, relay: { replicas: 3 } }, [3, 0]],
+])('the relays and readers for %s', async (_name, values, replicas) => {
+  const objects = objectsIn(await render('r', values));
+  const of = (component: string) => objects.find((each) => componentOf(each) === component).spec.replicas;
+  expect([of('relay'), of('record')]).toEqual(replicas);
 });
 
 test('the drill is suspended until it is chosen', async () => {
@@ -102,6 +134,53 @@ test('the longest name of a release fits every object, and two such names stay a
   expect(first.map(({ metadata }) => metadata.name)).not.toContain(second[0].metadata.name);
 });
 
+test("a team's own values reach every pod, and a client's key only those that use the sink", async () => {
+  const digest = `sha256:${'a'.repeat(64)}`;
+  const pod = {
+    labels: { team: 'ingest', 'app.kubernetes.io/name': 'other' },
+    priorityClassName: 'system-cluster-critical',
+    securityContext: { runAsUser: 2000 },
+    containerSecurityContext: { readOnlyRootFilesystem: false },
+    volumes: [{ name: 'scratch', emptyDir: {} }],
+    volumeMounts: [{ name: 'scratch', mountPath: '/scratch' }],
+  };
+  const ingress = { host: 'reconciler.example.com', className: 'nginx', tlsSecret: 'page-tls' };
+  const values = {
+    image: { digest, pullPolicy: 'Always' },
+    pod,
+    secrets: { sinkFiles: 'client' },
+    monitor: { ingress },
+  };
+  const objects = await admitted(await render('bucket-reconciler', values));
+  const workloads = objects.filter(componentOf);
+  expect(workloads).toHaveLength(COMPONENTS.length);
+  for (const workload of workloads) {
+    expect(templateOf(workload)).toMatchObject({
+      metadata: { labels: { team: 'ingest', 'app.kubernetes.io/name': 'bucket-reconciler' } },
+      spec: {
+        priorityClassName: pod.priorityClassName,
+        securityContext: { runAsUser: 2000, runAsNonRoot: true },
+        volumes: expect.arrayContaining(pod.volumes),
+        containers: [
+          {
+            image: `bucket-reconciler@${digest}`,
+            imagePullPolicy: 'Always',
+            securityContext: { readOnlyRootFilesystem: false, allowPrivilegeEscalation: false },
+            volumeMounts: expect.arrayContaining(pod.volumeMounts),
+          },
+        ],
+      },
+    });
+  }
+  const withKey = workloads.filter((each) => templateOf(each).spec.volumes.some(({ secret }) => secret));
+  expect(withKey.map(componentOf).sort()).toEqual(['manual', 'reconcile', 'record', 'relay', 'watch']);
+  expect(objects.find(({ kind }) => kind === 'Ingress').spec).toMatchObject({
+    ingressClassName: 'nginx',
+    tls: [{ secretName: 'page-tls' }],
+    rules: [{ host: ingress.host, http: { paths: [{ backend: { service: { name: 'bucket-reconciler-monitor' } } }] } }],
+  });
+});
+
 /** Less what only Helm needs or the server makes up, and the order of lists of named things. */
 function comparable(objects) {
   const IGNORED =
@@ -136,11 +215,7 @@ test.each([
   };
   writeFileSync(overlay, stringify(kustomization));
   const byKustomize = comparable(await admitted(await kubectl(['kustomize', dirname(overlay)])));
-  const { 'Service bucket-reconciler-watch': forItsServiceMonitor, ...byHelm } = comparable(
-    await admitted(await render('bucket-reconciler', values)),
-  );
-  expect(forItsServiceMonitor).toBeDefined();
-  expect(byHelm).toEqual(byKustomize);
+  expect(comparable(await admitted(await render('bucket-reconciler', values)))).toEqual(byKustomize);
 });
 
 test("the manual's command installs it and upgrades it, and its pods repair a loss", async () => {
