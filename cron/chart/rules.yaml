@@ -1,4 +1,4 @@
-# Alert rules for bucket-reconciler and MinIO's notifications. docs/monitoring.md says what to adapt.
+# Alert rules for bucket-reconciler and MinIO's notifications. docs/operations/monitoring.md says what to adapt.
 # A warning names one symptom. Only the last group pages, and it gathers the warnings that one cause sets off.
 groups:
   - name: bucket-reconciler.delivery

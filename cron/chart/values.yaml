@@ -8,7 +8,7 @@ image:
   pullPolicy: ""
   pullSecrets: []
 
-# The settings of docs/configuration.md. They go into a ConfigMap, so a secret among them is refused.
+# The settings of docs/reference/configuration.md. They go into a ConfigMap, so a secret among them is refused.
 config: {}
 #  endpoint: http://minio.minio.svc:9000
 #  pipelines:
@@ -17,7 +17,7 @@ config: {}
 # More files for /etc/bucket-reconciler, such as a private CA's certificate. A private key is refused.
 files: {}
 
-# The chart makes no Secret. docs/deployment.md has their keys.
+# The chart makes no Secret. docs/operations/deployment.md has their keys.
 secrets:
   database: bucket-reconciler-database
   store: bucket-reconciler-store
@@ -93,7 +93,7 @@ prune:
 
 drill:
   schedule: "32 9 * * *"
-  # Consumers get an event for its canary. Set this to false once they skip it: see docs/monitoring.md.
+  # Consumers get an event for its canary. Set this to false once they skip it: see docs/operations/monitoring.md.
   suspend: true
   # Longer than maxInterval.
   activeDeadlineSeconds: 3600

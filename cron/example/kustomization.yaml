@@ -1,4 +1,4 @@
-# Copy this folder beside itself, and edit the copy. docs/deployment.md lists the Secrets that it needs.
+# Copy this folder beside itself, and edit the copy. docs/operations/deployment.md lists the Secrets that it needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: bucket-reconciler

@@ -35,7 +35,7 @@ const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT\w*|PORT|PORT_\d+_\w+)$/;
 
 function unknownSetting(name: string, from: string, known: readonly string[]): UsageError {
   const suggestion = nearest(name, known);
-  const remedy = suggestion ? `did you mean ${suggestion}?` : 'docs/configuration.md lists the settings';
+  const remedy = suggestion ? `did you mean ${suggestion}?` : 'docs/reference/configuration.md lists the settings';
   return new UsageError(`unknown setting ${name} in ${from}: ${remedy}`);
 }
 

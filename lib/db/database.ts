@@ -29,7 +29,7 @@ const REMEDIES: Record<string, string> = {
   '28P01': 'check the user and password in DATABASE_URL',
   '28000': "check the user in DATABASE_URL, and the server's pg_hba.conf",
   '3D000': 'create the database, or correct its name in DATABASE_URL',
-  '42501': 'connect as a role that has the right, as docs/deployment.md lists them',
+  '42501': 'connect as a role that has the right, as docs/operations/deployment.md lists them',
   '25006': 'point DATABASE_URL at the primary',
   ERR_TLS_CERT_ALTNAME_INVALID: 'use a host name that its certificate has, in DATABASE_URL',
 };

@@ -125,7 +125,7 @@ export const SETUP_WORDINGS: Record<
         : "The ledger has never had one of the store's own events, so every write looks lost. Feed it in one of four ways: " +
           'set feedQuery to ask the application\'s own table; make "relay" the target of the store\'s webhook; set feed to sink, or feedQueueUrl, so that each turn reads the events; ' +
           'or have the consumer record each event, with record_delivery or POST /deliveries. ' +
-          'If the store sends no events at all, set feed to none. docs/feeds.md shows each.',
+          'If the store sends no events at all, set feed to none. docs/reference/feeds.md shows each.',
     variant: feed === 'table',
     next: [],
   }),

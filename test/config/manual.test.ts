@@ -5,7 +5,7 @@ import { ALL_SETTINGS } from '../../lib/config/layers.js';
 import { loadConfig } from '../../lib/config/load.js';
 import { temporaryDirectory } from '../services/process.js';
 
-const page = readFileSync(new URL('../../docs/configuration.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../docs/reference/configuration.md', import.meta.url), 'utf8');
 
 test('the manual lists every setting as the code has it, and no other', () => {
   const listed = page

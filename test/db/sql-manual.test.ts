@@ -11,7 +11,7 @@ beforeAll(async () => {
   db = await sampleDay();
 });
 
-test('docs/sql.md has every view with its real columns and types, in their order', async () => {
+test('docs/reference/sql.md has every view with its real columns and types, in their order', async () => {
   const sections = page.split('\n## ').filter((section) => section.startsWith('View `'));
   const documented = sections.map((section) => [
     section.split('`')[1],
@@ -27,7 +27,7 @@ test('docs/sql.md has every view with its real columns and types, in their order
   );
 });
 
-test('docs/sql.md has every problem that a pipeline can have', async () => {
+test('docs/reference/sql.md has every problem that a pipeline can have', async () => {
   const [view] = await db.query("SELECT pg_get_viewdef('reconciler.pipelines') AS text");
   const problems = [...view.text.matchAll(/THEN '(\w+)'/g)].map(([, problem]) => problem);
   expect(problems).toContain('never_run');

@@ -94,13 +94,13 @@ function reference(): string {
 }
 
 test('the manual has every command, flag, exit code and export', async () => {
-  const page = readProjectFile('docs/commands.md').replace(
+  const page = readProjectFile('docs/reference/commands.md').replace(
     /## Flags of every command.*(?=\n\n## The library)/s,
     reference,
   );
   const biome = join(ROOT, 'node_modules/.bin/biome');
   const formatted = await runProgram(biome, ['format', '--stdin-file-path=commands.md'], { cwd: ROOT, stdin: page });
-  await expect(formatted).toMatchFileSnapshot('../../docs/commands.md');
+  await expect(formatted).toMatchFileSnapshot('../../docs/reference/commands.md');
 
   expect(page.match(/(?<=^\| )\d(?= )/gm)?.map(Number)).toEqual(Object.values(EXIT_CODES));
   expect(page.match(/(?<=^### `)\w+(?=\()/gm)?.sort()).toEqual(Object.keys(library).sort());

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 
-export const SQL_MANUAL = read('docs/sql.md');
+export const SQL_MANUAL = read('docs/reference/sql.md');
 
 /** The manual's examples, each named by its opening comment. */
 export const EXAMPLES = [...SQL_MANUAL.matchAll(/```sql\n(.*?)```/gs)].map(([, text = '']) => ({

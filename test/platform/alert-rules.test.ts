@@ -27,7 +27,7 @@ test('every alert fires and stays silent as its promtool tests say', async () =>
 });
 
 test("the manual's way to adapt the rules gives valid rules", async () => {
-  const adapted = await runProgram('sh', ['-c', codeBlocks('docs/monitoring.md', 'sh')[0] as string]);
+  const adapted = await runProgram('sh', ['-c', codeBlocks('docs/operations/monitoring.md', 'sh')[0] as string]);
   const [limit, alert] = parse(adapted).groups[0].rules;
   expect(limit.expr).toBe('vector(20000)');
   expect(alert).toMatchObject({
@@ -38,7 +38,7 @@ test("the manual's way to adapt the rules gives valid rules", async () => {
 });
 
 test('the PromQL of the runbooks and the manual is valid', async () => {
-  const queries = blocksOf([...RUNBOOKS, 'docs/monitoring.md'], 'promql');
+  const queries = blocksOf([...RUNBOOKS, 'docs/operations/monitoring.md'], 'promql');
   const rules = queries.map((expr, index) => ({ record: `query_${index}`, expr }));
   expect(await checkRules(stringify({ groups: [{ name: 'docs', rules }] }))).toContain(
     `SUCCESS: ${queries.length} rules`,

@@ -37,7 +37,7 @@ async function minioToken({ endpoint, accessKey, secretKey }: Minio, home: strin
 /** With the scrape configuration of the manual, at this test's addresses. */
 async function startPrometheus(store: Minio, targets: Record<string, string>) {
   const home = temporaryDirectory('prometheus');
-  const config = parse(codeBlocks('docs/monitoring.md', 'yaml')[0] as string);
+  const config = parse(codeBlocks('docs/operations/monitoring.md', 'yaml')[0] as string);
   for (const job of config.scrape_configs)
     job.static_configs[0].targets = [new URL(targets[job.job_name] as string).host];
   config.global = { scrape_interval: '1s', evaluation_interval: '1s' };

@@ -7,7 +7,7 @@ import { useTappedMinio } from '../harness/tapped-minio.js';
 import { runProgram, temporaryDirectory } from '../services/process.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const MANUAL = readFileSync(join(ROOT, 'docs/consumers.md'), 'utf8');
+const MANUAL = readFileSync(join(ROOT, 'docs/reference/consumers.md'), 'utf8');
 const example = (language: string) => MANUAL.split(`\`\`\`${language}\n`)[1].split('```')[0];
 
 /** Each saves the manual's code beside a loop that feeds it lines, and gives the command that runs them. */

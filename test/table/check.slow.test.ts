@@ -345,7 +345,7 @@ test("MinIO's own PostgreSQL target is such a table, with the query in the manua
   await store.client.putObject(bucket, 'stale', 'y');
 
   const [index, query] = /```sql\n(create index on minio_events.*?;)\n(.*?)```/s
-    .exec(readFileSync('docs/table.md', 'utf8'))
+    .exec(readFileSync('docs/reference/table.md', 'utf8'))
     .slice(1);
   await app.query(index);
   Object.assign(env, store.env, {

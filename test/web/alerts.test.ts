@@ -27,7 +27,7 @@ test.each(ALERTS)(
       '## Diagnosis',
       '## Mitigation',
     ]);
-    expect(read('docs/monitoring.md').replace(/ +/g, ' ')).toContain(
+    expect(read('docs/operations/monitoring.md').replace(/ +/g, ' ')).toContain(
       `| [${alert}](runbooks/${alert}.md) | ${threshold} | ${window} | ${labels.owner} |`,
     );
   },

@@ -143,7 +143,7 @@ test('the manual lists exactly the metrics that exist; the rules use no other, a
   const exposed = (await get('/metrics')).body + (await relayMetrics(() => 0).registry.metrics()) + ofWatch;
   const found = (text: string, pattern: RegExp) =>
     [...new Set([...text.matchAll(pattern)].map((match) => match.slice(1).join(' ')))].sort();
-  const manual = readFileSync('docs/monitoring.md', 'utf8');
+  const manual = readFileSync('docs/operations/monitoring.md', 'utf8');
   expect(found(manual, /^\| `(reconciler_\w+)` +\| (\w+)/gm)).toEqual(found(exposed, /^# TYPE (\S+) (\S+)/gm));
 
   const runbooks = Object.values(

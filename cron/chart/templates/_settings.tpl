@@ -10,11 +10,11 @@
 {{- $path := eq $place 0 | ternary (printf "config.%s" $name) (printf "config.pipelines[%d].%s" (sub $place 1) $name) -}}
 {{- $setting := get $known $name -}}
 {{- if not $setting -}}
-{{- fail (printf "%s is not a setting: docs/configuration.md lists them" $path) -}}
+{{- fail (printf "%s is not a setting: docs/reference/configuration.md lists them" $path) -}}
 {{- else if and $setting.process (gt $place 0) -}}
 {{- fail (printf "%s applies to all pipelines: move it to config.%s" $path $name) -}}
 {{- else if or $setting.secret (and $setting.url (regexMatch "@|password=" (toString $value))) -}}
-{{- fail (printf "%s holds a secret, and config goes into a ConfigMap: set %s in a Secret instead, as docs/deployment.md shows" $path $setting.variable) -}}
+{{- fail (printf "%s holds a secret, and config goes into a ConfigMap: set %s in a Secret instead, as docs/operations/deployment.md shows" $path $setting.variable) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

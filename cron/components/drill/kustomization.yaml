@@ -1,4 +1,4 @@
-# Drills every day. Consumers then get an event for each canary: see docs/monitoring.md.
+# Drills every day. Consumers then get an event for each canary: see docs/operations/monitoring.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -13,7 +13,7 @@ test("the manual's commands adopt a bucket: nothing old is sent, and a loss is r
   const { env, put, queue, db } = await cliFixture({ store, register: false });
   const listen = `127.0.0.1:${await freePort()}`;
   const [settings, migrate, relay, target, subscribe, baseline, reconcile, gaps, dismiss, enable, ...others] =
-    examplesOf('docs/adopting.md');
+    examplesOf('docs/guides/adopting.md');
   expect(others).toEqual([]);
 
   // The settings, the addresses, the folder and the time are the reader's own. All else runs as printed.

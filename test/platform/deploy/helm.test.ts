@@ -228,7 +228,7 @@ test("the manual's command installs it and upgrades it, and its pods repair a lo
     const pipelines = [{ bucket: BUCKET, natsUrl: nats.url, natsSubject: stream.subject }];
     const config = { endpoint: fixture.store.endpoint, grace: '0s', holdAbove: 1_000_000, pipelines };
     // With no node, nothing would end the wait.
-    const command = exampleWith('docs/deployment.md', 'helm upgrade').replace(' --wait --wait-for-jobs', '');
+    const command = exampleWith('docs/operations/deployment.md', 'helm upgrade').replace(' --wait --wait-for-jobs', '');
     await shell.run(command.replace('values.yaml', valuesFile({ config, ...values })));
     objects = await get('cronjobs,jobs,deployments,configmaps,secrets');
   }

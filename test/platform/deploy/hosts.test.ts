@@ -40,7 +40,7 @@ async function expectToWork(commands: string[][]): Promise<void> {
 }
 
 /** The services as Compose reads them, once this script has made their settings. */
-async function composeServices(script = exampleWith('docs/deployment.md', 'cron/.env').replace(/^docker .*/m, '')) {
+async function composeServices(script = exampleWith('docs/operations/deployment.md', 'cron/.env').replace(/^docker .*/m, '')) {
   const cwd = temporaryDirectory('compose');
   mkdirSync(join(cwd, 'cron'));
   for (const file of ['cron/compose.yaml', 'cron/example.env']) cpSync(join(ROOT, file), join(cwd, file));
@@ -86,7 +86,7 @@ test('systemd reads the units, and their commands run', async () => {
 });
 
 test("the manual's set-up of systemd schedules prune, and no drill", () => {
-  const setUp = exampleWith('docs/deployment.md', 'cp -r cron/systemd');
+  const setUp = exampleWith('docs/operations/deployment.md', 'cp -r cron/systemd');
   expect(setUp).toContain('prune');
   expect(setUp).not.toContain('drill');
 });

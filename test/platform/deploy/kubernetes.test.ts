@@ -29,7 +29,7 @@ function edit(file: string, change: (text: string) => string): void {
 
 /** Runs an example of the manual. Nothing would end its wait for a Job. */
 function follow(text: string) {
-  const example = exampleWith('docs/deployment.md', text).replaceAll('cron/production', overlay);
+  const example = exampleWith('docs/operations/deployment.md', text).replaceAll('cron/production', overlay);
   return readersShell([cluster.program], cluster.env).run(example.replace(/.* wait .*/, ''));
 }
 

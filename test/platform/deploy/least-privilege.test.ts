@@ -184,7 +184,7 @@ test('a role without the right is told so in one line', async () => {
     ['reader', 'status'],
     ['recorder', 'gaps'],
   ] as const) {
-    const stderr = expect.stringMatching(/^error: .*permission denied.*docs\/deployment.md.*\n$/);
+    const stderr = expect.stringMatching(/^error: .*permission denied.*docs\/operations\/deployment.md.*\n$/);
     expect(await launch(role, null, line).exited).toMatchObject({ code: 1, stderr });
   }
 });
