@@ -1,5 +1,5 @@
-# Copy example.env to .env beside this file, and edit it. Then: docker compose -f cron/compose.yaml --profile relay up -d
-# The profiles are relay or record, to feed the ledger, and watch.
+# Copy example.env to .env beside this file, and edit it. Then: docker compose -f cron/compose.yaml up -d
+# Add --profile relay, record or watch for each of those that you need.
 name: bucket-reconciler
 
 x-service: &service

@@ -30,5 +30,5 @@ test('every link in the manual leads to a file, and to a heading in it', () => {
 
 test('the README lists every page', () => {
   const readme = proseOf('README.md');
-  expect(pages.filter((page) => dirname(page) === 'docs' && !readme.includes(`(${page})`))).toEqual([]);
+  expect(pages.filter((page) => !page.startsWith('docs/runbooks/') && !readme.includes(`(${page})`))).toEqual([]);
 });

@@ -28,7 +28,7 @@ test.each(ALERTS)(
       '## Mitigation',
     ]);
     expect(read('docs/operations/monitoring.md').replace(/ +/g, ' ')).toContain(
-      `| [${alert}](runbooks/${alert}.md) | ${threshold} | ${window} | ${labels.owner} |`,
+      `| [${alert}](../runbooks/${alert}.md) | ${threshold} | ${window} | ${labels.owner} |`,
     );
   },
 );

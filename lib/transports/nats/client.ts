@@ -34,7 +34,7 @@ export interface Nats {
   manager: JetStreamManager;
 }
 
-const PACKAGES = '@nats-io/transport-node@3.4 @nats-io/jetstream@3.4';
+const PACKAGES = '@nats-io/transport-node@3.3 @nats-io/jetstream@3.3';
 
 const STREAM_NOT_FOUND = 10059;
 export const CONSUMER_NOT_FOUND = 10014;
