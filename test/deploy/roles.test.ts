@@ -113,7 +113,10 @@ test('roles can come after the schema, and an upgrade gives them their rights on
       'CREATE OR REPLACE VIEW reconciler.notes AS SELECT reconciler.shout(text) AS text FROM reconciler.note;',
   });
   const refused = await later(['migrate'], envOf(tried, 'writer'));
-  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/^error: .*docs\/operations\/deployment.md.*\n$/) });
+  expect(refused).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^error: .*docs\/operations\/deployment.md.*\n$/),
+  });
   expect(await later(['migrate'], envOf(tried, 'migrator'))).toMatchObject({ code: 0 });
 
   await tried.queryAs('writer', `INSERT INTO reconciler.note (text) VALUES ('new')`);

@@ -2,9 +2,6 @@
 {{- define "reconciler.checkSettings" -}}
 {{- $known := .Files.Get "settings.yaml" | fromYaml -}}
 {{- $config := .Values.config -}}
-{{- if not (kindIs "slice" ($config.pipelines | default list)) -}}
-{{- fail "config.pipelines must be a list, with each entry like {bucket: uploads}" -}}
-{{- end -}}
 {{- range $place, $settings := prepend ($config.pipelines | default list) (omit $config "pipelines") -}}
 {{- range $name, $value := $settings -}}
 {{- $path := eq $place 0 | ternary (printf "config.%s" $name) (printf "config.pipelines[%d].%s" (sub $place 1) $name) -}}

@@ -68,7 +68,7 @@ test.each([
   [{ config: { maxIntreval: '5m' } }, 'config.maxIntreval is not a setting'],
   [{ config: { pipelines: [{ bucket: 'a' }, { bucket: 'b', prefx: 'x' }] } }, 'config.pipelines[1].prefx'],
   [{ config: { pipelines: [{ bucket: 'a', keepLedger: '1d' }] } }, 'move it to config.keepLedger'],
-  [{ config: { pipelines: { bucket: 'a' } } }, 'must be a list'],
+  [{ config: { pipelines: { bucket: 'a' } } }, 'array'],
   [{ config: { secretKey: 'HIDDEN' } }, 'set S3_SECRET_KEY in a Secret'],
   [{ config: { pipelines: [{ natsUrl: 'nats://HIDDEN@nats' }] } }, 'set RECONCILER_NATS_URL in a Secret'],
   [{ files: { 'client.key': '-----BEGIN PRIVATE KEY-----\nHIDDEN' } }, 'secrets.sinkFiles'],

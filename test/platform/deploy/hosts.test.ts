@@ -40,7 +40,9 @@ async function expectToWork(commands: string[][]): Promise<void> {
 }
 
 /** The services as Compose reads them, once this script has made their settings. */
-async function composeServices(script = exampleWith('docs/operations/deployment.md', 'cron/.env').replace(/^docker .*/m, '')) {
+async function composeServices(
+  script = exampleWith('docs/operations/deployment.md', 'cron/.env').replace(/^docker .*/m, ''),
+) {
   const cwd = temporaryDirectory('compose');
   mkdirSync(join(cwd, 'cron'));
   for (const file of ['cron/compose.yaml', 'cron/example.env']) cpSync(join(ROOT, file), join(cwd, file));
