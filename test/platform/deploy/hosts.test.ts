@@ -12,7 +12,7 @@ import { findProgram } from '../../services/programs.js';
 import { MANIFEST } from './installed.js';
 import { exampleWith } from './manual.js';
 
-// No container engine and no systemd runs here. Their own tools read the files, and the test runs the commands.
+// No container engine and no systemd is started here. Their own tools read the files, and the test runs the commands.
 
 const cliFixture = useCliFixtures();
 const EXAMPLE = parseEnv(readProjectFile('cron/example.env'));
