@@ -56,7 +56,7 @@ test('of 200 pipelines, only those that need attention are named, with each caus
   onTestFinished(() => monitor.kill());
   const { body } = await monitor.get('/');
   expect(textOf(body)).toMatch(/30 of 200 pipelines need attention.*tenant-199.*tenant-060.*Paused/);
-  expect(textOf(body).match(/doctor --pipeline/g)).toHaveLength(1);
+  expect(textOf(body).match(/run "doctor"/g)).toHaveLength(1);
   expect(body).not.toContain('<figure');
   expect(body).toContain('href="./?pipeline=tenant-100"');
   const narrowed = (await monitor.get('/?pipeline=tenant-100')).body;
