@@ -1,7 +1,7 @@
 import { pipelineNamed } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { readerFlagOf } from '../lib/config/sinks.js';
-import { readBrakes, setPaused } from '../lib/db/brakes.js';
+import { type Brakes, readBrakes, setPaused } from '../lib/db/brakes.js';
 import { type Database, withDatabase } from '../lib/db/database.js';
 import { ACTION_STATES, actOnGaps, type GapAction, retireFeeds } from '../lib/db/operator-actions.js';
 import { countGaps } from '../lib/db/reports/gap-search.js';
@@ -23,7 +23,6 @@ import { type GapFilterOptions, gapFilterOf, withTypedPrefix } from './cli/filte
 import { printResult } from './cli/output.js';
 
 type Options = CommonOptions & OperatorOptions & GapFilterOptions & { dryRun?: boolean };
-type Brakes = Awaited<ReturnType<typeof readBrakes>>;
 type Target = { id: number; name: string };
 
 function outcome(action: GapAction, name: string, gaps: number, brakes: Brakes): [string, Step] {

@@ -135,8 +135,12 @@ export interface Previewed {
 export function jointPreviewLines(options: Options, all: Previewed[]): string[] {
   const [first] = all;
   if (!first) return [];
-  const sum = (of: (each: Preview) => number) => all.reduce((total, { preview }) => total + of(preview), 0);
-  const [toSend, scanMs] = [sum((each) => each.toSend), sum((each) => each.scanMs)];
+  const sum = (name: 'listed' | 'checked' | 'toSend' | 'scanMs') =>
+    all.reduce((total, { preview }) => total + preview[name], 0);
+  const listed = sum('listed');
+  const checked = sum('checked');
+  const toSend = sum('toSend');
+  const scanMs = sum('scanMs');
   const due = all.filter(({ preview }) => preview.toSend > 0);
   const rows = due.map(({ job, preview, destination }) => [job.pipeline.name, grouped(preview.toSend), destination]);
   const concerns = all.flatMap(({ job, plan, preview }) =>
@@ -150,10 +154,7 @@ export function jointPreviewLines(options: Options, all: Previewed[]): string[] 
   return [
     `${count(all.length, 'pipeline')}: ${force ? 'forced replay' : 'backfill'}${options.dryRun ? ', dry run' : ''}`,
     `  window       ${windowOf({ from, to: Math.max(...all.map(({ plan }) => plan.to)) })}`,
-    `  found        ${count(
-      sum(({ listed }) => listed),
-      'write',
-    )}, ${grouped(sum(({ checked }) => checked))} in the window`,
+    `  found        ${count(listed, 'write')}, ${grouped(checked)} in the window`,
     `  to send      ${count(toSend, 'event')}, of ${count(due.length, 'pipeline')}`,
     ...(toSend > 0
       ? [

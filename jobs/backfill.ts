@@ -169,23 +169,12 @@ async function startSeveral(options: Options, db: Database, pipelines: Pipeline[
   for (const line of jointPreviewLines(options, previews)) printNote(line);
 
   const due = options.dryRun ? [] : previews.filter(({ preview }) => preview.toSend > 0);
-  if (due.length > 0)
-    await askToSend(
-      options,
-      due.reduce((total, { preview }) => total + preview.toSend, 0),
-      signal,
-    );
-  for (const [
-    place,
-    {
-      job: { pipeline },
-      plan,
-      preview,
-    },
-  ] of due.entries()) {
+  const events = due.reduce((total, { preview }) => total + preview.toSend, 0);
+  if (due.length > 0) await askToSend(options, events, signal);
+  for (const [place, { job: previewJob, plan, preview }] of due.entries()) {
     if (signal.aborted)
       throw new Failure(`stopped before ${count(due.length - place, 'pipeline')} had started: run it again`);
-    await attempt(pipeline, true, async (job) => {
+    await attempt(previewJob.pipeline, true, async (job) => {
       const { result, lines } = await send(options, job, await startBackfill(job, plan, preview, operator));
       if (!options.json) printLines(lines);
       return result;

@@ -102,20 +102,18 @@ export async function targetPipelines(db: Database, config: Config): Promise<{ i
     return Promise.all(names.map(async (name) => (await findPipeline(db, { name })) as PipelineState));
   }
   const pipelines = actedOn(config, await withRegisteredMembers(db, config.pipelines));
-  // Any name fits a pattern, so one that is mistyped shows only by its absence from the database.
-  for (const member of pipelines.filter(({ pattern }) => pattern && meansSeveral(config.chosen)))
-    if (!(await findPipeline(db, member)))
-      throw new UsageError(`pipeline ${member.name} has never run: check its name`);
+  const known = await Promise.all(pipelines.map((pipeline) => findPipeline(db, pipeline)));
+  // Any name fits a pattern, so a mistyped name shows only by its absence from the database.
+  const mistyped = meansSeveral(config.chosen) && pipelines.find(({ pattern }, index) => pattern && !known[index]);
+  if (mistyped) throw new UsageError(`pipeline ${mistyped.name} has never run: check its name`);
   const targets = [];
-  for (const pipeline of pipelines)
-    targets.push(
-      (await findPipeline(db, pipeline)) ?? { id: await registerPipeline(db, pipeline), name: pipeline.name },
-    );
+  for (const [index, pipeline] of pipelines.entries())
+    targets.push(known[index] ?? { id: await registerPipeline(db, pipeline), name: pipeline.name });
   return targets;
 }
 
 /** Several pipelines are changed at once only if `--pipeline` says so. `members` are the entries with their patterns expanded. */
-export function actedOn(config: Config, members: Configured[]): Pipeline[] {
+function actedOn(config: Config, members: Configured[]): Pipeline[] {
   if (!meansSeveral(config.chosen)) return [onePipeline({ ...config, pipelines: members })];
   const pipelines = members.filter(isPipeline);
   chooseNames(

@@ -30,15 +30,9 @@ export async function visiblePipelines(db: Database, config: Config): Promise<Vi
     const unconfigured = config.chosen ? [] : all.map(({ pipeline }) => pipeline).filter((name) => !names.has(name));
     return { known: all.filter(({ pipeline }) => names.has(pipeline)), unregistered, unconfigured };
   }
-  const names = new Set(
-    all.length > 0
-      ? chooseNames(
-          config.chosen,
-          all.map(({ pipeline }) => pipeline),
-        )
-      : [],
-  );
-  const known = all.filter(({ pipeline }) => names.has(pipeline));
+  const registered = all.map(({ pipeline }) => pipeline);
+  const chosen = new Set(all.length > 0 ? chooseNames(config.chosen, registered) : []);
+  const known = all.filter(({ pipeline }) => chosen.has(pipeline));
   return { known, unregistered: [], unconfigured: [] };
 }
 

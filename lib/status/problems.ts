@@ -253,7 +253,7 @@ export function remarksOn(
         next: doctorAndRunSteps(pipeline, failure),
         isWarning: true,
       },
-    ...warningsOn(health).map((warning) => ({ ...warning, isWarning: true })),
+    ...warningsOn(health),
     health.unsent &&
       !health.problems.includes('events_unsent') && { ...FEED_WORDINGS.events_unsent(health), isWarning: true },
     ...backfills

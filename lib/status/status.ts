@@ -77,7 +77,7 @@ export async function readStatus(db: Database, config: Config, formatCommand: Fo
   const sources = new Set(known.flatMap(({ feeds }) => feeds.map(({ source }) => source.replace(/^stream /, ''))));
   const now = await databaseNow(db);
   for (const stream of (await readStreamHealth(db)).filter(({ stream }) => sources.has(stream)))
-    remarks.push(...warningsOnStream(stream, now).map((warning) => ({ ...warning, isWarning: true })));
+    remarks.push(...warningsOnStream(stream, now));
   if (unconfigured.length > 0) {
     const cause =
       `In the database but not in this configuration, and so not judged here: ${someNames(unconfigured)}. ` +

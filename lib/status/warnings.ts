@@ -50,7 +50,8 @@ function ofBreach({ pipeline, lastBreachAge }: PipelineHealth): Wording | undefi
 }
 
 export function warningsOn(health: PipelineHealth): Wording[] {
-  return [ofRelay, ofWatch, ofDrill, ofBreach].flatMap((find) => find(health) ?? []);
+  const found = [ofRelay, ofWatch, ofDrill, ofBreach].flatMap((find) => find(health) ?? []);
+  return found.map((wording) => ({ ...wording, isWarning: true }));
 }
 
 /** `now` is on the database's clock. */
@@ -63,5 +64,5 @@ export function warningsOnStream({ stream, lagMs, retentionMs, expiredAt }: Stre
       now - expiredAt < HOUR &&
       `Records of ${stream} may have expired unread, so their events may be sent again.`,
   ];
-  return causes.flatMap((cause) => (cause ? { cause, next: [] } : []));
+  return causes.flatMap((cause) => (cause ? { cause, next: [], isWarning: true } : []));
 }
