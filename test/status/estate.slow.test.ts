@@ -86,6 +86,26 @@ test("a value that fits a pattern and none of its buckets is not passed over, an
   expect(await cli(['status', '-p', '*ain'])).toMatchObject({ code: 0 });
 });
 
+test('a span is taken as delivered in the chosen pipelines alone', async () => {
+  const { cli, json, put, received } = await estate();
+  for (const tenant of TENANTS) await put(tenant, 'lost');
+  const taken = await json(['baseline', '-p', '*-eu-*', '--from', '1h', '--to', '0s', '--reason', 'restored', '--yes']);
+  expect(namesIn(taken)).toEqual(['eu-1', 'eu-2']);
+  await cli(['reconcile']);
+  expect(await received()).toEqual(['us-1 lost']);
+});
+
+test('several pipelines are forgotten together, or none is', async () => {
+  const { cli, json, bucketOf } = await estate();
+  const onlyUs = { RECONCILER_CONFIG: undefined, S3_BUCKET: bucketOf('us-1') };
+  const forget = ['prune', '--forget', '--reason', 'moved', '-p', '*-eu-*'];
+  const left = async () => namesIn(await json(['status'], WITHOUT_SETTINGS));
+  expect(await cli([...forget, '-p', bucketOf('us-1')], onlyUs)).toMatchObject({ code: 2 });
+  expect(await left()).toEqual([...TENANTS, 'plain'].sort());
+  expect(namesIn(await json(forget, onlyUs))).toEqual(['eu-1', 'eu-2']);
+  expect(await left()).toEqual(['plain', 'us-1']);
+});
+
 test('no repeated flag is dropped', async () => {
   const { cli } = await cliFixture();
   for (const args of [

@@ -57,6 +57,8 @@ test('of 200 pipelines, only those that need attention are named, with each caus
   const { body } = await monitor.get('/');
   expect(textOf(body)).toMatch(/30 of 200 pipelines need attention.*tenant-199.*tenant-060.*Paused/);
   expect(textOf(body).match(/run "doctor"/g)).toHaveLength(1);
+  const banner = body.slice(body.indexOf('<h1'), body.indexOf('<section'));
+  expect(textOf(banner)).toMatch(/tenant-170.*tenant-179 and 21 more/);
   expect(body).not.toContain('<figure');
   expect(body).toContain('href="./?pipeline=tenant-100"');
   const narrowed = (await monitor.get('/?pipeline=tenant-100')).body;

@@ -81,6 +81,34 @@ test('a sink that fails stays the cause while the next run hangs, and doctor is 
   expect((await cli(['status'])).stdout).toMatch(/has not ended\. Run \d+ before it failed: 1 gap could not be sent/);
 });
 
+test('a store that fails stays the cause while the next run hangs', async () => {
+  const { store, reconcile, launch, warning } = await setUp();
+  const proxy = await startGateway(store.endpoint);
+  onTestFinished(proxy.stop);
+  const isListing = ({ path }) => path.includes('max-keys');
+  const denied = { status: 403, body: '<Error><Code>AccessDenied</Code></Error>' };
+  proxy.behave((request, forward) => (isListing(request) ? denied : forward()));
+  expect(await reconcile([], { S3_ENDPOINT: proxy.url })).toMatchObject({ code: 1 });
+  await warning('AccessDenied');
+
+  const before = proxy.requests.filter(isListing).length;
+  proxy.behave((request, forward) => (isListing(request) ? 'hang' : forward()));
+  launch(['reconcile'], { S3_ENDPOINT: proxy.url });
+  await expect.poll(() => proxy.requests.filter(isListing).length).toBeGreaterThan(before);
+  await warning('AccessDenied');
+});
+
+test('a stream that lags, or whose records have expired unread, is a warning', async () => {
+  const { db, cli } = await setUp();
+  await db.query(`
+    INSERT INTO reconciler.stream_reader (reader, incarnation, retention, expired_at) VALUES ('r', '', '4h', now());
+    INSERT INTO reconciler.feed (pipeline_id, source, reader, read_until)
+    SELECT id, 'stream copy', 'r', now() - interval '3h' FROM reconciler.pipeline`);
+  const { stdout } = await cli(['status']);
+  expect(stdout).toMatch(/Warning: The reader of copy is 3h.* behind, and records expire after 4h/);
+  expect(stdout).toContain('Warning: Records of copy may have expired unread');
+});
+
 test("without the job's settings, every command that status and explain print works", async () => {
   const { db, put, cli, consumer, reconcile } = await setUp();
   const env = { ...DATABASE_ONLY, RECONCILER_WEBHOOK_URL: undefined };
