@@ -20,7 +20,9 @@ test('it says what it skips, and the printed commands send that', async () => {
   expect(backfill.stderr).toMatch(/1 write that "baseline" took.*\n.*1 write whose gap is dismissed/);
   expect(young.stderr).toContain('younger than the grace: 1 write');
   await cli(printedCommand(backfill.stderr, 'gaps retry'));
-  await Promise.all([reconcile(), cli([...printedCommand(explained.stdout, 'backfill --force'), '--yes'])]);
+  // The run goes first: until it has stored its mode, a backfill would still observe.
+  await reconcile();
+  await cli([...printedCommand(explained.stdout, 'backfill --force'), '--yes']);
   expect((await queue.keys()).sort()).toEqual(["-it's\u001b old", 'dismissed']);
 });
 
