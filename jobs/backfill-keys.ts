@@ -5,7 +5,7 @@ import { Failure } from '../lib/support/errors.js';
 import { count, grouped } from '../lib/support/text.js';
 import { inputName } from '../lib/support/text-file.js';
 import type { Preview } from '../lib/tasks/backfill/plan.js';
-import type { Options } from './backfill-report.js';
+import type { Options } from './backfill-preview.js';
 
 // Reads the keys that a backfill is given by name, and reports the keys that cannot be used.
 

@@ -23,20 +23,13 @@ import { type BackfillRun, startBackfill } from '../lib/tasks/backfill/backfill.
 import { type BackfillPlan, type Preview, planBackfill, previewBackfill } from '../lib/tasks/backfill/plan.js';
 import { openSink } from '../lib/transports/destinations.js';
 import { type KeySource, namedKeys, refuseUnusable, unusableLines } from './backfill-keys.js';
-import {
-  jointPreviewLines,
-  type Options,
-  PROGRESS_EVERY_MS,
-  type Previewed,
-  previewAsJson,
-  previewLines,
-  send,
-} from './backfill-report.js';
+import { jointPreviewLines, type Options, type Previewed, previewAsJson, previewLines } from './backfill-preview.js';
+import { send } from './backfill-send.js';
 import { confirm } from './cli/confirm.js';
 import { actedOnInStore, commandFormat, configWithSink, operatorOf, stopSignal, wholeNumber } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
 import { jsonArray, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
-import { clearProgress, withProgress } from './cli/progress.js';
+import { clearProgress, PROGRESS_EVERY_MS, withProgress } from './cli/progress.js';
 
 async function inventoryOf(location: string, { store }: Job): Promise<KeySource> {
   const inventory = await readManifest(store, location);

@@ -2,17 +2,12 @@ import { allPipelines } from '../lib/config/load.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { ensureSchema } from '../lib/db/migrations.js';
 import { withJob } from '../lib/engine/open-job.js';
+import type { Period } from '../lib/model/window.js';
 import { listMembers } from '../lib/pipelines/discover.js';
 import { StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';
 import { count, formatTime, grouped } from '../lib/support/text.js';
-import {
-  type Adoption,
-  baseline as adoptOlder,
-  assumeDelivered,
-  previewAssumption,
-  type Span,
-} from '../lib/tasks/baseline.js';
+import { type Adoption, baseline as adoptOlder, assumeDelivered, previewAssumption } from '../lib/tasks/baseline.js';
 import { confirm } from './cli/confirm.js';
 import {
   actedOnInStore,
@@ -28,7 +23,7 @@ import { clearProgress, withEngine } from './cli/progress.js';
 
 type Options = CommonOptions & OperatorOptions & SpanOptions & { yes?: boolean };
 
-function assumedSpan(options: Options): Span | undefined {
+function assumedSpan(options: Options): Period | undefined {
   const { from, to } = spanOf(options);
   if (from === undefined && to === undefined) return undefined;
   if (from === undefined || to === undefined || options.reason === undefined) {
@@ -38,7 +33,7 @@ function assumedSpan(options: Options): Span | undefined {
 }
 
 /** Shows what would be taken as delivered, asks, and does it. Nothing is stored before the answer. */
-async function assume(options: Options, config: Config, span: Span): Promise<void> {
+async function assume(options: Options, config: Config, span: Period): Promise<void> {
   const pipelines = await actedOnInStore(config);
   const operator = operatorOf(options);
   const during = `${formatTime(span.from)} to ${formatTime(span.to)} UTC`;

@@ -1,5 +1,5 @@
 import type { Pipeline } from '../lib/config/pipeline.js';
-import { describeFilter } from '../lib/model/filter.js';
+import { describeKeys } from '../lib/model/filter.js';
 import { compareKeys } from '../lib/model/keys.js';
 import { groupBy } from '../lib/support/collections.js';
 import { formatDuration } from '../lib/support/duration.js';
@@ -113,8 +113,8 @@ function summariseObjects(request: CheckRequest, check: ObjectCheck): Omit<Summa
     ['written', `${span.from === undefined ? 'before' : `${formatTime(span.from)} up to`} ${formatTime(to)} UTC`],
     ['checked', count(checked, 'object') + (skipped.length > 0 ? `; left out: ${skipped.join(', ')}` : '')],
     ['missing', `${grouped(missing)} with no row`],
-    ['changed', `${grouped(changed)} whose row is of an earlier write`],
   ];
+  if (changed > 0) facts.push(['changed', `${grouped(changed)} overwritten since the row was written`]);
   return {
     found,
     headline: headlineOf(found, checked),
@@ -209,12 +209,9 @@ export class CheckReport {
         const own = 'orphans' in result ? summariseOrphans(request, result) : summariseObjects(request, result);
         const places = clusters.places();
         const bursts = clusters.bursts();
-        const keys = describeFilter({
-          ...pipeline,
-          prefix: prefix.length > pipeline.prefix.length ? prefix : pipeline.prefix,
-        });
+
         const facts: Summary['facts'] = [
-          ['keys', `s3://${pipeline.bucket}/${keys}`],
+          ['keys', describeKeys(pipeline.bucket, pipeline, prefix)],
           ...own.facts,
           ...labelled(
             'where',
@@ -225,7 +222,7 @@ export class CheckReport {
           ),
           ...labelled('when', bursts.map(describeBurst)),
           ...labelled(
-            'first',
+            'such as',
             first.map(
               ({ finding, key, versionId }) => `${finding}  ${key}${versionId ? `  (version ${versionId})` : ''}`,
             ),

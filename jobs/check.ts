@@ -14,12 +14,11 @@ import { inputName } from '../lib/support/text-file.js';
 import { findOrphans } from '../lib/tasks/check/orphans.js';
 import { type Subject, withSubject } from '../lib/tasks/check/subject.js';
 import { findUnprocessed } from '../lib/tasks/check/unprocessed.js';
-import { PROGRESS_EVERY_MS } from './backfill-report.js';
 import { CheckReport, type Options } from './check-report.js';
 import { configOf, stopSignal } from './cli/context.js';
 import { spanOf } from './cli/filters.js';
 import { printNote } from './cli/output.js';
-import { clearProgress, withProgress } from './cli/progress.js';
+import { clearProgress, PROGRESS_EVERY_MS, withProgress } from './cli/progress.js';
 
 const BUCKETS_AT_ONCE = 4;
 

@@ -20,7 +20,7 @@ import { openStore } from '../lib/store/open-store.js';
 import type { Store } from '../lib/store/store.js';
 import { isObjectsFault, StoreError } from '../lib/store/store-error.js';
 import { UsageError } from '../lib/support/errors.js';
-import { count, formatTime, grouped } from '../lib/support/text.js';
+import { count, formatTime, grouped, someNames } from '../lib/support/text.js';
 import { type CommonOptions, configOf, stepLines, stepsAsJson } from './cli/context.js';
 import { jsonArray, paragraphs, printError, printLines, printNote, printResult, streamLines } from './cli/output.js';
 
@@ -51,7 +51,7 @@ async function questionsOf(texts: string[], options: Options, all: PipelineHealt
   }
   const [bucket = '', ...others] = new Set(all.map((health) => health.bucket));
   if (others.length > 0) {
-    const names = all.map(({ pipeline }) => pipeline).join(', ');
+    const names = someNames(all.map(({ pipeline }) => pipeline));
     throw new UsageError(`a key list is of one bucket: choose one of ${names} with --pipeline`);
   }
   const { keys, form } = await readKeyList(keysFrom, bucket, { column, encoded });

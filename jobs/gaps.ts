@@ -4,10 +4,9 @@ import { type Database, readSnapshot, withDatabase } from '../lib/db/database.js
 import { countGaps, type GapFilter, type GapRow, streamGaps } from '../lib/db/reports/gap-search.js';
 import { summariseGaps } from '../lib/db/reports/gap-summary.js';
 import type { PipelineHealth } from '../lib/db/reports/health.js';
-import { uncheckedSpans } from '../lib/db/reports/losses.js';
 import { stateLabel } from '../lib/model/gap-states.js';
 import { registeredPipelines } from '../lib/pipelines/visible.js';
-import { describeSpan, periodOf } from '../lib/report/report.js';
+import { describeSpan, uncheckedInSearch } from '../lib/report/report.js';
 import { formatDuration } from '../lib/support/duration.js';
 import { count, csvLine, formatTime, someNames } from '../lib/support/text.js';
 import { type CommonOptions, configOf, nextCommand, wholeNumber } from './cli/context.js';
@@ -90,13 +89,12 @@ function warnOfStoppedRuns(options: Options, config: Config, known: PipelineHeal
 
 const MOST_SPANS = 5;
 
-/** Warns of the unchecked spans that `report` would list. Without `--from`, the period begins at coverage start. */
-async function warnOfUnchecked(db: Database, { pipeline, coverageStart }: PipelineHealth, { from, to }: GapFilter) {
-  if (from === undefined && to === undefined) return;
-  const start = from ?? (coverageStart < (to as number) ? coverageStart : 0);
-  const spans = await uncheckedSpans(db, pipeline, await periodOf(db, pipeline, { from: start, to }));
+/** Warns of the unchecked spans that `report` would list. */
+async function warnOfUnchecked(db: Database, health: PipelineHealth, filter: GapFilter) {
+  if (filter.from === undefined && filter.to === undefined) return;
+  const spans = await uncheckedInSearch(db, health, filter);
   if (spans.length === 0) return;
-  printNote(`warning: of ${pipeline}, not all of this time was checked, or not in time:`);
+  printNote(`warning: of ${health.pipeline}, not all of this time was checked, or not in time:`);
   for (const span of spans.slice(0, MOST_SPANS)) printNote(`  ${describeSpan(span)}`);
   if (spans.length > MOST_SPANS)
     printNote(`  and ${count(spans.length - MOST_SPANS, 'more span')}, which "report" lists`);

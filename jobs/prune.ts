@@ -4,7 +4,7 @@ import { membersAmong } from '../lib/config/patterns.js';
 import type { Config } from '../lib/config/pipeline.js';
 import { databaseNow } from '../lib/db/database.js';
 import { ensureSchema } from '../lib/db/migrations.js';
-import { registeredMembers } from '../lib/db/patterns.js';
+import { liveMembers } from '../lib/db/patterns.js';
 import { findPipeline, registeredNames } from '../lib/db/pipelines.js';
 import { type Deleting, pruneShared } from '../lib/db/retention.js';
 import type { Bounds } from '../lib/engine/job.js';
@@ -66,8 +66,7 @@ async function trim(options: Options, config: Config, deleting: Deleting, bounds
   const { db, dryRun } = deleting;
   const pipelines: object[] = [];
   const lines: string[] = [];
-  const members = await registeredMembers(db, allPipelines(config));
-  const live = members.flatMap(({ pipeline, isDeleted }) => (isDeleted ? [] : pipeline.bucket));
+  const live = (await liveMembers(db, allPipelines(config))).map(({ bucket }) => bucket);
   for (const pipeline of membersAmong(config.pipelines, live)) {
     try {
       const deleted = (await findPipeline(db, pipeline))

@@ -20,6 +20,10 @@ type Options = CommonOptions & OperatorOptions & { id?: string[]; all?: boolean 
 
 const idsOf = ({ id }: Options) => id?.map((text) => wholeNumber(text, '--id'));
 
+function refusePipeline({ pipeline }: Options): void {
+  if (pipeline) throw new UsageError('the quarantine is of all pipelines: choose messages with --id, not --pipeline');
+}
+
 const row = (id: string, received: string, purpose: string, reason: string) =>
   `${id.padEnd(6)}  ${received.padEnd(19)}  ${purpose.padEnd(7)}  ${reason}`;
 
@@ -42,7 +46,7 @@ function advice(options: Options, first: number | undefined): string[] {
 }
 
 export default async function list(options: Options): Promise<void> {
-  if (options.pipeline) throw new UsageError('quarantined messages belong to no pipeline: leave out --pipeline');
+  refusePipeline(options);
   const ids = idsOf(options);
   await withDatabase(await configOf(options), async (db) => {
     await requireSchema(db);
@@ -93,8 +97,7 @@ export async function discard(options: Options): Promise<void> {
   const ids = idsOf(options);
   const operator = operatorOf(options);
   if (!ids && !options.all) throw new UsageError('say which messages to discard, with --id or --all');
-  if (options.pipeline)
-    throw new UsageError('the quarantine is of all pipelines: choose messages with --id, not --pipeline');
+  refusePipeline(options);
   const config = await configOf(options);
   const discarded = await withDatabase(config, async (db) => {
     await ensureSchema(db, config);

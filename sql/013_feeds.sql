@@ -1,4 +1,4 @@
--- A relay, a standing reader or a `watch`, for a day after it was last heard of.
+-- A relay, a standing reader or a `watch`, for a day after its last heartbeat.
 CREATE TABLE reconciler.process (
   id text PRIMARY KEY,
   role text NOT NULL CHECK (role IN ('relay', 'reader', 'watch')),
@@ -16,7 +16,7 @@ CREATE TABLE reconciler.process_pipeline (
   settings jsonb NOT NULL,
   -- What it reads as the feed, if anything.
   source text,
-  -- Why `watch` does not hear the store, or an empty string.
+  -- Why `watch` is not connected to the store, or an empty string.
   problem text,
   PRIMARY KEY (pipeline, process_id)
 );

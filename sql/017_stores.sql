@@ -34,6 +34,6 @@ WHERE pipeline_id = ANY (ARRAY(SELECT id FROM reconciler.pipeline WHERE store_ty
 UPDATE reconciler.outbox SET message = NULL, sequencer = NULL
 WHERE pipeline_id = ANY (ARRAY(SELECT id FROM reconciler.pipeline WHERE store_type = 'ceph')) AND gap_id IS NOT NULL;
 
--- This comes last, because its lock stops all recording.
+-- Null now says that the setting is not given, so that the events decide.
 ALTER TABLE reconciler.pipeline ALTER event_keys DROP NOT NULL, ALTER event_keys DROP DEFAULT;
 UPDATE reconciler.pipeline SET event_keys = NULL WHERE event_keys = 'encoded';

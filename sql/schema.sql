@@ -532,7 +532,7 @@ CREATE TABLE reconciler.absence (
   FOREIGN KEY (pipeline_id) REFERENCES reconciler.pipeline(id) ON DELETE CASCADE
 );
 
--- A relay, a standing reader or a `watch`, for a day after it was last heard of.
+-- A relay, a standing reader or a `watch`, for a day after its last heartbeat.
 CREATE TABLE reconciler.process (
   id text NOT NULL,
   role text NOT NULL,
@@ -552,7 +552,7 @@ CREATE TABLE reconciler.process_pipeline (
   settings jsonb NOT NULL,
   -- What it reads as the feed, if anything.
   source text,
-  -- Why `watch` does not hear the store, or an empty string.
+  -- Why `watch` is not connected to the store, or an empty string.
   problem text,
   PRIMARY KEY (pipeline, process_id),
   FOREIGN KEY (process_id) REFERENCES reconciler.process(id) ON DELETE CASCADE

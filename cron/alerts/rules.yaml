@@ -272,7 +272,7 @@ groups:
           window: 2m
           runbook_url: docs/runbooks/ReconcilerFeedStalled.md
 
-      # One replica that hears everything is enough. A watch that was seen in the last day is expected.
+      # One replica that receives everything is enough. A watch that was seen in the last day is expected.
       - alert: ReconcilerWatchDeaf
         expr: |
           count by (pipeline, minio_instance) (max_over_time(reconciler_watch_connected[1d])) > 0
@@ -282,8 +282,8 @@ groups:
         for: 5m
         labels: { severity: warning, owner: pipeline }
         annotations:
-          summary: No watch hears all writes of {{ $labels.pipeline }}, so losses wait for the scheduled job.
-          threshold: 0 replicas hear without dropping
+          summary: No watch receives all writes of {{ $labels.pipeline }}, so losses wait for the scheduled job.
+          threshold: 0 replicas are connected and drop nothing
           window: 5m
           runbook_url: docs/runbooks/ReconcilerWatchDeaf.md
 

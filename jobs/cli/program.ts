@@ -29,8 +29,8 @@ export const program = new Command('bucket-reconciler')
   })
   .enablePositionalOptions();
 
-/** A job's default export takes the command's arguments, then its options. */
-type Load = () => Promise<{ default: (...parameters: never[]) => Promise<void> }>;
+/** Loads a command's function, which takes its arguments and then its options. */
+type Load = () => Promise<(...parameters: never[]) => Promise<void>>;
 
 function command(usage: string, description: string, load: Load, parent = program): Command {
   return parent
@@ -39,12 +39,16 @@ function command(usage: string, description: string, load: Load, parent = progra
     .option('-c, --config <file>', 'YAML file of settings')
     .option('-p, --pipeline <name>', 'only this pipeline; may be repeated, and may hold *', asList)
     .option('--set <name=value>', 'any setting; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
-    .action(async (...parameters) => (await load()).default(...(parameters.slice(0, -1) as never[])));
+    .action(async (...parameters) => (await load())(...(parameters.slice(0, -1) as never[])));
 }
 
 program.commandsGroup('Repair:');
 
-command('reconcile', 'find lost notifications and send them again: the scheduled job', () => import('../reconcile.js'))
+command(
+  'reconcile',
+  'find lost notifications and send them again: the scheduled job',
+  async () => (await import('../reconcile.js')).default,
+)
   .option('--full', 'list every key, also where prefix has a time')
   .option('--grace <duration>', 'leave writes younger than this to the next run')
   .option('--time-limit <duration>', 'save progress and end after this long; the next turn goes on')
@@ -54,7 +58,11 @@ command('reconcile', 'find lost notifications and send them again: the scheduled
   )
   .option(...JSON_FLAG);
 
-command('watch', "repair each loss at the end of its grace, from MinIO's live stream", () => import('../watch.js'))
+command(
+  'watch',
+  "repair each loss at the end of its grace, from MinIO's live stream",
+  async () => (await import('../watch.js')).default,
+)
   .option('--listen <host:port>', 'where to serve health and metrics', '127.0.0.1:9465')
   .option('--grace <duration>', 'how long a notification may take before it counts as lost');
 
@@ -63,7 +71,7 @@ const NEW_BACKFILL = ['from', 'to', 'prefix', 'key', 'keysFrom', 'inventory', 'd
 command(
   'backfill',
   'send what the ledger lacks of a window, a prefix or a list of keys',
-  () => import('../backfill.js'),
+  async () => (await import('../backfill.js')).default,
 )
   .option('--from <time>', 'writes from this time: 2026-03-10, "2026-03-10 14:00", 2h, yesterday')
   .option('--to <time>', 'writes before this time; at the latest one grace ago')
@@ -104,14 +112,16 @@ command(
 
 program.commandsGroup('Feed the ledger:');
 
-command('relay', "serve MinIO's webhook: forward events to the sink, and record them", async () => ({
-  default: (await import('../serve.js')).relay,
-})).option('--listen <host:port>', 'where to listen', '127.0.0.1:8080');
+command(
+  'relay',
+  "serve MinIO's webhook: forward events to the sink, and record them",
+  async () => (await import('../serve.js')).relay,
+).option('--listen <host:port>', 'where to listen', '127.0.0.1:8080');
 
 command(
   'record [file]',
   'put delivered events in the ledger, from JSON or JSON Lines (- is standard input), a queue, a stream or a broker',
-  () => import('../record.js'),
+  async () => (await import('../record.js')).default,
 )
   .option('--queue <url>', 'read and empty a dedicated SQS queue, until stopped')
   .option('--stream <name>', 'read a Kinesis or Yandex stream, until stopped')
@@ -119,9 +129,11 @@ command(
   .option('--share <percent>', "the most of each shard's read capacity to use (default: 50)")
   .option(...JSON_FLAG);
 
-command('retire-feed', 'give up a reader that has stopped, so that runs no longer wait for it', async () => ({
-  default: (await import('../actions.js')).retireFeed,
-}))
+command(
+  'retire-feed',
+  'give up a reader that has stopped, so that runs no longer wait for it',
+  async () => (await import('../actions.js')).retireFeed,
+)
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
@@ -131,7 +143,7 @@ program.commandsGroup('Look:');
 command(
   'check',
   'list the uploads that the application has never processed, by its own table',
-  () => import('../check.js'),
+  async () => (await import('../check.js')).default,
 )
   .option('--query <sql>', 'the rows of processed uploads; by default feedQuery')
   .addOption(
@@ -153,7 +165,7 @@ command(
 command(
   'status',
   'say whether each pipeline is healthy, why not, and what to run',
-  () => import('../status.js'),
+  async () => (await import('../status.js')).default,
 ).option(...JSON_FLAG);
 
 const DRY_ACTION_FLAG = ['--dry-run', 'count the gaps that would change; change nothing'] as const;
@@ -161,7 +173,7 @@ const DRY_ACTION_FLAG = ['--dry-run', 'count the gaps that would change; change 
 const gaps = command(
   'gaps',
   'list lost notifications, the last found first; retry or dismiss them',
-  () => import('../gaps.js'),
+  async () => (await import('../gaps.js')).default,
 );
 withGapFilter(gaps, 'any of open, sent, repaired, late, superseded, exhausted, dismissed')
   .option('--limit <rows>', 'at most this many; by default 50 in a table on a terminal, and otherwise all')
@@ -171,12 +183,7 @@ withGapFilter(gaps, 'any of open, sent, repaired, late, superseded, exhausted, d
   .hook('preSubcommand', refuseEarlyFlags);
 
 withGapFilter(
-  command(
-    'retry',
-    'let the next run send gaps again',
-    async () => ({ default: (await import('../actions.js')).retry }),
-    gaps,
-  ),
+  command('retry', 'let the next run send gaps again', async () => (await import('../actions.js')).retry, gaps),
   'any of exhausted, dismissed, sent; by default exhausted',
 )
   .option(...DRY_ACTION_FLAG)
@@ -185,12 +192,7 @@ withGapFilter(
   .option(...JSON_FLAG);
 
 withGapFilter(
-  command(
-    'dismiss',
-    'close gaps without sending them',
-    async () => ({ default: (await import('../actions.js')).dismiss }),
-    gaps,
-  ),
+  command('dismiss', 'close gaps without sending them', async () => (await import('../actions.js')).dismiss, gaps),
   'any of open, sent, exhausted; by default all three',
 )
   .option(...DRY_ACTION_FLAG)
@@ -201,7 +203,7 @@ withGapFilter(
 command(
   'explain [keys...]',
   'did this file get through? A timeline and a verdict; of many keys, a line for each',
-  () => import('../explain.js'),
+  async () => (await import('../explain.js')).default,
 )
   .option('--keys-from <file>', 'these keys: one a line, CSV, JSON or JSON Lines; - is standard input')
   .option(...KEY_COLUMN_FLAG)
@@ -211,21 +213,23 @@ command(
 command(
   'report [month]',
   'was every loss found in time? For a month such as 2025-11, or any period',
-  () => import('../report.js'),
+  async () => (await import('../report.js')).default,
 )
   .option('--from <time>', 'writes from this time: 2025-11, 2026-03-10, "2026-03-10 14:00", 2h, yesterday')
   .option('--to <time>', 'writes before this time; by default, all whose check is due')
   .option(...ZONE_FLAG)
   .option(...JSON_FLAG);
 
-command('monitor', 'serve the read-only status page, and metrics', async () => ({
-  default: (await import('../serve.js')).monitor,
-})).option('--listen <host:port>', 'where to listen', '127.0.0.1:9464');
+command(
+  'monitor',
+  'serve the read-only status page, and metrics',
+  async () => (await import('../serve.js')).monitor,
+).option('--listen <host:port>', 'where to listen', '127.0.0.1:9464');
 
 command(
   'doctor',
   'test each connection and permission, the clocks, the bucket rules and the timing',
-  () => import('../doctor.js'),
+  async () => (await import('../doctor.js')).default,
 ).option(...JSON_FLAG);
 
 program.commandsGroup('Act:');
@@ -235,7 +239,7 @@ const MESSAGES_FLAG = ['--id <ids>', 'only these messages', asList] as const;
 const quarantine = command(
   'quarantine',
   'list the messages that were set aside; retry or discard them',
-  () => import('../quarantine.js'),
+  async () => (await import('../quarantine.js')).default,
 )
   .option('--id <ids>', 'only these messages, each with its body', asList)
   .option(...JSON_FLAG)
@@ -244,7 +248,7 @@ const quarantine = command(
 command(
   'retry',
   'forward or record those that a pipeline takes now',
-  async () => ({ default: (await import('../quarantine.js')).retry }),
+  async () => (await import('../quarantine.js')).retry,
   quarantine,
 )
   .option(...MESSAGES_FLAG)
@@ -252,42 +256,41 @@ command(
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
-command(
-  'discard',
-  'delete messages for good',
-  async () => ({ default: (await import('../quarantine.js')).discard }),
-  quarantine,
-)
+command('discard', 'delete messages for good', async () => (await import('../quarantine.js')).discard, quarantine)
   .option(...MESSAGES_FLAG)
   .addOption(new Option('--all', 'every message').conflicts('id'))
   .requiredOption(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
-command('pause', 'stop sending re-emits; detection goes on', async () => ({
-  default: (await import('../actions.js')).pause,
-}))
+command('pause', 'stop sending re-emits; detection goes on', async () => (await import('../actions.js')).pause)
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
-command('resume', 'send re-emits again, after a pause or a hold', async () => ({
-  default: (await import('../actions.js')).resume,
-}))
+command('resume', 'send re-emits again, after a pause or a hold', async () => (await import('../actions.js')).resume)
   .option(...REASON_FLAG)
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
 program.commandsGroup('Check:');
 
-command('audit', "compare MinIO's delivery of notifications with a contract file", () => import('../audit.js'))
+command(
+  'audit',
+  "compare MinIO's delivery of notifications with a contract file",
+  async () => (await import('../audit.js')).default,
+)
   .option('--contract <file>', 'the contract')
   .option('--mc-config <file>', 'the output of "mc admin config get" for notify_webhook and api; - is standard input')
   .addOption(new Option('--init', 'draft the contract from the live server').conflicts(['report', 'json']))
   .addOption(new Option('--report', 'print the Markdown section for an operations README').conflicts('json'))
   .option(...JSON_FLAG);
 
-command('capacity', "check that MinIO's queue bridges an outage of its target", () => import('../capacity.js'))
+command(
+  'capacity',
+  "check that MinIO's queue bridges an outage of its target",
+  async () => (await import('../capacity.js')).default,
+)
   .option('--contract <file>', 'take from this contract what no flag gives')
   .option('--peak-rate <rate>', 'events a second at the busiest time; by default measured in the ledger')
   .option('--max-outage <duration>', 'the longest time without a delivery, such as 1h')
@@ -301,7 +304,7 @@ command('capacity', "check that MinIO's queue bridges an outage of its target", 
 command(
   'drill',
   'lose one event on purpose, and time how long the scheduled job takes to repair it',
-  () => import('../drill.js'),
+  async () => (await import('../drill.js')).default,
 ).option(...JSON_FLAG);
 
 program.commandsGroup('Upkeep:');
@@ -309,10 +312,14 @@ program.commandsGroup('Upkeep:');
 command(
   'migrate',
   'create or upgrade the schema, and register the configured pipelines',
-  () => import('../migrate.js'),
+  async () => (await import('../migrate.js')).default,
 ).option(...JSON_FLAG);
 
-command('baseline', 'take objects older than coverage start as delivered', () => import('../baseline.js'))
+command(
+  'baseline',
+  'take objects older than coverage start as delivered',
+  async () => (await import('../baseline.js')).default,
+)
   .option('--from <time>', 'after a restore from backup: take the writes from this time as delivered instead')
   .option('--to <time>', 'the end of that span, not included')
   .option('-y, --yes', 'do not ask')
@@ -322,7 +329,11 @@ command('baseline', 'take objects older than coverage start as delivered', () =>
   .option(...BY_FLAG)
   .option(...JSON_FLAG);
 
-command('prune', 'delete what is past keepLedger and keepEvidence, and that no run needs', () => import('../prune.js'))
+command(
+  'prune',
+  'delete what is past keepLedger and keepEvidence, and that no run needs',
+  async () => (await import('../prune.js')).default,
+)
   .option('--dry-run', 'count what would be deleted; delete nothing')
   .option('--forget', 'delete all that is known of a retired pipeline; needs --pipeline and --reason')
   .hook('preAction', refuseWithout(['reason', 'by'], 'forget'))

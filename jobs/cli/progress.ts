@@ -8,6 +8,9 @@ import { printNote } from './output.js';
 const BAR_WIDTH = 24;
 const CLEAR_LINE = '\r\x1b[K';
 
+/** For a command that a person waits for, which reports its progress more often than the scheduled job. */
+export const PROGRESS_EVERY_MS = 2000;
+
 /** What to show just now. With a fraction, a terminal gets a bar. */
 export interface Status {
   text: string;

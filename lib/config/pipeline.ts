@@ -21,6 +21,10 @@ export interface CommonSettings extends Omit<ValuesOf<typeof COMMON_SETTINGS>, '
   isModeSet?: boolean;
 }
 
+/** Whether events that are read from a queue, a stream or a broker would count as delivered. */
+export const canHaveReader = ({ feed, confirm }: CommonSettings) =>
+  feed !== 'none' && feed !== 'table' && confirm === 'sink';
+
 /** How to ask the application's table. */
 export interface TableSettings {
   query: string;

@@ -175,6 +175,8 @@ const FORM = {
   },
 } as const satisfies Table;
 
+const NATS_SUBJECT = matching(/^[^\s.*>]+(\.[^\s.*>]+)*$/, 'a subject without spaces or wildcards');
+
 /** Where the sink is, and a feed's queue or table. */
 export const PLACE_SETTINGS = {
   queueUrl: { value: httpUrl, alias: 'QUEUE_URL', about: 'an SQS queue; its origin is the endpoint' },
@@ -187,12 +189,12 @@ export const PLACE_SETTINGS = {
     about: 'a NATS server: `nats://` or `tls://`, with any `user:password@` or `token@`',
   },
   natsSubject: {
-    value: matching(/^[^\s.*>]+(\.[^\s.*>]+)*$/, 'a subject without spaces or wildcards'),
+    value: NATS_SUBJECT,
     about: 'the subject that MinIO publishes to',
   },
   natsJetstream: { value: flag, default: 'true', about: '`false` is core NATS, which keeps nothing' },
   natsApiPrefix: {
-    value: matching(/^[^\s.*>]+(\.[^\s.*>]+)*$/, 'a subject without spaces or wildcards'),
+    value: NATS_SUBJECT,
     default: '$JS.API',
     about: "where JetStream's API is: `$JS.<domain>.API` for a domain, or the prefix that an account imports it under",
   },

@@ -87,6 +87,9 @@ export function requireSink(name: string, sink: SinkSettings | undefined): SinkS
   );
 }
 
+export const isBroker = (sink: SinkSettings | undefined): sink is NatsSettings | AmqpSettings | KafkaSettings =>
+  sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka';
+
 /** A queue is identified by its name alone, since one queue can have several URLs. */
 export const queueName = (url: string) => new URL(url).pathname.split('/').findLast(Boolean) ?? '';
 

@@ -8,8 +8,7 @@ import { byKey } from '../support/collections.js';
 import { unlessAborted } from '../support/concurrency.js';
 import { formatDuration } from '../support/duration.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';
-import { readCaFile } from '../support/text-file.js';
-import { type CaFile, connectorFor } from './connection.js';
+import { type CaFile, connectorFor, readDatabaseCa } from './connection.js';
 
 // Runs the user's query on the application's database. Every statement is in a read-only transaction of its own.
 
@@ -248,12 +247,12 @@ export class ApplicationTable implements RowSource {
 
   /** Settings are local to the transaction, so that PgBouncer's other clients never meet them. */
   async #begin(setting: string): Promise<{ run: Run; end(): Promise<void> }> {
-    const { timeout, caFile: file } = this.#settings;
+    const { timeout, caFile } = this.#settings;
     const signal = this.#signal;
     const url = required(this.#settings.url, 'feedDatabaseUrl');
     const fail = (error: unknown) => Promise.reject(signal.aborted ? signal.reason : explain(error, url, timeout));
-    const pem = pools.has(url) ? undefined : await readCaFile(file, 'databaseCaFile');
-    const connect = pools.get(url) ?? openPool(url, file && pem ? { file, pem } : undefined, timeout);
+    const ca = pools.has(url) ? undefined : await readDatabaseCa(caFile);
+    const connect = pools.get(url) ?? openPool(url, ca, timeout);
     pools.set(url, connect);
     const client = await connect(signal).catch(fail);
     let isSound = true;

@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import type { Write } from '../model/types.js';
 import { type Database, row, transaction } from './database.js';
 import { writeRows } from './fragments.js';
-import { isLeased, revokeLease, runLease } from './leases.js';
+import { isLeased, RUN_LEASE, revokeLease, runLease } from './leases.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { dropRanges, type Run } from './runs.js';
 
@@ -17,14 +17,7 @@ const selectBackfills = (db: Database) =>
   db
     .selectFrom('reconciler.run as r')
     .innerJoin('reconciler.pipeline as p', 'p.id', 'r.pipeline_id')
-    .select([
-      'r.id',
-      'r.state',
-      'r.sent',
-      'p.id as pipelineId',
-      'p.name as pipeline',
-      isLeased(sql`'run ' || r.id`).as('alive'),
-    ])
+    .select(['r.id', 'r.state', 'r.sent', 'p.id as pipelineId', 'p.name as pipeline', isLeased(RUN_LEASE).as('alive')])
     .where('r.kind', '=', 'backfill');
 
 export function findBackfill(db: Database, id: number): Promise<Backfill | undefined> {

@@ -17,6 +17,9 @@ export interface CheckResult<Detail> {
   detail: Detail;
 }
 
+/** A drill is weekly, so an older result proves nothing of today. */
+export const DRILL_DUE_MS = 8 * 86_400_000;
+
 export interface DrillDetail {
   key: string;
   detectionMs?: number | null;

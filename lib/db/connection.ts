@@ -1,11 +1,17 @@
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
+import { readCaFile } from '../support/text-file.js';
 
 // How one connection to Postgres is made. The pool and its errors are in database.ts.
 
 export interface CaFile {
   file: string;
   pem: string;
+}
+
+export async function readDatabaseCa(file: string | undefined): Promise<CaFile | undefined> {
+  const pem = await readCaFile(file, 'databaseCaFile');
+  return file && pem ? { file, pem } : undefined;
 }
 
 /** Of two parameters of one name, the driver takes the later. */

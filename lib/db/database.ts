@@ -5,8 +5,7 @@ import { required } from '../config/load.js';
 import type { Config } from '../config/pipeline.js';
 import { abortAfter } from '../support/concurrency.js';
 import { describeError, errorCode, Failure, isCertificateError, publicUrl } from '../support/errors.js';
-import { readCaFile } from '../support/text-file.js';
-import { type CaFile, connectorFor } from './connection.js';
+import { type CaFile, connectorFor, readDatabaseCa } from './connection.js';
 import type { DB } from './schema.js';
 
 /** Postgres is unreachable, or refused the connection or the statement. */
@@ -111,6 +110,9 @@ interface DatabaseLimits {
   signal?: AbortSignal;
 }
 
+/** For a server, which must notice an outage of Postgres within seconds. */
+export const SERVER_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
+
 /** Enough for the sends in flight to end, and for all progress to be saved. */
 const LAST_COMMIT_MS = 7000;
 
@@ -125,9 +127,7 @@ export async function openDatabase(
   }: DatabaseLimits = {},
 ): Promise<Database> {
   const url = required(config.databaseUrl, 'databaseUrl');
-  const file = config.databaseCaFile;
-  const pem = await readCaFile(file, 'databaseCaFile');
-  const ca = file && pem ? { file, pem } : undefined;
+  const ca = await readDatabaseCa(config.databaseCaFile);
   const pool = openPool({ url, ca, connectTimeoutMs, queryTimeoutMs, size, cut: abortAfter(signal, LAST_COMMIT_MS) });
   return new Kysely({ dialect: new PostgresDialect({ pool: pool as unknown as PostgresPool }) });
 }

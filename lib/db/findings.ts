@@ -3,7 +3,7 @@ import { type FoundBy, type GapState, REOPENABLE, UNFINISHED } from '../model/ga
 import type { Write } from '../model/types.js';
 import { errorCode } from '../support/errors.js';
 import { type Database, rows } from './database.js';
-import { COUNT, gapOfWrite, isAnyOf, millis, stateIn, timestamp, writeRows } from './fragments.js';
+import { COUNT, gapOfWrite, isAnyOf, lockableGapsOf, millis, stateIn, timestamp, writeRows } from './fragments.js';
 
 /** A write that must be announced, as a run or `watch` found it. */
 export interface Finding extends Write {
@@ -109,11 +109,7 @@ async function markSeenByWatch(db: Database, pipelineId: number, findings: reado
   await sql`
     WITH marked AS (
       UPDATE reconciler.gap SET seen_by_watch = true, state = CASE WHEN dismissal = 'replica' THEN 'superseded' ELSE state END
-      WHERE id = ANY (ARRAY(
-        SELECT known.id FROM ${writeRows(findings)} CROSS JOIN LATERAL (
-          SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND NOT g.seen_by_watch FOR UPDATE SKIP LOCKED
-        ) known
-      ))
+      WHERE id = ANY (${lockableGapsOf(pipelineId, findings, sql`NOT g.seen_by_watch`)})
       RETURNING id
     )
     UPDATE reconciler.outbox SET withheld = NULL, run_id = 0, purpose = 'repair'
@@ -178,12 +174,9 @@ export async function unsentFindings(
 export async function endDismissals(tx: Database, pipelineId: number, removals: readonly Write[]): Promise<void> {
   if (removals.length === 0) return;
   await sql`
-    UPDATE reconciler.gap SET state = 'superseded', dismissal = NULL WHERE id = ANY (ARRAY(
-      SELECT known.id FROM ${writeRows(removals)} CROSS JOIN LATERAL (
-        SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND (g.state = 'dismissed') IS TRUE
-        FOR UPDATE SKIP LOCKED
-      ) known
-    ))`.execute(tx);
+    UPDATE reconciler.gap SET state = 'superseded', dismissal = NULL WHERE id = ANY (${lockableGapsOf(pipelineId, removals, sql`g.state = 'dismissed'`)})`.execute(
+    tx,
+  );
 }
 
 /** The state of each write's gap, or null. A gap dismissed as out of scope gives null, since finding it again reopens it. */

@@ -66,6 +66,15 @@ export function gapOfWrite(pipelineId: number): RawBuilder<boolean> {
     = (${pipelineId}, w.key, w.version_id, w.kind, w.etag, w.written_at)`;
 }
 
+/** The ids of the writes' gaps that meet a condition on `g`, as an array. It locks them, and skips those that a consumer has locked. */
+export function lockableGapsOf(pipelineId: number, writes: readonly Write[], condition: RawBuilder<unknown>) {
+  return sql`ARRAY(
+    SELECT known.id FROM ${writeRows(writes)} CROSS JOIN LATERAL (
+      SELECT g.id FROM reconciler.gap g WHERE ${gapOfWrite(pipelineId)} AND (${condition}) IS TRUE FOR UPDATE SKIP LOCKED
+    ) known
+  )`;
+}
+
 /** The prefix is literal text, not a pattern. It is matched as a range so that an index can be used. */
 export function hasPrefix(column: string, prefix: string): RawBuilder<boolean> {
   return sql`${sql.ref(column)} BETWEEN ${prefix} AND ${endOfPrefix(prefix)}`;

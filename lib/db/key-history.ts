@@ -1,6 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import { compareKeys } from '../model/keys.js';
-import type { KeyEvent } from '../model/last-word.js';
+import type { KeyEvent } from '../model/last-event.js';
 import type { Write } from '../model/types.js';
 import { type Database, row, rows } from './database.js';
 import { millis } from './fragments.js';

@@ -20,6 +20,8 @@ export const plannerLease = (pipelineId: number) => `plan ${pipelineId}`;
 export const senderLease = (pipelineId: number) => `send ${pipelineId}`;
 /** Held by the one process that will end a run: that which closed its window, or which works on the backfill. */
 export const runLease = (runId: number) => `run ${runId}`;
+/** The same name, for a row `r` of `run`. */
+export const RUN_LEASE = sql`'run ' || r.id`;
 
 /** How often a process that waits for another's work looks again. */
 export const LEASE_POLL_MS = 250;

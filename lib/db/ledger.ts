@@ -3,6 +3,7 @@ import type { Pipeline } from '../config/pipeline.js';
 import { UNFINISHED } from '../model/gap-states.js';
 import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys.js';
 import type { Kind, ObjectEvent, Receipt, Write } from '../model/types.js';
+import type { Period } from '../model/window.js';
 import { Failure } from '../support/errors.js';
 import { type Database, LockConflict, row, rows, transaction } from './database.js';
 import { hidesReturns } from './feeds.js';
@@ -49,6 +50,14 @@ export async function recordEvents(
 /** The database lacks a pipeline that this process has registered. */
 export class Unregistered extends Failure {}
 
+/** Runs a statement that gives a row only if the pipeline is registered. A pattern's member is registered by its first event. */
+export async function rowOfRegistered<T>(db: Database, pipeline: Pipeline, statement: RawBuilder<T>): Promise<T> {
+  let [found] = await rows(db, statement);
+  if (!found && pipeline.pattern) [found] = await registerPipeline(db, pipeline).then(() => rows(db, statement));
+  if (found) return found;
+  throw new Unregistered(`the database no longer has pipeline ${pipeline.name}: was it restored, or made anew?`);
+}
+
 /**
  * Like `recordEvents`, for long-running processes. They keep no id, since a restored or recreated database may renumber
  * its pipelines. With `hurry` the commit does not wait for the disk, so a Postgres crash can lose the rows and cause
@@ -71,10 +80,7 @@ export async function recordByName(
   const record = sql<{ firsts: number }>`
     SELECT ${haste} ${patience} ${firsts} AS firsts
     FROM reconciler.pipeline WHERE name = ${name} AND bucket = ${bucket}`;
-  let [recorded] = await rows(db, record);
-  // A pattern's member is registered by its first event.
-  if (!recorded && pipeline.pattern) [recorded] = await registerPipeline(db, pipeline).then(() => rows(db, record));
-  if (!recorded) throw new Unregistered(`the database no longer has pipeline ${name}: was it restored, or made anew?`);
+  const recorded = await rowOfRegistered(db, pipeline, record);
   await saveOrigin(db, pipeline);
   return recorded.firsts;
 }
@@ -157,22 +163,20 @@ export async function forgetKeys(db: Database, pipelineId: number, keys: readonl
   );
 }
 
-type Span = { from: number; to: number };
-
 const isUnsentIn = (
   pipelineId: number,
-  { from, to }: Span,
+  { from, to }: Period,
 ) => sql<boolean>`pipeline_id = ${pipelineId} AND state = 'open'
   AND NOT inferred AND written_at >= ${timestamp(from)} AND written_at < ${timestamp(to)}`;
 
 /** Counts the unsent gaps of writes in [from, to). */
-export async function countUnsentIn(db: Database, pipelineId: number, span: Span): Promise<number> {
+export async function countUnsentIn(db: Database, pipelineId: number, span: Period): Promise<number> {
   const gaps = db.selectFrom('reconciler.gap').where(isUnsentIn(pipelineId, span));
   return (await gaps.select(COUNT).executeTakeFirstOrThrow()).count;
 }
 
 /** Dismisses those gaps, and counts them. */
-export async function dismissSpan(db: Database, pipelineId: number, span: Span, reason: string): Promise<number> {
+export async function dismissSpan(db: Database, pipelineId: number, span: Period, reason: string): Promise<number> {
   const { numUpdatedRows } = await db
     .updateTable('reconciler.gap')
     .set({ state: 'dismissed', closed_at: NOW, reason })

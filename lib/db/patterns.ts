@@ -43,6 +43,11 @@ export async function registeredMembers(db: Database, pipelines: readonly Config
   );
 }
 
+/** The registered members whose buckets are not known to be deleted. */
+export async function liveMembers(db: Database, pipelines: readonly Configured[]): Promise<Pipeline[]> {
+  return (await registeredMembers(db, pipelines)).flatMap(({ pipeline, isDeleted }) => (isDeleted ? [] : pipeline));
+}
+
 /** For read-only commands: expands patterns into members. A pattern with no bucket is kept, as a pipeline that never ran. */
 export async function withRegisteredMembers(db: Database, pipelines: readonly Configured[]): Promise<Configured[]> {
   const members = await registeredMembers(db, pipelines);

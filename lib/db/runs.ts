@@ -3,7 +3,7 @@ import type { Window } from '../model/window.js';
 import type { Problem } from '../support/problem.js';
 import { type Database, row, rows } from './database.js';
 import { interval, isAnyOf, millis, problemJson, timestamp } from './fragments.js';
-import { acquireLease, fenced, isLeased, type Lease, revokeLease, runLease } from './leases.js';
+import { acquireLease, fenced, isLeased, type Lease, RUN_LEASE, revokeLease, runLease } from './leases.js';
 import { type PageCounts, RANGE_LEASE } from './ranges.js';
 
 // A scheduled run is `running` until its last range is done, over as many turns as that takes, and then `sending` until
@@ -257,7 +257,7 @@ export async function hasLiveRun(db: Database, pipelineId: number): Promise<bool
   const asking = sql<{ isLive: boolean }>`
     SELECT EXISTS (
       SELECT FROM reconciler.run r WHERE pipeline_id = ${pipelineId} AND state IN ('running', 'sending') AND (
-        ${isLeased(sql`'run ' || r.id`)} OR ${IS_LISTED_NOW}
+        ${isLeased(RUN_LEASE)} OR ${IS_LISTED_NOW}
       )
     ) AS "isLive"`;
   return (await row(db, asking)).isLive;

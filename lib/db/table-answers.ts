@@ -6,7 +6,7 @@ import { UNFINISHED } from '../model/gap-states.js';
 import { reemitSequencer } from '../model/order.js';
 import type { Write } from '../model/types.js';
 import { type Database, row, rows } from './database.js';
-import { gapOfWrite, millis, stateIn, writeRows } from './fragments.js';
+import { lockableGapsOf, millis, stateIn, writeRows } from './fragments.js';
 
 // What our own database keeps of the application's table.
 
@@ -31,18 +31,13 @@ export async function recordProcessed(
   const recorded = writes.map(asRecorded);
   // A row has no sequencer. The write's time stands in for one, so that a key's history keeps its order.
   const sequencers = recorded.map((write) => reemitSequencer(write, '', 'minio'));
+  const awaitsRow = sql`${stateIn('g.state', UNFINISHED)} AND NOT (g.corrects AND g.state = 'open')`;
   await sql`
     WITH closed AS (
       UPDATE reconciler.gap SET state = CASE WHEN cardinality(sent_at) > 0 THEN 'repaired' ELSE 'late' END,
         original_seen_at = coalesce(original_seen_at, CASE WHEN cardinality(sent_at) = 0 THEN now() END),
         closed_at = now()
-      WHERE id = ANY (ARRAY(
-        SELECT known.id FROM ${writeRows(writes)} CROSS JOIN LATERAL (
-          SELECT g.id FROM reconciler.gap g
-          WHERE ${gapOfWrite(pipelineId)} AND (${stateIn('g.state', UNFINISHED)} AND NOT (g.corrects AND g.state = 'open')) IS TRUE
-          FOR UPDATE SKIP LOCKED
-        ) known
-      ))
+      WHERE id = ANY (${lockableGapsOf(pipelineId, writes, awaitsRow)})
     )
     INSERT INTO reconciler.ledger (pipeline_id, key, version_id, etag, sequencer, kind, event_time, from_listing, source)
     SELECT ${pipelineId}, key, version_id, etag, s.sequencer, kind, written_at, true, 'table'

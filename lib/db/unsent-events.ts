@@ -4,8 +4,7 @@ import { type KeyFilter, matchesFilter } from '../model/filter.js';
 import { endsKey, type ObjectEvent } from '../model/types.js';
 import { type Database, row, rows } from './database.js';
 import { isAnyOf, millis } from './fragments.js';
-import { Unregistered } from './ledger.js';
-import { registerPipeline } from './pipelines.js';
+import { rowOfRegistered } from './ledger.js';
 
 // The originals in the outbox: the store's own events that the relay has acknowledged, but that a sink has not accepted yet.
 
@@ -32,11 +31,7 @@ export async function storeUnsent(db: Database, pipeline: Pipeline, event: Objec
     SELECT id, 'original', ${key}, ${versionId}, ${kind}, ${etag}, now(), ${kind !== 'removed' || endsKey(event)}, ${record}
     FROM reconciler.pipeline WHERE name = ${pipeline.name} AND bucket = ${pipeline.bucket}
     RETURNING id`;
-  let [stored] = await rows(db, store);
-  // A pattern's member is registered by its first event.
-  if (!stored && pipeline.pattern) [stored] = await registerPipeline(db, pipeline).then(() => rows(db, store));
-  if (!stored) throw new Unregistered(`the database no longer has pipeline ${pipeline.name}`);
-  return stored.id;
+  return (await rowOfRegistered(db, pipeline, store)).id;
 }
 
 /** The records are checked too, since a restored database reuses ids. */

@@ -1,6 +1,7 @@
 import type { Pipeline } from '../config/pipeline.js';
 import { describeFilter, patternsOf } from '../model/filter.js';
 import {
+  DELETE_EVENTS,
   describeRule,
   globOfRule,
   HEAD_EVENT,
@@ -9,6 +10,7 @@ import {
   type RuleHistory,
   type Targets,
   targetIdOf,
+  UPLOAD_EVENTS,
   unannouncedEvents,
   webhookId,
   withoutTarget,
@@ -19,9 +21,7 @@ import { type Check, check } from './check.js';
 
 export const RULES = 'notification rules';
 
-const UPLOADS = ['Put', 'Post', 'CompleteMultipartUpload'].map((name) => `s3:ObjectCreated:${name}`);
-const REMOVALS = ['s3:ObjectRemoved:Delete', 's3:ObjectRemoved:DeleteMarkerCreated'];
-const EXPIRIES = REMOVALS.map((name) => name.replace('ObjectRemoved', 'LifecycleExpiration'));
+const EXPIRIES = DELETE_EVENTS.map((name) => name.replace('ObjectRemoved', 'LifecycleExpiration'));
 
 const hasAny = (rule: NotificationRule, names: string[]) => names.some((name) => hasEvent(rule, name));
 
@@ -40,8 +40,8 @@ function describeLackOfRules({ bucket, minioTarget }: Pipeline, state: RuleHisto
  */
 function beyondRule(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
   const { prefix, suffix, events } = pipeline;
-  const kinds = events ?? (rules.some((rule) => hasAny(rule, UPLOADS)) ? ['created'] : []);
-  const wanted = kinds.flatMap((kind) => (kind === 'created' ? UPLOADS : REMOVALS));
+  const kinds = events ?? (rules.some((rule) => hasAny(rule, UPLOAD_EVENTS)) ? ['created'] : []);
+  const wanted = kinds.flatMap((kind) => (kind === 'created' ? UPLOAD_EVENTS : DELETE_EVENTS));
   // Without a prefix or suffix, the pipeline takes whichever keys the rule does, so only event names are compared.
   const unannounced =
     prefix || suffix
@@ -66,7 +66,7 @@ function beyondPipelines(pipeline: Pipeline, rules: NotificationRule[], all: Pip
 function withoutExpiry(pipeline: Pipeline, rules: NotificationRule[]): string | undefined {
   if (pipeline.events && !pipeline.events.includes('removed')) return undefined;
   const omitsExpiry = (rule: NotificationRule) =>
-    hasAny(rule, REMOVALS) && unannouncedEvents([globOfRule(rule)], rules, EXPIRIES).length > 0;
+    hasAny(rule, DELETE_EVENTS) && unannouncedEvents([globOfRule(rule)], rules, EXPIRIES).length > 0;
   const target = rules.find(omitsExpiry)?.target;
   return target && `Each delete by a lifecycle rule becomes a gap: also send s3:LifecycleExpiration:* to ${target}`;
 }

@@ -90,7 +90,7 @@ const LIVE = 'live stream';
 async function checkLiveStream(store: Store, pipeline: Pipeline, { isWatched }: StoredState): Promise<Check> {
   try {
     for await (const _ of liveLines(store, pipeline)) break;
-    return check(LIVE, 'pass', '"watch" can hear the writes');
+    return check(LIVE, 'pass', '"watch" can read it');
   } catch (error) {
     if (isWatched) return failed(LIVE)(error);
     const result = store.traits.hasAdminApi ? 'warn' : 'unverified';

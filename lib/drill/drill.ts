@@ -13,7 +13,7 @@ import {
 } from '../db/check-results.js';
 import { type Database, DatabaseFailure, withDatabase } from '../db/database.js';
 import { requireSchema } from '../db/migrations.js';
-import { registeredMembers } from '../db/patterns.js';
+import { liveMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
 import { canaryPlace } from '../model/scope.js';
 import { listPages } from '../store/list.js';
@@ -258,9 +258,7 @@ export function drillAll(config: Config, options: DrillOptions): Promise<DrillRe
   const configured = allPipelines(config);
   return withDatabase(config, async (db) => {
     await requireSchema(db);
-    const members = (await registeredMembers(db, configured)).flatMap(({ pipeline, isDeleted }) =>
-      isDeleted ? [] : pipeline,
-    );
+    const members = await liveMembers(db, configured);
     const pipelines = configured.flatMap((each) => {
       const own = members.filter((member) => isMemberOf(member, each));
       if (own.length > 0) return own;

@@ -2,7 +2,7 @@ import { disputedWrites, historiesOf } from '../db/key-history.js';
 import { eventsOf } from '../db/ledger-lookups.js';
 import { isCovered } from '../model/cover.js';
 import { compareKeys } from '../model/keys.js';
-import { wrongLastEvent } from '../model/last-word.js';
+import { wrongLastEvent } from '../model/last-event.js';
 import type { LedgerEvent, Write } from '../model/types.js';
 import { recordedEncoded } from './encoded-keys.js';
 import type { Job } from './job.js';

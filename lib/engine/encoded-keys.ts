@@ -3,7 +3,7 @@ import { eventsOf } from '../db/ledger-lookups.js';
 import { encodingsOf, formDecode } from '../model/keys.js';
 import type { LedgerEvent, Write } from '../model/types.js';
 import { isGone, lookUpLimit } from '../store/head.js';
-import { isObjectsFault } from '../store/store-error.js';
+import { onObjectsFault } from '../store/store-error.js';
 import type { Job } from './job.js';
 
 // EventBridge gives keys as they are, and they are recorded so. But AWS does not document that, and its own Python library
@@ -44,8 +44,7 @@ export async function recordedEncoded(job: Job, writes: readonly Write[]): Promi
   const isRaw = recent.some(({ key }) => isPlainlyRaw(key));
   const limit = lookUpLimit();
   // If an object has the encoded key, the event is that object's.
-  const isFree = (key: string) =>
-    limit(() => isGone(store, key)).catch((error) => (isObjectsFault(error) ? false : Promise.reject(error)));
+  const isFree = (key: string) => limit(() => isGone(store, key)).catch(onObjectsFault(false));
   const free = isRaw ? [] : await Promise.all(matches.map(({ key }) => isFree(key)));
   const found = matches.filter((_, index) => free[index]);
   const delivered = found.map(({ write }) => write);

@@ -1,7 +1,7 @@
 import type { Pipeline } from '../config/pipeline.js';
 import { describeFilter, globsOf } from '../model/filter.js';
 import { describeRule, type RuleHistory } from '../model/rules.js';
-import { currentPeriods, missesRule } from '../model/scope.js';
+import { currentRules, missesRule } from '../model/scope.js';
 import { listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { headOf } from '../support/glob.js';
@@ -36,7 +36,7 @@ export async function findFilterMismatch(
     return `no key starts with the ${index > 0 ? 'excluded ' : ''}prefix ${JSON.stringify(prefix)}, which ${guess.slip}: ${remedy}`;
   }
   if (!missesRule(pipeline, pipeline.events, history)) return null;
-  const rules = currentPeriods(history).flatMap(({ targets }) => targets.flat().map(describeRule));
+  const rules = currentRules(history).map(describeRule);
   return (
     `the settings take only ${pipeline.events?.join(' and ') ?? 'the'} events of ${describeFilter(pipeline)}, ` +
     `and the bucket announces only ${rules.join('; ')}: correct one of the two`

@@ -69,9 +69,7 @@ async function leftBy(predecessorId: number, job: Job, scope: Scope, writes: rea
   const appeared = new Set((await sortByNotes(former, scope, missing)).appeared);
   const lost = missing.filter((write) => place(write) === 'expected' || appeared.has(write));
   const states = await gapStatesOf(db, predecessorId, lost);
-  return lost.filter(
-    (_, index) => wouldSend(states[index]) || isUnfinished(states[index]) || states[index] === 'withheld',
-  );
+  return lost.filter((_, index) => wouldSend(states[index]) || isUnfinished(states[index]));
 }
 
 /** `writes` are in key order, are not in the ledger, and are dated before their coverage or their rule. */

@@ -4,6 +4,7 @@ import { countUnfinished } from '../db/findings.js';
 import type { OutboxRow } from '../db/outbox.js';
 import { isScheduled } from '../model/gap-states.js';
 import { Outage } from '../model/outage.js';
+import { awaitsRule } from '../model/scope.js';
 import type { Problem } from '../support/problem.js';
 import { type Pacer, pacer } from '../support/timing.js';
 import type { Job } from './job.js';
@@ -21,9 +22,9 @@ interface Halt {
 
 /** The brake that stops all sending just now, if one does. No brake stops detection. */
 export async function currentBrake({ db, pipeline, pipelineId, scope }: Job): Promise<Halt | undefined> {
-  const { pause, flood, sendsUnsubscribed, observes } = await readBrakes(db, pipelineId);
-  const lacksRule = scope.rules.state === 'unsubscribed' && !sendsUnsubscribed;
-  const because = flood ?? (lacksRule ? { code: 'no_rule' } : undefined);
+  const brakes = await readBrakes(db, pipelineId);
+  const { pause, flood, observes } = brakes;
+  const because = flood ?? (awaitsRule(scope.rules, brakes) ? { code: 'no_rule' } : undefined);
   if (because)
     return { kind: 'hold', problem: { code: 'held', pipeline: pipeline.name, onlyRemovals: false, because } };
   if (await cannotSeeReturns(db, pipeline)) return { kind: 'hold', problem: { code: 'returns_hidden' } };

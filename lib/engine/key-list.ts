@@ -1,4 +1,4 @@
-import { formDecode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
+import { canBeKey, formDecode, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
 import { UsageError } from '../support/errors.js';
 import { fieldsOf } from '../support/json.js';
 import { readDocuments } from '../support/json-documents.js';
@@ -54,7 +54,7 @@ export function keyOf({ text, place, bucket: stated }: Entry, bucket: string, en
     throw new UsageError(`${place} is of bucket ${other}, but the pipeline is of bucket ${bucket}: leave it out`);
   const key = encoded ? formDecode(spelt) : spelt;
   if (key === undefined) throw new UsageError(`${place} is not URL-encoded: mend it, or leave out --keys-encoded`);
-  if (key === '' || !isStorable(key) || Buffer.byteLength(key) > MAX_KEY_BYTES) {
+  if (key === '' || !canBeKey(key)) {
     throw new UsageError(
       `${place} is no key, which is text of 1 to ${MAX_KEY_BYTES} bytes: give one key a line, or one for each --key`,
     );

@@ -6,8 +6,8 @@ import { forgetLiveKeysOutside } from '../db/live-keys.js';
 import { readPipeline } from '../db/pipelines.js';
 import { type RuleAnswer, readRuleReadings, recordRules } from '../db/rules.js';
 import { filterOf } from '../model/filter.js';
-import { EVENTS_OF_KIND, historyOf, type RuleReading, rulesFor } from '../model/rules.js';
-import { currentPeriods, deletionGlobs, kindsThatCount, type Scope } from '../model/scope.js';
+import { historyOf, type RuleReading } from '../model/rules.js';
+import { announcesRemovals, deletionGlobs, kindsThatCount, type Scope } from '../model/scope.js';
 import { readNotificationRules } from '../store/notification-rules.js';
 import type { Store } from '../store/store.js';
 import { StoreError } from '../store/store-error.js';
@@ -55,8 +55,7 @@ export async function openScope(
   const hasEvents = pipeline.feed !== 'none';
   const readings = hasEvents ? await readRuleReadings(db, pipelineId) : [];
   const rules = historyOf(record ? readings : withAnswer(readings, answer), targetHints(pipeline), !pipeline.pattern);
-  const announcesRemovals = rulesFor(currentPeriods(rules), EVENTS_OF_KIND.removed).length > 0;
-  if (record && !pipeline.events && announcesRemovals) await coverRemovals(db, pipelineId, pipeline);
+  if (record && !pipeline.events && announcesRemovals(rules)) await coverRemovals(db, pipelineId, pipeline);
 
   const firstEvents = await readFirstEvents(db, [pipelineId]);
   const inherited = predecessorIds.length > 0 ? await readFirstEvents(db, predecessorIds) : {};

@@ -1,10 +1,10 @@
 import { eventKeysOf, readOrigin, recallRawKeys } from '../db/origins.js';
 import { type Origin, type Rendering, sentKeys } from '../messages/render.js';
 import { announcedTo } from '../model/rules.js';
-import { currentPeriods } from '../model/scope.js';
+import { currentRules } from '../model/scope.js';
 import { readDeploymentId } from '../store/minio/admin.js';
 import { readNamedRules } from '../store/notification-rules.js';
-import { StoreError } from '../store/store-error.js';
+import { ignoreStoreError } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
 import type { Job } from './job.js';
 
@@ -14,7 +14,7 @@ const LONGEST_ASKING_MS = 2000;
 
 /** These details are not worth holding up a repair. */
 async function ifAnswered<T>(asking: Promise<T>): Promise<T | undefined> {
-  const answer = asking.catch((error) => (error instanceof StoreError ? undefined : Promise.reject(error)));
+  const answer = asking.catch(ignoreStoreError);
   return (await endsWithin(LONGEST_ASKING_MS, answer)) ? answer : undefined;
 }
 
@@ -35,9 +35,7 @@ export async function readRendering(job: Job): Promise<(key: string, eventName: 
     origin.originEndpoint ??= store.http.endpoint;
     origin.deploymentId ??= await ifAnswered(readDeploymentId(store));
   }
-  const targets = new Set(
-    currentPeriods(scope.rules).flatMap((period) => period.targets.flat().map(({ target }) => target)),
-  );
+  const targets = new Set(currentRules(scope.rules).map(({ target }) => target));
   // MinIO gives every event the same configuration id.
   const rules = targets.size > 0 && store.type !== 'minio' ? await ifAnswered(readNamedRules(store)) : [];
   const rendering = {

@@ -1,12 +1,13 @@
 import { findPipeline } from '../db/pipelines.js';
 import { readSplitPoints, type SplitPoint } from '../db/ranges.js';
 import type { KeySpan, PlannedSpan } from '../model/keys.js';
+import { commonFolder, foldersOf } from '../model/keys.js';
 import type { TimeRange } from '../model/layout.js';
 import { periodsSince } from '../model/rules.js';
 import { canaryPlace, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
 import { type PlannedRun, rulesSince } from '../model/window.js';
-import { commonFolder, exploreSplitPoints, foldersOf, spreadOf } from '../store/folders.js';
+import { exploreSplitPoints, spreadOf } from '../store/folders.js';
 import { PAGE_SIZE } from '../store/listing-page.js';
 import { endsWithin } from '../support/concurrency.js';
 import { Failure } from '../support/errors.js';

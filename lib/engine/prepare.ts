@@ -8,7 +8,7 @@ import { ENDS_MARKER, GAP_MARKER, REPLAY_MARKER, renderReemit } from '../message
 import { isCovered } from '../model/cover.js';
 import { fixedPrefix } from '../model/filter.js';
 import { isScheduled } from '../model/gap-states.js';
-import { type KeyEvent, unendedCreation, wrongLastEvent } from '../model/last-word.js';
+import { type KeyEvent, unendedCreation, wrongLastEvent } from '../model/last-event.js';
 import { reemitSequencer, removalSequencer } from '../model/order.js';
 import { announcedIn, eventNamesOf, HEAD_EVENT, rulesFor } from '../model/rules.js';
 import { currentPeriods } from '../model/scope.js';

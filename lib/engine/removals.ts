@@ -3,12 +3,12 @@ import { endDismissals, type Finding, gapStatesOf } from '../db/findings.js';
 import { historiesOf } from '../db/key-history.js';
 import { forgetHeadErrors, type HeadResult, noteHeadResults, type UnlistedKey, unlistedKeys } from '../db/live-keys.js';
 import { isUnfinished } from '../model/gap-states.js';
-import { encodingsOf, formDecode, isCanary, isStorable, MAX_KEY_BYTES } from '../model/keys.js';
-import { unendedCreation } from '../model/last-word.js';
+import { canBeKey, encodingsOf, formDecode, isCanary } from '../model/keys.js';
+import { unendedCreation } from '../model/last-event.js';
 import { Outage } from '../model/outage.js';
-import { announcedIn, periodsSince } from '../model/rules.js';
+import { announcedIn, announcedSince } from '../model/rules.js';
 import { coveredSince, type Scope } from '../model/scope.js';
-import { isGone, lookUpLimit } from '../store/head.js';
+import { HEAD_REPEATS, isGone, lookUpLimit } from '../store/head.js';
 import type { Store } from '../store/store.js';
 import { isUnanswered, StoreError, UNREACHABLE } from '../store/store-error.js';
 import { endsWithin } from '../support/concurrency.js';
@@ -21,7 +21,6 @@ import { commitFindings, removalScope, type ScheduledRun } from './scheduled-run
 import { unprocessed } from './table/ask.js';
 
 const BATCH = 500;
-const REPEATS = 8;
 
 /**
  * Since when both the settings and the bucket's rules have covered a key's removal, without a break up to the last rule
@@ -65,7 +64,7 @@ async function suspectRemovals(job: Job, run: ScheduledRun, unlisted: UnlistedKe
     // A creation that is dated in the future says nothing of when its key was live.
     const wasLiveAt = Math.max(creation.writtenAt <= now ? creation.writtenAt : since, liveAt ?? -Infinity);
     const removal = { ...creation, key, versionId: '', kind: 'removed', current: true, inferred: true } as const;
-    if (announcedIn(periodsSince(scope.rules.periods, wasLiveAt), removal) === 'none') {
+    if (announcedSince(scope.rules, removal, wasLiveAt) === 'none') {
       settled.push(key);
       continue;
     }
@@ -108,13 +107,7 @@ type Suspect = Awaited<ReturnType<typeof suspectRemovals>>['suspects'][number];
 async function isMisread(store: Store, key: string): Promise<boolean> {
   if (store.type === 'minio' || store.type === 'ceph') return false;
   for (const other of [...encodingsOf(key), formDecode(key) ?? key])
-    if (
-      other !== key &&
-      isStorable(other) &&
-      Buffer.byteLength(other) <= MAX_KEY_BYTES &&
-      !(await isGone(store, other))
-    )
-      return true;
+    if (other !== key && canBeKey(other) && !(await isGone(store, other))) return true;
   return false;
 }
 
@@ -125,7 +118,7 @@ async function isMisread(store: Store, key: string): Promise<boolean> {
 async function isSteadilyGone(store: Store, { key, absentSince, error, wasListed }: Suspect): Promise<boolean> {
   if (!wasListed && (await isMisread(store, key))) return false;
   const gone = await isGone(store, key);
-  for (let asked = 0; asked < REPEATS && (error || (!gone && absentSince !== null)); asked++) {
+  for (let asked = 0; asked < HEAD_REPEATS && (error || (!gone && absentSince !== null)); asked++) {
     if ((await isGone(store, key)) !== gone)
       throw new StoreError(
         `the store does not list ${JSON.stringify(key)}, and its HEAD finds it only at times: delete it again, or write it anew`,

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Layout } from '../config/layout.js';
 import { globsOf } from '../model/filter.js';
 import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
-import { spansInFolder, type TimeRange, within } from '../model/layout.js';
+import { inFolder, spansInFolder, type TimeRange } from '../model/layout.js';
 import { listFolders } from '../store/list.js';
 import { PAGE_SIZE } from '../store/listing-page.js';
 import { canStartWith } from '../store/store.js';
@@ -57,7 +57,7 @@ function spansFor({ store }: Lister, range: TimeRange): KeySpan[] {
 export async function* spansUnder(job: Lister, range: TimeRange, folder: string): AsyncGenerator<KeySpan> {
   const spans = spansFor(job, range);
   async function* under(outer: string): AsyncGenerator<KeySpan> {
-    if (isInnermost(outer, range.layout)) yield* spans.map((span) => within(outer, span));
+    if (isInnermost(outer, range.layout)) yield* spans.map((span) => inFolder(outer, span));
     else for (const inner of await subfolders(job, range.layout, outer)) yield* under(inner);
   }
   yield* under(folder);
@@ -70,7 +70,8 @@ export async function* spansUnder(job: Lister, range: TimeRange, folder: string)
 async function listLevel(job: Lister, layout: Layout, folders: string[], most: number): Promise<Map<string, string[]>> {
   const found = new Map<string, string[]>();
   const limit = pLimit(job.pipeline.listConcurrency);
-  let [total, pages] = [0, 0];
+  let total = 0;
+  let pages = 0;
   function onPage(more: number): void {
     pages++;
     total += more;
@@ -120,6 +121,6 @@ export async function planTimeSpans(
   const innermost =
     level.length * spans.length > MOST_RANGES
       ? level.map(asFolder)
-      : level.flatMap((folder) => spans.map((span) => within(folder, span)));
+      : level.flatMap((folder) => spans.map((span) => inFolder(folder, span)));
   return [...innermost, ...leftForLater.map(asFolder)];
 }

@@ -2,10 +2,10 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import type { Delivery, GapHistory } from '../db/reports/history.js';
 import { isCovered, mayBeOfVersion } from '../model/cover.js';
 import { describeFilter, matchesFilter } from '../model/filter.js';
-import type { KeyEvent } from '../model/last-word.js';
+import type { KeyEvent } from '../model/last-event.js';
 import { timeOf } from '../model/order.js';
-import { announcedIn, periodsSince } from '../model/rules.js';
-import { type Coverage, placer } from '../model/scope.js';
+import { announcedSince } from '../model/rules.js';
+import { awaitsRule, type Coverage, placer } from '../model/scope.js';
 import type { StoreType } from '../model/traits.js';
 import { isSameWrite, type Write } from '../model/types.js';
 import { describeRules, WITHHOLDINGS } from '../status/setup-problems.js';
@@ -159,7 +159,7 @@ function byDelivery(write: KnownWrite, circumstances: Circumstances): Judgement 
 
 /** Why a pause or a hold keeps this gap from being sent, if one does. */
 function brakeOn({ inferred }: GapHistory, { brakes, rules, pauseReason }: PipelineHealth): string | null {
-  if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) return pauseReason;
+  if (awaitsRule(rules, brakes)) return pauseReason;
   const hold = brakes.flood ?? (inferred && brakes.pause === null ? brakes.removals : null);
   return hold ? describeProblem(hold) : brakes.pause;
 }
@@ -231,7 +231,7 @@ const missingVerdict = ({ feed }: PipelineHealth) => (feed === 'none' ? 'unannou
 function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
   const { health, coverage, hidden } = circumstances;
   if (!matchesFilter(write.key, health)) return outsideFilter(health);
-  if (announcedIn(periodsSince(health.rules.periods, write.writtenAt), write) === 'none') {
+  if (announcedSince(health.rules, write, write.writtenAt) === 'none') {
     const because = `No event was due, because the bucket sends only ${describeRules(health)}.`;
     return { verdict: 'outside_filter', because, next: [] };
   }
@@ -266,7 +266,7 @@ function byAbsence(write: KnownWrite, circumstances: Circumstances): Judgement {
 function byWrongLastEvent(write: KnownWrite, { kind, recordedAt }: KeyEvent, circumstances: Circumstances): Judgement {
   const { health, hidden } = circumstances;
   const claim = kind === 'removed' ? 'was removed' : 'has other bytes';
-  const because = `It was announced, but the last word on its key, from ${utc(recordedAt)}, is that it ${claim}.`;
+  const because = `It was announced, but the last event of its key, from ${utc(recordedAt)}, says that it ${claim}.`;
   const next =
     health.events.includes('removed') && !hidden
       ? stepOf(health.pipeline, 'put that right without waiting for the next run', 'reconcile --full')

@@ -2,7 +2,7 @@ import { isPipeline } from '../config/patterns.js';
 import type { Config, Pipeline } from '../config/pipeline.js';
 import { type Source, sinkIdentity } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
-import { registeredMembers } from '../db/patterns.js';
+import { liveMembers } from '../db/patterns.js';
 import { registeredNames } from '../db/pipelines.js';
 import type { Bounds } from '../engine/job.js';
 import { batched } from '../support/concurrency.js';
@@ -25,9 +25,7 @@ export function feedPuller(db: Database, config: Config, { signal, patienceMs }:
         // An unregistered pipeline may have a mistyped bucket, so it is left to its own turn or first event to
         // register.
         const registered = await registeredNames(db);
-        const members = (await registeredMembers(db, configured)).flatMap(({ pipeline, isDeleted }) =>
-          isDeleted ? [] : pipeline,
-        );
+        const members = await liveMembers(db, configured);
         const known = [...configured.filter(isPipeline).filter(({ name }) => registered.has(name)), ...members];
         const plan = planFeeds(configured, [...new Set([...known, ...asking])], configuredSource).get(
           identity,

@@ -1,9 +1,10 @@
 import { allPipelines } from '../config/load.js';
 import { isAmong, isPipeline, placesOf } from '../config/patterns.js';
 import type { Config, Configured } from '../config/pipeline.js';
+import { canHaveReader } from '../config/pipeline.js';
 import { refuseSinkAsFeed } from '../config/rules.js';
 import { accessOf } from '../config/settings.js';
-import { type SinkSettings, type Source, sinkName } from '../config/sinks.js';
+import { isBroker, type Source, sinkName } from '../config/sinks.js';
 import { UsageError } from '../support/errors.js';
 import type { Selection } from './standing.js';
 
@@ -13,9 +14,6 @@ interface Flags {
   queue?: string | undefined;
   stream?: string | undefined;
 }
-
-const brokerIn = (sink: SinkSettings | undefined) =>
-  sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka' ? sink : undefined;
 
 /** The source that a flag names. It uses the access settings of the pipeline whose sink it is, or else of the first pipeline. */
 function namedSource(config: Config, { queue, stream }: Flags): Source | undefined {
@@ -36,8 +34,8 @@ export function selectSources(config: Config, flags: Flags): Selection {
   const named = namedSource(config, flags);
   function sourceOf(entry: Configured): Source | undefined {
     const { sink, feedSource } = placesOf(entry);
-    if (entry.confirm === 'consumer' || entry.feed === 'none' || entry.feed === 'table') return undefined;
-    if (!named) return brokerIn(feedSource ?? sink);
+    if (!canHaveReader(entry)) return undefined;
+    if (!named) return [feedSource ?? sink].find(isBroker);
     if (feedSource) return sinkName(feedSource) === sinkName(named) ? feedSource : undefined;
     return isAmong(entry, config.pipelines) ? named : undefined;
   }

@@ -2,7 +2,7 @@ import { isAmong, isPattern, isPipeline, membersAmong } from '../config/patterns
 import type { Config, Configured, Pipeline } from '../config/pipeline.js';
 import { sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
-import { registeredMembers } from '../db/patterns.js';
+import { liveMembers } from '../db/patterns.js';
 import { boundsOf } from '../engine/job.js';
 import { followMembers, listMembers } from '../pipelines/discover.js';
 import { withHeartbeat } from '../pipelines/heartbeat.js';
@@ -93,9 +93,7 @@ export class StandingFeeds {
         listing = undefined;
       });
       await endsWithin(LISTING_WAIT_MS, listing);
-      const known = (await registeredMembers(db, patterns)).flatMap(({ pipeline, isDeleted }) =>
-        isDeleted ? [] : pipeline,
-      );
+      const known = await liveMembers(db, patterns);
       const members = patterns.flatMap((pattern) => {
         const own = [...known, ...listed].filter((member) => member.pattern === pattern);
         return membersAmong(

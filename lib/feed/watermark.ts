@@ -1,4 +1,5 @@
 import type { Config, Pipeline } from '../config/pipeline.js';
+import { canHaveReader } from '../config/pipeline.js';
 import { needsStandingReader, requireSink, type Source, sinkName } from '../config/sinks.js';
 import type { Database } from '../db/database.js';
 import { type FeedState, isStalled, noteFeedError, readFeeds, stallOf } from '../db/feeds.js';
@@ -60,7 +61,7 @@ async function pullOwn({ db, pipeline, signal }: Job, source: Source, pull: Pull
  */
 export async function feedWatermark(job: Job, pull?: Pull): Promise<number> {
   const { pipeline, store, signal, patienceMs } = job;
-  if (pipeline.feed === 'none' || pipeline.table || pipeline.confirm === 'consumer') return Infinity;
+  if (!canHaveReader(pipeline)) return Infinity;
   if (pipeline.feed === 'sink') requireSink(pipeline.name, pipeline.sink);
   const isOursToRead = ({ isPulled, reader }: FeedState) => isPulled && reader !== 'alive';
   let hasPulled = false;

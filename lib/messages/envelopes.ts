@@ -27,14 +27,17 @@ const eventBridge = z.object({
   }),
 });
 
+/** EventBridge's `reason` for each kind of creation but a plain PUT. */
+export const CREATION_REASONS = new Map([
+  ['Post', 'POST Object'],
+  ['Copy', 'CopyObject'],
+  ['CompleteMultipartUpload', 'CompleteMultipartUpload'],
+]);
+
 function eventBridgeName({ 'detail-type': type, detail }: z.infer<typeof eventBridge>): string {
   if (type === 'Object Created') {
-    const names: Record<string, string> = {
-      'POST Object': 'Post',
-      CopyObject: 'Copy',
-      CompleteMultipartUpload: 'CompleteMultipartUpload',
-    };
-    return `ObjectCreated:${new Map(Object.entries(names)).get(detail.reason ?? '') ?? 'Put'}`;
+    const [name = 'Put'] = [...CREATION_REASONS].find(([, reason]) => reason === detail.reason) ?? [];
+    return `ObjectCreated:${name}`;
   }
   if (type !== 'Object Deleted') return type.replaceAll(' ', '');
   const family = detail.reason === 'Lifecycle Expiration' ? 'LifecycleExpiration' : 'ObjectRemoved';

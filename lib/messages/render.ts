@@ -63,7 +63,8 @@ const SPELLINGS: Record<Dialect, Spelling> = {
 export function withPlaceholders(record: Fields): Fields {
   const s3 = fieldsOf(record.s3);
   const request = fieldsOf(record.requestParameters);
-  const [bucket, { key, sequencer }] = [fieldsOf(s3.bucket), fieldsOf(s3.object)];
+  const bucket = fieldsOf(s3.bucket);
+  const { key, sequencer } = fieldsOf(s3.object);
   const id = sha256(JSON.stringify([key, sequencer, record.eventTime, record.responseElements]))
     .slice(0, 16)
     .toUpperCase();

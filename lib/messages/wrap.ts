@@ -1,5 +1,6 @@
 import type { ObjectEvent } from '../model/types.js';
 import { sha256 } from '../support/text.js';
+import { CREATION_REASONS } from './envelopes.js';
 import { parseNotification } from './parse.js';
 import { DEFAULT_REGION, TIME_MARKER } from './render.js';
 
@@ -28,11 +29,6 @@ function asSns(body: string) {
   };
 }
 
-const CREATION_REASONS = new Map([
-  ['Post', 'POST Object'],
-  ['Copy', 'CopyObject'],
-  ['CompleteMultipartUpload', 'CompleteMultipartUpload'],
-]);
 const OTHER_TYPES = new Map([
   ['ObjectTagging:Put', 'Object Tags Added'],
   ['ObjectTagging:Delete', 'Object Tags Deleted'],

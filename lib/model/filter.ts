@@ -83,6 +83,11 @@ export function filterContains(outer: KeyFilter, inner: KeyFilter): boolean {
   );
 }
 
+/** The keys of a bucket that pass both the filter and a command's `--prefix`, as `s3://bucket/in/*.jpg`. */
+export function describeKeys(bucket: string, filter: KeyFilter, prefix: string): string {
+  return `s3://${bucket}/${describeFilter(prefix.length > filter.prefix.length ? { ...filter, prefix } : filter)}`;
+}
+
 /** Such as `in/*.jpg, in/*.png, except under in/tmp/`. */
 export function describeFilter(filter: KeyFilter): string {
   const excluded = filter.excludePrefixes?.length ? `, except under ${filter.excludePrefixes.join(' or ')}` : '';

@@ -17,9 +17,29 @@ const HIGH = /[\ud800-\uffff]/;
 export function compareKeys(a: string, b: string): number {
   if (a === b) return 0;
   if (!HIGH.test(a) || !HIGH.test(b)) return a < b ? -1 : 1;
+  const at = commonLength(a, b);
+  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
+
+/** In UTF-16 code units. */
+export function commonLength(a: string, b: string): number {
   let at = 0;
   while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
-  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+  return at;
+}
+
+/** The deepest folder that holds both keys: with its slash, or empty for the root. */
+export function commonFolder(a: string, b: string): string {
+  const shared = a.slice(0, commonLength(a, b));
+  return shared.slice(0, shared.lastIndexOf('/') + 1);
+}
+
+/** A key's folders that are longer than a prefix of it, outermost first. */
+export function foldersOf(key: string, prefix = ''): string[] {
+  const folders: string[] = [];
+  for (let slash = key.indexOf('/', prefix.length); slash >= 0; slash = key.indexOf('/', slash + 1))
+    folders.push(key.slice(0, slash + 1));
+  return folders;
 }
 
 /** Escapes all but the unreserved characters of RFC 3986. */
@@ -50,6 +70,8 @@ export const endOfPrefix = (prefix: string) => prefix + '\u{10FFFF}'.repeat(MAX_
 export function isStorable(text: string): boolean {
   return !/[\0\p{Surrogate}]/u.test(text);
 }
+
+export const canBeKey = (text: string) => isStorable(text) && Buffer.byteLength(text) <= MAX_KEY_BYTES;
 
 /** A drill's canaries live in a folder of this name. The ledger's SQL knows the name too. */
 export const CANARY_FOLDER = '.bucket-reconciler-drill/';

@@ -110,11 +110,11 @@ export function spansInFolder({ layout, timeZone, from, to }: TimeRange): KeySpa
   const dates = datePrefixes(layout.dates, timeZone, from, to);
   // The writer makes an id by its own clock, which may be ahead of the store's.
   const ids = layout.id ? idSpans(ID_FIELDS[layout.id], from, to + STEP_MS) : [{ prefix: '' }];
-  const spans = dates?.flatMap((date) => ids.map((span) => within(date, span)));
+  const spans = dates?.flatMap((date) => ids.map((span) => inFolder(date, span)));
   return spans?.sort((a, b) => (a.prefix < b.prefix ? -1 : 1));
 }
 
-export function within(folder: string, { prefix, after }: KeySpan): KeySpan {
+export function inFolder(folder: string, { prefix, after }: KeySpan): KeySpan {
   return { prefix: folder + prefix, after: after === undefined ? undefined : folder + after };
 }
 

@@ -48,6 +48,10 @@ export const DELETION = [
 /** MinIO announces each HEAD that finds an object under this name, which the defaults of `mc event add` include. */
 export const HEAD_EVENT = 's3:ObjectAccessed:Head';
 
+/** What a rule must announce, to announce every upload and every deletion by a client. */
+export const UPLOAD_EVENTS = created('Put', 'Post', 'CompleteMultipartUpload');
+export const DELETE_EVENTS = ['s3:ObjectRemoved:Delete', 's3:ObjectRemoved:DeleteMarkerCreated'];
+
 export const EVENTS_OF_KIND: Record<Kind, string[]> = { created: ONE_PART, removed: [...MARKER, ...DELETION] };
 
 /** A write, and what is known of its event beyond what a listing shows. */
@@ -190,6 +194,10 @@ export function announcedIn(periods: readonly RulePeriod[], write: Announceable)
   }
   return most;
 }
+
+/** By the rules that may have been in force when a write was made, or have been since. */
+export const announcedSince = ({ periods }: RuleHistory, write: Announceable, time: number) =>
+  announcedIn(periodsSince(periods, time), write);
 
 /** The rules of these periods that have any of the events. */
 export function rulesFor(periods: readonly RulePeriod[], names: readonly string[]): NotificationRule[] {

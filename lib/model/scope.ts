@@ -1,6 +1,6 @@
 import { contains, type Glob, headOf, mayOverlap, parseGlob } from '../support/glob.js';
 import { fixedPrefix, globsOf, type KeyFilter, matchesFilter, patternsOf, type WriteFilter } from './filter.js';
-import { CANARY_FOLDER } from './keys.js';
+import { CANARY_FOLDER, commonFolder } from './keys.js';
 import {
   type Announceable,
   announcedIn,
@@ -56,6 +56,15 @@ export function passesFilter({ key, kind }: Pick<Write, 'key' | 'kind'>, filter:
 
 /** The period that is in force now, or none. */
 export const currentPeriods = ({ periods }: RuleHistory) => periods.slice(-1);
+
+export const currentRules = (history: RuleHistory) => currentPeriods(history).flatMap(({ targets }) => targets.flat());
+
+export const announcesRemovals = (history: RuleHistory) =>
+  rulesFor(currentPeriods(history), EVENTS_OF_KIND.removed).length > 0;
+
+/** The bucket has never had a rule for the pipeline, and no operator has let it send without one. */
+export const awaitsRule = ({ state }: RuleHistory, { sendsUnsubscribed }: { sendsUnsubscribed: boolean }) =>
+  state === 'unsubscribed' && !sendsUnsubscribed;
 
 /** The kinds that both the settings and today's rule take in. */
 export function announcedKinds({ filter, rules }: Pick<Scope, 'filter' | 'rules'>): Kind[] {
@@ -132,9 +141,8 @@ const eventsOf = ({ events }: WriteFilter) => events.flatMap((kind) => EVENTS_OF
 /** The longest prefix of all keys that these periods announce. With a rule for one folder, only that folder is listed. */
 export function prefixToList({ filter }: Scope, periods: readonly RulePeriod[]): string {
   const own = fixedPrefix(filter);
-  const [first = '', ...others] = ruleGlobs(filter, periods, eventsOf(filter)).map(headOf);
-  let folder = first.slice(0, first.lastIndexOf('/') + 1);
-  while (!others.every((head) => head.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, '');
+  const heads = ruleGlobs(filter, periods, eventsOf(filter)).map(headOf);
+  const folder = heads.reduce(commonFolder, heads[0] ?? '');
   // Stores refuse or normalise a prefix in which a folder name is empty, `.` or `..`.
   return folder.startsWith(own) && !/(^|\/)\.{0,2}\/|\\/.test(folder) ? folder : own;
 }

@@ -15,6 +15,12 @@ export interface Window {
   to: number;
 }
 
+/** Times in [from, to). */
+export interface Period {
+  from: number;
+  to: number;
+}
+
 /** Frozen in the run's row, so that a resumed or shared run keeps it. */
 export interface Plan {
   filter: WriteFilter;

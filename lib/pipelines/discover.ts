@@ -1,13 +1,7 @@
 import { isPattern, membersAmong } from '../config/patterns.js';
 import type { Configured, Pattern, Pipeline } from '../config/pipeline.js';
 import type { Database } from '../db/database.js';
-import {
-  noteBucketDeleted,
-  noteBuckets,
-  noteBucketsError,
-  registeredMembers,
-  registerPattern,
-} from '../db/patterns.js';
+import { liveMembers, noteBucketDeleted, noteBuckets, noteBucketsError, registerPattern } from '../db/patterns.js';
 import { hasNoBucket, listBuckets } from '../store/buckets.js';
 import type { Stopping } from '../store/client.js';
 import { describeError, Failure, Stopped } from '../support/errors.js';
@@ -31,7 +25,8 @@ export async function followMembers(
   signal: AbortSignal,
   onChange: (members: Pipeline[]) => unknown,
 ): Promise<void> {
-  let [names, problem]: (string | undefined)[] = [];
+  let names: string | undefined;
+  let problem: string | undefined;
   for (; !signal.aborted; await pause(LIST_EVERY_MS, signal)) {
     const members = await find().catch(async (error) => {
       if (!(error instanceof Failure)) throw error;
@@ -63,9 +58,7 @@ export async function discoverBuckets(
   isDry: boolean,
 ): Promise<Discovery> {
   if (!isDry) await registerPattern(db, pattern);
-  const known = (await registeredMembers(db, [pattern])).flatMap(({ pipeline, isDeleted }) =>
-    isDeleted ? [] : pipeline,
-  );
+  const known = await liveMembers(db, [pattern]);
   const names = known.map(({ name }) => name);
   try {
     const buckets = await listBuckets(pattern, stopping);

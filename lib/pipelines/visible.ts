@@ -7,6 +7,7 @@ import { withRegisteredMembers } from '../db/patterns.js';
 import { findPipeline } from '../db/pipelines.js';
 import { type PipelineHealth, readHealth } from '../db/reports/health.js';
 import { Failure } from '../support/errors.js';
+import { someNames } from '../support/text.js';
 
 interface Visible {
   known: PipelineHealth[];
@@ -41,6 +42,6 @@ export async function registeredPipelines(db: Database, config: Config): Promise
   const { known, unregistered } = await visiblePipelines(db, config);
   if (known.length > 0) return known;
   const subject =
-    unregistered.length > 0 ? `pipeline ${unregistered.join(', ')} has never run` : 'no pipeline has ever run';
+    unregistered.length > 0 ? `pipeline ${someNames(unregistered)} has never run` : 'no pipeline has ever run';
   throw new Failure(`${subject} on this database: check DATABASE_URL, and that the CronJob is there`);
 }

@@ -1,5 +1,5 @@
 import { type Database, databaseNow } from '../db/database.js';
-import { type GapRow, searchGaps } from '../db/reports/gap-search.js';
+import { type GapFilter, type GapRow, searchGaps } from '../db/reports/gap-search.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import {
   countLosses,
@@ -7,11 +7,11 @@ import {
   type Latencies,
   type LossCounts,
   limitsIn,
-  type Period,
   slowLosses,
   type UncheckedSpan,
   uncheckedSpans,
 } from '../db/reports/losses.js';
+import type { Period } from '../model/window.js';
 import { describeLimits } from '../status/setup-problems.js';
 import { formatDuration } from '../support/duration.js';
 import { count, formatTime, grouped, type Step, stepOf } from '../support/text.js';
@@ -41,10 +41,20 @@ export interface AskedPeriod {
  * If no end is given, the period ends before the writes that are not yet due for a check. Including them would always
  * leave part of it unchecked.
  */
-export async function periodOf(db: Database, pipeline: string, { from, to }: AskedPeriod): Promise<Period> {
+async function periodOf(db: Database, pipeline: string, { from, to }: AskedPeriod): Promise<Period> {
   if (to !== undefined) return { from, to };
   const due = await dueUntil(db, pipeline);
   return { from, to: due > from ? due : Math.max(await databaseNow(db), from + 1) };
+}
+
+/** The unchecked parts of the period of a search for gaps. Without a start, that period begins with coverage. */
+export async function uncheckedInSearch(
+  db: Database,
+  { pipeline, coverageStart }: PipelineHealth,
+  { from, to }: GapFilter,
+): Promise<UncheckedSpan[]> {
+  const start = from ?? (coverageStart < (to ?? Infinity) ? coverageStart : 0);
+  return uncheckedSpans(db, pipeline, await periodOf(db, pipeline, { from: start, to }));
 }
 
 /** Call this in a snapshot, so that its queries agree. It lists up to `most` breaches, and as many losses in doubt. */

@@ -206,7 +206,7 @@ export function describeWatch({ processes }: PipelineHealth): string | undefined
   const watch = watchAmong(processes);
   if (!watch) return undefined;
   if (!watch.alive) return 'not running';
-  return watch.problem ? 'not hearing the store' : 'hearing the store';
+  return watch.problem ? 'not connected to the store' : 'connected to the store';
 }
 
 /** Whether one of the pipeline's problems already says why its last run failed. */

@@ -3,24 +3,21 @@ import type { PipelineHealth } from '../db/reports/health.js';
 import { describeFilter } from '../model/filter.js';
 import type { Withheld } from '../model/gap-states.js';
 import type { DateMisfit } from '../model/recent-keys.js';
-import { describeRule, EVENTS_OF_KIND, rulesFor, targetIdOf } from '../model/rules.js';
-import { currentPeriods } from '../model/scope.js';
+import { describeRule, targetIdOf } from '../model/rules.js';
+import { announcesRemovals, awaitsRule, currentRules } from '../model/scope.js';
 import { formatDuration } from '../support/duration.js';
 import { count, type Step, stepOf } from '../support/text.js';
 
 // Messages for problems that come from the set-up, which no run can fix.
 
-const currentRules = ({ rules }: PipelineHealth) => currentPeriods(rules).flatMap(({ targets }) => targets.flat());
-
-export const describeRules = (health: PipelineHealth) => currentRules(health).map(describeRule).join('; ');
+export const describeRules = ({ rules }: PipelineHealth) => currentRules(rules).map(describeRule).join('; ');
 
 /** The "rule" line of `status`. Undefined if no rule is known, so that only the settings apply. */
 export function describeScope(health: PipelineHealth): string | undefined {
   if (health.rules.periods.length === 0) return undefined;
   const { events } = health;
   const settings = describeFilter(health);
-  const leavesRemovals =
-    !events.includes('removed') && rulesFor(currentPeriods(health.rules), EVENTS_OF_KIND.removed).length > 0;
+  const leavesRemovals = !events.includes('removed') && announcesRemovals(health.rules);
   return [
     describeRules(health),
     settings !== '*' && `only ${settings} is checked`,
@@ -85,7 +82,7 @@ export function stepsForHold({ pipeline, withheld, brakes, rules, queryMismatch 
   if (queryMismatch) return { advice: ' A query that fits ends that.', next: [] };
   const resume = (purpose: string) => stepOf(pipeline, purpose, 'resume');
   const listGaps = stepOf(pipeline, 'see what would be sent', 'gaps --state open');
-  if (rules.state === 'unsubscribed' && !brakes.sendsUnsubscribed) {
+  if (awaitsRule(rules, brakes)) {
     const advice =
       ' Its gaps are sent once it has one. If the bucket is not meant for this consumer, name it in excludeBuckets. ' +
       'If it has a rule for another target, check minioTarget.';
@@ -146,7 +143,7 @@ export const SETUP_WORDINGS: Record<
     next: [stepOf(pipeline, 'once it is corrected', 'reconcile --full')],
   }),
   target_ambiguous: undecided('target_ambiguous', 'gap', (health) => {
-    const targets = new Set(currentRules(health).map(({ target }) => targetIdOf(target)));
+    const targets = new Set(currentRules(health.rules).map(({ target }) => targetIdOf(target)));
     return ` The targets are ${[...targets].join(' and ')}.`;
   }),
   removals_undecided: undecided('removals_undecided', 'lost removal'),

@@ -1,3 +1,4 @@
+import { DRILL_DUE_MS } from '../db/check-results.js';
 import { watchAmong } from '../db/processes.js';
 import type { PipelineHealth } from '../db/reports/health.js';
 import type { StreamHealth } from '../db/stream-checkpoints.js';
@@ -7,8 +8,10 @@ import type { Wording } from './wording.js';
 
 // What the alerts fire on, although the scheduled job keeps its promise. The limits are those of the alert rules.
 
-const HOUR = 3_600_000;
-const DRILL_DUE_MS = 8 * 24 * HOUR;
+/** How long a breach or an expiry of records stays a warning. */
+export const WARNED_FOR_MS = 3_600_000;
+/** A reader may be behind by this share of its stream's retention. */
+export const MOST_OF_RETENTION = 0.5;
 
 function ofDrill({ pipeline, drill }: PipelineHealth): Wording | undefined {
   if (!drill || (drill.passed && drill.age <= DRILL_DUE_MS)) return undefined;
@@ -32,7 +35,9 @@ function ofRelay({ processes, feed }: PipelineHealth): Wording | undefined {
 function ofWatch({ pipeline, processes }: PipelineHealth): Wording | undefined {
   const watch = watchAmong(processes);
   if (!watch || (watch.alive && !watch.problem)) return undefined;
-  const trouble = watch.alive ? `does not hear the store: ${watch.problem}` : 'has died, or cannot reach Postgres';
+  const trouble = watch.alive
+    ? `is not connected to the store: ${watch.problem}`
+    : 'has died, or cannot reach Postgres';
   return {
     cause: `Losses wait for the next run, because "watch" ${trouble}.`,
     variant: ['watch', watch.alive],
@@ -41,7 +46,7 @@ function ofWatch({ pipeline, processes }: PipelineHealth): Wording | undefined {
 }
 
 function ofBreach({ pipeline, lastBreachAge }: PipelineHealth): Wording | undefined {
-  if (lastBreachAge === null || lastBreachAge >= HOUR) return undefined;
+  if (lastBreachAge === null || lastBreachAge >= WARNED_FOR_MS) return undefined;
   return {
     cause: `A loss was found later than the limit, ${formatDuration(lastBreachAge)} ago.`,
     variant: 'breach',
@@ -58,10 +63,10 @@ export function warningsOn(health: PipelineHealth): Wording[] {
 export function warningsOnStream({ stream, lagMs, retentionMs, expiredAt }: StreamHealth, now: number): Wording[] {
   const causes = [
     retentionMs !== null &&
-      lagMs > retentionMs / 2 &&
+      lagMs > retentionMs * MOST_OF_RETENTION &&
       `The reader of ${stream} is ${formatDuration(lagMs)} behind, and records expire after ${formatDuration(retentionMs)}.`,
     expiredAt !== null &&
-      now - expiredAt < HOUR &&
+      now - expiredAt < WARNED_FOR_MS &&
       `Records of ${stream} may have expired unread, so their events may be sent again.`,
   ];
   return causes.flatMap((cause) => (cause ? { cause, next: [], isWarning: true } : []));

@@ -1,30 +1,10 @@
 import pLimit from 'p-limit';
-import { compareKeys, isStorable } from '../model/keys.js';
+import { commonFolder, commonLength, compareKeys, isStorable } from '../model/keys.js';
 import { parseFolders, parseListing, requestListing } from './listing-page.js';
 import type { Store } from './store.js';
 
 // MinIO keeps a folder as a directory, which it reads and sorts whole before it can start after a key in it.
 // How many entries a folder has therefore decides how it is best listed.
-
-function commonLength(a: string, b: string): number {
-  let at = 0;
-  while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
-  return at;
-}
-
-/** The deepest folder that holds both keys: with its slash, or empty for the root. */
-export function commonFolder(a: string, b: string): string {
-  const shared = a.slice(0, commonLength(a, b));
-  return shared.slice(0, shared.lastIndexOf('/') + 1);
-}
-
-/** A key's folders that are longer than a prefix of it, outermost first. */
-export function foldersOf(key: string, prefix = ''): string[] {
-  const folders: string[] = [];
-  for (let slash = key.indexOf('/', prefix.length); slash >= 0; slash = key.indexOf('/', slash + 1))
-    folders.push(key.slice(0, slash + 1));
-  return folders;
-}
 
 /** The deepest folder that holds some sorted keys, and how often they move on to a new entry directly in that folder. */
 interface Spread {

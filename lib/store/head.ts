@@ -18,8 +18,8 @@ interface Head extends ObjectDetails {
 
 export const HEAD_CONCURRENCY = 16;
 const SLOW_HEAD_MS = 250;
-/** How many times HEAD is repeated for an object that the store lists but HEAD does not find. */
-const REPEATS = 8;
+/** How many times HEAD is repeated for an object that it may find only by chance. */
+export const HEAD_REPEATS = 8;
 
 /** Runs look-ups of objects side by side. A look-up that is slow, or waits for a retry, does not hold up the others. */
 export const lookUpLimit = () => patientLimit(HEAD_CONCURRENCY, SLOW_HEAD_MS);
@@ -211,7 +211,7 @@ export async function confirmWrite(store: Store, write: Write, wasDeniedBefore: 
   if (lookUp.exists) return lookUp;
   if (kind === 'created' && (!lookUp.details || wasDeniedBefore) && (await isStillListed(store, write))) {
     // A delete that MinIO refused can leave an object on half of its drives, and HEAD then finds it by chance.
-    for (let asked = 0; asked < REPEATS && !lookUp.details; asked++) {
+    for (let asked = 0; asked < HEAD_REPEATS && !lookUp.details; asked++) {
       const again = await lookUpWrite(store, write);
       if (again.exists) return again;
     }

@@ -35,6 +35,19 @@ export const isUnanswered = (error: unknown) =>
 export const isObjectsFault = (error: unknown) =>
   error instanceof StoreError && error.key !== undefined && !isUnanswered(error);
 
+/** A `catch` handler that gives `fallback` for an error that concerns only one object. */
+export const onObjectsFault =
+  <T>(fallback: T) =>
+  (error: unknown): T => {
+    if (isObjectsFault(error)) return fallback;
+    throw error;
+  };
+
+/** A `catch` handler for a request that its caller can do without. */
+export function ignoreStoreError(error: unknown): undefined {
+  if (!(error instanceof StoreError)) throw error;
+}
+
 /**
  * Ignores a refusal such as 403, which only means that the credentials or a proxy do not allow the route. Any other
  * error is thrown again.

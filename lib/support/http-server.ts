@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
+import type { Registry, RegistryContentType } from 'prom-client';
 import { describeError, Failure, UsageError } from './errors.js';
 import { log } from './log.js';
 import { sha256 } from './text.js';
@@ -29,11 +30,23 @@ export function isOneOf(given: string, tokens: readonly string[]): boolean {
   return tokens.filter((token) => timingSafeEqual(digest, Buffer.from(sha256(token)))).length > 0;
 }
 
+/** A bearer token, or the password of Basic with any user name, which is all that a browser or Ceph can send. */
+export function tokenIn(authorization: string): string | undefined {
+  const [, scheme = '', credentials] = /^(bearer|basic) +(.*)$/i.exec(authorization) ?? [];
+  if (credentials === undefined || scheme.toLowerCase() === 'bearer') return credentials;
+  const pair = Buffer.from(credentials, 'base64').toString();
+  return pair.slice(pair.indexOf(':') + 1);
+}
+
 export interface Answer {
   status: number;
   /** Anything but text is sent as JSON. */
   body: unknown;
   headers?: Record<string, string>;
+}
+
+export async function metricsAnswer(registry: Registry<RegistryContentType>): Promise<Answer> {
+  return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
 }
 
 export type Handler = (request: IncomingMessage, url: URL) => Promise<Answer>;

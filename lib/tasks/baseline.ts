@@ -8,10 +8,10 @@ import type { Job } from '../engine/job.js';
 import { rangesOfPrefix } from '../engine/partition.js';
 import { LISTING, readerOf } from '../engine/sources.js';
 import { walkInMemory } from '../engine/walk.js';
-import { announcedIn, periodsSince } from '../model/rules.js';
+import { announcedSince } from '../model/rules.js';
 import { listedScopeOf, passesFilter, placer, prefixToList } from '../model/scope.js';
 import type { Write } from '../model/types.js';
-import { isInWindow } from '../model/window.js';
+import { isInWindow, type Period } from '../model/window.js';
 
 export interface Adoption {
   listed: number;
@@ -50,22 +50,17 @@ export async function baseline(job: Job, operator: Operator): Promise<Adoption> 
   return adoption;
 }
 
-export interface Span {
-  from: number;
-  to: number;
-}
-
 const isOfSpan =
-  ({ scope }: Job, span: Span) =>
+  ({ scope }: Job, span: Period) =>
   (write: Write) =>
     isInWindow(write, span) &&
     passesFilter(write, scope.filter) &&
-    announcedIn(periodsSince(scope.rules.periods, write.writtenAt), write) !== 'none';
+    announcedSince(scope.rules, write, write.writtenAt) !== 'none';
 
 const SAMPLE_SIZE = 5;
 
 /** What `assumeDelivered` would do, with the first few keys. It stores nothing. */
-export async function previewAssumption(job: Job, span: Span): Promise<Adoption & { sampleKeys: string[] }> {
+export async function previewAssumption(job: Job, span: Period): Promise<Adoption & { sampleKeys: string[] }> {
   const sampleKeys: string[] = [];
   const counts = await walkLacking(job, isOfSpan(job, span), async (lacking) => {
     sampleKeys.push(...lacking.slice(0, SAMPLE_SIZE - sampleKeys.length).map(({ key }) => key));
@@ -75,7 +70,7 @@ export async function previewAssumption(job: Job, span: Span): Promise<Adoption 
 }
 
 /** After a restore from backup: records the writes of a time span as delivered, because the operator says they were. */
-export async function assumeDelivered(job: Job, span: Span, operator: Operator): Promise<Adoption> {
+export async function assumeDelivered(job: Job, span: Period, operator: Operator): Promise<Adoption> {
   const { db, pipelineId } = job;
   // The action is logged first, because even an interrupted run of it changes what the ledger claims.
   const bounds = { from: new Date(span.from), to: new Date(span.to) };

@@ -32,7 +32,7 @@ import type { KeySpan } from '../model/keys.js';
 import { type ClosedGap, type LedgerRow, type LiveWrite, needlessGaps, needlessRows } from '../model/needless.js';
 import type { Subject, Write } from '../model/types.js';
 import { HEAD_CONCURRENCY, hasAnyVersion } from '../store/head.js';
-import { isObjectsFault } from '../store/store-error.js';
+import { onObjectsFault } from '../store/store-error.js';
 import { byKey } from '../support/collections.js';
 import { Failure, UsageError } from '../support/errors.js';
 import { count } from '../support/text.js';
@@ -111,10 +111,8 @@ function judgeOf<Item extends Subject>(
     // A deleted key's events are pruned together: a creation left without its removal would look like a lost removal.
     if (use.hasRecentEvent || use.isWatched) return [];
     // If HEAD fails for a key, that key keeps its rows.
-    return hasAnyVersion(job.store, key, new Set(items.map(({ versionId }) => versionId))).then(
-      (exists) => (exists ? [] : needless(group, live)),
-      (error) => (isObjectsFault(error) ? [] : Promise.reject(error)),
-    );
+    const versionIds = new Set(items.map(({ versionId }) => versionId));
+    return (await hasAnyVersion(job.store, key, versionIds).catch(onObjectsFault(true))) ? [] : needless(group, live);
   }
 
   return async (groups) => {

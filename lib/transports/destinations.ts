@@ -1,6 +1,6 @@
 import { placesOf } from '../config/patterns.js';
 import type { Configured, Pipeline } from '../config/pipeline.js';
-import { queueName, requireSink, type SinkSettings, type Source } from '../config/sinks.js';
+import { isBroker, queueName, requireSink, type SinkSettings, type Source } from '../config/sinks.js';
 import type { TargetHints } from '../model/rules.js';
 import { Dispatcher } from './dispatcher.js';
 import { limitsOf } from './network.js';
@@ -42,7 +42,7 @@ const isMinioTarget = (type: string) => (target: string) =>
 /** Which of a bucket's notification targets may lead to the pipeline's sink. */
 export function targetHints({ minioTarget, sink, envelope }: Pipeline): TargetHints {
   const bySink = [
-    (sink?.kind === 'nats' || sink?.kind === 'amqp' || sink?.kind === 'kafka') && isMinioTarget(sink.kind),
+    isBroker(sink) && isMinioTarget(sink.kind),
     envelope === 'sns' && ((target: string) => /^arn:[^:]+:sns:/.test(target)),
     envelope === 'eventbridge' && ((target: string) => target === 'EventBridge'),
     sink?.kind === 'sqs' &&

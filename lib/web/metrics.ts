@@ -19,6 +19,7 @@ import { readStreamHealth, type StreamHealth } from '../db/stream-checkpoints.js
 import { CLOSED } from '../model/gap-states.js';
 import { diagnoseUnregistered } from '../status/problems.js';
 import type { Answer } from '../support/http-server.js';
+import { metricsAnswer } from '../support/http-server.js';
 
 /** A pipeline that is only configured has no measurements. */
 type Observed = Partial<Omit<PipelineHealth, 'drill'> & PipelineSignals> &
@@ -266,6 +267,6 @@ export function metricsRoute({ db, config }: { db: Database; config: Config }) {
     );
     // Aggregation is the only way to give prom-client a histogram that was counted elsewhere.
     const registry = AggregatorRegistry.aggregate([metricFamilies({ pipelines, closed, ...rest })]);
-    return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
+    return metricsAnswer(registry);
   };
 }

@@ -1,6 +1,14 @@
-import { type Database, openDatabase } from '../db/database.js';
+import { type Database, openDatabase, SERVER_TIMEOUTS } from '../db/database.js';
 import { UsageError } from '../support/errors.js';
-import { type Address, type Answer, type Handler, isLoopback, isOneOf, serve } from '../support/http-server.js';
+import {
+  type Address,
+  type Answer,
+  type Handler,
+  isLoopback,
+  isOneOf,
+  serve,
+  tokenIn,
+} from '../support/http-server.js';
 import { pause } from '../support/timing.js';
 import { metricsRoute } from './metrics.js';
 import { explainPage } from './page/explain-page.js';
@@ -9,16 +17,8 @@ import { overviewPage } from './page/overview.js';
 import { answerWithPage, type MonitorOptions } from './page/page-context.js';
 import { reportPage } from './page/report-page.js';
 
-/** A scraper sends the token as a bearer token; a browser as the password of Basic, with any user name. */
-function tokenOf(authorization: string): string {
-  const [, scheme = '', credentials = ''] = /^(bearer|basic) +(.*)$/i.exec(authorization) ?? [];
-  if (scheme.toLowerCase() !== 'basic') return credentials;
-  const pair = Buffer.from(credentials, 'base64').toString();
-  return pair.slice(pair.indexOf(':') + 1);
-}
-
 function isAuthorized(authorization: string | undefined, tokens: string[] | undefined): boolean {
-  return !tokens || isOneOf(tokenOf(authorization ?? ''), tokens);
+  return !tokens || isOneOf(tokenIn(authorization ?? '') ?? '', tokens);
 }
 
 const ASK_FOR_TOKEN: Answer = {
@@ -56,8 +56,6 @@ function monitorRoutes(monitor: Monitor): Handler {
   };
 }
 
-const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
-
 /** Serves until the signal aborts. It starts even if Postgres is down, so that it can report that outage. */
 export async function runMonitor(source: Omit<Monitor, 'db'>, address: Address, signal: AbortSignal): Promise<void> {
   if (!source.config.monitorToken && !isLoopback(address)) {
@@ -65,7 +63,7 @@ export async function runMonitor(source: Omit<Monitor, 'db'>, address: Address, 
       `the monitor will not listen on ${address.host} without a token: set RECONCILER_MONITOR_TOKEN, or listen on 127.0.0.1`,
     );
   }
-  const db = await openDatabase(source.config, DATABASE_TIMEOUTS);
+  const db = await openDatabase(source.config, SERVER_TIMEOUTS);
   try {
     await serve(monitorRoutes({ ...source, db }), { address, signal });
   } finally {

@@ -233,7 +233,7 @@ test('the relay, record and watch take up a new bucket with no restart', async (
       { pipeline: a.name, key: 'relayed' },
     ]);
 
-  await watch.waitForOutput(new RegExp(`${c.name}.*hearing the live stream`));
+  await watch.waitForOutput(new RegExp(`${c.name}.*reading the live stream`));
   await c.put('heard');
   await expect.poll(c.queue.keys).toEqual(['heard']);
   const isServedBy = async ({ url }) => (await (await fetch(`${url}/metrics`)).text()).includes(c.name);

@@ -24,7 +24,7 @@ test("a short soak through RabbitMQ ends with none lost at the application's que
 });
 
 // A node that is killed can leave a lock, for which a write then waits up to two minutes.
-test('a short soak on four nodes ends with a true last word on every key', { timeout: 360_000 }, async () => {
+test('a short soak on four nodes ends with a true last event of every key', { timeout: 360_000 }, async () => {
   // This seed kills a node, and then cuts one off.
   const options = { seconds: 15, seed: 2, versioned: false, waitsForRejoin: true };
   const { problems, histories, counts } = await soakFourNodes(options);
@@ -134,7 +134,7 @@ describe("the soak's audit", () => {
     });
     expect(judge(created, deleted, put('key', at(4), { versionId: 'refused' }))).toEqual({
       announcedNotStored: ['version refused of key was announced, and is not stored'],
-      latestDiffers: ['the latest version of key is not its last word by sequencer'],
+      latestDiffers: ['the latest version of key is not its last event by sequencer'],
     });
   });
 

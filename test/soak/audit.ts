@@ -144,5 +144,5 @@ function latestThatDiffer(stored: Stored[], words: Word[]): Finding[] {
   const latest = new Map(stored.filter(({ isLatest }) => isLatest).map(({ key, versionId }) => [key, versionId]));
   return [...grouped(words, ({ key }) => key)]
     .filter(([key, said]) => bySequencer(said).versionId !== latest.get(key))
-    .map(([key]) => ({ key, text: `the latest version of ${key} is not its last word by sequencer` }));
+    .map(([key]) => ({ key, text: `the latest version of ${key} is not its last event by sequencer` }));
 }

@@ -10,7 +10,7 @@ const HEADINGS = {
     'Excused, since a killed process, a crashed Postgres or a reader that let go of its queue forgot the event',
   unsteady: 'Excused, since MinIO answers HEAD for the key with 200 or 404 by chance',
   announcedNotStored: 'Versions that were announced and are not stored',
-  latestDiffers: 'Keys whose latest version is not the last word by sequencer',
+  latestDiffers: 'Keys whose latest version is not the last event by sequencer',
 };
 
 const [seconds, seed] = [Number(process.argv[2] ?? 120), Number(process.argv[3] ?? Date.now() % 1e9)];

@@ -163,7 +163,7 @@ function untilWhole(nodes: Minio[]) {
   return waitFor(async () => (await Promise.all(nodes.map(isWhole))).every(Boolean), { what: 'all drives' });
 }
 
-/** A node that was away can sit on its queue for minutes. The last word must be true without those events, too. */
+/** A node that was away can sit on its queue for minutes. The last event must be true without those events, too. */
 async function untilQueuesRest(nodes: Minio[], tell: (line: string) => void) {
   let [lengths, changedAt] = ['', 0];
   await waitFor(() => {

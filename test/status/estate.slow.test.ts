@@ -167,6 +167,37 @@ test('a backfill of several pipelines has one preview and one question, and one 
   expect(await received()).toEqual(['eu-2 lost', 'us-1 lost']);
 });
 
+test('a joint preview gives each kind of note once, and a refused backfill does not pass for an idle one', async () => {
+  const { cli, put, observe, bucketOf } = await estate();
+  for (const key of ['a', 'b']) await put('eu-1', key);
+  await put('eu-2', 'a');
+  await observe();
+  await cli(['gaps', 'dismiss', '-p', '*', '--state', 'open', '--reason', 'too hasty']);
+  await put('us-1', 'lost');
+
+  const { code, stdout, stderr } = await cli(['backfill', '-p', '*', '--yes']);
+  expect(stderr.match(/whose gap is dismissed/g)).toHaveLength(1);
+  expect(stderr).toMatch(
+    /2 pipelines \(.*eu-1, .*eu-2\)\n.*has it:\n.*2 writes whose gap.*\n.*# see the dismissed.*\n.* gaps --state/,
+  );
+  expect(stderr).toContain(`${bucketOf('us-1')}: nothing was sent, because the scheduled job's mode is observe`);
+  expect({ code, stdout }).toEqual({ code: 1, stdout: 'nothing was sent\n' });
+});
+
+test('what belongs to no pipeline is pruned only with all of them, and cannot be chosen by pipeline', async () => {
+  const { cli, json, db } = await estate();
+  await db.query(`INSERT INTO reconciler.quarantined_message (purpose, reason, body, received_at)
+    VALUES ('record', 'unreadable', 'x', now() - interval '2 years')`);
+  expect(await cli(['quarantine', '-p', 'plain'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('not --pipeline'),
+  });
+  await cli(['prune', '-p', '*-eu-*']);
+  expect(await json(['quarantine'])).toHaveLength(1);
+  await cli(['prune', '-p', '*']);
+  expect(await json(['quarantine'])).toEqual([]);
+});
+
 test('a storm is summed up, and dismissed after a dry run, under any way of writing its prefix', async () => {
   const { cli, json, put, observe, received, bucketOf } = await estate();
   for (const key of ['rep/a/1', 'rep/a/2', 'rep/b/1', 'rep/top', 'other']) await put('eu-1', key);

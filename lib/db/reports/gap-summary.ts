@@ -1,5 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import { UNFINISHED } from '../../model/gap-states.js';
+import { commonFolder } from '../../model/keys.js';
 import { type Database, row, rows } from '../database.js';
 import { interval, millis, stateIn } from '../fragments.js';
 import { type GapFilter, matchingGaps } from './gap-search.js';
@@ -24,13 +25,6 @@ const MOST_STEPS = 30;
 
 const TALLY = sql`count(*) AS gaps, count(*) FILTER (WHERE ${stateIn('state', UNFINISHED)}) AS unfinished`;
 
-/** The deepest folder that holds both keys. */
-function sharedFolder(first: string, last: string): string {
-  const folders = first.split('/').slice(0, -1);
-  while (!last.startsWith(folders.map((name) => `${name}/`).join(''))) folders.pop();
-  return folders.map((name) => `${name}/`).join('');
-}
-
 /** Counts gaps by pipeline, by time of write, and by the first folder in which their keys differ. Call it in a snapshot. */
 export async function summariseGaps(db: Database, filter: GapFilter): Promise<GapSummary> {
   const gaps = sql`(${matchingGaps(db, filter).select(['pipeline', 'key', 'state', 'written_at'])}) matching`;
@@ -46,7 +40,7 @@ export async function summariseGaps(db: Database, filter: GapFilter): Promise<Ga
       db,
       sql<Tallied & Row>`SELECT ${group}, ${TALLY} FROM ${gaps} GROUP BY 1 ORDER BY gaps DESC, 1 LIMIT ${MOST_GROUPS}`,
     );
-  const folder = sharedFolder(first, last);
+  const folder = commonFolder(first, last);
   const step = STEPS.find((each) => span / each < MOST_STEPS) ?? 365 * 24 * 60 * MINUTE;
   return {
     ...total,

@@ -1,15 +1,10 @@
 import { type RawBuilder, sql } from 'kysely';
 import { type GapState, UNFINISHED } from '../../model/gap-states.js';
+import type { Period } from '../../model/window.js';
 import { type Database, row, rows } from '../database.js';
 import { millis, stateIn, timestamp } from '../fragments.js';
 
 // What a report reads. The SQL functions that these queries call decide what a loss, a breach and a kept promise are.
-
-/** Write times in [from, to). */
-export interface Period {
-  from: number;
-  to: number;
-}
 
 export interface UncheckedSpan extends Period {
   reason:
@@ -96,7 +91,7 @@ export function countLosses(db: Database, pipeline: string, period: Period, isCh
           ${promised(sql`is_announcement AND ${stateIn('state', UNFINISHED)}`)} AS "openAnnouncements",
           count(*) FILTER (WHERE NOT ${IS_PROMISED}) AS "outsideCoverage",
           ${latencies(sql`detection_latency`)} AS detection,
-          -- A gap that was opened again, to correct a last word, has forgotten its first repair.
+          -- A gap that was opened again, to correct a last event, has forgotten its first repair.
           ${latencies(sql`detection_latency + (closed_at - detected_at)`, sql`state = 'repaired' AND NOT corrects`)} AS repair
         FROM ${lossesIn(pipeline, period)}
       ) counted`,

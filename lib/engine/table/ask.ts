@@ -3,7 +3,7 @@ import { isCanary } from '../../model/keys.js';
 import { endedVersions, isJudged, judgeByRows, type RowSource, type RowVerdict } from '../../model/rows.js';
 import { isSameWrite, type Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
-import { isObjectsFault } from '../../store/store-error.js';
+import { onObjectsFault } from '../../store/store-error.js';
 import { batched } from '../../support/concurrency.js';
 import type { Job } from '../job.js';
 
@@ -28,9 +28,7 @@ const wasSent = ({ state }: Asked) => state !== undefined && state !== 'open';
  * Undefined if the store does not show the write.
  */
 async function asStored({ store }: Asker, write: Write): Promise<Write | 'outdated' | undefined> {
-  const versions = await versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
-    isObjectsFault(error) ? [] : Promise.reject(error),
-  );
+  const versions = await versionsOf(store, write.key, VERSIONS_SEARCHED).catch(onObjectsFault<Write[]>([]));
   const stored = versions.find((each) =>
     write.versionId ? each.versionId === write.versionId : isSameWrite(each, write),
   );

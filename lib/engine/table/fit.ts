@@ -1,10 +1,10 @@
-import { formDecode, formEncode, isStorable, MAX_KEY_BYTES } from '../../model/keys.js';
+import { canBeKey, formDecode, formEncode, MAX_KEY_BYTES } from '../../model/keys.js';
 import { agrees, DETAILS, type Detail, type Row, type RowSource } from '../../model/rows.js';
 import type { Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { listPages } from '../../store/list.js';
 import type { Store } from '../../store/store.js';
-import { isObjectsFault } from '../../store/store-error.js';
+import { onObjectsFault } from '../../store/store-error.js';
 import { formatTime } from '../../support/text.js';
 
 // Judges whether a table's rows describe this bucket's objects at all. Only existing rows count, and not missing ones, so
@@ -54,7 +54,7 @@ export function respellingsOf(key: string, bucket: string): { key: string; cause
 
 /** The key's newest versions. A text that can be no key has none. */
 export async function versionsNamed(store: Store, key: string, most: number): Promise<Write[]> {
-  return isStorable(key) && Buffer.byteLength(key) <= MAX_KEY_BYTES ? versionsOf(store, key, most) : [];
+  return canBeKey(key) ? versionsOf(store, key, most) : [];
 }
 
 interface Pair {
@@ -99,9 +99,7 @@ class Judge {
 
   async objectsOf(key: string): Promise<Write[]> {
     const versions = await this.#limit(() =>
-      versionsNamed(this.store, key, VERSIONS_COMPARED).catch((error) =>
-        isObjectsFault(error) ? [] : Promise.reject(error),
-      ),
+      versionsNamed(this.store, key, VERSIONS_COMPARED).catch(onObjectsFault<Write[]>([])),
     );
     return versions.filter(({ kind }) => kind === 'created');
   }

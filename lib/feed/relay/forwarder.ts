@@ -47,8 +47,8 @@ const MOST_IN_BACKGROUND = 1000;
 /** How much one send counts in the moving share of failed ones. One failure alone stays under `MOST_FAILING`. */
 const SEND_WEIGHT = 0.08;
 /** These two are the limits of the relay's alerts. */
-const MOST_FAILING = 0.1;
-const MOST_OF_DELIVERY_AGE = 0.8;
+export const MOST_FAILING = 0.1;
+export const MOST_OF_DELIVERY_AGE = 0.8;
 
 interface SinkState {
   sink: Sink;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { allPipelines } from '../../config/load.js';
 import { isPattern, pipelineNamed } from '../../config/patterns.js';
 import { type Config, labelsOf, type Pipeline } from '../../config/pipeline.js';
-import { DatabaseFailure, openDatabase } from '../../db/database.js';
+import { DatabaseFailure, openDatabase, SERVER_TIMEOUTS } from '../../db/database.js';
 import { recordByName } from '../../db/ledger.js';
 import { recallRawKeys, saveOrigin } from '../../db/origins.js';
 import { registeredMembers } from '../../db/patterns.js';
@@ -17,8 +17,10 @@ import {
   type Handler,
   isLoopback,
   isOneOf,
+  metricsAnswer,
   readBody,
   serve,
+  tokenIn,
 } from '../../support/http-server.js';
 import { log } from '../../support/log.js';
 import { pause } from '../../support/timing.js';
@@ -64,15 +66,8 @@ async function recordAll({ ledger }: Relay, routing: Routing): Promise<Outcome> 
 
 function isAuthorized({ headers }: IncomingMessage, tokens: string[] | undefined): boolean {
   const given = headers.authorization ?? '';
-  // Ceph can only send the user and password of its topic's URL, so the password is taken as the token.
-  const [, login] = /^Basic +(.*)/i.exec(given) ?? [];
-  const token = login
-    ? Buffer.from(login, 'base64')
-        .toString()
-        .replace(/^[^:]*:/, '')
-    : given.replace(/^Bearer +/i, '');
   // MinIO sends a token of two words as it is.
-  return !tokens || isOneOf(token, tokens) || (given.includes(' ') && isOneOf(given, tokens));
+  return !tokens || isOneOf(tokenIn(given) ?? given, tokens) || (given.includes(' ') && isOneOf(given, tokens));
 }
 
 function onlyNamed({ config, named }: Relay, name: string): Pipeline[] | undefined {
@@ -145,7 +140,7 @@ function relayRoutes(relay: Relay): Handler {
       case '/healthz':
         return { status: 200, body: 'ok\n' };
       case '/metrics':
-        return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
+        return metricsAnswer(registry);
       default:
         return refuse(404, 'the routes are /events, /deliveries, /healthz and /metrics');
     }
@@ -153,7 +148,6 @@ function relayRoutes(relay: Relay): Handler {
 }
 
 const UNRECORDED_SHOWN_MS = 600_000;
-const DATABASE_TIMEOUTS = { connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
 
 /** Serves MinIO's webhook until the signal aborts. */
 export async function runRelay(config: Config, address: Address, signal: AbortSignal): Promise<void> {
@@ -177,7 +171,7 @@ export async function runRelay(config: Config, address: Address, signal: AbortSi
       (hasLost ? 'has forwarded events that it could not record, so they will be sent again' : undefined)
     );
   }
-  const ledger: RelayLedger = new RelayLedger(await openDatabase(config, DATABASE_TIMEOUTS), config, onLost);
+  const ledger: RelayLedger = new RelayLedger(await openDatabase(config, SERVER_TIMEOUTS), config, onLost);
   const forwarder = new Forwarder(ledger, metrics);
   const end = controllerUnder(signal);
   try {

@@ -20,6 +20,7 @@ import { Outage } from '../../model/outage.js';
 import type { Kind, ObjectEvent, Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
 import { isUnanswered, StoreError } from '../../store/store-error.js';
+import { byKey } from '../../support/collections.js';
 import { problemOf } from '../../support/errors.js';
 import type { Problem } from '../../support/problem.js';
 import { openSink } from '../../transports/destinations.js';
@@ -109,13 +110,10 @@ async function sendAll(sender: Sender, lease: Lease): Promise<Problem | undefine
         await fail(unsent, error);
       }
     }
-    const lastOfKey = new Map<string, Promise<void>>();
-    for (const unsent of page)
-      lastOfKey.set(
-        unsent.key,
-        (lastOfKey.get(unsent.key) ?? Promise.resolve()).then(() => send(unsent)),
-      );
-    await Promise.all(lastOfKey.values());
+    async function sendInOrder(ofKey: Unsent[]): Promise<void> {
+      for (const unsent of ofKey) await send(unsent);
+    }
+    await Promise.all([...byKey(page).values()].map(sendInOrder));
     if (pipeline.confirm === 'sink' && accepted.length > 0) await recordUnlocked(db, pipeline, 'sink', accepted);
     for (const write of overtakers) await sender.onOvertaken?.(write);
     await deleteUnsent(db, settled);

@@ -1,6 +1,13 @@
 import type { Pipeline } from '../../config/pipeline.js';
-import { type CheckKind, type CheckResult, type DrillDetail, latestCheckResults } from '../../db/check-results.js';
+import {
+  type CheckKind,
+  type CheckResult,
+  DRILL_DUE_MS,
+  type DrillDetail,
+  latestCheckResults,
+} from '../../db/check-results.js';
 import type { Database } from '../../db/database.js';
+
 import { formatDuration } from '../../support/duration.js';
 import { formatTime, printable } from '../../support/text.js';
 import { type Assessment, contractInputs } from '../capacity/assess.js';
@@ -11,7 +18,6 @@ import { perSecond, planRows } from '../queue-plan.js';
 const DAY_MS = 86_400_000;
 /** Traffic grows, so an old calculation is no evidence. A rehearsal holds for as long as the release is pinned. */
 const CAPACITY_STALE_AFTER_MS = 90 * DAY_MS;
-const DRILL_STALE_AFTER_MS = 8 * DAY_MS;
 
 /** The stored results, judged against today's contract. `detail` is set only if the result matches this contract. */
 interface Evidence {
@@ -109,7 +115,7 @@ export async function readEvidence(
       {
         property: `drill:${name}`,
         command: 'drill',
-        staleAfterMs: DRILL_STALE_AFTER_MS,
+        staleAfterMs: DRILL_DUE_MS,
         describe: describeDrill,
         doubt: ({ detectionMs }) =>
           (detectionMs ?? 0) > maxInterval && `stale: maxInterval is now ${formatDuration(maxInterval)}`,

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import * as z from 'zod';
 import { UsageError } from '../../support/errors.js';
-import { readTextFile } from '../../support/text-file.js';
+import { inputName, readTextFile } from '../../support/text-file.js';
 
 /** The output of `mc admin config get` (or `export`), for any number of subsystems. */
 export interface McConfig {
@@ -72,7 +72,7 @@ export async function readMcConfig(path: string): Promise<McConfig> {
     // Files joined with `cat` keep their byte order marks.
     .replaceAll('\uFEFF', '')
     .trim();
-  const source = path === '-' ? 'standard input' : path;
+  const source = inputName(path);
   const remedy = 'give the output of mc admin config get ALIAS notify_webhook; mc admin config get ALIAS api';
   const config: McConfig = { stored: new Map(), environment: {} };
   const keep: Keep = (name, settings) => {

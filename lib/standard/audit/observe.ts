@@ -1,11 +1,19 @@
 import type { Configured, Pipeline } from '../../config/pipeline.js';
 import { describeFilter, filterOf, patternsOf } from '../../model/filter.js';
-import { type NotificationRule, takesAllOf, unannouncedEvents, webhookId } from '../../model/rules.js';
+import {
+  DELETE_EVENTS,
+  type NotificationRule,
+  takesAllOf,
+  UPLOAD_EVENTS,
+  unannouncedEvents,
+  webhookId,
+} from '../../model/rules.js';
 import { type MinioInfo, readMinioInfo } from '../../store/minio/admin.js';
 import { readNotificationRules } from '../../store/notification-rules.js';
 import { openStore } from '../../store/open-store.js';
 import { UsageError } from '../../support/errors.js';
 import { parseGlob } from '../../support/glob.js';
+import { someNames } from '../../support/text.js';
 import type { Finding } from '../contract.js';
 
 interface BucketRules {
@@ -32,7 +40,7 @@ export function pipelinesOfTarget(pipelines: Configured[], target: string | unde
   }
   const stores = new Set(fed.map(({ endpoint }) => endpoint && new URL(endpoint).origin));
   if (stores.size > 1) {
-    const names = fed.map(({ name }) => name).join(', ');
+    const names = someNames(fed.map(({ name }) => name));
     throw new UsageError(`the pipelines are on different stores: choose one of ${names} with --pipeline`);
   }
   return fed;
@@ -54,10 +62,7 @@ export async function observe(pipelines: Pipeline[]): Promise<Observation> {
   return { info: info ?? { refused: 'no store is configured: set S3_ENDPOINT and S3_BUCKET' }, buckets };
 }
 
-const EVENTS_OF_KIND = {
-  created: ['Put', 'Post', 'Copy', 'CompleteMultipartUpload'].map((name) => `s3:ObjectCreated:${name}`),
-  removed: ['Delete', 'DeleteMarkerCreated'].map((name) => `s3:ObjectRemoved:${name}`),
-};
+const NEEDED_EVENTS = { created: [...UPLOAD_EVENTS, 's3:ObjectCreated:Copy'], removed: DELETE_EVENTS };
 
 const findingOf =
   ({ name }: Pipeline) =>
@@ -83,7 +88,7 @@ function matchRules(pipeline: Pipeline, ours: NotificationRule[], target: string
   const unannounced = unannouncedEvents(
     globs,
     ours,
-    events.flatMap((kind) => EVENTS_OF_KIND[kind]),
+    events.flatMap((kind) => NEEDED_EVENTS[kind]),
   );
   const keys = `${pipeline.bucket}/${describeFilter(pipeline)}`;
   if (unannounced.length === 0) return finding('pass', `${events.join(' and ')} events of ${keys} go to ${target}`);

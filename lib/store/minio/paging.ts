@@ -1,6 +1,6 @@
-import { compareKeys, type KeySpan } from '../../model/keys.js';
+import { commonFolder, compareKeys, foldersOf, type KeySpan } from '../../model/keys.js';
 import type { Write } from '../../model/types.js';
-import { commonFolder, foldersOf, spreadOf } from '../folders.js';
+import { spreadOf } from '../folders.js';
 import { type Listing, PAGE_SIZE, parseListing, type Query, requestListing, startAfter } from '../listing-page.js';
 import type { Store } from '../store.js';
 

@@ -4,7 +4,7 @@ import { batched, endsWithin } from '../../support/concurrency.js';
 import { type LookUp, userMetadataOf } from '../head.js';
 import { PAGE_SIZE, parseListing, requestListing, startAfter } from '../listing-page.js';
 import type { Store } from '../store.js';
-import { isUnanswered, StoreError } from '../store-error.js';
+import { ignoreStoreError, isUnanswered, StoreError } from '../store-error.js';
 import { decodeEntities } from '../xml.js';
 
 // MinIO can list objects with their metadata, at a fifth of the cost of a HEAD for each. Any write that such a listing
@@ -71,9 +71,7 @@ export function relister(store: Store, prefix: string): (write: Write) => Promis
     if (!store.traits.listsMetadata || writes.length < LEAST_WRITES || skips-- > 0) return [];
     const seen = new Map<Write, LookUp>();
     for (let wanted = writes.toSorted(inListingOrder); wanted.length > FIRST_PAGE / 10; ) {
-      const last = await listFrom(wanted, seen).catch((error) =>
-        error instanceof StoreError ? undefined : Promise.reject(error),
-      );
+      const last = await listFrom(wanted, seen).catch(ignoreStoreError);
       if (!last) {
         pageSize = FIRST_PAGE;
         skips = penalty - 1;

@@ -10,7 +10,7 @@ import { fixedPrefix, type WriteFilter } from '../../model/filter.js';
 import { wouldSend } from '../../model/gap-states.js';
 import type { PlannedSpan } from '../../model/keys.js';
 import { endedVersions } from '../../model/rows.js';
-import { announcedIn, periodsSince } from '../../model/rules.js';
+import { announcedSince } from '../../model/rules.js';
 import { passesFilter, placer } from '../../model/scope.js';
 import type { Write } from '../../model/types.js';
 import { isInWindow, timeRangeOf, type Window } from '../../model/window.js';
@@ -125,7 +125,7 @@ export async function selectWrites(job: Job, plan: BackfillPlan, writes: readonl
   const checked = writes.filter((write) => isWanted(write, plan) && isInWindow(write, plan));
   const skipped = { ...NONE_SKIPPED };
   const announced = checked.filter((write) => {
-    const to = announcedIn(periodsSince(job.scope.rules.periods, write.writtenAt), write);
+    const to = announcedSince(job.scope.rules, write, write.writtenAt);
     if (to !== 'all') skipped[to === 'some' ? 'ambiguous' : 'unannounced']++;
     return to === 'all';
   });

@@ -1,4 +1,4 @@
-import { foldersOf } from '../../store/folders.js';
+import { foldersOf } from '../../model/keys.js';
 
 // Where and when findings cluster, which often tells their cause.
 

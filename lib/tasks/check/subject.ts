@@ -62,7 +62,7 @@ export async function withSubject<T>(
 }
 
 /** Without a ledger only today's rule is known, so it is assumed to have always been in force. */
-export async function currentRules({ store, pipeline }: Subject): Promise<RuleHistory> {
+export async function readTodaysRules({ store, pipeline }: Subject): Promise<RuleHistory> {
   return historyOf(withAnswer([], await askForRules(store, pipeline)), targetHints(pipeline), !pipeline.pattern);
 }
 

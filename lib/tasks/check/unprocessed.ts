@@ -9,9 +9,9 @@ import { prefixToList } from '../../model/scope.js';
 import { isSameWrite, type Write } from '../../model/types.js';
 import { isWithinGrace } from '../../model/window.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
-import { isObjectsFault } from '../../store/store-error.js';
+import { onObjectsFault } from '../../store/store-error.js';
 import { UsageError } from '../../support/errors.js';
-import { currentRules, keyFormOf, listWrites, type Report, type Span, type Subject } from './subject.js';
+import { keyFormOf, listWrites, type Report, readTodaysRules, type Span, type Subject } from './subject.js';
 
 // The objects that have no row, or only that of an earlier write.
 
@@ -57,7 +57,7 @@ async function indexRows({ rows, prefix }: Subject): Promise<RowIndex> {
 
 export async function findUnprocessed(subject: Subject, span: Span, report: Report): Promise<ObjectCheck> {
   const { pipeline, store, rows } = subject;
-  const rules = await currentRules(subject);
+  const rules = await readTodaysRules(subject);
   const filter = { ...filterOf(pipeline), events: ['created' as const] };
   const mismatch = await findFilterMismatch(pipeline, store, rules);
   if (mismatch) throw new UsageError(`the filter is not what was meant, because ${mismatch}`);
@@ -66,11 +66,21 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const graceEnd = storeNow - pipeline.grace;
   const details = await rows.details();
   const index = (await rows.isIndexed()) ? undefined : await indexRows(subject);
-  const [asRowKey, { precision }] = [keyFormOf(rows), store.traits];
+  const asRowKey = keyFormOf(rows);
+  const { precision } = store.traits;
 
   const counts: ObjectCounts = {
-    ...{ listed: 0, processed: 0, unproven: 0, missing: 0, changed: 0 },
-    ...{ young: 0, unannounced: 0, ambiguous: 0, outdated: 0, beforeFirstRow: 0, afterExport: 0 },
+    listed: 0,
+    processed: 0,
+    unproven: 0,
+    missing: 0,
+    changed: 0,
+    young: 0,
+    unannounced: 0,
+    ambiguous: 0,
+    outdated: 0,
+    beforeFirstRow: 0,
+    afterExport: 0,
   };
   const oldest = { matched: Infinity, finding: Infinity };
   const missingTimes: number[] = [];
@@ -107,8 +117,8 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   /** Whether the write still exists. If it was overwritten or deleted since the listing, its row has rightly changed. */
   async function stillExists(write: Write): Promise<boolean> {
     const needsVersion = write.versionId !== '' && details.has('versionId');
-    const versions = await lookUp(() => versionsOf(store, write.key, needsVersion ? Infinity : 1)).catch((error) =>
-      isObjectsFault(error) ? [write] : Promise.reject(error),
+    const versions = await lookUp(() => versionsOf(store, write.key, needsVersion ? Infinity : 1)).catch(
+      onObjectsFault([write]),
     );
     if (versions.length === 0) await store.requireHealthy(write.key);
     return versions.some((each) => isSameWrite(each, write));

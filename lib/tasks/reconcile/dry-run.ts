@@ -10,7 +10,7 @@ import { requireFit } from '../../engine/table/examine.js';
 import { walkInMemory } from '../../engine/walk.js';
 import { feedWatermark } from '../../feed/watermark.js';
 import { compareKeys } from '../../model/keys.js';
-import { announcedIn, periodsSince } from '../../model/rules.js';
+import { announcedSince } from '../../model/rules.js';
 import { listedScopeOf } from '../../model/scope.js';
 import type { Write } from '../../model/types.js';
 import { planRuns } from '../../model/window.js';
@@ -38,8 +38,7 @@ export async function dryRun(job: Job, forceFull: boolean): Promise<Outcome> {
   const run = sweep ?? recent;
   const summary = { ...blankOutcome(pipeline, true), ...describeWindow(run) };
 
-  const isUndecided = (write: Write) =>
-    announcedIn(periodsSince(scope.rules.periods, write.writtenAt), write) !== 'all';
+  const isUndecided = (write: Write) => announcedSince(scope.rules, write, write.writtenAt) !== 'all';
 
   const failure = await walkInMemory(
     job,

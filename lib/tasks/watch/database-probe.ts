@@ -1,5 +1,5 @@
 import type { Config } from '../../config/pipeline.js';
-import { type Database, DatabaseFailure, LockConflict, withDatabase } from '../../db/database.js';
+import { type Database, DatabaseFailure, LockConflict, SERVER_TIMEOUTS, withDatabase } from '../../db/database.js';
 import { readFeedLags } from '../../db/feeds.js';
 import { ensureSchema } from '../../db/migrations.js';
 import { pipelinesWithRunlessGaps } from '../../db/outbox.js';
@@ -11,7 +11,7 @@ import { log } from '../../support/log.js';
 /** A slower heartbeat counts as an outage, because the relay keeps events in memory once a write takes a second. */
 const SLOWEST_BEAT_MS = 3000;
 /** The probe has its own connection, so that a busy pool is not mistaken for an outage. */
-const LIMITS = { size: 1, connectTimeoutMs: 3000, queryTimeoutMs: 10_000 };
+const LIMITS = { size: 1, ...SERVER_TIMEOUTS };
 
 /** Checks with each heartbeat of `watch` whether the ledger is up to date, and how far each feed has read. */
 export class DatabaseProbe {
@@ -28,7 +28,8 @@ export class DatabaseProbe {
   }
 
   noteAway(error: string): void {
-    if (this.#state !== 'away') log.warn({ error }, 'Postgres is away: hearing goes on, and nothing is sent');
+    if (this.#state !== 'away')
+      log.warn({ error }, 'Postgres is away: the live stream is still read, and nothing is sent');
     this.#state = 'away';
   }
 

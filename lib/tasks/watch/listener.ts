@@ -49,7 +49,7 @@ export class Listener {
       try {
         store = await openStore(this.#pipeline, undefined, bounds);
         for await (const lines of liveLines(store, this.#pipeline)) {
-          if (this.problem) log.info({ pipeline }, 'hearing the live stream');
+          if (this.problem) log.info({ pipeline }, 'reading the live stream');
           this.problem = '';
           this.hasConnected = true;
           this.refusal = undefined;
@@ -60,7 +60,7 @@ export class Listener {
         if (signal.aborted) return;
         if (!(error instanceof Failure)) throw error;
         if (error.message !== this.problem)
-          log.warn({ pipeline, error: error.message }, 'not hearing the live stream: losses wait for the next run');
+          log.warn({ pipeline, error: error.message }, 'cannot read the live stream: losses wait for the next run');
         this.problem = error.message;
         this.refusal = !this.hasConnected && isRefusal(error) ? error : undefined;
       } finally {
@@ -90,7 +90,7 @@ export class Listener {
     const { dropped } = this;
     log.warn(
       { pipeline: this.#pipeline.name, why, dropped },
-      'dropping heard events: their losses wait for the next run',
+      'dropping streamed events: their losses wait for the next run',
     );
   }
 }

@@ -8,13 +8,13 @@ import type { Job } from '../../engine/job.js';
 import { openScope } from '../../engine/open-scope.js';
 import { countFound, pullBrakes } from '../../engine/scheduled-run.js';
 import { hasTable, unprocessed } from '../../engine/table/ask.js';
-import { unendedCreation } from '../../model/last-word.js';
+import { unendedCreation } from '../../model/last-event.js';
 import { timeOf } from '../../model/order.js';
 import { announcedIn, wasInForce } from '../../model/rules.js';
 import type { StoreType } from '../../model/traits.js';
 import { isSealedEtag, type Kind, type ObjectEvent, type Write } from '../../model/types.js';
 import { lookUpLimit, versionsOf } from '../../store/head.js';
-import { StoreError } from '../../store/store-error.js';
+import { ignoreStoreError } from '../../store/store-error.js';
 import { endsWithin } from '../../support/concurrency.js';
 
 // What `watch` does with the writes from the store's live stream, once their grace is over.
@@ -63,9 +63,7 @@ function lastWrites(streamed: readonly StreamedWrite[]): StreamedWrite[] {
  * write is gone. If the look-up fails, the event's time is kept, and a run may send the write once more.
  */
 async function asListed({ store, table }: Job, write: StreamedWrite): Promise<StreamedWrite | undefined> {
-  const listing = versionsOf(store, write.key, VERSIONS_SEARCHED).catch((error) =>
-    error instanceof StoreError ? undefined : Promise.reject(error),
-  );
+  const listing = versionsOf(store, write.key, VERSIONS_SEARCHED).catch(ignoreStoreError);
   const versions = (await endsWithin(LONGEST_LOOK_MS, listing)) && (await listing);
   if (!versions) return write;
   const hasItsBytes = ({ etag, writtenAt }: Write) =>

@@ -2,6 +2,7 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import { labelsOf, PIPELINE_LABELS, type Pipeline } from '../../config/pipeline.js';
 import type { Meter } from '../../engine/job.js';
 import type { Handler } from '../../support/http-server.js';
+import { metricsAnswer } from '../../support/http-server.js';
 import type { Listener } from './listener.js';
 import type { WaitingRoom } from './waiting-room.js';
 
@@ -14,10 +15,10 @@ export interface Watched {
 }
 
 const METRICS: [name: string, help: string, read: (watched: Watched) => number][] = [
-  ['connected', 'Whether the live stream is heard.', ({ listener }) => Number(!listener.problem)],
-  ['heard_total', 'Writes that were heard.', ({ listener }) => listener.received],
-  ['waiting_events', 'Heard writes that wait for their grace, or for Postgres.', ({ room }) => room.count],
-  ['dropped_total', 'Heard events that found no room, or could not be read.', ({ listener }) => listener.dropped],
+  ['connected', 'Whether the live stream is connected.', ({ listener }) => Number(!listener.problem)],
+  ['heard_total', 'Writes that came in the live stream.', ({ listener }) => listener.received],
+  ['waiting_events', 'Streamed writes that wait for their grace, or for Postgres.', ({ room }) => room.count],
+  ['dropped_total', 'Streamed events that found no room, or could not be read.', ({ listener }) => listener.dropped],
   ['repaired_total', 'Re-emits that the sink accepted.', ({ meter }) => meter.sent],
 ];
 
@@ -39,6 +40,6 @@ export function watchRoutes(all: readonly Watched[]): Handler {
     // Health ignores the store and Postgres, since a restart would fix neither and would lose the waiting events.
     if (pathname === '/healthz') return { status: 200, body: 'ok\n' };
     if (pathname !== '/metrics') return { status: 404, body: { error: 'the routes are /healthz and /metrics' } };
-    return { status: 200, body: await registry.metrics(), headers: { 'content-type': registry.contentType } };
+    return metricsAnswer(registry);
   };
 }

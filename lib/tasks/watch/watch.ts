@@ -1,6 +1,7 @@
 import { allPipelines } from '../../config/load.js';
 import { isPattern } from '../../config/patterns.js';
 import type { Config, Pattern, Pipeline } from '../../config/pipeline.js';
+import { canHaveReader } from '../../config/pipeline.js';
 import { type Database, DatabaseFailure, withDatabase } from '../../db/database.js';
 import { awaitLease, holding, senderLease } from '../../db/leases.js';
 import { Outbox } from '../../db/outbox.js';
@@ -109,9 +110,9 @@ async function keepRepairing(watch: Watch, watched: Watched): Promise<void> {
 }
 
 /** A feed that the settings name is waited for even before it has registered. */
-function feedWatermarkOf({ name, feed, feedSource, confirm }: Pipeline, probe: DatabaseProbe): number {
-  if (feed === 'none' || feed === 'table' || confirm === 'consumer') return Infinity;
-  return probe.feedWatermarks.get(name) ?? (feedSource ? -Infinity : Infinity);
+function feedWatermarkOf(pipeline: Pipeline, probe: DatabaseProbe): number {
+  if (!canHaveReader(pipeline)) return Infinity;
+  return probe.feedWatermarks.get(pipeline.name) ?? (pipeline.feedSource ? -Infinity : Infinity);
 }
 
 /** What the heartbeat reports: the pipelines that are watched, and any others that share their feeds. */

@@ -1,7 +1,8 @@
+import type { Period } from '../../model/window.js';
 import { describeSpan } from '../../report/report.js';
 import { formatDuration } from '../../support/duration.js';
 import { formatTime, grouped } from '../../support/text.js';
-import { type RunCell, type Series, type Span, spanLabel } from './charts.js';
+import { type RunCell, type Series, spanLabel } from './charts.js';
 import { type Html, html, link } from './html.js';
 import { type Column, folded, table } from './layout.js';
 
@@ -28,7 +29,7 @@ const RUN_COLUMNS: Column<RunCell>[] = [
 ];
 
 export function chartValues(pipeline: string, { axis, slots, checked, unchecked }: Series, runs: RunCell[]): Html {
-  const gapsOf = ({ from, to }: Span) =>
+  const gapsOf = ({ from, to }: Period) =>
     html`<a href="${link('gaps', { pipeline, from: formatTime(from), to: formatTime(to), counted: 'scheduled' })}">${spanLabel({ from, to })}</a>`;
   const columns: Column<Series['slots'][number]>[] = [
     { label: 'Written', style: 'wide', cell: ({ at }) => gapsOf({ from: at, to: at + axis.step }) },

@@ -1,5 +1,6 @@
 import type { GapSlot, RunSlot } from '../../db/reports/history.js';
 import type { UncheckedSpan } from '../../db/reports/losses.js';
+import type { Period } from '../../model/window.js';
 import { describeSpan } from '../../report/report.js';
 import { formatDuration, parseDuration } from '../../support/duration.js';
 import { count, formatTime } from '../../support/text.js';
@@ -19,12 +20,7 @@ export const PERIODS = {
 
 export type PeriodName = keyof typeof PERIODS;
 
-export interface Span {
-  from: number;
-  to: number;
-}
-
-export type Axis = Span & (typeof PERIODS)[PeriodName] & { now: number };
+export type Axis = Period & (typeof PERIODS)[PeriodName] & { now: number };
 
 /** The axis ends with the bar that contains `now`. */
 export function axisOf(name: PeriodName, now: number): Axis {
@@ -43,9 +39,9 @@ function xPercent({ from, length }: Axis, time: number): number {
 const dayOf = (time: number) => new Date(time).toUTCString().slice(5, 11).replace(/^0/, '');
 const clockOf = (time: number) => formatTime(time).slice(11, 16);
 
-export const spanLabel = ({ from, to }: Span) => `${dayOf(from)} ${clockOf(from)} to ${dayOf(to)} ${clockOf(to)}`;
+export const spanLabel = ({ from, to }: Period) => `${dayOf(from)} ${clockOf(from)} to ${dayOf(to)} ${clockOf(to)}`;
 
-interface Box extends Span {
+interface Box extends Period {
   style: string;
   top: number;
   height: number;
@@ -94,13 +90,13 @@ export interface Series {
   /** The rows of the view `unchecked_spans`, within the axis. */
   unchecked: UncheckedSpan[];
   /** The rest of the axis, since the bucket was made. */
-  checked: Span[];
+  checked: Period[];
   slots: GapSlot[];
 }
 
 /** What is left of a span without these others, which are sorted by their start. */
-export function spansBetween({ from, to }: Span, others: readonly Span[]): Span[] {
-  const left: Span[] = [];
+export function spansBetween({ from, to }: Period, others: readonly Period[]): Period[] {
+  const left: Period[] = [];
   for (const other of [...others, { from: to, to }]) {
     if (other.from > from) left.push({ from, to: other.from });
     from = Math.max(from, other.to);
@@ -200,7 +196,7 @@ export function latencyChart(series: Series, limit: number): Html {
   });
 }
 
-export interface RunCell extends Span, Pick<RunSlot, 'complete' | 'failed'> {
+export interface RunCell extends Period, Pick<RunSlot, 'complete' | 'failed'> {
   style: 'failed' | 'unchecked' | 'checked';
 }
 

@@ -1,9 +1,9 @@
 import { countGaps, type GapFilter, type GapRow, searchGaps } from '../../db/reports/gap-search.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
-import { type Counted, uncheckedSpans } from '../../db/reports/losses.js';
+import type { Counted } from '../../db/reports/losses.js';
 import { readTypedPrefix } from '../../explain/typed-prefix.js';
 import { type GapState, stateLabel } from '../../model/gap-states.js';
-import { describeSpan, periodOf } from '../../report/report.js';
+import { describeSpan, uncheckedInSearch } from '../../report/report.js';
 import { formatDuration } from '../../support/duration.js';
 import { UsageError } from '../../support/errors.js';
 import { parseTime } from '../../support/parse-time.js';
@@ -131,12 +131,11 @@ async function uncheckedNotice(
   { from, to }: GapFilter,
 ): Promise<Content> {
   const lines = new Set<string>();
-  for (const { pipeline, coverageStart } of pipelines) {
+  for (const health of pipelines) {
     if (lines.size > MOST_SPANS) break;
-    const start = from ?? (coverageStart < (to ?? Infinity) ? coverageStart : 0);
-    const spans = await uncheckedSpans(db, pipeline, await periodOf(db, pipeline, { from: start, to }));
+    const spans = await uncheckedInSearch(db, health, { from, to });
     for (const span of spans.filter(({ reason }) => reason === 'pruned' || (from ?? to) !== undefined))
-      lines.add(`${pipelines.length > 1 ? `${pipeline}, ` : ''}${describeSpan(span)}`);
+      lines.add(`${pipelines.length > 1 ? `${health.pipeline}, ` : ''}${describeSpan(span)}`);
   }
   const shown = [...lines].slice(0, MOST_SPANS).map((line) => html`<p>${line}</p>`);
   const more = lines.size > MOST_SPANS && html`<p>There are more, which <a href="report">the report</a> lists.</p>`;

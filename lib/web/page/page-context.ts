@@ -1,7 +1,7 @@
 import type { Config } from '../../config/pipeline.js';
 import { type Database, readSnapshot } from '../../db/database.js';
 import type { PipelineHealth } from '../../db/reports/health.js';
-import { MAX_KEY_BYTES } from '../../model/keys.js';
+import { canBeKey, MAX_KEY_BYTES } from '../../model/keys.js';
 import { readStatus, type Status } from '../../status/status.js';
 import { describeError, Failure, problemOf, UsageError } from '../../support/errors.js';
 import type { Answer } from '../../support/http-server.js';
@@ -49,8 +49,7 @@ export function chosenPipelines(context: PageContext): PipelineHealth[] {
  */
 export function keyOf({ query }: PageContext, name = 'key'): string {
   const key = query.get(name) ?? query.get('key') ?? unescapeKey(query.get('typed') ?? '');
-  if (key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES)
-    throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
+  if (!canBeKey(key)) throw new UsageError(`that is no key: a key has at most ${MAX_KEY_BYTES} bytes, and no NUL`);
   return key;
 }
 

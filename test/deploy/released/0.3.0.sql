@@ -11,11 +11,11 @@
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
 -- 7d4b5044a0852186b0e3e026b6ddc97dc082b7e4ba95ddbf3803f480f9039be7 012_right_by_default.sql
--- 62bab5c8fe14ce5ef32e42ef89c94e54228da479b994821ef27a0df036f1f47e 013_feeds.sql
+-- cfb6b8722f7615e98fd9166d95c783a2fffa917651bb2d5f04ab3e322b0d609a 013_feeds.sql
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
--- b5d85893bc7d483a9d26fa3f8fffe8f021897a7ce14eacbc6dae2f415b94c3a5 017_stores.sql
+-- 0750ff0973c5f8e727d411bc66674be70d527bab84bb3fa6e222bf77d5cce1e9 017_stores.sql
 -- eb06a68e47ab687f0fb3380e69c2926d97d2c9c5bca2802942290171d9c54dc6 018_reports.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.

@@ -173,7 +173,7 @@ test('the monitor answers its probes, and shows the rest only for its token', as
 test('watch answers its probes, and repairs a loss', async () => {
   const watch = await serve('watch');
   for (const { path } of probesOf('watch')) expect((await fetch(watch.url + path)).status).toBe(200);
-  await watch.waitForOutput(/hearing the live stream/);
+  await watch.waitForOutput(/reading the live stream/);
   await fixture.put('heard');
   await expect.poll(fixture.queue.keys).toContain('heard');
 });

@@ -160,7 +160,7 @@ test('watch runs with its policy, and without it, watch and doctor name the perm
     stderr: permission,
   });
 
-  await launch('writer', 'minio-watch', 'watch --listen 0').waitForOutput(/hearing the live stream/);
+  await launch('writer', 'minio-watch', 'watch --listen 0').waitForOutput(/reading the live stream/);
   await fixture.put('heard');
   await expect.poll(fixture.queue.keys).toContain('heard');
   expect(await liveStream('minio-watch')).toMatchObject({ result: 'pass' });

@@ -52,7 +52,7 @@ test('a stream that a proxy buffers is taken for dead, and status and doctor say
   const watch = await watching(env, { S3_ENDPOINT: proxy.url });
   await reconcile();
   const status = async () => (await cli(['status'])).stdout;
-  await expect.poll(status).toMatch(/watch +hearing the store/);
+  await expect.poll(status).toMatch(/watch +connected to the store/);
 
   await proxy.buffering(async () => {
     await expect.poll(() => watch.metric('connected')).toBe(0);

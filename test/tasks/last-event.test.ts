@@ -6,7 +6,7 @@ import { etagOf, useConsumerFixtures } from '../harness/consumer-fixture.js';
 
 const setUp = useConsumerFixtures();
 
-describe('a false last word', () => {
+describe('a false last event', () => {
   test('is put right by a windowed run, however old the object, and as often as it is said', async () => {
     const { putExactly, heard, run, runTwice, denyAll, meddle, remove, expectBothConsumersToHave } = await setUp([]);
     await putExactly('old', 'x', { 'X-Minio-Source-Mtime': '2020-01-01T00:00:00Z' });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { unendedCreation, wrongLastEvent } from '../../lib/model/last-word.js';
+import { unendedCreation, wrongLastEvent } from '../../lib/model/last-event.js';
 
 const write = { key: 'k', versionId: '', kind: 'created', etag: 'A', writtenAt: 5000, current: true };
 const word = (recordedAt: number, fields = {}) => ({

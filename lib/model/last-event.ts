@@ -3,7 +3,7 @@ import { isLater, latestOf, sequencerValue, timeOf } from './order.js';
 import { type StoreType, TRAITS } from './traits.js';
 import type { LedgerEvent, Write } from './types.js';
 
-// What a consumer believes of a key without versions: "the last word on a key" in docs/reference/rules.md. Some consumers order
+// What a consumer believes of a key without versions: "A key's last event" in docs/reference/rules.md. Some consumers order
 // events by sequencer, and others take the last one to arrive. The last event must be right in both orders.
 
 /** An event of a key that a consumer may have received. */
