@@ -31,7 +31,7 @@ test('it says where and when the findings cluster, and its next commands run as 
   const { code, stdout } = await check(['--query', query, '--to', '2026-04-01']);
   expect(code).toBe(3);
   expect(stdout).toMatch(
-    /where +4 under b\/c\/\n +when +4 from 2026-03-10 14:01:00 to 2026-03-10 14:04:00 UTC\n +first +missing +b\/c\/1/,
+    /where +4 under b\/c\/\n +when +4 from 2026-03-10 14:01:00 to 2026-03-10 14:04:00 UTC\n +such as +missing +b\/c\/1/,
   );
   expect(stdout).not.toContain('Warning');
   const [list, migrate, backfill] = stdout.match(/bucket-reconciler .*/g).map(argsOf);
