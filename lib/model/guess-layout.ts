@@ -10,13 +10,15 @@ const FITTING_SHARE = 0.9;
 const FEWEST_KEYS = 10;
 const KEYS_TRIED = 20;
 
-const DATE = /(?<!\d)(?:19|20)\d\d(\D{0,8})(?:0[1-9]|1[0-2])(\D{0,8})[0-3]\d(?:(\D{0,8})[0-2]\d)?/g;
+const DATE = /(?<!\d)(?:19|20)\d\d(\D{0,8})(?:0[1-9]|1[0-2])(\D{0,8})[0-3]\d(?:(\D{0,8})[0-2]\d(\d)?)?/g;
 
 /** Each place in a text that may hold a time, with the template for it. Finer templates come first. */
 function* timesIn(text: string): Generator<{ at: number; fields: string }> {
-  for (const { index: at, 1: afterYear, 2: afterMonth, 3: afterDay } of text.matchAll(DATE)) {
+  for (const { index: at, 1: afterYear, 2: afterMonth, 3: afterDay, 4: furtherDigit } of text.matchAll(DATE)) {
     const day = `{yyyy}${afterYear}{MM}${afterMonth}{dd}`;
-    if (afterDay !== undefined) yield { at, fields: `${day}${afterDay}{HH}` };
+    // A longer number that stands apart from the date may be a counter, which only now starts with the hour.
+    const hasHour = furtherDigit ? afterDay === '' || afterDay === 'T' : afterDay !== undefined;
+    if (hasHour) yield { at, fields: `${day}${afterDay}{HH}` };
     yield { at, fields: day };
   }
   for (const [name, { pattern }] of Object.entries(ID_FIELDS))

@@ -7,6 +7,7 @@ import { dateFolder, ID_MAKERS } from '../harness/timed-keys.js';
 
 const HOUR = 3_600_000;
 const NOW = Date.UTC(2026, 5, 15, 12, 30);
+const hourOf = (time: number) => new Date(time).toISOString().slice(11, 13);
 
 test.each(Object.keys(ID_MAKERS))('each {%s} of a period is in exactly one span, and no earlier one is', (field) => {
   const layout = parseLayout(`{${field}}`);
@@ -24,6 +25,10 @@ test.each([
   ['*/*/*/{yyyy}/{MM}/{dd}', '', (time: number) => `AWSLogs/1/eu/${dateFolder(time)}/a.gz`],
   ['AWSLogs/*/*/{yyyy}/{MM}/{dd}', 'AWSLogs/', (time: number) => `AWSLogs/1/eu/${dateFolder(time)}/a.gz`],
   ['dt={yyyy}-{MM}-{dd}', '', (time: number) => `dt=${dateFolder(time).replaceAll('/', '-')}/a`],
+  ['{yyyy}/{MM}/{dd}/{HH}', '', (time: number) => `${dateFolder(time)}/${hourOf(time)}/a`],
+  ['{yyyy}{MM}{dd}T{HH}', '', (time: number) => new Date(time).toISOString().replace(/[-:]/g, '')],
+  // A counter whose first digits happen to be the hour.
+  ['{yyyy}/{MM}/{dd}', '', (time: number) => `${dateFolder(time)}/${hourOf(time)}34.json`],
   ...Object.entries(ID_MAKERS).map(([field, idAt]) => [
     `t/*/{${field}}`,
     't/',
