@@ -43,35 +43,47 @@ async function windowedRun(fixture: Fixture, bucket: string, { prefix, nameOf })
   };
 }
 
-async function listCallsOf(fixture: Fixture, run: Awaited<ReturnType<typeof windowedRun>>): Promise<number> {
+async function listCallsOf(fixture: Fixture, run, settings): Promise<number> {
   const { url, listings } = await fixture.proxy(0);
-  await run({ S3_ENDPOINT: url });
+  await run({ ...settings, S3_ENDPOINT: url });
   return listings.length;
 }
 
-function layoutBenchmark(name: keyof typeof LAYOUTS, limit: number) {
+/** One way to run, and the share of rclone's time that it may take. */
+interface Case {
+  label: string;
+  settings: Record<string, string>;
+  limit: number;
+}
+
+function layoutBenchmark(name: keyof typeof LAYOUTS, cases: Case[]) {
   const layout = LAYOUTS[name];
   return async function* (fixture: Fixture): AsyncGenerator<Result> {
     const large = await windowedRun(fixture, `${name}-1m`, layout);
-    const listing = await rcloneListing(fixture, fixture.minio.endpoint, `${name}-1m`);
-    const { ratio, own, other } = await inPairs(large, listing, 3);
-    yield {
-      work: `a run over 1,000,000 objects under ${layout.prefix}, against rclone`,
-      figure: `${ratio.toFixed(3)}×: ${own.seconds.toFixed(2)} s against ${other.seconds.toFixed(1)} s`,
-      target: `at most ${limit}×`,
-      met: ratio <= limit,
-    };
     const small = await windowedRun(fixture, `${name}-100k`, layout);
-    const [many, few] = [await listCallsOf(fixture, large), await listCallsOf(fixture, small)];
-    const figure = `${many} against ${few}`;
-    yield {
-      work: 'its LIST calls, against those with 100,000',
-      figure,
-      target: 'at most 1.2×',
-      met: many <= 1.2 * few,
-    };
+    const listing = await rcloneListing(fixture, fixture.minio.endpoint, `${name}-1m`);
+    for (const { label, settings, limit } of cases) {
+      const { ratio, own, other } = await inPairs(() => large(settings), listing, 3);
+      yield {
+        work: `${label} over 1,000,000 objects under ${layout.prefix}, against rclone`,
+        figure: `${ratio.toFixed(3)}×: ${own.seconds.toFixed(2)} s against ${other.seconds.toFixed(1)} s`,
+        target: `at most ${limit}×`,
+        met: ratio <= limit,
+      };
+      const [many, few] = [await listCallsOf(fixture, large, settings), await listCallsOf(fixture, small, settings)];
+      yield {
+        work: 'its LIST calls, against those with 100,000',
+        figure: `${many} against ${few}`,
+        target: 'at most 1.2×',
+        met: many <= 1.2 * few,
+      };
+    }
   };
 }
 
-export const dated = layoutBenchmark('dated', 0.05);
-export const ids = layoutBenchmark('ids', 0.1);
+// By default, the window holds two dates in the hour after midnight. These overlaps give each case at any hour.
+export const dated = layoutBenchmark('dated', [
+  { label: 'a run of one date', settings: { RECONCILER_OVERLAP: '1m' }, limit: 0.05 },
+  { label: 'a run of two dates', settings: { RECONCILER_OVERLAP: '24h' }, limit: 0.07 },
+]);
+export const ids = layoutBenchmark('ids', [{ label: 'a run', settings: {}, limit: 0.1 }]);
