@@ -61,11 +61,14 @@ export async function throughRabbit(): Promise<Route> {
   const inQueue = (begin, end) => lasting(() => begin().then(() => sleep(BLIND_MS)), end);
   const bind = () => rabbit.withChannel((channel) => channel.bindQueue(name, name, 'events'));
   const unbind = () => rabbit.withChannel((channel) => channel.unbindQueue(name, name, 'events'));
-  const limit = {
-    pattern: `^${name}$`,
-    'apply-to': 'queues',
-    definition: { 'max-length': 1, overflow: 'reject-publish' },
-  };
+  const setLimit = (limit = {}) =>
+    rabbit.manage('PUT', 'policies/%2F/full', {
+      pattern: `^${name}$`,
+      'apply-to': 'queues',
+      definition: { ...limit, overflow: 'reject-publish' },
+    });
+  // If the limit and `overflow` came together, RabbitMQ would first drop the messages that the application has not read.
+  await setLimit();
   return {
     target: {
       env: Object.fromEntries(Object.entries(target).map(([key, value]) => [`MINIO_NOTIFY_AMQP_${key}_B`, value])),
@@ -89,8 +92,8 @@ export async function throughRabbit(): Promise<Route> {
       'the broker restarts': lasting(rabbit.stop, rabbit.start),
       "the application's queue is unbound": inQueue(unbind, bind),
       "the application's queue is full": inQueue(
-        () => rabbit.manage('PUT', 'policies/%2F/full', limit),
-        () => rabbit.manage('DELETE', 'policies/%2F/full'),
+        () => setLimit({ 'max-length': 1 }),
+        () => setLimit(),
       ),
       "the application's queue is missing": inQueue(
         () =>
