@@ -84,6 +84,6 @@ function layoutBenchmark(name: keyof typeof LAYOUTS, cases: Case[]) {
 // By default, the window holds two dates in the hour after midnight. These overlaps give each case at any hour.
 export const dated = layoutBenchmark('dated', [
   { label: 'a run of one date', settings: { RECONCILER_OVERLAP: '1m' }, limit: 0.05 },
-  { label: 'a run of two dates', settings: { RECONCILER_OVERLAP: '24h' }, limit: 0.07 },
+  { label: 'a run of two dates', settings: { RECONCILER_OVERLAP: '24h' }, limit: 0.05 },
 ]);
 export const ids = layoutBenchmark('ids', [{ label: 'a run', settings: {}, limit: 0.1 }]);
