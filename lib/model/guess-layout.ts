@@ -16,7 +16,7 @@ const DATE = /(?<!\d)(?:19|20)\d\d(\D{0,8})(?:0[1-9]|1[0-2])(\D{0,8})[0-3]\d(?:(
 function* timesIn(text: string): Generator<{ at: number; fields: string }> {
   for (const { index: at, 1: afterYear, 2: afterMonth, 3: afterDay, 4: furtherDigit } of text.matchAll(DATE)) {
     const day = `{yyyy}${afterYear}{MM}${afterMonth}{dd}`;
-    // A longer number that stands apart from the date may be a counter, which only now starts with the hour.
+    // A longer number that stands apart from the date may be a counter whose first digits match the hour by chance.
     const hasHour = furtherDigit ? afterDay === '' || afterDay === 'T' : afterDay !== undefined;
     if (hasHour) yield { at, fields: `${day}${afterDay}{HH}` };
     yield { at, fields: day };
