@@ -35,13 +35,28 @@ function observedOf(pipeline: Pipeline): Observed {
 export const eventKeysOf = (pipeline: Pipeline): EventKeys =>
   pipeline.eventKeys ?? (observed.get(pipeline)?.hasRawKeys ? 'raw' : 'encoded');
 
+/** The answers of `sharedEventKeys`, which is asked for each event, and perhaps about thousands of pipelines. */
+let shared = new WeakMap<readonly Pipeline[], EventKeys>();
+
+/** For the pipelines of one bucket: what one of them has learned holds for all. */
+export function sharedEventKeys(pipelines: readonly Pipeline[]): EventKeys {
+  const keys = shared.get(pipelines) ?? (pipelines.some((each) => eventKeysOf(each) === 'raw') ? 'raw' : 'encoded');
+  shared.set(pipelines, keys);
+  return keys;
+}
+
+function noteRawKeys(pipeline: Pipeline): void {
+  observedOf(pipeline).hasRawKeys = true;
+  shared = new WeakMap();
+}
+
 /** Keeps an original event for `saveOrigin`: one an hour, and the first whose key is plainly not escaped. */
 export function observeEvent(pipeline: Pipeline, { record, fromListing }: ObjectEvent): void {
   if (fromListing) return;
   const own = observedOf(pipeline);
   const isFirstRawKey = !own.sampledRawKey && showsRawKeys(record);
   if (isFirstRawKey) own.sampledRawKey = true;
-  if (isFirstRawKey && !KNOWN_SOURCES.includes(record.eventSource as string)) own.hasRawKeys = true;
+  if (isFirstRawKey && !KNOWN_SOURCES.includes(record.eventSource as string)) noteRawKeys(pipeline);
   if (!isFirstRawKey && performance.now() - own.sampledAt < SAVE_EVERY_MS) return;
   own.unsaved = record;
   own.sampledAt = performance.now();
@@ -65,7 +80,7 @@ export async function recallRawKeys(db: Database, configured: readonly Configure
     WHERE EXISTS (SELECT FROM reconciler.event_origin WHERE has_raw_keys) AND reconciler.has_raw_keys(p.id)`;
   for (const { name } of await rows(db, asking)) {
     const pipeline = pipelineNamed(configured, name);
-    if (pipeline) observedOf(pipeline).hasRawKeys = true;
+    if (pipeline) noteRawKeys(pipeline);
   }
 }
 

@@ -1,7 +1,7 @@
 import { isPattern, membersAmong } from '../config/patterns.js';
 import { type Configured, labelsOf, type Pattern, type Pipeline } from '../config/pipeline.js';
 import type { Recordable } from '../db/ledger.js';
-import { eventKeysOf, observeEvent } from '../db/origins.js';
+import { eventKeysOf, observeEvent, sharedEventKeys } from '../db/origins.js';
 import { NotificationError } from '../messages/envelopes.js';
 import { readNotification } from '../messages/parse.js';
 import { type EventKeys, sentKeys, toMessage } from '../messages/render.js';
@@ -86,7 +86,7 @@ function prefixesOf(place: Place, pipelines: readonly Configured[]): Prefixes | 
 
 function eventKeysAt(place: Place, pipelines: readonly Configured[]): EventKeys {
   const { eventKeys, all = [] } = prefixesOf(place, pipelines) ?? {};
-  if ((eventKeys?.size ?? 0) < 2) return all.some((each) => eventKeysOf(each) === 'raw') ? 'raw' : 'encoded';
+  if ((eventKeys?.size ?? 0) < 2) return sharedEventKeys(all);
   throw new NotificationError(
     `the pipelines of bucket ${fullName(place)} differ in eventKeys: set it alike, or name the event's pipeline`,
   );

@@ -30,6 +30,15 @@ test.each([
   expect(await gaps()).toMatchObject([{ key: KEY, state: 'repaired' }]);
 });
 
+test('once one pipeline has met a raw key, the events of all in its bucket are read as raw', () => {
+  const pipelines = ['a/', 'b/'].map((prefix) => ({ bucket: 'data', prefix, suffix: '' }));
+  function keyOf(key: string) {
+    const record = { ...minioRecord('data', 'any', { object: { key } }), eventSource: 'noobaa:s3' };
+    return routeMessage({ Records: [record] }, pipelines, 'all').routed[0].event.key;
+  }
+  expect(['b/x+y', 'a/x y', 'b/x+y'].map(keyOf)).toEqual(['b/x y', 'a/x y', 'b/x+y']);
+});
+
 test("each bucket's events are read as its pipelines say, and not at all where they disagree", () => {
   const pipelines = [
     ['a', 'raw'],
