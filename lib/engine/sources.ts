@@ -1,5 +1,5 @@
 import type { Partition, SplitPoint } from '../db/ranges.js';
-import { type KeyFilter, matchesFilter } from '../model/filter.js';
+import { fixedPrefix, type KeyFilter, matchesFilter } from '../model/filter.js';
 import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
 import type { TimeRange } from '../model/layout.js';
 import type { Write } from '../model/types.js';
@@ -46,10 +46,10 @@ const KEYS_A_PAGE = 200;
 const MOST_HELD_BACK = 10_000;
 
 /** A listing gives a key's newest version first, so a page's last key is held back until all its versions are read. */
-async function* listed(store: Store, partition: Partition): AsyncGenerator<Page> {
+async function* listed(store: Store, partition: Partition, mayListBeside: boolean): AsyncGenerator<Page> {
   const sampler = new SplitPointSampler(partition);
   let held: Write[] = [];
-  for await (const { writes: own, span, last } of listPages(store, partition)) {
+  for await (const { writes: own, span, last } of listPages(store, { ...partition, mayListBeside })) {
     sampler.add(own);
     const writes = held.length > 0 ? [...held, ...own] : own;
     if (last) return yield { writes, span, rest: undefined, splitPoints: { span: partition, points: sampler.points } };
@@ -70,7 +70,7 @@ async function* listedUnder(job: Lister, timeRange: TimeRange, folder: Partition
     const isResumed = position === 1 && after?.startsWith(span.prefix);
     if (!isResumed && after !== undefined && compareKeys(span.prefix, after) <= 0) continue;
     const part = { ...span, ...(isResumed && { after }), number: folder.number, position: 0 };
-    for await (const { splitPoints: _, ...page } of listed(job.store, part)) {
+    for await (const { splitPoints: _, ...page } of listed(job.store, part, true)) {
       if (!page.rest) rest = { ...folder, after: span.prefix, position: 0 };
       else if (page.rest.after) rest = { ...folder, after: page.rest.after, position: 1 };
       yield { ...page, rest };
@@ -137,10 +137,11 @@ export type PageReader = (partition: Partition) => AsyncIterable<Page>;
 export function readerOf(job: Lister, source: WriteSource, filter: KeyFilter): PageReader {
   const { store } = job;
   return (partition) => {
-    if (source.type === 'listing')
-      return partition.isFolder && source.timeRange
-        ? listedUnder(job, source.timeRange, partition)
-        : listed(store, partition);
+    if (source.type === 'listing') {
+      const { timeRange } = source;
+      if (partition.isFolder && timeRange) return listedUnder(job, timeRange, partition);
+      return listed(store, partition, timeRange !== undefined && partition.prefix.length > fixedPrefix(filter).length);
+    }
     return source.type === 'keys'
       ? named(store, filter, source.keys, partition)
       : inventoried(store, source, partition);

@@ -9,7 +9,7 @@ import {
   requestListing,
   startAfter,
 } from './listing-page.js';
-import { type AskListing, type Batch, minioBatches } from './minio/paging.js';
+import { type AskListing, type Batch, minioBatches, minioFolderBatches } from './minio/paging.js';
 import type { Store } from './store.js';
 import { StoreError } from './store-error.js';
 import { type FetchPage, orderedVersions } from './unordered-versions.js';
@@ -19,6 +19,11 @@ export interface Page {
   /** The keys whose versions are all listed by the end of this page. A listing can be resumed after `span.until`. */
   span: KeySpan;
   last: boolean;
+}
+
+interface SpanToList extends KeySpan {
+  /** The prefix without its last character may be listed too. A policy may forbid that for a pipeline's own prefix. */
+  mayListBeside?: boolean | undefined;
 }
 
 const TOKENS_REMEMBERED = 1000;
@@ -42,10 +47,15 @@ async function* versionBatches(newFetcher: () => FetchPage, span: KeySpan): Asyn
   for (;;) yield { writes: held ?? [], more: false };
 }
 
-function batchesOf(store: Store, span: KeySpan, pageSize: number): AsyncGenerator<Batch, never> {
+function batchesOf(store: Store, span: SpanToList, pageSize: number): AsyncGenerator<Batch, never> {
   const fetchPage = pageFetcher(store, pageSize);
   const ask: AskListing = async (query) => parseListing(await fetchPage(query));
-  if (store.traits.keepsDirectories) return minioBatches(store, ask, span, pageSize);
+  if (store.traits.keepsDirectories) {
+    const isWholeFolder = span.prefix.endsWith('/') && (span.after ?? span.until) === undefined;
+    return isWholeFolder && span.mayListBeside
+      ? minioFolderBatches(store, ask, span.prefix, pageSize)
+      : minioBatches(store, ask, span, pageSize);
+  }
   if (store.traits.listsInOrder || store.versioning === 'off') return tokenBatches(store, ask, span);
   return versionBatches(() => pageFetcher(store, pageSize), span);
 }
@@ -100,7 +110,7 @@ function requireOrder(previous: string | undefined, { writes }: Batch): void {
 }
 
 /** Every version in a span, a page at a time. The next page is in flight while the caller works on this one. */
-export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SIZE): AsyncGenerator<Page> {
+export async function* listPages(store: Store, span: SpanToList, pageSize = PAGE_SIZE): AsyncGenerator<Page> {
   const { prefix, until } = span;
   const isRange = store.traits.listsInOrder && (span.after ?? until) !== undefined;
   const isInside = ({ key }: Write) =>
@@ -109,7 +119,7 @@ export async function* listPages(store: Store, span: KeySpan, pageSize = PAGE_SI
   let lastKey: string | undefined;
   // MinIO answers a start outside the prefix with an empty listing.
   const start = after && compareKeys(after, prefix) >= 0 ? after : undefined;
-  const batches = batchesOf(store, { prefix, after: start, until }, pageSize);
+  const batches = batchesOf(store, { ...span, after: start }, pageSize);
   const { listsInOrder, keepsDirectories, omitsVersionIds, foldsIntoFolders } = store.traits;
   const oneVersionEach = store.versioning === 'off';
   // Versions are paged by key, so they too would be skipped in any other order. MinIO's paging makes sure of itself.

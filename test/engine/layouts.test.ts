@@ -25,6 +25,20 @@ test.each([false, true])(
   },
 );
 
+test('on MinIO a date takes one request, which would also be right on a server that does not know tags', async () => {
+  const { put, meddle, run, accepted } = await faultyFixture({ prefix: 'in/{yyyy}/{MM}/{dd}/' });
+  await run();
+  const folder = `in/${today()}`;
+  await put(`${folder}/0`, `${folder}/z`, `${folder}.old/a`, `${folder}0/a`);
+  const asked = [];
+  meddle(({ query }) => void (query?.get('prefix')?.startsWith(folder) && asked.push(query)));
+  expect(await run()).toMatchObject({ full: false, listed: 2 });
+  expect(accepted.sort()).toEqual([`${folder}/0`, `${folder}/z`]);
+
+  expect(asked).toHaveLength(1);
+  expect(asked[0].get('start-after') < `${folder}/`).toBe(true);
+});
+
 test.each(Object.keys(ID_MAKERS))('a run lists only the recent ids of {%s}, in either case', async (field) => {
   const idAt = ID_MAKERS[field];
   const { put, run, accepted } = await faultyFixture({ prefix: `tenants/*/{${field}}` });
@@ -53,7 +67,7 @@ test('a folder that cannot be listed delays no other, holds back the watermark, 
   expect(await tryRun()).toMatchObject({ exitCode: 1 });
   expect(accepted).toEqual([keys[2]]);
   expect(await health()).toMatchObject({ watermark });
-  refusing(`AWSLogs/1/us/${today()}/`);
+  refusing(`AWSLogs/1/us/${today()}`);
   expect(await tryRun()).toMatchObject({ exitCode: 1 });
   expect(accepted).toEqual([keys[2], keys[0]]);
   meddle();

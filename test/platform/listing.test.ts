@@ -50,6 +50,22 @@ describe.each(SERVERS)('MinIO %j', (options) => {
     expect(await list(span)).toEqual(live);
   });
 
+  test.each([false, true])('a folder that is listed by its name is whole (versioned: %s)', async (versioned) => {
+    const bucket = await minio.createBucket(undefined, { versioned });
+    const live = ['d/01/', ...numbered(25, 'd/01/b/'), 'd/01/c'];
+    await putMany(minio, bucket, numbered(1100, 'd/01/a/'), LONG_AGO);
+    await putMany(minio, bucket, [...live.slice(1), 'd/00/a', 'd/01-old/a', ...numbered(12, 'd/01.old/'), 'd/010/a']);
+    await minio.client.putObject(bucket, live[0], '');
+    await expire(bucket);
+    const { list } = await open(bucket, (request) => request === 4 && minio.restart());
+    // With versions, the rule hides nothing.
+    const listed = async (pageSize?: number) =>
+      (await list({ prefix: 'd/01/', mayListBeside: true }, pageSize)).filter((key) => !key.startsWith('d/01/a/'));
+    expect(await listed(10)).toEqual(live);
+    expect(await listed()).toEqual(live);
+    expect(await list({ prefix: 'd/02/', mayListBeside: true })).toEqual([]);
+  });
+
   test('keys of outer folders that fill up a page do not hide the rest of an inner one', async () => {
     const bucket = await minio.createBucket();
     const live = [...numbered(1010, 'a/b/new-'), 'a/c', 'd'];

@@ -202,7 +202,7 @@ test('a range that hangs keeps no lister from the ranges behind it', async () =>
   });
   await run();
   await put(`in/${year}/k`);
-  meddle(({ query }) => (query && query.get('prefix') !== `in/${year}/` ? 'hang' : undefined));
+  meddle(({ query }) => (query && query.get('prefix') !== `in/${year}` ? 'hang' : undefined));
   await tryRun({ timeLimit: '2s' });
   expect(await gaps()).toMatchObject([{ key: `in/${year}/k` }]);
 });

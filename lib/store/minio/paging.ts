@@ -1,4 +1,4 @@
-import { commonFolder, compareKeys, foldersOf, type KeySpan } from '../../model/keys.js';
+import { commonFolder, compareKeys, endOfPrefix, foldersOf, type KeySpan } from '../../model/keys.js';
 import type { Write } from '../../model/types.js';
 import { spreadOf } from '../folders.js';
 import { type Listing, PAGE_SIZE, parseListing, type Query, requestListing, startAfter } from '../listing-page.js';
@@ -138,6 +138,7 @@ export async function* minioBatches(
   ask: AskListing,
   span: KeySpan,
   pageSize: number,
+  tag = '',
 ): AsyncGenerator<Batch, never> {
   // This folder holds the whole span, so MinIO need not look outside it.
   const folder = commonFolder(span.after ?? '', span.until ?? '');
@@ -147,7 +148,6 @@ export async function* minioBatches(
   let key = span.after;
   let version: string | undefined;
   let repeatsNull = false;
-  let tag = '';
   /** The prefix, or a large folder in it that has a walk of its own. */
   let scope = prefix;
 
@@ -200,5 +200,24 @@ export async function* minioBatches(
       tag = NEW_WALK;
       scope = largeFolder;
     }
+  }
+}
+
+/**
+ * Lists a whole folder, and spares the doubtful page by starting with the walk. It asks for the folder's name without the slash,
+ * and starts just before that slash. So the walk has the folder's own key, and a server that does not know tags skips nothing.
+ */
+export async function* minioFolderBatches(
+  store: Store,
+  ask: AskListing,
+  folder: string,
+  pageSize: number,
+): AsyncGenerator<Batch, never> {
+  const name = folder.slice(0, -1);
+  const batches = minioBatches(store, ask, { prefix: name, after: `${name}.` }, pageSize, NEW_WALK);
+  for (;;) {
+    const { writes, more } = (await batches.next()).value;
+    const isPast = compareKeys(writes.at(-1)?.key ?? '', endOfPrefix(folder)) > 0;
+    yield { writes: writes.filter(({ key }) => key.startsWith(folder)), more: more && !isPast };
   }
 }
