@@ -104,19 +104,8 @@ export interface Found {
 }
 
 /** Until the transaction ends, no other finder can count what the pipeline has found, and so none can add to it. */
-async function lockCounts(tx: Database, pipelineId: number): Promise<void> {
+export async function lockCounts(tx: Database, pipelineId: number): Promise<void> {
   await sql`SELECT pg_advisory_xact_lock(hashtextextended('reconciler.brake', ${pipelineId}))`.execute(tx);
-}
-
-/** What the pipeline's unfinished scheduled runs have found. */
-export async function foundByRuns(tx: Database, pipelineId: number): Promise<Found> {
-  await lockCounts(tx, pipelineId);
-  return row(
-    tx,
-    sql<Found>`
-      SELECT coalesce(sum(gaps), 0)::bigint AS gaps, coalesce(sum(removals), 0)::bigint AS removals FROM reconciler.run
-      WHERE pipeline_id = ${pipelineId} AND state = 'running' AND kind <> 'backfill'`,
-  );
 }
 
 /**

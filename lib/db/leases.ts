@@ -32,13 +32,16 @@ export function isLeased(name: RawBuilder<unknown> | string): RawBuilder<boolean
 
 const expiry = (durationMs: number) => sql<Date>`clock_timestamp() + ${interval(durationMs)}`;
 
-/** A statement that takes the lease that each row of `names` names, unless it is held, and gives its fence. */
-export const takingLease = (names: RawBuilder<unknown>, durationMs: number) => sql<{ fence: number }>`
+/**
+ * A statement that takes the lease that each row of `names` names, unless it is held, and gives its name and fence. It takes
+ * them in order, so that two such statements cannot deadlock.
+ */
+export const takingLease = (names: RawBuilder<unknown>, durationMs: number) => sql<{ name: string; fence: number }>`
   INSERT INTO reconciler.lease AS l (name, expires_at)
-  SELECT wanted.name, ${expiry(durationMs)} FROM ${names} wanted WHERE NOT ${isLeased(sql`wanted.name`)}
+  SELECT wanted.name, ${expiry(durationMs)} FROM ${names} wanted WHERE NOT ${isLeased(sql`wanted.name`)} ORDER BY 1
   ON CONFLICT (name) DO UPDATE SET fence = excluded.fence, expires_at = excluded.expires_at
   WHERE l.expires_at <= clock_timestamp()
-  RETURNING fence`;
+  RETURNING name, fence`;
 
 /** A statement that renews a lease, or else ends it. It gives a row only if the lease was still ours. */
 export const usingLease = ({ name, fence, durationMs }: Lease, ends: boolean) => sql`
@@ -48,7 +51,7 @@ export const usingLease = ({ name, fence, durationMs }: Lease, ends: boolean) =>
 /** Returns undefined while another process holds the lease. */
 export async function acquireLease(db: Database, name: string, durationMs: number): Promise<Lease | undefined> {
   const [won] = await rows(db, takingLease(sql`(SELECT ${name}::text AS name)`, durationMs));
-  return won && { name, fence: won.fence, durationMs };
+  return won && { ...won, durationMs };
 }
 
 /** Waits until the holder ends or dies. Undefined when a signal aborts first. */

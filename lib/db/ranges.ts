@@ -101,43 +101,57 @@ export interface ClaimedRange {
   lease: Lease;
 }
 
-/** Leases the queue's next range. Within a priority, older runs go first, and ranges that have failed go last. */
-export async function claimRange(
+/** Locks rows of `key_range` in one order, so that two statements that each change several cannot deadlock. */
+export const lockingRanges = (condition: RawBuilder<unknown>) =>
+  sql`SELECT run_id, number FROM reconciler.key_range WHERE ${condition} ORDER BY run_id, number FOR UPDATE`;
+
+/**
+ * Leases the queue's next `count` ranges, or all that it has. Within a priority, older runs go first, and ranges that have
+ * failed go last.
+ */
+export async function claimRanges(
   db: Database,
   queue: Queue,
+  count: number,
   { turnBeganAt, leaseMs }: { turnBeganAt: number; leaseMs: number },
-): Promise<ClaimedRange | undefined> {
+): Promise<ClaimedRange[]> {
   type Row = Pick<ClaimedRange, 'runId' | 'isLast'> &
     Omit<Partition, 'after' | 'until'> &
     Record<'after' | 'until', string | null> & { name: string; fence: number | null };
   const first = ('first' in queue && queue.first) || 0;
-  const claim = sql<Row>`
+  const claim = (most: number) => sql<Row>`
     WITH next AS (
-      SELECT k.run_id, k.number, ${RANGE_LEASE} AS name FROM unnest(${runsOf(queue, turnBeganAt)}) run (id) CROSS JOIN LATERAL (
+      SELECT k.run_id, k.number, ${RANGE_LEASE} AS name, row_number() OVER (
+        ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id, k.tried_at NULLS FIRST, k.number
+      ) AS place
+      FROM unnest(${runsOf(queue, turnBeganAt)}) run (id) CROSS JOIN LATERAL (
         SELECT * FROM reconciler.key_range k
         WHERE k.run_id = run.id AND ${isWanted(queue)} AND ${isUntried(turnBeganAt)} AND ${IS_READY} AND NOT ${HAS_LEASE}
-        ORDER BY k.problem IS NOT NULL, k.tried_at NULLS FIRST, k.number LIMIT 1
+        ORDER BY k.problem IS NOT NULL, k.tried_at NULLS FIRST, k.number LIMIT ${most}
       ) k
-      ORDER BY k.priority, k.problem IS NOT NULL, k.run_id <> ${first}, k.run_id LIMIT 1
+      ORDER BY place LIMIT ${most}
     ), won AS (${takingLease(sql`next`, leaseMs)}), taken AS (
       UPDATE reconciler.key_range k
       -- A paced sweep keeps to key order, so that each sweep reaches a key at the same hour.
       SET tried_at = CASE WHEN (SELECT plan ? 'pace' FROM reconciler.run WHERE id = k.run_id) THEN k.tried_at ELSE now() END
-      FROM next, won
-      WHERE (k.run_id, k.number) = (next.run_id, next.number) AND NOT k.done AND ${isUntried(turnBeganAt)}
-      RETURNING k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until, position,
-        is_folder AS "isFolder"
+      WHERE (run_id, number) IN (${lockingRanges(sql`(run_id, number) IN (SELECT run_id, number FROM next JOIN won USING (name))`)})
+        AND NOT k.done AND ${isUntried(turnBeganAt)}
+      RETURNING ${RANGE_LEASE} AS name, k.run_id AS "runId", is_last AS "isLast", k.number, prefix, after_key AS after, until,
+        position, is_folder AS "isFolder"
     )
-    SELECT name, fence, taken.* FROM next LEFT JOIN won ON true LEFT JOIN taken ON true`;
+    SELECT taken.*, name, fence FROM next LEFT JOIN won USING (name) LEFT JOIN taken USING (name) ORDER BY place`;
+  const claimed: ClaimedRange[] = [];
   // Between selecting a range and leasing it, another process may take the range, or even finish it.
   for (;;) {
-    const [next] = await rows(db, claim);
-    if (!next) return undefined;
-    const { name, fence, runId, isLast, after, until, ...range } = next;
-    if (fence === null) continue;
-    const partition = { ...range, after: after ?? undefined, until: until ?? undefined };
-    if (runId) return { runId, isLast, partition, lease: { name, fence, durationMs: leaseMs } };
-    await revokeLease(db, name);
+    const before = claimed.length;
+    const selected = await rows(db, claim(count - before));
+    for (const { name, fence, runId, isLast, after, until, ...range } of selected) {
+      if (fence === null) continue;
+      const partition = { ...range, after: after ?? undefined, until: until ?? undefined };
+      if (runId) claimed.push({ runId, isLast, partition, lease: { name, fence, durationMs: leaseMs } });
+      else await revokeLease(db, name);
+    }
+    if (claimed.length - before === selected.length) return claimed;
   }
 }
 

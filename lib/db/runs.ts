@@ -1,10 +1,11 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Window } from '../model/window.js';
 import type { Problem } from '../support/problem.js';
+import type { Found } from './brakes.js';
 import { type Database, row, rows } from './database.js';
 import { interval, isAnyOf, millis, problemJson, timestamp } from './fragments.js';
 import { acquireLease, fenced, isLeased, type Lease, RUN_LEASE, revokeLease, runLease } from './leases.js';
-import { type PageCounts, RANGE_LEASE } from './ranges.js';
+import { lockingRanges, type PageCounts, RANGE_LEASE } from './ranges.js';
 
 // A scheduled run is `running` until its last range is done, over as many turns as that takes, and then `sending` until
 // the end of that turn. Whatever ends a run takes a lease, and so cannot be done by a process that has stalled.
@@ -143,12 +144,18 @@ export async function interruptIdleRuns(db: Database, ids: number[], at?: number
   return (await rows(db, interrupting)).length > 0;
 }
 
-/** Adds to a run's counts, and gives the totals. */
+/** What the unfinished scheduled runs of the pipeline of a row `run` have found. */
+const FOUND_TOGETHER = sql<Found>`(
+  SELECT json_build_object('gaps', coalesce(sum(gaps), 0), 'removals', coalesce(sum(removals), 0)) FROM reconciler.run other
+  WHERE pipeline_id = run.pipeline_id AND state = 'running' AND kind <> 'backfill'
+)`;
+
+/** Adds to a run's counts. Gives its totals, and what it and the runs that overlap it had found before. */
 export function addToRun(
   db: Database,
   id: number,
   more: Partial<RunCounts>,
-): Promise<Pick<Run, 'state' | 'gaps' | 'removals'>> {
+): Promise<Pick<Run, 'state' | 'gaps' | 'removals'> & { togetherBefore: Found }> {
   const { gaps = 0, removals = 0, sent = 0, givenUp = 0 } = more;
   return updateRun(db, id)
     .set((run) => ({
@@ -158,7 +165,7 @@ export function addToRun(
       given_up: run('given_up', '+', givenUp),
       worst_latency: run.fn('greatest', ['worst_latency', interval(more.worstLatency)]),
     }))
-    .returning(['state', 'gaps', 'removals'])
+    .returning(['state', 'gaps', 'removals', FOUND_TOGETHER.as('togetherBefore')])
     .executeTakeFirstOrThrow();
 }
 
@@ -170,7 +177,9 @@ export async function dropRanges(tx: Database, ids: readonly number[]) {
   const counts = await rows(
     tx,
     sql`
-      WITH dropped AS (DELETE FROM reconciler.key_range WHERE ${isAnyOf('run_id', ids)} RETURNING *)
+      WITH dropped AS (
+        DELETE FROM reconciler.key_range WHERE (run_id, number) IN (${lockingRanges(isAnyOf('run_id', ids))}) RETURNING *
+      )
       SELECT id, coalesce(sum(listed), 0) AS listed, coalesce(sum(checked), 0) AS checked,
         coalesce(sum(before_coverage), 0) AS before_coverage, coalesce(sum(list_calls), 0) AS list_calls
       FROM unnest(${ids}::bigint[]) id LEFT JOIN dropped ON run_id = id GROUP BY id`,

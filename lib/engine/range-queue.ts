@@ -4,7 +4,7 @@ import { fenced, keepLease, LEASE_POLL_MS, LeaseLost } from '../db/leases.js';
 import {
   advanceRange,
   type ClaimedRange,
-  claimRange,
+  claimRanges,
   failRange,
   type PageDone,
   type Queue,
@@ -44,6 +44,7 @@ function claimOf(
   { db, pipelineId, store }: Job,
   claimed: ClaimedRange,
   processRange: (range: LeasedRange) => Promise<void>,
+  onSave: (done: PageDone) => void,
 ): Claim {
   const { runId, partition, lease } = claimed;
   const release = keepLease(db, lease);
@@ -59,6 +60,7 @@ function claimOf(
     };
     await (also ? db.transaction().execute(commit) : commit(db));
     isDone = !done.rest;
+    onSave(done);
   }
 
   return {
@@ -110,19 +112,32 @@ export async function workThrough(
   // Claims are made one at a time, because concurrent claims would all compete for the same range.
   const oneAtATime = pLimit(1);
   let rescuedAt = -Infinity;
+  // A layout's ranges often take less time than a claim does, so those are claimed several at once. Longer ones are not,
+  // since another process could work on them meanwhile.
+  let smallInARow = 0;
+  const claims: Claim[] = [];
+
+  function noteSize({ rest }: PageDone): void {
+    smallInARow = rest ? 0 : smallInARow + 1;
+  }
 
   async function claimNext(): Promise<Claim | undefined> {
+    if (claims.length > 0) return claims.shift();
     if (performance.now() - rescuedAt >= LEASE_POLL_MS) {
       rescuedAt = performance.now();
       if (await rescueRanges(db, queue, turnBeganAt)) onRescue?.();
     }
-    const claimed = await claimRange(db, queue, { turnBeganAt, leaseMs: pipeline.lease });
-    return claimed && claimOf(job, claimed, processRange);
+    const count = Math.max(1, Math.min(smallInARow, pipeline.listConcurrency));
+    const claimed = await claimRanges(db, queue, count, { turnBeganAt, leaseMs: pipeline.lease });
+    claims.push(...claimed.map((range) => claimOf(job, range, processRange, noteSize)));
+    return claims.shift();
   }
+
+  const releaseUnused = () => Promise.all(claims.splice(0).map((claim) => claim.release?.()));
 
   const leftRuns = new Set<number>();
   for (;;) {
-    await walk(job, () => oneAtATime(claimNext), outage);
+    await walk(job, () => oneAtATime(claimNext), outage).finally(releaseUnused);
     const left = await rangesLeft(db, queue, turnBeganAt);
     const mustStop = outage.cause !== undefined || signal.aborted;
     for (const each of left.filter(({ runId, pending }) => (pending === 0 || mustStop) && !leftRuns.has(runId))) {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Found, foundByRuns, hold, readBrakes, withholdUnfed } from '../db/brakes.js';
+import { type Found, hold, lockCounts, readBrakes, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
@@ -224,12 +224,12 @@ export async function commitFindings(
   const exact = added.filter(({ foundBy, latencyIsBound }) => isScheduled(foundBy) && !latencyIsBound);
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
   const more = countFound(added);
-  // Overlapping runs may each find only part of a flood, so their combined count is checked against the limits too.
-  const together = more.gaps > 0 ? await foundByRuns(tx, pipelineId) : undefined;
+  if (more.gaps > 0) await lockCounts(tx, pipelineId);
   const own = await addToRun(tx, runId, { ...more, worstLatency });
   if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);
   const ownBefore = { gaps: own.gaps - more.gaps, removals: own.removals - more.removals };
-  if (together) await pullBrakes(tx, job, { runId }, [ownBefore, together], added);
+  // Overlapping runs may each find only part of a flood, so their combined count is checked against the limits too.
+  if (more.gaps > 0) await pullBrakes(tx, job, { runId }, [ownBefore, own.togetherBefore], added);
 }
 
 type Work = (tx: Database) => Promise<void>;
