@@ -3,8 +3,9 @@ import { endOfPrefix, type KeySpan, type PlannedSpan } from '../model/keys.js';
 import { UNPACED_WRITES } from '../model/pace.js';
 import type { Problem } from '../support/problem.js';
 import { type Database, limitIdleTime, row, rows } from './database.js';
-import { keyInSpan, NOW, problemJson, timestamp } from './fragments.js';
+import { NOW, problemJson, timestamp } from './fragments.js';
 import { idleLimitOf, type Lease, revokeLease, takingLease, usingLease } from './leases.js';
+import { replacingSplitPoints, type SplitPoint } from './split-points.js';
 
 /** A part of a source that can be read by itself: a span of a listing's keys, or a file. A stored partition is a range. */
 export interface Partition extends PlannedSpan {
@@ -254,48 +255,3 @@ export function rangesLeft(db: Database, queue: Queue, turnBeganAt: number): Pro
       FROM reconciler.key_range k WHERE ${isIn(queue, turnBeganAt)} GROUP BY k.run_id ORDER BY k.run_id`,
   );
 }
-
-/** A listed key, with a summary of the writes between the previous split point and this one. */
-export interface SplitPoint {
-  key: string;
-  writes: number;
-  /** The deepest folder that holds all of those writes, and how many of that folder's entries they make up. */
-  folder: string;
-  entries: number;
-}
-
-/** For each span, its points in key order. */
-export async function readSplitPoints(
-  db: Database,
-  pipelineId: number,
-  spans: readonly KeySpan[],
-): Promise<SplitPoint[][]> {
-  const points = spans.map((): SplitPoint[] => []);
-  const found = await rows(
-    db,
-    sql<SplitPoint & { place: number }>`
-      SELECT place, p.* FROM unnest(${spans.map(({ prefix }) => prefix)}::text[], ${spans.map(({ after = '' }) => after)}::text[])
-        WITH ORDINALITY span (prefix, after_key, place)
-      CROSS JOIN LATERAL (
-        SELECT key, writes, folder, entries FROM reconciler.split_point
-        WHERE pipeline_id = ${pipelineId} AND key BETWEEN prefix AND prefix || ${endOfPrefix('')} AND key > after_key OFFSET 0
-      ) p ORDER BY place, key`,
-  );
-  for (const { place, ...point } of found) points[place - 1]?.push(point);
-  return points;
-}
-
-/** Further parts of a statement that has `advanced` a range. */
-const replacingSplitPoints = (pipelineId: number, span: KeySpan, points: readonly SplitPoint[]) => sql`,
-  found AS (
-    SELECT p.* FROM advanced, json_to_recordset(${JSON.stringify(points)}) AS p (key text, writes bigint, folder text, entries bigint)
-  ), stale AS (
-    DELETE FROM reconciler.split_point
-    WHERE pipeline_id = ${pipelineId} AND ${keyInSpan(span)} AND key NOT IN (SELECT key FROM found) AND EXISTS (SELECT FROM advanced)
-  ), noted AS (
-    INSERT INTO reconciler.split_point AS known (pipeline_id, key, writes, folder, entries)
-    SELECT DISTINCT ON (key) ${pipelineId}, * FROM found
-    ON CONFLICT (pipeline_id, key) DO UPDATE
-    SET writes = excluded.writes, folder = excluded.folder, entries = excluded.entries
-    WHERE known IS DISTINCT FROM excluded
-  )`;

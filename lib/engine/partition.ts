@@ -1,5 +1,5 @@
 import { findPipeline } from '../db/pipelines.js';
-import { readSplitPoints, type SplitPoint } from '../db/ranges.js';
+import { readSplitPoints, type SplitPoint } from '../db/split-points.js';
 import type { KeySpan, PlannedSpan } from '../model/keys.js';
 import { commonFolder, foldersOf } from '../model/keys.js';
 import type { TimeRange } from '../model/layout.js';

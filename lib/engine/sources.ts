@@ -1,4 +1,5 @@
-import type { Partition, SplitPoint } from '../db/ranges.js';
+import type { Partition } from '../db/ranges.js';
+import type { SplitPoint } from '../db/split-points.js';
 import { fixedPrefix, type KeyFilter, matchesFilter } from '../model/filter.js';
 import { compareKeys, type KeySpan, type PlannedSpan } from '../model/keys.js';
 import type { TimeRange } from '../model/layout.js';

@@ -19,17 +19,9 @@ import type { Store } from '../store/store.js';
 import { groupBy } from '../support/collections.js';
 import { count, formatTime, type Step } from '../support/text.js';
 import { respellingsOf } from './key-spelling.js';
+import { type KnownWrite, knownWrites } from './known-writes.js';
 import { type TimelineEntry, timelineOf } from './timeline.js';
-import {
-  isDelivered,
-  type Judgement,
-  judgeKey,
-  judgeWrite,
-  type KnownWrite,
-  knownWrites,
-  outsideFilter,
-  VERDICT_LABELS,
-} from './verdict.js';
+import { isDelivered, type Judgement, judgeKey, judgeWrite, outsideFilter, VERDICT_LABELS } from './verdict.js';
 
 /** The verdict is about the key's newest write of a kind that the pipeline reconciles. */
 export interface Explanation extends Judgement {

@@ -1,7 +1,7 @@
 import type { Delivery, GapHistory } from '../db/reports/history.js';
 import { stateLabel } from '../model/gap-states.js';
 import { formatDuration } from '../support/duration.js';
-import type { KnownWrite } from './verdict.js';
+import type { KnownWrite } from './known-writes.js';
 // Tells a key's writes, gaps, sends and deliveries in the order in which they happened.
 
 export interface TimelineEntry {
