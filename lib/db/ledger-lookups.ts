@@ -187,29 +187,35 @@ async function decidingEvents(db: Database, pipelineId: number, writes: readonly
 
 /**
  * For each write, the highest sequencer of its key among events and re-emits up to `until`, or else ''.
- * Sequencers of unequal length compare as numbers.
+ * Sequencers of unequal length compare as numbers. Where they are times, those before `since` may be left out.
  */
 export async function highestSequencers<Own extends Write>(
   db: Database,
   pipelineId: number,
   writes: readonly Own[],
-  scope: { unversionedOnly: boolean; until: (write: Own) => number | null },
+  scope: { unversionedOnly: boolean; since: (write: Own) => number; until: (write: Own) => number | null },
 ): Promise<string[]> {
   const inScope = scope.unversionedOnly ? sql`version_id = ''` : sql`true`;
   const found = await rows(
     db,
     sql<{ highest: string }>`
       WITH asked AS (
-        SELECT key COLLATE "C", coalesce(reconciler.from_millis(until), 'infinity') AS event_time, place
-        FROM unnest(${writes.map(({ key }) => key)}::text[], ${writes.map(scope.until)}::bigint[]) WITH ORDINALITY w (key, until, place)
+        SELECT key COLLATE "C", coalesce(reconciler.from_millis(until), 'infinity') AS event_time, since, place
+        FROM unnest(${writes.map(({ key }) => key)}::text[], ${writes.map(scope.until)}::bigint[], ${writes.map(scope.since)}::bigint[])
+          WITH ORDINALITY w (key, until, since, place)
       ), line AS (
         SELECT key, event_time, place, NULL AS rank FROM asked
         UNION ALL
         SELECT name, known.event_time, NULL, lpad(sequencer, 64, '0') || sequencer
-        FROM (SELECT key AS name, min(event_time) AS earliest FROM asked GROUP BY key) keys CROSS JOIN LATERAL (
+        FROM (
+          SELECT key AS name, min(event_time) AS earliest,
+            upper(to_hex(least(greatest(min(since), 0), ${LAST_SEQUENCER_MS}) * 1000000)) AS lowest
+          FROM asked GROUP BY key OFFSET 0
+        ) keys CROSS JOIN LATERAL (
           -- Events that come before all of a key's writes are summed up first. Sequencers of one length and origin compare as text.
           SELECT max(sequencer) AS sequencer, CASE WHEN event_time > earliest THEN event_time ELSE '-infinity' END AS event_time
           FROM reconciler.ledger WHERE pipeline_id = ${pipelineId} AND key = name AND ${inScope}
+            AND (sequencer >= lowest OR octet_length(sequencer) > octet_length(lowest))
           GROUP BY 2, octet_length(sequencer), from_listing
           UNION ALL
           SELECT coalesce((SELECT o.sequencer FROM reconciler.outbox o WHERE o.gap_id = gap.id), sequencer), written_at

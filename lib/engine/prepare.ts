@@ -97,6 +97,8 @@ async function readLedger(job: Job, writes: OutboxRow[]): Promise<Known[]> {
     judgeByLedger(job, writes),
     highestSequencers(db, pipelineId, writes, {
       unversionedOnly: sequencers === 'time',
+      // A re-emit has at least its write's time, so nearly all of a long history cannot matter.
+      since: ({ writtenAt, inferred }) => (sequencers === 'time' && !inferred ? writtenAt : 0),
       until: ({ writtenAt, current, corrects }) =>
         bounded && !corrects ? writtenAt + (current ? precision : 0) : null,
     }),

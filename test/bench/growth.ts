@@ -84,7 +84,11 @@ async function hotKey(fixture: Fixture, length: number) {
         .then(() => cli(['record', file])),
     sequencers: () =>
       secondsOf(() =>
-        highestSequencers(pool, 1, writes, { unversionedOnly: false, until: ({ writtenAt }) => writtenAt }),
+        highestSequencers(pool, 1, writes, {
+          unversionedOnly: false,
+          since: () => 0,
+          until: ({ writtenAt }) => writtenAt,
+        }),
       ),
     cover: () => secondsOf(async () => assert.equal(isCovered(write, events, 'minio'), false)),
     async prune() {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { historiesOf } from '../../lib/db/key-history.js';
-import { eventsOf } from '../../lib/db/ledger-lookups.js';
+import { eventsOf, highestSequencers } from '../../lib/db/ledger-lookups.js';
 import { useFaultyFixtures } from '../harness/faulty-fixture.js';
 import { addHistory } from '../harness/long-history.js';
 
@@ -34,4 +34,27 @@ test('a flood of old events that arrives after the right one is corrected', asyn
   await addHistory(database, pipelineId, 'hot', 5000, before);
   for (let turn = 0; turn < 2; turn++) await run();
   expect(accepted).toEqual(['hot', 'hot']);
+});
+
+test('leaving out old sequencers keeps every one that a re-emit must pass', async () => {
+  const { database, db, pipelineId } = await faultyFixture();
+  const now = Date.now();
+  await addHistory(database, pipelineId, 'hot', 300, now);
+  const highestSince = async (...times: number[]) =>
+    highestSequencers(
+      db,
+      pipelineId,
+      times.map((writtenAt) => ({ key: 'hot', writtenAt })),
+      { unversionedOnly: true, since: ({ writtenAt }) => writtenAt, until: () => null },
+    );
+  const last = (BigInt(now - 3) * 1_000_000n).toString(16).toUpperCase();
+  expect(await highestSince(now)).toEqual(['']);
+  for (const time of [now - 3, 0, -1000]) expect(await highestSince(now, time)).toEqual([last, last]);
+
+  const longer = `01${'0'.repeat(16)}`;
+  await database.query("UPDATE reconciler.ledger SET sequencer = $1 WHERE pipeline_id = $2 AND etag = md5('300')", [
+    longer,
+    pipelineId,
+  ]);
+  expect(await highestSince(now)).toEqual([longer]);
 });

@@ -69,17 +69,27 @@ export class WaitingRoom {
     return this.#isDue(this.#parcels[0]);
   }
 
+  /** The oldest due parcels, as many as make a batch. */
+  #nextBatch(): { parcels: Parcel[]; count: number } {
+    const batch = { parcels: [] as Parcel[], count: 0 };
+    for (const parcel of this.#parcels) {
+      if (batch.count >= BATCH || !this.#isDue(parcel)) break;
+      batch.parcels.push(parcel);
+      batch.count += parcel.count;
+    }
+    return batch;
+  }
+
+  get hasFullBatch(): boolean {
+    return this.#nextBatch().count >= BATCH;
+  }
+
   /** Passes the oldest due writes to `work`. If `work` fails, they stay in the room. */
   async takeDue<T>(work: (writes: StreamedWrite[]) => Promise<T>): Promise<T> {
-    const writes: StreamedWrite[] = [];
-    let taken = 0;
-    for (const parcel of this.#parcels) {
-      if (writes.length >= BATCH || !this.#isDue(parcel)) break;
-      writes.push(...unpack(parcel));
-      taken++;
-    }
+    const { parcels } = this.#nextBatch();
+    const writes = parcels.flatMap(unpack);
     const result = await work(writes);
-    for (const parcel of this.#parcels.splice(0, taken)) this.#space.bytes += sizeOf(parcel);
+    for (const parcel of this.#parcels.splice(0, parcels.length)) this.#space.bytes += sizeOf(parcel);
     this.count -= writes.length;
     return result;
   }

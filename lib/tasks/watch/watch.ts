@@ -32,6 +32,12 @@ const TICK_MS = 100;
 /** A round is to `watch` what a turn is to `reconcile`: it reads the store's settings anew, and tries again what failed. */
 const ROUND_MS = { idle: 10_000, busy: 60_000 };
 
+/**
+ * A key with a long history makes a batch slow however small it is. Without a rest, in which the next batch grows, such
+ * batches would keep Postgres busy all the time.
+ */
+const restAfter = (batchMs: number) => (batchMs > TICK_MS ? Math.min(4 * batchMs, 2000) : 0);
+
 /** What the pipelines of a process share. */
 interface Watch {
   config: Config;
@@ -57,8 +63,10 @@ async function runRound(job: Job, { probe, clock }: Watch, { room }: Watched): P
 
   async function find(): Promise<void> {
     while (!isOver()) {
+      const batchBegan = performance.now();
       if (room.hasDue && (await room.takeDue((writes) => commitStreamed(job, writes))) > 0) drain.wake();
-      await clock.until(() => room.hasDue || isOver());
+      const restsUntil = performance.now() + restAfter(performance.now() - batchBegan);
+      await clock.until(() => (performance.now() < restsUntil ? room.hasFullBatch : room.hasDue) || isOver());
     }
   }
   const all = new TaskGroup(job.abort);
