@@ -15,6 +15,8 @@ WITH old AS (
   DELETE FROM reconciler.ledger
   WHERE pipeline_id = ANY (ARRAY(SELECT id FROM reconciler.pipeline WHERE store_type = 'ceph')) AND sequencer ~ '^[0-9A-F]+$'
     AND (from_listing OR length(sequencer) = 16)
+    -- Postgres tests this first. Without it, it may read the whole ledger to find nothing, while writers wait.
+    AND EXISTS (SELECT FROM reconciler.pipeline WHERE store_type = 'ceph')
   RETURNING *, regexp_replace(sequencer, '(..)(..)(..)(..)', '\4\3\2\1', 'g') AS swapped
 )
 INSERT INTO reconciler.ledger

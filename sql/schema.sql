@@ -1308,7 +1308,10 @@ CROSS JOIN LATERAL (
     greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
   FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
 ) known
-CROSS JOIN generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours') day
+-- Of a bare series Postgres expects 1,000 days, and then takes a second to compile a query that needs far less.
+CROSS JOIN unnest(ARRAY(
+  SELECT generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours')
+)) day
 CROSS JOIN LATERAL (
   SELECT coalesce(sum(upper(span) - lower(span)), '0') AS unchecked
   FROM unnest(known.spans * tstzmultirange(tstzrange(day, least(day + '24 hours', known.due)))) span

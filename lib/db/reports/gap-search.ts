@@ -74,6 +74,8 @@ export function searchGaps(
   { before, least = 0, limit }: { before?: number | undefined; least?: number; limit: number },
 ): Promise<GapRow[]> {
   const gaps = matchingGaps(db, filter).where('id', '>=', least);
+  // For a period, this keeps Postgres from walking back through all gaps by id, and so makes it use the index of times.
+  const order = filter.from !== undefined && filter.to !== undefined ? sql`id + 0` : sql`id`;
   // In the order of the fields in JSON.
   return (before === undefined ? gaps : gaps.where('id', '<', before))
     .select(['id', 'pipeline', 'bucket', 'key', 'version_id as versionId', 'kind', 'etag', 'state', 'origin'])
@@ -88,7 +90,7 @@ export function searchGaps(
       'withheld',
       'is_announcement as isAnnouncement',
     ])
-    .orderBy('id', 'desc')
+    .orderBy(order, 'desc')
     .limit(limit)
     .execute();
 }

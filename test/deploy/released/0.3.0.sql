@@ -15,7 +15,7 @@
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
--- 0750ff0973c5f8e727d411bc66674be70d527bab84bb3fa6e222bf77d5cce1e9 017_stores.sql
+-- 335cd4fb21a2e9dd1048e0623e1df18b72f2890da65f3cafda4ebe41a892f29b 017_stores.sql
 -- eb06a68e47ab687f0fb3380e69c2926d97d2c9c5bca2802942290171d9c54dc6 018_reports.sql
 
 -- The view `runs` and the metrics show a failed attempt as a run, so it gets a run's id and counts as one.
@@ -687,7 +687,10 @@ CROSS JOIN LATERAL (
     greatest(min(s.starts_at) FILTER (WHERE s.reason = 'past_watermark'), now() - p.max_interval) AS due
   FROM reconciler.unchecked_spans s WHERE s.pipeline = p.name
 ) known
-CROSS JOIN generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours') day
+-- Of a bare series Postgres expects 1,000 days, and then takes a second to compile a query that needs far less.
+CROSS JOIN unnest(ARRAY(
+  SELECT generate_series(date_bin('24 hours', known.since, to_timestamp(0)), known.due - '1 microsecond'::interval, '24 hours')
+)) day
 CROSS JOIN LATERAL (
   SELECT coalesce(sum(upper(span) - lower(span)), '0') AS unchecked
   FROM unnest(known.spans * tstzmultirange(tstzrange(day, least(day + '24 hours', known.due)))) span
