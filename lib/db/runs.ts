@@ -1,7 +1,6 @@
 import { type RawBuilder, sql } from 'kysely';
 import type { Window } from '../model/window.js';
 import type { Problem } from '../support/problem.js';
-import type { Found } from './brakes.js';
 import { type Database, row, rows } from './database.js';
 import { interval, isAnyOf, millis, problemJson, timestamp } from './fragments.js';
 import { acquireLease, fenced, isLeased, type Lease, RUN_LEASE, revokeLease, runLease } from './leases.js';
@@ -144,6 +143,8 @@ export async function interruptIdleRuns(db: Database, ids: number[], at?: number
   return (await rows(db, interrupting)).length > 0;
 }
 
+type Found = Pick<Run, 'gaps' | 'removals'>;
+
 /** What the unfinished scheduled runs of the pipeline of a row `run` have found. */
 const FOUND_TOGETHER = sql<Found>`(
   SELECT json_build_object('gaps', coalesce(sum(gaps), 0), 'removals', coalesce(sum(removals), 0)) FROM reconciler.run other
@@ -155,7 +156,7 @@ export function addToRun(
   db: Database,
   id: number,
   more: Partial<RunCounts>,
-): Promise<Pick<Run, 'state' | 'gaps' | 'removals'> & { togetherBefore: Found }> {
+): Promise<Found & { state: Run['state']; togetherBefore: Found }> {
   const { gaps = 0, removals = 0, sent = 0, givenUp = 0 } = more;
   return updateRun(db, id)
     .set((run) => ({
