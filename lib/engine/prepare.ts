@@ -88,7 +88,7 @@ export async function judgeByLedger(job: Job, gaps: OutboxRow[]): Promise<Judged
 }
 
 /** Call this before asking the store, so that every event read here is older than the state that the store confirms. */
-async function readLedger(job: Job, writes: OutboxRow[]): Promise<Known[]> {
+async function readLedger(job: Job, writes: OutboxRow[], graceEnd: number): Promise<Known[]> {
   const { db, pipelineId, store } = job;
   const { sequencers, precision } = store.traits;
   // Where sequencers are not timestamps, the re-emit of an old version must not sort after the versions that followed.
@@ -97,8 +97,9 @@ async function readLedger(job: Job, writes: OutboxRow[]): Promise<Known[]> {
     judgeByLedger(job, writes),
     highestSequencers(db, pipelineId, writes, {
       unversionedOnly: sequencers === 'time',
-      // A re-emit has at least its write's time, so nearly all of a long history cannot matter.
-      since: ({ writtenAt, inferred }) => (sequencers === 'time' && !inferred ? writtenAt : 0),
+      // A re-emit has at least the time of its write, or of the one that its gap moves to. So most of a long history cannot matter.
+      since: ({ writtenAt, inferred }) =>
+        sequencers === 'time' && !inferred ? Math.min(writtenAt, graceEnd - HEADER_PRECISION_MS) : 0,
       until: ({ writtenAt, current, corrects }) =>
         bounded && !corrects ? writtenAt + (current ? precision : 0) : null,
     }),
@@ -125,9 +126,7 @@ function verdictFromLookUp({ store, pipeline }: Job, row: OutboxRow, { exists, d
  * Returns a function that moves the gap of an overwritten write to its key's current write, and returns the moved gap.
  * Otherwise a key that is rewritten more often than the grace would have every gap superseded, and never be announced.
  */
-function gapMover(job: Job) {
-  const { db, pipeline, pipelineId, store } = job;
-  const graceEnd = store.http.clock.now() - pipeline.grace;
+function gapMover({ db, pipelineId, store }: Job, graceEnd: number) {
   const movedTo = new Map<string, number>();
   return async (row: OutboxRow, { events }: Known, current: Write): Promise<OutboxRow | undefined> => {
     const { gapId, key, writtenAt } = row;
@@ -171,10 +170,11 @@ export function verifier(job: Job) {
   const { pipeline, store } = job;
   let renderings: ReturnType<typeof readRendering> | undefined;
   const headsAreAnnounced = rulesFor(currentPeriods(job.scope.rules), [HEAD_EVENT]).length > 0;
-  const known = batched((writes: OutboxRow[]) => readLedger(job, writes));
+  const graceEnd = store.http.clock.now() - pipeline.grace;
+  const known = batched((writes: OutboxRow[]) => readLedger(job, writes, graceEnd));
   const relist = relister(store, fixedPrefix(pipeline));
   const limit = lookUpLimit();
-  const moveOn = gapMover(job);
+  const moveOn = gapMover(job, graceEnd);
 
   async function askStore(row: OutboxRow, ledger: Known): Promise<Verdict> {
     const { key, versionId } = row;
