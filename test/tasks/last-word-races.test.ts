@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { runRelay } from '../../lib/feed/relay/relay-server.js';
@@ -28,6 +29,8 @@ function answerAfter({ sink, accept }, meanwhile) {
   sink.behave(async (request) => {
     sink.behave(accept);
     const reply = accept(request);
+    // The ledger's time of a send is late by as long as its record takes to reach Postgres, which on a busy machine is long.
+    await sleep(500);
     await meanwhile();
     return reply;
   });
