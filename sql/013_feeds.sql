@@ -66,3 +66,6 @@ FROM reconciler.stream_reader r
 JOIN reconciler.pipeline p ON EXISTS (SELECT FROM unnest(r.pipelines) entry WHERE p.name LIKE replace(replace(entry, '_', '\_'), '*', '%'))
 ON CONFLICT DO NOTHING;
 ALTER TABLE reconciler.stream_reader ALTER reader SET NOT NULL, DROP COLUMN stream, DROP COLUMN pipelines;
+
+-- In milliseconds since 1970, on the database's clock.
+ALTER TYPE reconciler.event RENAME ATTRIBUTE "sentMsAgo" TO "sentAfter";

@@ -348,7 +348,7 @@ CREATE TYPE reconciler.event AS (
   "fromListing" boolean,
   "replayId" text,
   sender integer,
-  "sentMsAgo" double precision
+  "sentAfter" double precision
 );
 
 -- Evidence for the platform standard: what `capacity`, its rehearsal and `drill` found.
@@ -1073,7 +1073,7 @@ BEGIN
     WHERE recorder = 'sink' AND e."versionId" = ''
   LOOP
     UPDATE reconciler.ledger SET recorded_at = arrived - (cardinality(batch) - hit.ordinality) * interval '1 microsecond',
-      sender = hit.sender, sent_after = now() - hit."sentMsAgo" * interval '1 millisecond'
+      sender = hit.sender, sent_after = to_timestamp(hit."sentAfter" / 1000)
     WHERE ctid = hit.place;
   END LOOP;
 
@@ -1086,7 +1086,7 @@ BEGIN
       pipeline, e.key, e."versionId", e.etag, e.sequencer, e.kind,
       reconciler.from_millis(e."eventTime"), e."fromListing", e."replayId", recorder,
       arrived - (cardinality(batch) - e.ordinality) * interval '1 microsecond',
-      e.sender, now() - e."sentMsAgo" * interval '1 millisecond'
+      e.sender, to_timestamp(e."sentAfter" / 1000)
     FROM unnest(batch) WITH ORDINALITY e
     ORDER BY e.key, e."versionId", e.etag, e.sequencer, e.kind, e."eventTime" DESC, e.ordinality DESC
     ON CONFLICT (pipeline_id, key, version_id, etag, sequencer, kind) DO UPDATE

@@ -5,7 +5,7 @@ import { type DatedKey, MOST_RECENT_KEYS, RECENT_MS } from '../model/recent-keys
 import type { Kind, ObjectEvent, Receipt, Write } from '../model/types.js';
 import type { Period } from '../model/window.js';
 import { Failure } from '../support/errors.js';
-import { type Database, LockConflict, row, rows, transaction } from './database.js';
+import { type Database, databaseNow, LockConflict, row, rows, transaction } from './database.js';
 import { hidesReturns } from './feeds.js';
 import { COUNT, gapOfWrite, interval, millis, NOW, stateIn, timestamp, writeRows } from './fragments.js';
 import { saveOrigin } from './origins.js';
@@ -17,24 +17,24 @@ export type Recorder = 'sink' | 'consumer' | 'import';
 /** All that the ledger keeps of an event. */
 export type Recordable = Omit<ObjectEvent, 'bucket' | 'tenant' | 'record'> & { receipt?: Receipt };
 
-function toJson(events: readonly Recordable[]): string {
-  const now = performance.now();
+/**
+ * What to add to a receipt's time to put it on the database's clock. The clock is read before its answer arrives, so
+ * the sum errs early, which at worst costs a duplicate. Erring late would hide that two senders' events crossed.
+ */
+async function clockOffset(db: Database): Promise<number> {
+  return (await databaseNow(db)) - performance.now();
+}
+
+async function toJson(db: Database, events: readonly Recordable[]): Promise<string> {
+  const offset = events.some(({ receipt }) => receipt) ? await clockOffset(db) : 0;
   const batch = events
     .filter(({ kind }) => kind !== null)
     .map(({ key, versionId, etag, sequencer, kind, eventTime, fromListing, replayId, receipt }) => {
       const sender = receipt?.sender;
-      const sentMsAgo = receipt && now - receipt.sentAfter;
-      return { key, versionId, etag, sequencer, kind, eventTime, fromListing, replayId, sender, sentMsAgo };
+      const sentAfter = receipt && receipt.sentAfter + offset;
+      return { key, versionId, etag, sequencer, kind, eventTime, fromListing, replayId, sender, sentAfter };
     });
   return JSON.stringify(batch);
-}
-
-/**
- * A receipt's time is sent as an age, since our clock and the database's differ. So the JSON is built as late as
- * possible, after any wait for a connection.
- */
-function call(pipelineId: number | RawBuilder<number>, recorder: Recorder, events: readonly Recordable[]) {
-  return sql`reconciler.record_events(${pipelineId}, ${recorder}, ${{ toPostgres: () => toJson(events) }})`;
 }
 
 /** Puts deliveries in the ledger, closes the gaps that they repair, and counts the first deliveries. */
@@ -44,7 +44,9 @@ export async function recordEvents(
   recorder: Recorder,
   events: readonly Recordable[],
 ): Promise<number> {
-  return (await row(db, sql<{ firsts: number }>`SELECT ${call(pipelineId, recorder, events)} AS firsts`)).firsts;
+  const record = sql<{ firsts: number }>`
+    SELECT reconciler.record_events(${pipelineId}, ${recorder}, ${await toJson(db, events)}) AS firsts`;
+  return (await row(db, record)).firsts;
 }
 
 /** The database lacks a pipeline that this process has registered. */
@@ -73,7 +75,7 @@ export async function recordByName(
   const haste = hurry ? sql`set_config('synchronous_commit', 'off', true),` : sql``;
   const patience = lockWaitMs ? sql`set_config('lock_timeout', ${String(lockWaitMs)}, true),` : sql``;
   const { name, bucket } = pipeline;
-  const recording = call(sql`id`, recorder, events);
+  const recording = sql`reconciler.record_events(id, ${recorder}, ${await toJson(db, events)})`;
   // If the sink hides returned messages, its acceptance proves no delivery. The feed's reader records what did arrive.
   const isUnproven = recorder === 'sink' && hidesReturns(pipeline);
   const firsts = isUnproven ? sql`CASE WHEN ${isUnproven} THEN 0 ELSE ${recording} END` : recording;

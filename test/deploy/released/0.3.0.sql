@@ -11,7 +11,7 @@
 -- e72955239c84472d1eb7d72e259ba3f14101864ddcc58caff9266d78f7aabbec 010_report.sql
 -- b35fa1a34ef3710cb3cf131324cbe489056f45a5697d5d7c45fbdf2d670d2fef 011_report_views.sql
 -- 7d4b5044a0852186b0e3e026b6ddc97dc082b7e4ba95ddbf3803f480f9039be7 012_right_by_default.sql
--- cfb6b8722f7615e98fd9166d95c783a2fffa917651bb2d5f04ab3e322b0d609a 013_feeds.sql
+-- 79c8b753b6f50206197a12cdfc3507997958c2b7fffb191d2162a48c2ae13032 013_feeds.sql
 -- ff1188490483a24a94946c4c8eb115ca8297d199441d3e32bf24981454ae6094 014_outbox.sql
 -- 67ea4f5f2f1cf0e358736c2b8dde04d17946b25401ff34a7924fa2c697eaa2b5 015_range_queue.sql
 -- d66b15f3572d249899037228683cc3840c3ce15be301d8ab79906da641e5e23f 016_layouts.sql
@@ -452,7 +452,7 @@ BEGIN
     WHERE recorder = 'sink' AND e."versionId" = ''
   LOOP
     UPDATE reconciler.ledger SET recorded_at = arrived - (cardinality(batch) - hit.ordinality) * interval '1 microsecond',
-      sender = hit.sender, sent_after = now() - hit."sentMsAgo" * interval '1 millisecond'
+      sender = hit.sender, sent_after = to_timestamp(hit."sentAfter" / 1000)
     WHERE ctid = hit.place;
   END LOOP;
 
@@ -465,7 +465,7 @@ BEGIN
       pipeline, e.key, e."versionId", e.etag, e.sequencer, e.kind,
       reconciler.from_millis(e."eventTime"), e."fromListing", e."replayId", recorder,
       arrived - (cardinality(batch) - e.ordinality) * interval '1 microsecond',
-      e.sender, now() - e."sentMsAgo" * interval '1 millisecond'
+      e.sender, to_timestamp(e."sentAfter" / 1000)
     FROM unnest(batch) WITH ORDINALITY e
     ORDER BY e.key, e."versionId", e.etag, e.sequencer, e.kind, e."eventTime" DESC, e.ordinality DESC
     ON CONFLICT (pipeline_id, key, version_id, etag, sequencer, kind) DO UPDATE

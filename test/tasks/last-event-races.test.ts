@@ -1,17 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { runRelay } from '../../lib/feed/relay/relay-server.js';
 import { etagOf, useConsumerFixtures } from '../harness/consumer-fixture.js';
+import { startBrokerGateway } from '../services/broker-gateway.js';
 import { freePort } from '../services/process.js';
 import { waitFor } from '../services/wait.js';
 
 const setUp = useConsumerFixtures();
 
 /** Gives a function that posts a record to a new relay. */
-async function startRelay({ config }) {
+async function startRelay({ config }, settings = {}) {
   const [address, stop] = [{ host: '127.0.0.1', port: await freePort() }, new AbortController()];
-  const running = runRelay(await config(), address, stop.signal);
+  const running = runRelay(await config(settings), address, stop.signal);
   onTestFinished(() => {
     stop.abort();
     return running;
@@ -29,11 +29,31 @@ function answerAfter({ sink, accept }, meanwhile) {
   sink.behave(async (request) => {
     sink.behave(accept);
     const reply = accept(request);
-    // The ledger's time of a send is late by as long as its record takes to reach Postgres, which on a busy machine is long.
-    await sleep(500);
     await meanwhile();
     return reply;
   });
+}
+
+/** A way to Postgres on which, after `slowDown()`, each statement takes 200 ms to arrive. */
+async function startSlowLink({ database }) {
+  const url = new URL(database.url);
+  let delayMs = 0;
+  const link = await startBrokerGateway(
+    ({ toBroker, toClient }) => ({
+      sizeOf: (bytes) => bytes.length || undefined,
+      fromClient: (bytes) => setTimeout(toBroker, delayMs, bytes),
+      fromBroker: toClient,
+    }),
+    Number(url.port),
+  );
+  onTestFinished(link.stop);
+  url.port = String(link.port);
+  return {
+    databaseUrl: url.href,
+    slowDown() {
+      delayMs = 200;
+    },
+  };
 }
 
 test('an old overwrite that arrives after a re-emit, and is recorded before it, is answered once', async () => {
@@ -76,6 +96,23 @@ test('so are events that cross between two relays', async () => {
 
   expect([await run(), await run()]).toMatchObject([{ sent: 1 }, { sent: 1 }]);
   expectBothConsumersToHave({ changed: etagOf(changes[1]) });
+  expect(await runTwice()).toMatchObject({ gaps: 0, sent: 0 });
+});
+
+test('so are events that cross while a record is on its way to Postgres', async () => {
+  const fixture = await setUp([]);
+  const { put, run, runTwice, expectBothConsumersToHave } = fixture;
+  const { databaseUrl, slowDown } = await startSlowLink(fixture);
+  const [far, near] = [await startRelay(fixture, { databaseUrl }), await startRelay(fixture)];
+  const first = await put('first');
+  await far(first);
+  const [older, newer] = [await put('changed', 'A'), await put('changed', 'B')];
+  slowDown();
+  answerAfter(fixture, () => near(older));
+  await far(newer);
+
+  expect(await run()).toMatchObject({ sent: 1 });
+  expectBothConsumersToHave({ first: etagOf(first), changed: etagOf(newer) });
   expect(await runTwice()).toMatchObject({ gaps: 0, sent: 0 });
 });
 
