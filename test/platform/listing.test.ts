@@ -26,10 +26,10 @@ describe.each(SERVERS)('MinIO %j', (options) => {
     onTestFinished(opened.close);
     let requests = 0;
     const store = { ...opened, paceListing: async () => void (requests++ && (await between?.(requests))) };
-    async function list(span, pageSize?: number) {
+    async function list(span, pageSize?: number, isWanted = (_write) => true) {
       const keys: string[] = [];
       for await (const { writes } of listPages(store, { prefix: '', ...span }, pageSize))
-        keys.push(...writes.map(({ key }) => key));
+        keys.push(...writes.filter(isWanted).map(({ key }) => key));
       return keys;
     }
     return { store, list };
@@ -53,16 +53,18 @@ describe.each(SERVERS)('MinIO %j', (options) => {
   test.each([false, true])('a folder that is listed by its name is whole (versioned: %s)', async (versioned) => {
     const bucket = await minio.createBucket(undefined, { versioned });
     const live = ['d/01/', ...numbered(25, 'd/01/b/'), 'd/01/c'];
-    await putMany(minio, bucket, numbered(1100, 'd/01/a/'), LONG_AGO);
+    const expired = numbered(1100, 'd/01/a/');
+    await putMany(minio, bucket, expired, LONG_AGO);
     await putMany(minio, bucket, [...live.slice(1), 'd/00/a', 'd/01-old/a', ...numbered(12, 'd/01.old/'), 'd/010/a']);
     await minio.client.putObject(bucket, live[0], '');
     await expire(bucket);
     const { list } = await open(bucket, (request) => request === 4 && minio.restart());
-    // With versions, the rule hides nothing.
-    const listed = async (pageSize?: number) =>
-      (await list({ prefix: 'd/01/', mayListBeside: true }, pageSize)).filter((key) => !key.startsWith('d/01/a/'));
-    expect(await listed(10)).toEqual(live);
-    expect(await listed()).toEqual(live);
+    for (const pageSize of [10, undefined]) {
+      const listed = await list({ prefix: 'd/01/', mayListBeside: true }, pageSize, ({ kind }) => kind === 'created');
+      // With versions, the rule hides nothing, and adds markers at any time. Without, some releases show a few expired objects.
+      const shown = versioned ? expired : expired.filter((key) => listed.includes(key));
+      expect(listed).toEqual([...live, ...shown].sort(compareKeys));
+    }
     expect(await list({ prefix: 'd/02/', mayListBeside: true })).toEqual([]);
   });
 
