@@ -6,6 +6,7 @@ import { type Database, row, rows, transaction } from './database.js';
 import { interval, NOW, problemJson, stateIn } from './fragments.js';
 import { logAction, type Operator } from './operator-actions.js';
 import { updatePipeline } from './pipelines.js';
+import type { Found } from './runs.js';
 
 // What stops a pipeline's gaps from being sent: an operator's pause, an automatic hold, or a pending decision.
 
@@ -95,12 +96,6 @@ export async function allowUnfedResends(db: Database, pipelineId: number, wanted
       RETURNING reconciler.unfed_allowance() - (unfed_gaps - ${wanted}) AS room`,
   );
   return counted?.room ?? wanted;
-}
-
-/** What the brakes count. `removals` are those of the gaps that are inferred removals. */
-export interface Found {
-  gaps: number;
-  removals: number;
 }
 
 /** Until the transaction ends, no other finder can count what the pipeline has found, and so none can add to it. */

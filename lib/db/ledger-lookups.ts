@@ -16,6 +16,10 @@ const SKEW_MS = 300_000;
 /** Later times have too many nanoseconds for a bigint. */
 const LAST_SEQUENCER_MS = Date.UTC(2262, 0);
 
+/** MinIO's sequencer for this many nanoseconds into a millisecond. Null for a time that no sequencer can hold. */
+const sequencerAt = (ms: RawBuilder<unknown>, nanos = 0) =>
+  sql`CASE WHEN ${ms} BETWEEN 0 AND ${LAST_SEQUENCER_MS} THEN upper(to_hex(${ms} * 1000000 + ${sql.lit(nanos)})) END`;
+
 /** A batch of this many writes is most of a page, so their ledger rows are adjacent in the index. */
 const DENSE_WRITES = 500;
 /** A span with more rows than this for each write is cheaper to ask by key. */
@@ -114,11 +118,9 @@ async function forEachWrite<Row>(db: Database, writes: readonly Wanted[], select
   const found = writes.map((): Row[] => []);
   if (writes.length === 0) return found;
   const column = (name: keyof Wanted) => writes.map((write) => write[name]);
-  const sequencer = (nanos: number) =>
-    sql`CASE WHEN written BETWEEN 0 AND ${LAST_SEQUENCER_MS} THEN upper(to_hex(written * 1000000 + ${sql.lit(nanos)})) END`;
   const asking = sql<Row & { place: number }>`
     SELECT w.place, l.* FROM (
-      SELECT *, ${sequencer(0)} AS lowest, ${sequencer(999_999)} AS highest
+      SELECT *, ${sequencerAt(sql`written`)} AS lowest, ${sequencerAt(sql`written`, 999_999)} AS highest
       FROM unnest(${column('key')}::text[], ${column('versionId')}::text[], ${column('kind')}::text[], ${column('etag')}::text[],
         ${column('writtenAt')}::bigint[]) WITH ORDINALITY AS given (key, version_id, kind, etag, written, place)
     ) w CROSS JOIN LATERAL (${select} OFFSET 0) l`;
@@ -208,8 +210,7 @@ export async function highestSequencers<Own extends Write>(
         UNION ALL
         SELECT name, known.event_time, NULL, lpad(sequencer, 64, '0') || sequencer
         FROM (
-          SELECT key AS name, min(event_time) AS earliest,
-            upper(to_hex(least(greatest(min(since), 0), ${LAST_SEQUENCER_MS}) * 1000000)) AS lowest
+          SELECT key AS name, min(event_time) AS earliest, coalesce(${sequencerAt(sql`min(since)`)}, '') AS lowest
           FROM asked GROUP BY key OFFSET 0
         ) keys CROSS JOIN LATERAL (
           -- Events that come before all of a key's writes are summed up first. Sequencers of one length and origin compare as text.

@@ -143,7 +143,23 @@ export async function interruptIdleRuns(db: Database, ids: number[], at?: number
   return (await rows(db, interrupting)).length > 0;
 }
 
-type Found = Pick<Run, 'gaps' | 'removals'>;
+function addingTo(db: Database, id: number, more: Partial<RunCounts>) {
+  const { gaps = 0, removals = 0, sent = 0, givenUp = 0 } = more;
+  return updateRun(db, id).set((run) => ({
+    gaps: run('gaps', '+', gaps),
+    removals: run('removals', '+', removals),
+    sent: run('sent', '+', sent),
+    given_up: run('given_up', '+', givenUp),
+    worst_latency: run.fn('greatest', ['worst_latency', interval(more.worstLatency)]),
+  }));
+}
+
+export async function addToRun(db: Database, id: number, more: Partial<RunCounts>): Promise<void> {
+  await addingTo(db, id, more).execute();
+}
+
+/** What the brakes count. `removals` are those of the gaps that are inferred removals. */
+export type Found = Pick<Run, 'gaps' | 'removals'>;
 
 /** What the unfinished scheduled runs of the pipeline of a row `run` have found. */
 const FOUND_TOGETHER = sql<Found>`(
@@ -151,21 +167,13 @@ const FOUND_TOGETHER = sql<Found>`(
   WHERE pipeline_id = run.pipeline_id AND state = 'running' AND kind <> 'backfill'
 )`;
 
-/** Adds to a run's counts. Gives its totals, and what it and the runs that overlap it had found before. */
-export function addToRun(
+/** Like `addToRun`, and gives the run's totals, and what it and the runs that overlap it had found before. */
+export function addFoundToRun(
   db: Database,
   id: number,
   more: Partial<RunCounts>,
 ): Promise<Found & { state: Run['state']; togetherBefore: Found }> {
-  const { gaps = 0, removals = 0, sent = 0, givenUp = 0 } = more;
-  return updateRun(db, id)
-    .set((run) => ({
-      gaps: run('gaps', '+', gaps),
-      removals: run('removals', '+', removals),
-      sent: run('sent', '+', sent),
-      given_up: run('given_up', '+', givenUp),
-      worst_latency: run.fn('greatest', ['worst_latency', interval(more.worstLatency)]),
-    }))
+  return addingTo(db, id, more)
     .returning(['state', 'gaps', 'removals', FOUND_TOGETHER.as('togetherBefore')])
     .executeTakeFirstOrThrow();
 }

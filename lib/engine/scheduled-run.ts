@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Found, hold, lockCounts, readBrakes, withholdUnfed } from '../db/brakes.js';
+import { hold, lockCounts, readBrakes, withholdUnfed } from '../db/brakes.js';
 import { type Database, databaseNow } from '../db/database.js';
 import { type Finding, type FoundGap, findingOf, openGaps } from '../db/findings.js';
 import { LeaseLost } from '../db/leases.js';
 import { type ListedPage, liveKeyChanges, noteLiveKeys, noteUnversionedRemovals } from '../db/live-keys.js';
 import { insertNote } from '../db/preexisting.js';
-import { addToRun, type Run } from '../db/runs.js';
+import { addFoundToRun, type Found, type Run } from '../db/runs.js';
 import { noteYoungWrites, silentAmong } from '../db/young-writes.js';
 import { filterOf, matchesFilter } from '../model/filter.js';
 import { isScheduled } from '../model/gap-states.js';
@@ -225,7 +225,7 @@ export async function commitFindings(
   const worstLatency = exact.length > 0 ? Math.max(...exact.map(({ latency }) => latency)) : null;
   const more = countFound(added);
   if (more.gaps > 0) await lockCounts(tx, pipelineId);
-  const own = await addToRun(tx, runId, { ...more, worstLatency });
+  const own = await addFoundToRun(tx, runId, { ...more, worstLatency });
   if (own.state !== 'running') throw new RunEnded(`run ${runId} has ended`);
   const ownBefore = { gaps: own.gaps - more.gaps, removals: own.removals - more.removals };
   // Overlapping runs may each find only part of a flood, so their combined count is checked against the limits too.
