@@ -204,8 +204,9 @@ export async function* minioBatches(
 }
 
 /**
- * Lists a whole folder, and spares the doubtful page by starting with the walk. It asks for the folder's name without the slash,
- * and starts just before that slash. So the walk has the folder's own key, and a server that does not know tags skips nothing.
+ * Lists a whole folder. It starts with a new walk, which saves the untagged page that a walk would have to confirm anyway.
+ * A walk leaves out a key equal to its prefix, and a server that does not know tags leaves out keys before the tagged one.
+ * So it asks for the folder's name without the slash, and starts just before that slash.
  */
 export async function* minioFolderBatches(
   store: Store,
