@@ -15,6 +15,8 @@ export const NPM_ENV: Environment = {
   ),
   PATH: process.env.PATH?.replace(/[^:]*node_modules\/\.bin:/g, ''),
   npm_config_prefer_offline: 'true',
+  // A user would be warned of a package that asks for a later Node.
+  npm_config_engine_strict: 'true',
   npm_config_audit: 'false',
   npm_config_fund: 'false',
   npm_config_update_notifier: 'false',
