@@ -12,7 +12,7 @@ rmSync('dist/jobs', { recursive: true });
 
 const brokerClients = Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).peerDependencies);
 
-// Not minified, so that a stack trace has the source's names. What is imported on demand is loaded on demand.
+// What is imported on demand is loaded on demand.
 const { metafile } = await build({
   entryPoints: ['jobs/main.ts', 'lib/index.ts'],
   outdir: 'dist',
@@ -20,6 +20,10 @@ const { metafile } = await build({
   chunkNames: 'chunks/[name]-[hash]',
   bundle: true,
   splitting: true,
+  // V8 keeps the code's text on the heap, and lets the heap grow to several times what it keeps, so comments cost memory.
+  // Names are not shortened, for the sake of stack traces.
+  minifyWhitespace: true,
+  lineLimit: 120,
   format: 'esm',
   platform: 'node',
   target: 'node20',
