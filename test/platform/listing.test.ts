@@ -57,6 +57,9 @@ describe.each(SERVERS)('MinIO %j', (options) => {
     await putMany(minio, bucket, expired, LONG_AGO);
     await putMany(minio, bucket, [...live.slice(1), 'd/00/a', 'd/01-old/a', ...numbered(12, 'd/01.old/'), 'd/010/a']);
     await minio.client.putObject(bucket, live[0], '');
+    // Older releases leave out a key while it gets a delete marker, so there the rule must have no markers left to add.
+    if (versioned && 'release' in options && options.release <= '2024.02.06')
+      await minio.client.removeObjects(bucket, expired);
     await expire(bucket);
     const { list } = await open(bucket, (request) => request === 4 && minio.restart());
     for (const pageSize of [10, undefined]) {
