@@ -7,7 +7,7 @@ import type { Write } from '../model/types.js';
 import type { Plan } from '../model/window.js';
 import { lookUpLimit, versionsOf } from '../store/head.js';
 import type { Inventory } from '../store/inventory/manifest.js';
-import { listPages } from '../store/list.js';
+import { type ListOptions, listPages } from '../store/list.js';
 import type { Store } from '../store/store.js';
 import { isObjectsFault } from '../store/store-error.js';
 import type { Job, Lister } from './job.js';
@@ -47,10 +47,10 @@ const KEYS_A_PAGE = 200;
 const MOST_HELD_BACK = 10_000;
 
 /** A listing gives a key's newest version first, so a page's last key is held back until all its versions are read. */
-async function* listed(store: Store, partition: Partition, mayListBeside: boolean): AsyncGenerator<Page> {
+async function* listed(store: Store, partition: Partition, options: ListOptions): AsyncGenerator<Page> {
   const sampler = new SplitPointSampler(partition);
   let held: Write[] = [];
-  for await (const { writes: own, span, last } of listPages(store, { ...partition, mayListBeside })) {
+  for await (const { writes: own, span, last } of listPages(store, { ...partition, ...options })) {
     sampler.add(own);
     const writes = held.length > 0 ? [...held, ...own] : own;
     if (last) return yield { writes, span, rest: undefined, splitPoints: { span: partition, points: sampler.points } };
@@ -64,14 +64,19 @@ async function* listed(store: Store, partition: Partition, mayListBeside: boolea
  * Lists the spans of a time under a folder, one after the other. With `position` 0, `after` is the prefix of the last span
  * that is done. With 1, it is the last key that is done, in a span that is not.
  */
-async function* listedUnder(job: Lister, timeRange: TimeRange, folder: Partition): AsyncGenerator<Page> {
+async function* listedUnder(
+  job: Lister,
+  timeRange: TimeRange,
+  folder: Partition,
+  isFinal: boolean,
+): AsyncGenerator<Page> {
   let rest = folder;
   for await (const span of spansUnder(job, timeRange, folder.prefix)) {
     const { after, position } = folder;
     const isResumed = position === 1 && after?.startsWith(span.prefix);
     if (!isResumed && after !== undefined && compareKeys(span.prefix, after) <= 0) continue;
     const part = { ...span, ...(isResumed && { after }), number: folder.number, position: 0 };
-    for await (const { splitPoints: _, ...page } of listed(job.store, part, true)) {
+    for await (const { splitPoints: _, ...page } of listed(job.store, part, { mayListBeside: true, isFinal })) {
       if (!page.rest) rest = { ...folder, after: span.prefix, position: 0 };
       else if (page.rest.after) rest = { ...folder, after: page.rest.after, position: 1 };
       yield { ...page, rest };
@@ -135,13 +140,14 @@ export async function partitionsOf(job: Job, source: WriteSource, prefix: string
 
 export type PageReader = (partition: Partition) => AsyncIterable<Page>;
 
-export function readerOf(job: Lister, source: WriteSource, filter: KeyFilter): PageReader {
+export function readerOf(job: Lister, source: WriteSource, filter: KeyFilter, { isFinal = false } = {}): PageReader {
   const { store } = job;
   return (partition) => {
     if (source.type === 'listing') {
       const { timeRange } = source;
-      if (partition.isFolder && timeRange) return listedUnder(job, timeRange, partition);
-      return listed(store, partition, timeRange !== undefined && partition.prefix.length > fixedPrefix(filter).length);
+      if (partition.isFolder && timeRange) return listedUnder(job, timeRange, partition, isFinal);
+      const mayListBeside = timeRange !== undefined && partition.prefix.length > fixedPrefix(filter).length;
+      return listed(store, partition, { mayListBeside, isFinal });
     }
     return source.type === 'keys'
       ? named(store, filter, source.keys, partition)

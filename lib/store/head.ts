@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { bareEtag, isSameWrite, type ObjectDetails, realVersionId, type Write } from '../model/types.js';
 import { patientLimit } from '../support/concurrency.js';
 import { listPages, listVersions } from './list.js';
+import { fuller, maySkipKeys } from './minio/skipped-keys.js';
 import { canStartWith, type Store } from './store.js';
 import { errorCodeOf, ignoreRefusal, isUnanswered, refusal, StoreError, UNPARSABLE } from './store-error.js';
 import { textOf } from './xml.js';
@@ -117,7 +118,8 @@ export async function isGone(store: Store, key: string, versionId?: string): Pro
 }
 
 async function isStillListed(store: Store, write: Write): Promise<boolean> {
-  for await (const listed of listVersions(store, write.key)) if (isSameWrite(listed, write)) return true;
+  for (let listings = maySkipKeys(store) ? 2 : 1; listings > 0; listings--)
+    for await (const listed of listVersions(store, write.key)) if (isSameWrite(listed, write)) return true;
   return false;
 }
 
@@ -247,9 +249,14 @@ export async function isStillGone(store: Store, key: string, versionId?: string)
 /** The versions of one key, newest first. HEAD is the last resort, since its time has whole seconds only. */
 export async function versionsOf(store: Store, key: string, most = Infinity): Promise<Write[]> {
   if (!canStartWith(store, key)) return [];
-  const writes: Write[] = [];
+  async function list(): Promise<Write[]> {
+    const listed: Write[] = [];
+    for await (const write of listedVersions(store, key)) if (listed.push(write) >= most) break;
+    return listed;
+  }
   try {
-    for await (const write of listedVersions(store, key)) if (writes.push(write) >= most) break;
+    let writes = await list();
+    if (writes.length < most && maySkipKeys(store)) writes = fuller(writes, await list());
     const head = writes.length === 0 && (await headObject(store, key));
     if (!head) return writes;
     const { versionId, etag, modifiedAt } = head;

@@ -10,6 +10,7 @@ import {
   startAfter,
 } from './listing-page.js';
 import { type AskListing, type Batch, minioBatches, minioFolderBatches } from './minio/paging.js';
+import { listedTwice, maySkipKeys } from './minio/skipped-keys.js';
 import type { Store } from './store.js';
 import { StoreError } from './store-error.js';
 import { type FetchPage, orderedVersions } from './unordered-versions.js';
@@ -21,10 +22,14 @@ export interface Page {
   last: boolean;
 }
 
-interface SpanToList extends KeySpan {
+export interface ListOptions {
   /** The prefix without its last character may be listed too. A policy may forbid that for a pipeline's own prefix. */
   mayListBeside?: boolean | undefined;
+  /** No later listing will make up for a key that this one skips. A store that may skip keys is then listed twice. */
+  isFinal?: boolean | undefined;
 }
+
+type SpanToList = KeySpan & ListOptions;
 
 const TOKENS_REMEMBERED = 1000;
 
@@ -119,7 +124,8 @@ export async function* listPages(store: Store, span: SpanToList, pageSize = PAGE
   let lastKey: string | undefined;
   // MinIO answers a start outside the prefix with an empty listing.
   const start = after && compareKeys(after, prefix) >= 0 ? after : undefined;
-  const batches = batchesOf(store, { ...span, after: start }, pageSize);
+  const list = () => batchesOf(store, { ...span, after: start }, pageSize);
+  const batches = span.isFinal && maySkipKeys(store) ? listedTwice(list, until, pageSize) : list();
   const { listsInOrder, keepsDirectories, omitsVersionIds, foldsIntoFolders } = store.traits;
   const oneVersionEach = store.versioning === 'off';
   // Versions are paged by key, so they too would be skipped in any other order. MinIO's paging makes sure of itself.

@@ -23,6 +23,16 @@ export async function putMany(minio: Minio, bucket: string, [first, ...others]: 
   }
 }
 
+/** Empties a key's file during `work`, as MinIO does for a moment when it rewrites that file in place. */
+export async function whileRewriting<T>(minio: Minio, bucket: string, key: string, work: () => Promise<T>): Promise<T> {
+  const files = minio.drives.map((dataDir) => objectFile({ ...minio, dataDir }, bucket, key));
+  const contents = files.map((file) => readFileSync(file));
+  for (const file of files) writeFileSync(file, '');
+  return work().finally(() => {
+    for (const [index, file] of files.entries()) writeFileSync(file, contents[index]);
+  });
+}
+
 /** `numbered(2, 'a/')` is `a/00000` and `a/00001`. */
 export const numbered = (amount: number, prefix = '') =>
   Array.from({ length: amount }, (_, number) => prefix + String(number).padStart(5, '0'));

@@ -3,7 +3,8 @@ import { loadConfig, onePipeline } from '../../lib/config/load.js';
 import { compareKeys } from '../../lib/model/keys.js';
 import { listPages, listVersions } from '../../lib/store/list.js';
 import { openStore } from '../../lib/store/open-store.js';
-import { numbered, putMany } from '../harness/copied-objects.js';
+import { numbered, putMany, whileRewriting } from '../harness/copied-objects.js';
+import { faultyStore } from '../harness/store-faults.js';
 import { type Minio, startMinio } from '../services/minio.js';
 import { MINIO_RELEASES } from '../services/programs.js';
 
@@ -18,8 +19,8 @@ describe.each(SERVERS)('MinIO %j', (options) => {
   afterAll(() => minio.stop());
 
   /** `between` runs before each request but the first. */
-  async function open(bucket: string, between?: (request: number) => unknown) {
-    const { endpoint, accessKey, secretKey } = minio;
+  async function open(bucket: string, between?: (request: number) => unknown, endpoint = minio.endpoint) {
+    const { accessKey, secretKey } = minio;
     const opened = await openStore(
       onePipeline(await loadConfig({ overrides: { endpoint, accessKey, secretKey, bucket } })),
     );
@@ -70,6 +71,32 @@ describe.each(SERVERS)('MinIO %j', (options) => {
     }
     expect(await list({ prefix: 'd/02/', mayListBeside: true })).toEqual([]);
   });
+
+  test.each([{}, { after: 'a', until: 'c' }, { prefix: 'b', until: 'b' }])(
+    'a final listing of %j has every version, whichever request meets a key that is being rewritten',
+    async (span) => {
+      const bucket = await minio.createBucket(undefined, { versioned: true });
+      for (const key of 'aabbbbbcd') await minio.client.putObject(bucket, key, 'x');
+      const front = await faultyStore(minio.endpoint);
+      onTestFinished(front.stop);
+      const { list } = await open(bucket, undefined, front.url);
+      const whole = await list(span, 2);
+      expect(whole.join('')).toContain('bbbbb');
+      const skips = { once: 0, final: 0 };
+      for (let skipped = 1, requests = 1; skipped <= requests; skipped++) {
+        front.meddle((_, forward) =>
+          ++requests === skipped ? whileRewriting(minio, bucket, 'b', forward) : undefined,
+        );
+        for (const kind of ['once', 'final']) {
+          requests = 0;
+          const listed = await list({ ...span, isFinal: kind === 'final' }, 2);
+          if (listed.join() !== whole.join()) skips[kind]++;
+        }
+      }
+      expect(skips.once).toBeGreaterThan(0);
+      expect(skips.final).toBe(0);
+    },
+  );
 
   test('keys of outer folders that fill up a page do not hide the rest of an inner one', async () => {
     const bucket = await minio.createBucket();
@@ -131,11 +158,13 @@ describe.each(SERVERS)('MinIO %j', (options) => {
 
     for (const [index, point] of [...folders, ...objects, 'b', 'b/d', 'c/gone'].entries()) {
       const size = [2, 5, undefined][index % 3];
-      const halves = [await list({ until: point }, size), await list({ after: point }, size)];
-      expect(halves.flat(), `split at ${point}`).toEqual(all);
-      expect(await list({ prefix: point }, size), `prefix ${point}`).toEqual(
-        all.filter((key) => key.startsWith(point)),
-      );
+      for (const isFinal of [false, true]) {
+        const halves = [await list({ until: point, isFinal }, size), await list({ after: point, isFinal }, size)];
+        expect(halves.flat(), `split at ${point}`).toEqual(all);
+        expect(await list({ prefix: point, isFinal }, size), `prefix ${point}`).toEqual(
+          all.filter((key) => key.startsWith(point)),
+        );
+      }
       const versions: string[] = [];
       for await (const { key } of listVersions(store, point)) versions.push(key);
       expect(versions).toEqual(all.filter((key) => key === point));

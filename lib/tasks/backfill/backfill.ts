@@ -124,7 +124,7 @@ export class BackfillWork {
     this.#drain = drain;
 
     const both = new TaskGroup(job.abort);
-    const read = readerOf(job, plan.source, plan.filter);
+    const read = readerOf(job, plan.source, plan.filter, { isFinal: true });
     const { turnBeganAt } = policy;
     const visit = this.#feeder(lease, drain, turnBeganAt);
     const walking = workThrough(job, { runId: id }, { turnBeganAt, processRange: (range) => range.list(read, visit) });

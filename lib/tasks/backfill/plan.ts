@@ -189,7 +189,9 @@ export async function previewBackfill(
     scanMs: 0,
     partitions,
   };
-  await walkInMemory(job, readerOf(job, plan.source, plan.filter), partitions, async ({ writes, unusable = [] }) => {
+  // A preview that finds nothing to send is the backfill's only listing.
+  const read = readerOf(job, plan.source, plan.filter, { isFinal: true });
+  await walkInMemory(job, read, partitions, async ({ writes, unusable = [] }) => {
     const { checked, due, skipped } = await selectWrites(job, plan, writes);
     preview.listed += writes.length;
     preview.checked += checked;

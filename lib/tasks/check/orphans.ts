@@ -48,7 +48,8 @@ export async function findOrphans(subject: Subject, span: Span, report: Report):
     // A parsed key is a view of its page's XML, which it would keep in memory.
     for (const folder of foldersOf(key).slice(0, 2)) if (!folders.has(folder)) folders.add(structuredClone(folder));
   }
-  await listWrites(subject, prefix, (writes) => {
+  // The key of each row that this listing lacks is looked up again.
+  await listWrites(subject, { prefix, isFinal: false }, (writes) => {
     counts.listed += writes.length;
     for (const { key, kind, versionId, current } of writes) {
       if (kind === 'created' && current) seen.add(asRowKey(key), {});

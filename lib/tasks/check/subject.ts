@@ -68,14 +68,13 @@ export async function readTodaysRules({ store, pipeline }: Subject): Promise<Rul
 
 export async function listWrites(
   subject: Subject,
-  prefix: string,
+  { prefix, isFinal }: { prefix: string; isFinal: boolean },
   visit: (writes: Write[]) => Promise<void> | void,
 ): Promise<void> {
   // Few ranges are used, because each costs one extra page and no other process will share the work.
   const ranges = await guessRanges(subject, prefix, 1);
-  await walkInMemory(subject, readerOf(subject, LISTING, subject.pipeline), ranges, async ({ writes }) =>
-    visit(writes),
-  );
+  const read = readerOf(subject, LISTING, subject.pipeline, { isFinal });
+  await walkInMemory(subject, read, ranges, async ({ writes }) => visit(writes));
 }
 
 /** An export may have lost the spaces around a key. */

@@ -155,7 +155,8 @@ export async function findUnprocessed(subject: Subject, span: Span, report: Repo
   const waiting: Write[] = [];
   const inTurn = pLimit(1);
   const ruled = prefixToList({ filter, coverage: [], rules, precision }, rules.periods);
-  await listWrites(subject, ruled.startsWith(subject.prefix) ? ruled : subject.prefix, async (writes) => {
+  const prefix = ruled.startsWith(subject.prefix) ? ruled : subject.prefix;
+  await listWrites(subject, { prefix, isFinal: true }, async (writes) => {
     counts.listed += writes.length;
     const ended = endedVersions(writes);
     const due = writes.filter((write) => isDue(write, ended));
