@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { get, request } from 'node:http';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { buildRelease } from '../deploy/releases.js';
@@ -114,7 +115,9 @@ export async function* garage(fixture: Fixture): AsyncGenerator<Result> {
   await store.createBucket(bucket);
   const put = async (key: string) => {
     const url = await store.client.presignedPutObject(bucket, key);
-    assert.equal((await once(request(url, { method: 'PUT' }).end('x'), 'response'))[0].resume().statusCode, 200);
+    const [response] = await once(request(url, { method: 'PUT' }).end('x'), 'response');
+    const body = await text(response);
+    assert.equal(response.statusCode, 200, `PUT ${key}: ${body}`);
   };
   await pLimit(8).map(BUCKETS[bucket].flatMap(keysOf), put);
   // Objects of the last second would not be older than the pipeline, and so not be taken into its ledger.
